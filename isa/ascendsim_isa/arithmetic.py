@@ -1,0 +1,127 @@
+"""Lane arithmetic that NumPy lacks, or does differently from the 950. Lanes are the last axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ascendsim_isa.casts import Cast, convert
+from ascendsim_isa.dtypes import Array, as_dtype, float64, unsigned
+
+Lanewise = Callable[..., Any]
+
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_SMALLEST_NORMAL = {2: 2.0**-14, 4: 2.0**-126}
+_NUDGE_UP, _NUDGE_DOWN = np.array(1 + 2.0**-50), np.array(1 - 2.0**-50)
+
+
+def is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iuO"
+
+
+def bits_of(x: Array) -> Array:
+    return x.view(unsigned(x.itemsize))
+
+
+def narrow(wide: Array, dtype: np.dtype[Any]) -> Array:
+    """Float64 to `dtype` in one rounding; ml_dtypes would go through float32."""
+    if dtype == _BFLOAT16:
+        return convert(Cast(float64, as_dtype(dtype)), wide)
+    return wide.astype(dtype)
+
+
+def flush(x: Array) -> Array:
+    """Subnormal halves or floats become zero of the same sign."""
+    tiny, size = _SMALLEST_NORMAL[x.itemsize], np.abs(x)
+    return x if size.item(size.argmin()) >= tiny else x * (size >= tiny)
+
+
+def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
+    """a * b + c, rounded once."""
+    if is_integer(a):
+        return a * b + c
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    total = product + addend
+    # The product is exact. The sum is not, but that shows only if it lies on a rounding boundary.
+    above = narrow(total * _NUDGE_UP, a.dtype)
+    if above.tobytes() == narrow(total * _NUDGE_DOWN, a.dtype).tobytes():
+        return above
+    share = total - product
+    error = (product - (total - share)) + (addend - share)
+    even = np.isfinite(total) & (error != 0) & (total.view(np.uint64) & 1 == 0)
+    return narrow(np.where(even, np.nextafter(total, error * np.inf), total), a.dtype)
+
+
+def in_float64(function: Lanewise) -> Lanewise:
+    """NumPy's float32 exp and log differ from host to host; rounded from float64 they do not."""
+    return lambda x: function(x.astype(np.float64)).astype(x.dtype)
+
+
+def divide(a: Array, b: Array) -> Any:
+    """Integers truncate toward zero, and give all ones where b is 0 (assumed)."""
+    if not is_integer(a):
+        return a / b
+    divisor = np.where(b == 0, 1, b)
+    return np.where(b == 0, ~np.zeros_like(a), (a - np.fmod(a, divisor)) // divisor)
+
+
+def _ordered_zeros(pick: np.ufunc, merge_signs: np.ufunc) -> Lanewise:
+    def choose(a: Array, b: Array) -> Any:
+        chosen = pick(a, b)
+        if is_integer(a) or chosen.all():
+            return chosen
+        return np.where(a == b, merge_signs(bits_of(a), bits_of(b)).view(a.dtype), chosen)
+
+    return choose
+
+
+# NaN wins, and -0 is less than +0.
+maximum = _ordered_zeros(np.maximum, np.bitwise_and)
+minimum = _ordered_zeros(np.minimum, np.bitwise_or)
+
+
+def relu(x: Array) -> Array:
+    return np.where(x <= 0, x.dtype.type(0), x)
+
+
+def leaky_relu(x: Array, slope: Array) -> Array:
+    return np.where(x > 0, x, x * slope)
+
+
+def absolute_difference(a: Array, b: Array) -> Any:
+    return np.abs(a - b)
+
+
+def _shift(direction: np.ufunc) -> Lanewise:
+    def shift(x: Array, amount: Array) -> Any:
+        width, distance = 8 * x.itemsize, bits_of(amount)
+        shifted = direction(x, np.minimum(distance, width - 1).astype(x.dtype))
+        beyond = distance >= width
+        return np.where(beyond, direction(shifted, 1), shifted) if beyond.any() else shifted
+
+    return shift
+
+
+shift_left, shift_right = _shift(np.left_shift), _shift(np.right_shift)
+
+
+def saturating_integer(function: Lanewise) -> Lanewise:
+    def saturated(*operands: Array) -> Any:
+        dtype = operands[0].dtype
+        exact = function(*(x.astype(np.int64 if x.itemsize < 4 else object) for x in operands))
+        return exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+    return saturated
+
+
+def saturating_half(function: Lanewise) -> Lanewise:
+    return lambda *operands: np.nan_to_num(function(*operands))
+
+
+def tree(combine: Lanewise, x: Array, results: int = 1) -> Array:
+    """Combines neighbouring lanes, then neighbouring results, until `results` are left."""
+    flat, size = x.reshape(-1), x.size // x.shape[-1] * results
+    while flat.size > size:
+        flat = combine(flat[0::2], flat[1::2])
+    return flat.reshape(*x.shape[:-1], results)

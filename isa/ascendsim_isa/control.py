@@ -1,0 +1,15 @@
+"""The bits of the control register that change arithmetic."""
+
+FLOAT_KEEPS_INF = 1 << 48
+FP8_KEEPS_NAN = 1 << 50
+INTEGER_SATURATES = 1 << 53
+INTEGER_CAST_WRAPS = 1 << 59
+GLOBAL_SATURATION = 1 << 60
+
+MODELLED = (
+    FLOAT_KEEPS_INF | FP8_KEEPS_NAN | INTEGER_SATURATES | INTEGER_CAST_WRAPS | GLOBAL_SATURATION
+)
+
+# Bit 48 is assumed to start at 1. The vendor's pages disagree, but were it 0, the vendor's own
+# kernels would have no need to clear bit 60 before they saturate to fp8.
+AT_LAUNCH = GLOBAL_SATURATION | FLOAT_KEEPS_INF

@@ -1,0 +1,106 @@
+"""Quick forms of the casts. Tables are built from `casts.convert`; tests hold the rest to it."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from ascendsim_isa import dtypes as t
+from ascendsim_isa.casts import Cast, convert
+from ascendsim_isa.dtypes import Array, integer_range, unsigned
+from ascendsim_isa.rounding import RoundMode, round_to_integer
+
+Converter = Callable[[Array], Array]
+
+_DIRECTED = (RoundMode.CAST_TRUNC, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
+_HALF_WORD, _LOW_HALF = np.uint32(16), np.uint32(0xFFFF)
+
+
+@cache
+def converter(cast: Cast) -> Converter:
+    source, target = cast.source, cast.target
+    if (source, target) == (t.bfloat16, t.float32):
+        return _widen_bfloat16
+    if source.is_int() and target.is_int() and cast.saturate and source.bits > target.bits:
+        return partial(_clamp_integer, cast)
+    if source.bits <= 16:
+        return _by_table(cast)
+    if source is t.float32 and target.is_int() and target.bits <= 32 and cast.saturate:
+        return _float_to_integer(cast)
+    if source is t.float32 and target.bits == 8 and cast.mode is not RoundMode.CAST_HYBRID:
+        return _by_upper_half(cast)
+    native = source in (t.float32, t.int32) and target in (t.float32, t.float16, t.bfloat16)
+    if native and cast.mode is RoundMode.CAST_RINT and not cast.saturate:
+        return lambda x: x.astype(target.storage)
+    return partial(convert, cast)
+
+
+def merged(first: Cast, second: Cast) -> Cast | None:
+    """One cast with the bits of `second` after `first`, where there is one.
+
+    Rounding float32 to half by round-to-odd, or in the direction of the next step, cannot move
+    a value across a boundary of an 8-bit integer.
+    """
+    through_half = (first.source, first.target, second.source) == (t.float32, t.float16, t.float16)
+    harmless = first.mode is RoundMode.CAST_ODD or (
+        first.mode is second.mode and first.mode in _DIRECTED
+    )
+    if through_half and harmless and second.saturate and second.target in (t.int8, t.uint8):
+        return Cast(t.float32, second.target, second.mode, saturate=True)
+    return None
+
+
+def _widen_bfloat16(x: Array) -> Array:
+    bits = x.view(np.uint16).astype(np.uint32)
+    bits <<= _HALF_WORD
+    return bits.view(np.float32)
+
+
+def _clamp_integer(cast: Cast, x: Array) -> Array:
+    low, high = integer_range(cast.target)
+    scalar = x.dtype.type
+    bounded = x.clip(scalar(low if cast.source.is_signed() else 0), scalar(high))
+    narrow: Array = bounded.astype(cast.target.storage)
+    return narrow & 15 if cast.target is t.int4 else narrow
+
+
+def _by_table(cast: Cast) -> Converter:
+    codes = unsigned(cast.source.sizeof())
+    with np.errstate(all="ignore"):
+        every = np.arange(1 << cast.source.bits).astype(codes).view(cast.source.storage)
+        table = convert(cast, every)
+    return lambda x: table.take(x.view(codes), mode="wrap")
+
+
+def _by_upper_half(cast: Cast) -> Converter:
+    """An 8-bit float depends on the top 16 bits, and on whether any lower bit is set."""
+    with np.errstate(all="ignore"):
+        table = convert(cast, (np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32))
+
+    def narrow(x: Array) -> Array:
+        bits = x.view(np.uint32)
+        index = bits & _LOW_HALF
+        index += _LOW_HALF
+        index |= bits
+        index >>= _HALF_WORD
+        narrowed: Array = table.take(index, mode="wrap")
+        return narrowed
+
+    return narrow
+
+
+def _float_to_integer(cast: Cast) -> Converter:
+    # float32 cannot hold the largest int32.
+    wide = np.float64 if cast.target.bits == 32 else np.float32
+    low, high = (np.array(limit, wide) for limit in integer_range(cast.target))
+    storage, mode = cast.target.storage, cast.mode
+
+    def narrow(x: Array) -> Array:
+        whole = round_to_integer(x, mode).clip(low, high)
+        peak = whole.item(whole.argmax())
+        if peak != peak:
+            whole[np.isnan(whole)] = 0
+        narrowed: Array = whole.astype(storage)
+        return narrowed
+
+    return narrow
