@@ -125,3 +125,17 @@ def tree(combine: Lanewise, x: Array, results: int = 1) -> Array:
     while flat.size > size:
         flat = combine(flat[0::2], flat[1::2])
     return flat.reshape(*x.shape[:-1], results)
+
+
+def fold(combine: Lanewise, stack: Array) -> Any:
+    """((stack[0] . stack[1]) . stack[2]) ... for one of FOLDABLE."""
+    if isinstance(combine, np.ufunc):
+        return combine.accumulate(stack, dtype=stack.dtype)[-1]
+    # A maximum is the same in any order, and an element may be counted twice.
+    while len(stack) > 1:
+        half = (len(stack) + 1) // 2
+        stack = combine(stack[:half], stack[-half:])
+    return stack[0]
+
+
+FOLDABLE = (np.add, np.multiply, maximum, minimum)

@@ -50,6 +50,7 @@ class Elementwise(Op):
     function: Lanewise
     formula: str
     tensor_name: str | None  # None: there is no tensor call.
+    tensor_dtypes: tuple[DataType, ...]
     on_registers: bool
     flushes: bool  # It takes a Precision, and by default flushes subnormals.
     merges: bool  # It takes MaskMergeMode.MERGING.
@@ -98,6 +99,7 @@ def _row(
         function=function,
         formula=formula,
         tensor_name=name if tensor == "" else tensor,
+        tensor_dtypes=(*dtypes, t.bfloat16) if "bf16-tensors" in traits else dtypes,
         on_registers="tensor-only" not in traits,
         flushes="flushes" in traits,
         merges="merges" in traits,
@@ -139,7 +141,7 @@ ELEMENTWISE = {row.name: row for row in (
          tensor="shift_right_each"),
     _row("adds", "scalar", "VADDS", FB + INT, np.add, "src + scalar", "saturates"),
     _row("subs", "scalar", "VADDS", FB + INT, np.subtract, "src - scalar", "saturates tensor-only"),
-    _row("muls", "scalar", "VMULS", F + I16, np.multiply, "src * scalar", "saturates"),
+    _row("muls", "scalar", "VMULS", F + I16, np.multiply, "src * scalar", "saturates bf16-tensors"),
     _row("divs", "scalar", "VDIV", F + I16, lane.divide, "src / scalar", "flushes tensor-only"),
     _row("maxs", "scalar", "VMAXS", FB + INT, lane.maximum, "max(src, scalar)"),
     _row("mins", "scalar", "VMINS", FB + INT, lane.minimum, "min(src, scalar)"),

@@ -123,15 +123,19 @@ class Atomic(NamedTuple):
     dtype: DataType
 
 
-class Copy(Instruction):
+class Work(Instruction):
+    """An instruction that touches memory. The checker notes its clock and its place on its pipe."""
+
+    __slots__ = ("clock", "tick")
+    clock: list[int]
+    tick: int
+
+
+class Copy(Work):
     """A DMA transfer: GM to UB on MTE2, UB to GM on MTE3."""
 
-    __slots__ = (
-        *("address", "array", "atomic", "buffer", "bursts"),
-        *("bypass_l2", "clock", "offset", "padding"),
-    )
+    __slots__ = ("address", "array", "atomic", "buffer", "bursts", "bypass_l2", "offset", "padding")
     kind = COPY
-    clock: list[int]
 
     def __init__(
         self,
@@ -153,12 +157,11 @@ class Copy(Instruction):
         self.issue = self.end = NOT_YET
 
 
-class VectorCall(Instruction):
+class VectorCall(Work):
     """One vector function. `spans` holds the start and end in UB of each pointer, in turn."""
 
-    __slots__ = ("buffers", "clock", "control", "program", "scalars", "spans", "timing")
+    __slots__ = ("buffers", "control", "program", "scalars", "spans", "timing")
     kind = VECTOR
-    clock: list[int]
     timing: Any
 
     def __init__(
@@ -175,12 +178,11 @@ class VectorCall(Instruction):
         self.issue = self.end = NOT_YET
 
 
-class ScalarAccess(Instruction):
+class ScalarAccess(Work):
     """One element read or written by the scalar unit; `address` counts from 0 in UB or the array."""
 
-    __slots__ = ("address", "clock", "dtype", "place", "value", "writes")
+    __slots__ = ("address", "dtype", "place", "value", "writes")
     kind = SCALAR
-    clock: list[int]
 
     def __init__(
         self, site: Site, place: Buffer | GmArray, address: int, dtype: DataType, value: Any = None

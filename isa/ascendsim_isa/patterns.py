@@ -121,8 +121,12 @@ def aligned_store(dist: StoreDist, dtype: DataType) -> Transfer:
 
 
 @cache
-def block_strided(dtype: DataType, block_stride: int, *, store: bool) -> Transfer:
-    lanes, size = Lanes.of(dtype), dtype.sizeof()
+def block_strided(dtype: DataType, block_stride: int, *, store: bool, spacing: int = 1) -> Transfer:
+    """Every `spacing`-th lane, to or from 32-byte blocks that start `block_stride` blocks apart."""
+    lanes, size = Lanes.of(dtype, 0, spacing), dtype.sizeof()
+    if block_stride == 1:
+        gate = lanes.mask_bits if store else None
+        return Transfer((Pattern(lanes, size, gate=gate),), "VSTS" if store else "VLDS")
     run, pitch = BLOCK_BYTES // size, BLOCK_BYTES * block_stride
     pattern = Pattern(lanes, size, run=run, run_stride_bytes=pitch, gate=lanes.mask_bits)
     return Transfer((pattern,), "VSSTB" if store else "VSLDB", block_stride=block_stride)

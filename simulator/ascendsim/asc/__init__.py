@@ -1,0 +1,122 @@
+"""The kernel language, spelled as Huawei's pyasc. `asc.reg` is the register level."""
+
+import builtins
+from typing import TYPE_CHECKING
+
+from ascendsim.asc import reg
+from ascendsim.asc.calls.convert import (
+    cast,
+    compare,
+    compare_scalar,
+    exp_sub,
+    select,
+    set_deq_scale,
+    truncate,
+)
+from ascendsim.asc.calls.elementwise import *
+from ascendsim.asc.calls.moves import brcb, create_vec_index, duplicate, gather, scatter
+from ascendsim.asc.calls.reductions import (
+    block_reduce_max,
+    block_reduce_min,
+    block_reduce_sum,
+    pair_reduce_sum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    whole_reduce_max,
+    whole_reduce_min,
+    whole_reduce_sum,
+)
+from ascendsim.asc.copies import (
+    data_copy,
+    data_copy_pad,
+    disable_dma_atomic,
+    init_global_memory,
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_pad_value,
+)
+from ascendsim.asc.debug import dump_tensor, printf
+from ascendsim.asc.enums import (
+    CacheLine,
+    CacheMode,
+    CacheRwMode,
+    DcciDst,
+    HardEvent,
+    PaddingMode,
+    PipeID,
+    ReduceOrder,
+    SelMode,
+    TPosition,
+)
+from ascendsim.asc.kernel import Kernel, jit
+from ascendsim.asc.missing import lacking
+from ascendsim.asc.params import (
+    BinaryRepeatParams,
+    BrcbRepeatParams,
+    DataCopyExtParams,
+    DataCopyPadExtParams,
+    DataCopyPadParams,
+    DataCopyParams,
+    UnaryRepeatParams,
+)
+from ascendsim.asc.pipe import TBuf, TPipe, get_tpipe_ptr
+from ascendsim.asc.queues import TQue, TQueBind
+from ascendsim.asc.reg.function import vf
+from ascendsim.asc.reg.tracer import hardware_range
+from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
+from ascendsim.asc.sync import (
+    data_cache_clean_and_invalid,
+    pipe_barrier,
+    set_flag,
+    sync_all,
+    wait_flag,
+)
+from ascendsim.asc.system import (
+    align_up,
+    ceildiv,
+    get_block_idx,
+    get_block_num,
+    get_ctrl_spr,
+    get_spr,
+    get_sub_block_idx,
+    get_task_ratio,
+    get_user_workspace,
+    set_ctrl_spr,
+)
+from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from ascendsim_isa.dtypes import (
+    DataType,
+    bfloat16,
+    float4_e1m2,
+    float4_e2m1,
+    float8_e4m3fn,
+    float8_e5m2,
+    float8_e8m0,
+    float16,
+    float32,
+    float64,
+    hifloat8,
+    int4,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ascendsim_isa.ops import CMPMODE
+from ascendsim_isa.rounding import RoundMode
+
+range = hardware_range
+static_range = builtins.range
+half, float_, int_ = float16, float32, int32
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacking("asc", name, globals())

@@ -1,0 +1,69 @@
+"""Validation of the plain arguments of DSL calls."""
+
+import operator
+from collections.abc import Container, Iterable
+from typing import Any, TypeVar
+
+from ascendsim_isa.dtypes import DataType, bfloat16, float32, int8, uint8
+from ascendsim_isa.errors import KernelError
+
+T = TypeVar("T")
+UINT16_MAX, UINT32_MAX = (1 << 16) - 1, (1 << 32) - 1
+
+
+def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "") -> int:
+    """An integer field. A value out of range is refused, where a device would wrap it."""
+    if type(value) is not int:
+        try:
+            value = operator.index(value)
+        except TypeError:
+            raise KernelError(
+                "argument",
+                f"{name} must be an integer, not {value!r}",
+                fix="divide with //: in Python, / gives a float."
+                if isinstance(value, float)
+                else "",
+            ) from None
+    if not low <= value <= high:
+        allowed = f"{low} to {high}" if high < 1 << 62 else f"{low} or more"
+        raise KernelError(
+            "argument",
+            f"{name} is {value}; its legal range is {allowed}",
+            rule="a field that overflows wraps on the device, and addresses the wrong place.",
+            fix=fix,
+        )
+    return int(value)
+
+
+def of_type(value: Any, kind: type[T], name: str) -> T:
+    if not isinstance(value, kind):
+        found = type(value).__name__
+        raise KernelError("argument", f"{name} must be of type {kind.__name__}, not {found}")
+    return value
+
+
+def require_dtype(call: str, dtype: DataType, allowed: tuple[DataType, ...]) -> None:
+    if dtype not in allowed:
+        raise KernelError(
+            "argument",
+            f"the 950 has no {call} for {dtype}",
+            rule=f"{call} takes {', '.join(map(str, allowed))}.",
+            fix=_way_round(dtype, allowed),
+        )
+
+
+def _way_round(dtype: DataType, allowed: Container[DataType]) -> str:
+    if float32 not in allowed and dtype.is_float():
+        return "reinterpret the bits as an integer type of the same width."
+    wider = "a 16-bit type" if dtype in (int8, uint8) else "one of those"
+    return f"cast to {float32 if dtype is bfloat16 else wider} first, and back afterwards."
+
+
+def require_same_dtype(call: str, dtypes: Iterable[DataType]) -> None:
+    distinct = list(dict.fromkeys(dtypes))
+    if len(distinct) > 1:
+        raise KernelError(
+            "argument",
+            f"the operands of {call} have different types: {' and '.join(map(str, distinct))}",
+            fix="cast one of them, or use reinterpret_cast to keep the bits.",
+        )

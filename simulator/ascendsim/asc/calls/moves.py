@@ -1,0 +1,149 @@
+"""Tensor calls that fill or rearrange."""
+
+from typing import Any
+
+from ascendsim.asc import reg
+from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
+from ascendsim.asc.calls.library import Extent, Mask, Repeats, extent, repeats, run, trips
+from ascendsim.asc.params import BrcbRepeatParams
+from ascendsim.asc.reg.tracer import Pointer, hardware_range
+from ascendsim.asc.tensors import LocalTensor
+from ascendsim_isa import dtypes as t
+from ascendsim_isa.ops import ANY
+
+_WORD_TYPES = tuple(dtype for dtype in ANY if dtype.bits in (16, 32))
+
+
+def _duplicate(span: Extent, dst: Pointer, source: Any) -> None:
+    value = reg.RegTensor(dst.dtype)
+    if isinstance(source, Pointer):
+        reg.load_align(value, source)
+        source = value
+    reg.duplicate(value, source)
+    for trip in trips(span, dst.dtype):
+        trip.store(dst, value)
+
+
+def duplicate(
+    dst: LocalTensor,
+    scalar: Any,
+    count: Mask | None = None,
+    repeat_times: int | None = None,
+    dst_block_stride: int = 1,
+    dst_repeat_stride: int = 8,
+    *,
+    mask: Mask | None = None,
+) -> None:
+    """Fills dst with a scalar, or with the first element of a tensor."""
+    params = None if repeat_times is None else BrcbRepeatParams(dst_block_stride, dst_repeat_stride)
+    span = extent(count, repeat_times, params, mask)
+    if isinstance(scalar, LocalTensor):
+        run("duplicate", _duplicate, (span,), [dst, scalar])
+    else:
+        run("duplicate", _duplicate, (span,), [dst], [scalar])
+
+
+def _count_up(span: Extent, dst: Pointer, first: Any) -> None:
+    index, first_lane = reg.RegTensor(dst.dtype), reg.RegTensor(dst.dtype)
+    reg.duplicate(first_lane, first)
+    for trip in trips(span, dst.dtype):
+        reg.arange(index, trip.index * dst.dtype.lanes)
+        reg.add(index, index, first_lane, trip.mask)
+        trip.store(dst, index)
+
+
+def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
+    """dst[i] = first_value + i."""
+    run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
+
+
+def _copy(
+    number: int, length: int, dst_pitch: int, src_pitch: int, dst: Pointer, src: Pointer
+) -> None:
+    dst, src = dst.reinterpret_cast(t.uint8), src.reinterpret_cast(t.uint8)
+    for burst in hardware_range(number):
+        for trip in trips(length, t.uint8):
+            trip.store(dst[burst * dst_pitch], trip.load(src[burst * src_pitch], 1))
+
+
+def copy_blocks(
+    dst: LocalTensor, src: LocalTensor, number: int, length: int, dst_pitch: int, src_pitch: int
+) -> None:
+    run("data_copy", _copy, (number, length, dst_pitch, src_pitch), [dst, src])
+
+
+def _brcb(span: Repeats, dst: Pointer, src: Pointer) -> None:
+    require_same_dtype("brcb", (dst.dtype, src.dtype))
+    require_dtype("brcb", dst.dtype, _WORD_TYPES)
+    for trip in trips(span._replace(mask=dst.dtype.lanes), dst.dtype):
+        blocks = reg.RegTensor(dst.dtype)
+        reg.load_align(blocks, src[trip.index * 8], reg.LoadDist[f"E2B_B{dst.dtype.bits}"])
+        trip.store(dst, blocks)
+
+
+def brcb(
+    dst: LocalTensor, src0: LocalTensor, repeat_times: int, repeat_params: BrcbRepeatParams
+) -> None:
+    """Each repeat takes 8 elements, and fills a 32-byte block with each."""
+    params = of_type(repeat_params, BrcbRepeatParams, "repeat_params")
+    run("brcb", _brcb, (extent(0, repeat_times, params, None),), [dst, src0])
+
+
+def _indexed(
+    span: Extent, scatters: bool, base: int, plain: Pointer, table: Pointer, offsets: Pointer
+) -> None:
+    require_same_dtype("gather and scatter", (plain.dtype, table.dtype))
+    require_dtype("gather or scatter", plain.dtype, _WORD_TYPES)
+    require_dtype("byte offset", offsets.dtype, (t.uint32, t.int32))
+    for trip in trips(span, t.uint32):
+        index = trip.load(offsets.reinterpret_cast(t.uint32), 1)
+        reg.adds(index, index, base, trip.mask)
+        reg.shift_rights(index, index, plain.dtype.sizeof() // 2, trip.mask)
+        if scatters:
+            reg.scatter(table, trip.load(plain, 0), index, trip.mask)
+        else:
+            reg.gather(picked := reg.RegTensor(plain.dtype), table, index, trip.mask)
+            trip.store(plain, picked)
+
+
+def _offset_span(
+    dtype: t.DataType, count: Any, times: int | None, stride: int, mask: Any
+) -> Extent:
+    if times is None:
+        return extent(count, None, None, mask)
+    require_dtype(
+        "mask/repeat form of gather or scatter here", dtype, (t.float32, t.int32, t.uint32)
+    )
+    return repeats(count if mask is None else mask, times, (1, stride), (1, 8))
+
+
+def gather(
+    dst: LocalTensor,
+    src: LocalTensor,
+    src_offset: LocalTensor,
+    src_base: int,
+    count: Mask | None = None,
+    repeat_times: int | None = None,
+    dst_rep_stride: int = 8,
+    *,
+    mask: Mask | None = None,
+) -> None:
+    """dst[i] is the element of src at byte src_base + src_offset[i]."""
+    span = _offset_span(dst.dtype, count, repeat_times, dst_rep_stride, mask)
+    run("gather", _indexed, (span, False, whole(src_base, "src_base")), [dst, src, src_offset])
+
+
+def scatter(
+    dst: LocalTensor,
+    src: LocalTensor,
+    dst_offset: LocalTensor,
+    dst_base: int,
+    count: Mask | None = None,
+    repeat_times: int | None = None,
+    src_rep_stride: int = 8,
+    *,
+    mask: Mask | None = None,
+) -> None:
+    """src[i] goes to byte dst_base + dst_offset[i] of dst."""
+    span = _offset_span(dst.dtype, count, repeat_times, src_rep_stride, mask)
+    run("scatter", _indexed, (span, True, whole(dst_base, "dst_base")), [src, dst, dst_offset])

@@ -1,0 +1,54 @@
+"""Printing from a kernel. It takes no time and orders nothing, so it can hide no race."""
+
+from typing import Any
+
+import numpy as np
+
+from ascendsim.asc.arguments import whole
+from ascendsim.asc.tensors import GlobalTensor, LocalTensor
+from ascendsim.execute.core import current
+from ascendsim_isa.casts import decode
+from ascendsim_isa.errors import printable
+
+
+def dump_tensor(
+    tensor: LocalTensor | GlobalTensor,
+    desc: Any = "",
+    dump_size: int | None = None,
+    shape_info: Any = None,
+) -> None:
+    """Prints the first `dump_size` elements, with -- for those that are undefined."""
+    core, dtype, size = current(), tensor.dtype, tensor.dtype.sizeof()
+    count = (
+        tensor.get_size()
+        if dump_size is None
+        else min(whole(dump_size, "dump_size"), tensor.get_size())
+    )
+    local = isinstance(tensor, LocalTensor)
+    memory, start = (
+        (core.ub, tensor.address)
+        if isinstance(tensor, LocalTensor)
+        else (tensor.array.data, tensor.offset)
+    )
+    name = tensor.buffer.name if isinstance(tensor, LocalTensor) else tensor.array.name
+    text = "no values in a timing-only run"
+    if core.values and memory is not None:
+        stored = memory[start : start + -(-count * dtype.bits // 8)].view(dtype.storage)
+        defined = np.ones(len(stored), bool)
+        if local and core.checker:
+            defined = core.checker.is_defined(start, len(stored), size)
+        if dtype.bits == 4:
+            stored, defined = (
+                np.stack([stored & 15, stored >> 4], -1).reshape(-1),
+                defined.repeat(2),
+            )
+        with np.errstate(all="ignore"):
+            values = decode(stored, dtype)
+        words = np.where(defined, np.char.mod("%.7g" if dtype.is_float() else "%d", values), "--")
+        text = np.array2string(words[:count], formatter={"all": str})
+    print(printable(" ".join(f"core {core.index} {desc} {name} ({dtype}):".split()) + f" {text}"))
+
+
+def printf(desc: str, *params: Any) -> None:
+    """C-style printing. Python's own print works too."""
+    print(desc % params if current().values else desc, end="")

@@ -1,0 +1,119 @@
+"""`asc.jit`: makes a Python function launchable."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, overload
+
+from ascendsim.asc.arguments import UINT16_MAX, whole
+from ascendsim.asc.structs import Struct
+from ascendsim.asc.tensors import GlobalAddress
+from ascendsim.execute.arrays import is_array
+from ascendsim.execute.core import RUNNING
+from ascendsim.launch import KernelOptions, launch
+from ascendsim.report.profile import Profile
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.instructions import GmArray
+
+# pyasc's options for its compiler and launcher, which mean nothing here.
+_WITHOUT_EFFECT = frozenset(
+    "always_compile auto_sync_log bisheng_options capture_exceptions debug ir_multithreading "
+    "kernel_type matmul_cube_only opt_level print_ir_before_all run_passes strip_loc "
+    "verify_sync".split()
+)
+
+
+class Kernel:
+    """`kernel[cores](...)` launches it. Inside another kernel it is an ordinary function."""
+
+    def __init__(self, function: Callable[..., Any], options: KernelOptions) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.options = function, options
+        self.signature = inspect.signature(function)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if RUNNING.get() is None and any(map(is_array, (*args, *kwargs.values()))):
+            name = self.options.name
+            raise KernelError(
+                "argument", f"{name} is a kernel", fix=f"launch it: {name}[cores](...)."
+            )
+        return self.function(*args, **kwargs)
+
+    def __getitem__(self, cores: int | tuple[Any, ...]) -> Callable[..., Profile]:
+        """`[cores]` or `[cores, stream]`; the stream is ignored, as launches finish at once."""
+        count = whole(
+            cores[0] if isinstance(cores, tuple) else cores, "the number of cores", UINT16_MAX, 1
+        )
+        return functools.partial(self._launch, count)
+
+    def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> Profile:
+        ignored = _WITHOUT_EFFECT.difference(self.signature.parameters)
+        try:
+            bound = self.signature.bind(
+                *args, **{k: v for k, v in kwargs.items() if k not in ignored}
+            )
+        except TypeError as error:
+            raise KernelError("argument", f"{self.options.name}: {error}") from None
+        extra = (f"argument {k}" for k in range(len(bound.args)))
+        positional = [
+            p.name for p in self.signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+        names = [*positional, *extra][: len(bound.args)]
+        given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
+        keywords = list(bound.kwargs)
+
+        def run_on_core(arrays: dict[str, GmArray]) -> None:
+            seen = {
+                name: GlobalAddress(arrays[name], 0, arrays[name].dtype)
+                if name in arrays
+                else value.create_local()
+                if isinstance(value, Struct)
+                else value
+                for name, value in given.items()
+            }
+            self.function(
+                *(seen[name] for name in names), **{name: seen[name] for name in keywords}
+            )
+
+        return launch(
+            run_on_core, cores, {k: v for k, v in given.items() if is_array(v)}, self.options
+        )
+
+
+@overload
+def jit(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def jit(
+    *, auto_sync: bool = True, vf_fusion: bool = True, name: str | None = None, **pyasc_options: Any
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    auto_sync: bool = True,
+    vf_fusion: bool = True,
+    name: str | None = None,
+    **pyasc_options: Any,
+) -> Any:
+    """Makes a kernel: plain Python that runs once per core.
+
+    `auto_sync` inserts the syncs between the scalar pipe and the others, and `vf_fusion` merges
+    neighbouring tensor calls, both as the vendor's compiler does. `name` is shown in reports.
+    """
+    if pyasc_options.pop("insert_sync", None):
+        raise KernelError(
+            "argument",
+            "insert_sync is not supported: ascendsim checks the syncs that you write",
+            fix="use queues, or set_flag and wait_flag.",
+        )
+    if unknown := pyasc_options.keys() - _WITHOUT_EFFECT:
+        raise KernelError("argument", f"asc.jit has no option {', '.join(sorted(unknown))}")
+
+    def make(body: Callable[..., Any]) -> Kernel:
+        return Kernel(body, KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion))
+
+    return make(function) if function else make

@@ -1,0 +1,131 @@
+"""TPipe, which divides UB, and TBuf, its plain scratch buffer."""
+
+from ascendsim.asc.arguments import whole
+from ascendsim.asc.enums import HardEvent, TPosition
+from ascendsim.asc.queues import TQueBind
+from ascendsim.asc.tensors import LocalTensor, size_in_bytes, view
+from ascendsim.execute.core import current
+from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
+from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.instructions import Buffer
+from ascendsim_isa.source import here
+
+EVENT_IDS = 8
+
+
+class TBuf:
+    """Scratch space, with no synchronisation."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+        self.buffer: Buffer | None = None
+
+    def get(self, dtype: DataType, len: int | None = None) -> LocalTensor:
+        """The buffer as a tensor, or its first `len` elements."""
+        return self._part(as_dtype(dtype), 0, len)
+
+    def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
+        """`size` elements, from byte `buf_offset`."""
+        if whole(buf_offset, "buf_offset") % BLOCK_BYTES:
+            raise KernelError("alignment", f"the byte offset {buf_offset} is not a multiple of 32")
+        return self._part(as_dtype(dtype), buf_offset, size)
+
+    def _part(self, dtype: DataType, start: int, elements: int | None) -> LocalTensor:
+        buffer = self.buffer
+        if buffer is None:
+            raise KernelError(
+                "argument", "this TBuf has no memory", fix="call pipe.init_buffer on it."
+            )
+        end = (
+            buffer.size_bytes if elements is None else start + size_in_bytes(elements, dtype, "len")
+        )
+        if end > buffer.size_bytes:
+            raise KernelError(
+                "bounds",
+                f"a tensor at {byte_range(start, end)} of {buffer.name}, which has "
+                f"{buffer.size_bytes} bytes",
+                rule="buffer sizes are in bytes, and lengths in elements.",
+            )
+        end += -end % BLOCK_BYTES
+        return view(buffer, dtype, buffer.address + start, buffer.address + end, 0)
+
+
+class TPipe:
+    """Hands out UB, back to back in call order. A kernel has one at a time."""
+
+    def __init__(self) -> None:
+        settings = current().settings
+        if settings.get("pipe"):
+            raise KernelError(
+                "argument", "a second TPipe", fix="use asc.get_tpipe_ptr(), or destroy() the first."
+            )
+        settings["pipe"] = self
+        self._reserved: set[tuple[HardEvent, int]] = set()
+
+    def init(self) -> None:
+        """Does nothing: a TPipe is ready when it is made."""
+
+    def init_buffer(
+        self,
+        que: TQueBind | TBuf | None = None,
+        num: int | None = None,
+        len: int | None = None,
+        *,
+        buf: TBuf | None = None,
+        name: str | None = None,
+    ) -> None:
+        """`(que, num, len)`: num buffers of len bytes. `(buf, len)`: one. Sizes round up to 32.
+
+        Messages and reports call it `name`, by default the variable in the calling line.
+        """
+        target, allocate = que or buf, current().allocator.allocate
+        if isinstance(target, TQueBind):
+            target.attach(allocate(whole(len, "len"), whole(num, "num", low=1), name, here()))
+        elif isinstance(target, TBuf) and (num is None or len is None):
+            target.buffer = allocate(whole(num if len is None else len, "len"), None, name, here())[
+                0
+            ]
+        else:
+            raise KernelError("argument", "init_buffer takes (que, num, len) or (buf, len)")
+
+    def reset(self) -> None:
+        """Waits for all pipes, then takes back all of UB."""
+        core = current()
+        core.drain("reset", here())
+        core.allocator.reset()
+        self._reserved.clear()
+
+    def destroy(self) -> None:
+        """As reset; afterwards another TPipe may be made."""
+        self.reset()
+        current().settings["pipe"] = None
+
+    def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        """An id that is not reserved. It stays unreserved."""
+        for event_id in range(EVENT_IDS):
+            if (event, event_id) not in self._reserved:
+                return event_id
+        raise KernelError(
+            "sync",
+            f"all {EVENT_IDS} ids of {event.name} are reserved",
+            fix="call release_event_id.",
+        )
+
+    def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        """Reserves an id until release_event_id."""
+        event_id = self.fetch_event_id(event)
+        self._reserved.add((event, event_id))
+        return event_id
+
+    def release_event_id(self, id: int, event: HardEvent = HardEvent.V_S) -> None:
+        """Gives a reserved id back."""
+        if (event, id) not in self._reserved:
+            raise KernelError("sync", f"id {id} of {event.name} was not reserved")
+        self._reserved.remove((event, id))
+
+
+def get_tpipe_ptr() -> TPipe:
+    """The kernel's TPipe."""
+    pipe: TPipe | None = current().settings.get("pipe")
+    if pipe is None:
+        raise KernelError("argument", "this kernel has no TPipe yet")
+    return pipe

@@ -1,0 +1,66 @@
+"""The register level of the DSL, for use inside an `@asc.vf` function."""
+
+from typing import TYPE_CHECKING
+
+from ascendsim.asc.missing import lacking
+from ascendsim.asc.reg.compute import (
+    HighLowPart,
+    RegLayout,
+    SatMode,
+    arange,
+    cast,
+    compare,
+    compares,
+    de_interleave,
+    duplicate,
+    exp_sub,
+    interleave,
+    move,
+    mull,
+    muls_cast,
+    pack,
+    pair_reduce_elem,
+    reduce_data_block,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    select,
+    squeeze,
+    truncate,
+    unpack,
+)
+from ascendsim.asc.reg.elementwise import *
+from ascendsim.asc.reg.memory import (
+    MemType,
+    clear_spr,
+    gather,
+    load,
+    load_align,
+    load_unalign,
+    load_unalign_pre,
+    local_mem_bar,
+    scatter,
+    store,
+    store_align,
+    store_squeezed,
+    store_unalign,
+    store_unalign_post,
+)
+from ascendsim.asc.reg.registers import (
+    MaskMergeMode,
+    MaskReg,
+    RegTensor,
+    UnalignReg,
+    counter,
+    create_addr_reg,
+    create_mask,
+    print_register,
+    update_mask,
+)
+from ascendsim_isa.elementwise import Precision
+from ascendsim_isa.patterns import LoadDist, MaskDist, MaskPattern, StoreDist
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacking("reg", name, globals())

@@ -1,0 +1,281 @@
+"""Register instructions that are not plain element-wise rows of the op table."""
+
+from enum import Enum, IntEnum
+from typing import Any
+
+from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
+from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, either, predicate, vector
+from ascendsim.asc.reg.tracer import tracing
+from ascendsim_isa import dtypes as t
+from ascendsim_isa import ops
+from ascendsim_isa.casts import require_legal
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.ops import CMPMODE
+from ascendsim_isa.program import Op, Register, Scalar
+from ascendsim_isa.rounding import RoundMode
+
+
+class RegLayout(IntEnum):
+    """Which of the 2 or 4 narrow lanes inside each wide lane a cast reads or writes."""
+
+    ZERO, ONE, TWO, THREE = 0, 1, 2, 3
+
+
+class SatMode(Enum):
+    """Whether a cast saturates. It counts only while control bit 60 is clear."""
+
+    NO_SAT, SAT = 0, 1
+
+
+class HighLowPart(IntEnum):
+    """A half of a register."""
+
+    LOWEST, HIGHEST = 0, 1
+
+
+def record(
+    op: Op,
+    dsts: list[Register],
+    srcs: list[Any],
+    mask: Any = None,
+    mode: Any = None,
+    merging: bool = False,
+) -> None:
+    """Records an instruction whose registers all have one type."""
+    typed = [x.dtype for x in (*srcs, *dsts) if x.dtype is not t.MASK] or [t.MASK]
+    require_same_dtype(op.name, typed)
+    require_dtype(op.name, typed[0], op.dtypes)
+    tracing().step(op, dsts, srcs, None if mask is None else predicate(mask), mode, merging)
+
+
+def _masked(mask: Any) -> MaskReg:
+    return of_type(mask, MaskReg, "mask")
+
+
+def scalar_for(register: RegTensor, value: Any) -> Scalar:
+    return tracing().scalar(value, vector(register).dtype)
+
+
+def duplicate(
+    dst: RegTensor,
+    value: Any,
+    mask: MaskReg | None = None,
+    mode: MaskMergeMode = MaskMergeMode.ZEROING,
+) -> None:
+    """Fills the active lanes with a scalar, or with lane 0 of a register."""
+    op, source = (
+        (ops.BROADCAST, vector(value))
+        if isinstance(value, RegTensor)
+        else (ops.DUPLICATE, scalar_for(dst, value))
+    )
+    record(
+        op,
+        [vector(dst)],
+        [source],
+        mask,
+        merging=mode is MaskMergeMode.MERGING and mask is not None,
+    )
+
+
+def move(dst: RegTensor | MaskReg, src: RegTensor | MaskReg, mask: MaskReg | None = None) -> None:
+    """Copies the active lanes; the others keep their values."""
+    record(ops.MOVE, [either(dst)], [either(src)], mask, merging=mask is not None)
+
+
+def arange(dst: RegTensor, start: Any) -> None:
+    """dst[i] = start + i."""
+    record(ops.ARANGE, [vector(dst)], [scalar_for(dst, start)])
+
+
+def truncate(
+    dst: RegTensor, src: RegTensor, mask: MaskReg, round_mode: RoundMode = RoundMode.CAST_RINT
+) -> None:
+    """Rounds to a whole number, in the same type."""
+    require_legal(t.float32, t.int32, round_mode)
+    record(ops.TRUNCATE, [vector(dst)], [vector(src)], _masked(mask), round_mode)
+
+
+def cast(
+    dst: RegTensor,
+    src: RegTensor,
+    mask: MaskReg,
+    round_mode: RoundMode = RoundMode.CAST_NONE,
+    layout: RegLayout = RegLayout.ZERO,
+    sat_mode: SatMode = SatMode.NO_SAT,
+) -> None:
+    """Converts each lane. Narrow elements keep the places of the wide ones; `layout` says where.
+
+    The mask is read in the source type.
+    """
+    source, target = vector(src).dtype, vector(dst).dtype
+    require_legal(source, target, round_mode)
+    places = max(source.bits, target.bits) // min(source.bits, target.bits)
+    mode = (
+        round_mode,
+        whole(layout, "layout", places - 1),
+        of_type(sat_mode, SatMode, "sat_mode") is SatMode.SAT,
+    )
+    tracing().step(ops.CAST, [vector(dst)], [vector(src)], predicate(mask), mode)
+
+
+def _converting(
+    op: Op, dst: RegTensor, wanted: t.DataType, srcs: list[Any], mask: Any, mode: Any
+) -> None:
+    require_same_dtype(op.name, (x.dtype for x in srcs))
+    require_dtype(op.name, srcs[0].dtype, op.dtypes)
+    if vector(dst).dtype is not wanted:
+        raise KernelError(
+            "argument", f"{op.name} of {srcs[0].dtype} gives {wanted}, not {dst.dtype}"
+        )
+    tracing().step(op, [vector(dst)], srcs, None if mask is None else predicate(mask), mode)
+
+
+def muls_cast(
+    dst: RegTensor, src: RegTensor, scalar: Any, mask: MaskReg, layout: RegLayout = RegLayout.ZERO
+) -> None:
+    """float32 src * scalar, narrowed to float16 with ties away from zero."""
+    _converting(
+        ops.MULS_CAST,
+        dst,
+        t.float16,
+        [vector(src), scalar_for(src, scalar)],
+        _masked(mask),
+        whole(layout, "layout", 1),
+    )
+
+
+def exp_sub(
+    dst: RegTensor,
+    src0: RegTensor,
+    src1: RegTensor,
+    mask: MaskReg,
+    layout: RegLayout = RegLayout.ZERO,
+) -> None:
+    """exp(src0 - src1), in float32."""
+    place = whole(layout, "layout", max(0, 32 // vector(src0).dtype.bits - 1))
+    _converting(ops.EXP_SUB, dst, t.float32, [vector(src0), vector(src1)], _masked(mask), place)
+
+
+def mull(low: RegTensor, high: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg) -> None:
+    """The low and high words of a 64-bit product."""
+    record(ops.MULL, [vector(low), vector(high)], [vector(src0), vector(src1)], _masked(mask))
+
+
+def compare(
+    dst: MaskReg, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
+) -> None:
+    """Turns on the active lanes where the relation holds."""
+    record(
+        ops.COMPARE,
+        [predicate(dst)],
+        [vector(src0), vector(src1)],
+        _masked(mask),
+        of_type(mode, CMPMODE, "mode"),
+    )
+
+
+def compares(
+    dst: MaskReg, src: RegTensor, scalar: Any, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
+) -> None:
+    """As compare, against a scalar."""
+    record(
+        ops.COMPARE,
+        [predicate(dst)],
+        [vector(src), scalar_for(src, scalar)],
+        _masked(mask),
+        of_type(mode, CMPMODE, "mode"),
+    )
+
+
+def select(
+    dst: RegTensor | MaskReg, src0: RegTensor | MaskReg, src1: RegTensor | MaskReg, mask: MaskReg
+) -> None:
+    """src0 where the mask is on, src1 elsewhere."""
+    record(ops.SELECT, [either(dst)], [either(src0), either(src1)], _masked(mask))
+
+
+def _resized(dtype: t.DataType, kind: str, bits: int) -> t.DataType:
+    return t.BY_NAME.get(f"{'int' if kind == 'signed' else 'uint'}{bits}", dtype)
+
+
+def _reduce(op: Op, dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    dtype = vector(src).dtype
+    widens = op.name.endswith("sum") and dtype.is_int()
+    _converting(
+        op,
+        dst,
+        _resized(dtype, dtype.kind, 32) if widens else dtype,
+        [vector(src)],
+        _masked(mask),
+        None,
+    )
+
+
+def reduce_sum(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    """Lane 0 gets the sum of the active lanes, as a tree of neighbours. 16-bit integers widen."""
+    _reduce(ops.REDUCE["sum"], dst, src, mask)
+
+
+def reduce_max(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    """Lane 0 gets the largest active lane, and lane 1 the bits of its first index."""
+    _reduce(ops.REDUCE["max"], dst, src, mask)
+
+
+def reduce_min(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    """Lane 0 gets the smallest active lane, and lane 1 the bits of its first index."""
+    _reduce(ops.REDUCE["min"], dst, src, mask)
+
+
+def reduce_data_block(dst: RegTensor, src: RegTensor, mask: MaskReg, kind: str = "sum") -> None:
+    """Lanes 0 to 7 get the "sum", "max" or "min" of each 32-byte block."""
+    if kind not in ops.REDUCE_BLOCKS:
+        raise KernelError(
+            "argument", f"kind is {kind!r}; use one of {', '.join(ops.REDUCE_BLOCKS)}"
+        )
+    _reduce(ops.REDUCE_BLOCKS[kind], dst, src, mask)
+
+
+def pair_reduce_elem(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    """dst[i] = src[2i] + src[2i + 1]."""
+    _reduce(ops.PAIR_REDUCE, dst, src, mask)
+
+
+def pack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST) -> None:
+    """The low halves of all lanes go to one half of dst, which is unsigned and half as wide."""
+    dtype = vector(src).dtype
+    _converting(
+        ops.PACK,
+        dst,
+        _resized(dtype, "unsigned", dtype.bits // 2),
+        [vector(src)],
+        None,
+        whole(part, "part", 1),
+    )
+
+
+def unpack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST) -> None:
+    """Widens one half of src, by sign or by zero as its type says."""
+    dtype = vector(src).dtype
+    _converting(
+        ops.UNPACK,
+        dst,
+        _resized(dtype, dtype.kind, dtype.bits * 2),
+        [vector(src)],
+        None,
+        whole(part, "part", 1),
+    )
+
+
+def interleave(dst0: RegTensor, dst1: RegTensor, src0: RegTensor, src1: RegTensor) -> None:
+    """dst0 then dst1 hold src0[0], src1[0], src0[1], src1[1], ..."""
+    record(ops.INTERLEAVE, [vector(dst0), vector(dst1)], [vector(src0), vector(src1)])
+
+
+def de_interleave(dst0: RegTensor, dst1: RegTensor, src0: RegTensor, src1: RegTensor) -> None:
+    """dst0 gets the even lanes of src0 then src1, and dst1 the odd ones."""
+    record(ops.DE_INTERLEAVE, [vector(dst0), vector(dst1)], [vector(src0), vector(src1)])
+
+
+def squeeze(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
+    """Moves the active lanes to the front; the rest become zero."""
+    record(ops.SQUEEZE, [vector(dst)], [vector(src), predicate(mask)], mask)

@@ -1,0 +1,134 @@
+"""Registers, masks and counters."""
+
+from enum import Enum
+from typing import Any
+
+from ascendsim.asc.arguments import of_type
+from ascendsim.asc.reg.inductions import Advance, Start, Use
+from ascendsim.asc.reg.symbols import Index
+from ascendsim.asc.reg.tracer import tracing
+from ascendsim_isa import ops
+from ascendsim_isa.dtypes import MASK, DataType, as_dtype
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.patterns import MaskPattern
+from ascendsim_isa.program import Register, Step
+from ascendsim_isa.source import here
+
+
+class MaskMergeMode(Enum):
+    """What inactive lanes of the destination hold afterwards: zero, or what they held before."""
+
+    ZEROING, MERGING = 0, 1
+
+
+class _Traced:
+    """Something that lives inside one vector function."""
+
+    dtype: DataType = MASK
+
+    def __init__(self) -> None:
+        self._tracer = tracing()
+        self._number = self._tracer.number()
+
+    @property
+    def number(self) -> int:
+        if self._tracer is not tracing():
+            raise KernelError(
+                "argument", "registers die when their vector function ends", fix="go through UB."
+            )
+        return self._number
+
+    def traced_as(self) -> Any:
+        return self._number, self.dtype
+
+    def __bool__(self) -> bool:
+        raise KernelError(
+            "argument", "a vector function cannot branch on a register", fix="use reg.select."
+        )
+
+
+class RegTensor(_Traced):
+    """A 256-byte vector register. It holds nothing until an instruction writes it."""
+
+    def __init__(self, dtype: DataType) -> None:
+        super().__init__()
+        self.dtype = as_dtype(dtype)
+
+    def reinterpret_cast(self, dtype: DataType) -> "RegTensor":
+        """The same register, seen as another type."""
+        same = RegTensor(dtype)
+        same._number = self.number
+        return same
+
+
+class MaskReg(_Traced):
+    """A mask register: one bit for each byte of a vector register."""
+
+
+class UnalignReg(_Traced):
+    """The state of a stream of unaligned loads or stores."""
+
+    primed = False
+
+
+class Counter(_Traced):
+    """The elements that remain; see `counter`."""
+
+
+def vector(register: Any) -> Register:
+    return Register(of_type(register, RegTensor, "a register operand").number, register.dtype)
+
+
+def predicate(mask: Any) -> Register:
+    return Register(of_type(mask, MaskReg, "mask").number, MASK)
+
+
+def either(register: Any) -> Register:
+    return predicate(register) if isinstance(register, MaskReg) else vector(register)
+
+
+def counter(count: Any) -> Counter:
+    """A count of remaining elements, for update_mask to take from."""
+    left, tracer = Counter(), tracing()
+    tracer.add(Start(left.number, tracer.affine(count, "count")))
+    return left
+
+
+def mask_of(dtype: DataType, lanes: tuple[bool, ...]) -> MaskReg:
+    mask = MaskReg()
+    tracing().step(ops.CREATE_MASK, [predicate(mask)], [], None, (dtype, lanes))
+    return mask
+
+
+def create_mask(dtype: DataType, pattern: MaskPattern = MaskPattern.ALL) -> MaskReg:
+    """A mask with a fixed pattern of lanes of `dtype` on."""
+    return mask_of(as_dtype(dtype), of_type(pattern, MaskPattern, "pattern").lanes(as_dtype(dtype)))
+
+
+def update_mask(dtype: DataType, left: Any) -> MaskReg:
+    """A mask with the first `left` lanes on. From a counter, it takes away a register's worth."""
+    tracer, dtype = tracing(), as_dtype(dtype)
+    plain = not isinstance(left, Counter | Index)
+    if plain and tracer.in_loop and tracer.affine(left, "left").constant > dtype.lanes:
+        raise KernelError(
+            "argument",
+            f"update_mask cannot count down the plain integer {left}",
+            fix=f"write left = reg.counter({left}) before the loop, and pass that.",
+        )
+    left, mask = left if isinstance(left, Counter) else counter(left), MaskReg()
+    tracer.add(
+        Use(left.number, Step(ops.UPDATE_MASK, (predicate(mask),), (), mode=dtype, site=here()))
+    )
+    tracer.add(Advance(left.number, -dtype.lanes))
+    return mask
+
+
+def create_addr_reg(dtype: DataType, *counters_and_strides: Any) -> Any:
+    """(i0, stride0, i1, stride1, ...): the element offset i0 * stride0 + i1 * stride1 + ..."""
+    pairs = zip(counters_and_strides[::2], counters_and_strides[1::2], strict=True)
+    return sum(index * stride for index, stride in pairs)
+
+
+def print_register(register: RegTensor | MaskReg, label: str = "register") -> None:
+    """Prints every lane, each time it is reached. This adds no time and no order."""
+    tracing().step(ops.PRINT, [], [either(register)], None, str(label))

@@ -1,0 +1,105 @@
+"""Numbers that a vector function does not know while it is traced."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.program import Formula
+
+
+class Index:
+    """A loop counter, or a sum of multiples of counters. `strides` is keyed by loop number."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, constant: int, strides: dict[int, int]) -> None:
+        self.constant, self.strides = constant, strides
+
+    def _whole(self, other: Any) -> int:
+        return int(other) if isinstance(other, int | np.integer) else self._refuse()
+
+    def __add__(self, other: Any) -> "Index":
+        other = other if isinstance(other, Index) else Index(self._whole(other), {})
+        loops = self.strides | other.strides
+        strides = {k: self.strides.get(k, 0) + other.strides.get(k, 0) for k in loops}
+        return Index(self.constant + other.constant, strides)
+
+    def __mul__(self, other: Any) -> "Index":
+        factor = self._whole(other)
+        return Index(self.constant * factor, {k: v * factor for k, v in self.strides.items()})
+
+    def __floordiv__(self, other: Any) -> "Index":
+        divisor = self._whole(other)
+        if any(stride % divisor for stride in self.strides.values()):
+            self._refuse()
+        return Index(self.constant // divisor, {k: v // divisor for k, v in self.strides.items()})
+
+    def __lshift__(self, bits: int) -> "Index":
+        return self * (1 << self._whole(bits))
+
+    def __neg__(self) -> "Index":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Index":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Index":
+        return -self + other
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise KernelError(
+            "argument",
+            "the counter of an asc.range loop is compared, or used in more than sums and multiples",
+            rule="a hardware loop has no branch, and its addresses are linear in the counters.",
+            fix="use the builtin range, which unrolls; for a tail, use left = reg.counter(n) and "
+            "reg.update_mask(dtype, left).",
+        )
+
+    __radd__, __rmul__ = __add__, __mul__
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = __mod__ = __and__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __truediv__ = __rshift__ = _refuse
+
+    def __repr__(self) -> str:
+        return "<a loop counter>"
+
+
+def _lifted(function: Callable[..., Any], swap: bool = False) -> Callable[..., "Symbol"]:
+    def apply(*operands: Any) -> "Symbol":
+        formulas = [x.formula if isinstance(x, Symbol) else x for x in operands]
+        if not all(isinstance(x, Formula | int | float | np.generic) for x in formulas):
+            operands[0]._refuse()
+        return Symbol(Formula(function, tuple(formulas[::-1] if swap else formulas)))
+
+    return apply
+
+
+class Symbol:
+    """A float argument. The trace serves every value of it, so only arithmetic is allowed."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise KernelError(
+            "argument",
+            "a run-time scalar decides a branch, a count or an address inside a vector function",
+            rule="floats are run-time arguments; only integers, dtypes and flags shape the trace.",
+            fix="work it out in the kernel, and pass an int or a bool.",
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, _method: str, *operands: Any) -> "Symbol":
+        return _lifted(ufunc)(*operands)
+
+    __add__, __radd__ = _lifted(operator.add), _lifted(operator.add, swap=True)
+    __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, swap=True)
+    __mul__, __rmul__ = _lifted(operator.mul), _lifted(operator.mul, swap=True)
+    __truediv__, __rtruediv__ = _lifted(operator.truediv), _lifted(operator.truediv, swap=True)
+    __neg__, __abs__, __pow__ = _lifted(operator.neg), _lifted(abs), _lifted(operator.pow)
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = __floordiv__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
+
+    def __repr__(self) -> str:
+        return "<a run-time scalar>"

@@ -1,0 +1,72 @@
+"""Compile-time values and tiling structs, as pyasc spells them."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from ascendsim_isa.dtypes import DataType, as_dtype, integer_range, to_element
+
+T = TypeVar("T")
+
+
+class ConstExpr(Generic[T]):
+    """Marks a compile-time value. Here every value is one, so a kernel sees the value itself."""
+
+    def __new__(cls, value: T) -> T:  # type: ignore[misc]
+        return value
+
+
+class Field:
+    """A scalar member of a Struct."""
+
+    def __init__(
+        self, dtype: DataType, default: Any = 0, name: str | None = None, enum: Any = None
+    ) -> None:
+        self.dtype, self.default = as_dtype(dtype), default
+
+    def convert(self, label: str, value: Any) -> Any:
+        if self.dtype.is_float():
+            return float(to_element(value, self.dtype))
+        low, high = integer_range(self.dtype)
+        value = getattr(value, "value", value)
+        if value != int(value) or not low <= value <= high:
+            raise ValueError(f"{label} is {value}, which does not fit {self.dtype}")
+        return int(value)
+
+
+class StructField(Field):
+    """A member of a Struct that is itself a Struct."""
+
+    def __init__(
+        self, struct_cls: "type[Struct]", default: Any = None, name: str | None = None
+    ) -> None:
+        self.default = default or struct_cls()
+
+    def convert(self, label: str, value: Any) -> Any:
+        return value.create_local()
+
+
+class Struct:
+    """A record of Fields to pass to a kernel. Each core gets a copy of its own."""
+
+    _fields: ClassVar[dict[str, Field]] = {}
+
+    def __init_subclass__(cls, pack: int = 8) -> None:
+        cls._fields = cls._fields | {k: v for k, v in vars(cls).items() if isinstance(v, Field)}
+
+    def __init__(self, **values: Any) -> None:
+        for name, value in (
+            {k: field.default for k, field in self._fields.items()} | values
+        ).items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        label = f"{type(self).__name__}.{name}"
+        if name not in self._fields:
+            raise AttributeError(f"{label} is not a field")
+        vars(self)[name] = self._fields[name].convert(label, value)
+
+    def create_local(self) -> "Struct":
+        """A copy."""
+        return type(self)(**vars(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"

@@ -1,0 +1,1 @@
+"""The checks: races, undefined data, and what a kernel leaves behind."""

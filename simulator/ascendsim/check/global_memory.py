@@ -1,0 +1,160 @@
+"""Races in GM, within a core and between cores, and outputs that are left unwritten.
+
+Accesses are only logged as they happen. At each sync_all and at the end, one sort finds the few
+that overlap a write, and only those are examined one by one.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ascendsim.check.history import History
+from ascendsim.check.messages import core_race, pipe_race
+from ascendsim.execute.arrays import poison_byte
+from ascendsim_isa.dtypes import Array
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.instructions import Atomic, GmArray, Instruction, Work
+
+
+class GmAccess(NamedTuple):
+    start: int
+    number: int
+    length: int
+    pitch: int
+    writes: bool
+    core: int
+    array: GmArray
+    instruction: Work
+    atomic: Atomic | None
+
+    def runs(self) -> Iterator[tuple[int, int]]:
+        for k in range(self.number if self.pitch else 1):
+            yield self.start + k * self.pitch, self.start + k * self.pitch + self.length
+
+
+def _runs(accesses: list[GmAccess]) -> tuple[Array, Array, Array]:
+    """The start and end of every run, in address order, and the access that it belongs to."""
+    start, number, length, pitch = np.array([x[:4] for x in accesses], int).reshape(-1, 4).T
+    number = np.where(pitch, number, 1)
+    owner = np.arange(len(accesses)).repeat(number)
+    starts = start[owner] + pitch[owner] * (
+        np.arange(len(owner)) - (number.cumsum() - number)[owner]
+    )
+    order = starts.argsort(kind="stable")
+    return starts[order], (starts + length[owner])[order], owner[order]
+
+
+class Written:
+    """The bytes written so far, as sorted edges: start, end, start, end."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    def add(self, start: int, end: int) -> None:
+        low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
+        self._edges[low:high] = [start] * (1 - low % 2) + [end] * (1 - high % 2)
+
+    def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
+        low, high = bisect_right(self._edges, start), bisect_left(self._edges, end)
+        edges = [start] * (1 - low % 2) + self._edges[low:high] + [end] * (1 - high % 2)
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+class GlobalChecker:
+    def __init__(self, arrays: list[GmArray]) -> None:
+        self.log: list[GmAccess] = []
+        self.streams: dict[int, list[Instruction]] = {}
+        self._blanks = [array for array in arrays if array.blank]
+        self._blank_regions = {array.region for array in self._blanks}
+        self._written, self._folded = Written(), 0
+
+    def _fold_writes(self) -> None:
+        new, self._folded = self.log[self._folded :], len(self.log)
+        writes = [x for x in new if x.writes and x.array.region in self._blank_regions]
+        if len(writes) == 1 and writes[0].number == 1:
+            self._written.add(*next(writes[0].runs()))
+        elif writes:
+            starts, ends, _ = _runs(writes)
+            ends = np.maximum.accumulate(ends)
+            apart = starts[1:] > ends[:-1]
+            merged = starts[np.append(True, apart)].tolist(), ends[np.append(apart, True)].tolist()
+            for start, end in zip(*merged, strict=True):
+                self._written.add(start, end)
+
+    def unwritten(self, array: GmArray, start: int, end: int) -> Iterator[tuple[int, Array]]:
+        """Stretches of a blank array that nothing has written: their offset, and which bytes."""
+        self._fold_writes()
+        size = array.dtype.sizeof()
+        for low, high in self._written.gaps(array.address + start, array.address + end):
+            low, high = low - array.address, high - array.address
+            untouched = np.ones(high - low, bool)
+            if array.data is not None:
+                # The host may have filled it; then it no longer holds the poison.
+                untouched = array.data[low:high] == poison_byte(array.dtype)
+                if low % size == high % size == 0:
+                    untouched = untouched.reshape(-1, size).all(axis=1).repeat(size)
+            if untouched.any():
+                yield low, untouched
+
+    def require_filled(self) -> None:
+        for array in self._blanks:
+            size, gaps = array.dtype.sizeof(), list(self.unwritten(array, 0, array.size_bytes))
+            if gaps:
+                count = -(-sum(int(untouched.sum()) for _, untouched in gaps) // size)
+                first = np.unravel_index((gaps[0][0] + gaps[0][1].argmax()) // size, array.shape)
+                raise KernelError(
+                    "undefined",
+                    f"{count} of the {array.size_bytes // size} elements of the output "
+                    f"{array.name} were never written; the first is at {list(map(int, first))}",
+                    rule="a kernel fills every array that came from ascendsim.empty.",
+                    fix="look at the last tile and the last core. For a workspace that is used "
+                    "only in part, pass np.zeros.",
+                )
+
+    def end_epoch(self) -> None:
+        """All cores have met or ended: what is logged precedes all that follows."""
+        self._fold_writes()
+        written = {access.array.region for access in self.log if access.writes}
+        suspects = [access for access in self.log if access.array.region in written]
+        self.log.clear()
+        self._folded = 0
+        if len(suspects) < 2:
+            return
+        starts, ends, owner = _runs(suspects)
+        # Runs that chain together by overlap form a cluster; it matters if it holds a write.
+        cluster = np.append(0, (starts[1:] >= np.maximum.accumulate(ends)[:-1]).cumsum())
+        writes = np.array([access.writes for access in suspects])[owner]
+        busy = (np.bincount(cluster) > 1) & (np.bincount(cluster, writes) > 0)
+        chosen = np.flatnonzero(busy[cluster])
+        chosen = chosen[np.lexsort((owner[chosen], cluster[chosen]))]
+        current, history = -1, History[GmAccess]()
+        for group, start, end, index in zip(
+            *(x[chosen].tolist() for x in (cluster, starts, ends, owner)), strict=True
+        ):
+            if group != current:
+                current, history = group, History()
+            self._examine(history, Footprint(start, end), suspects[index])
+
+    def _examine(self, history: History[GmAccess], part: Footprint, access: GmAccess) -> None:
+        later = access.instruction
+        actor = (access.core, later.pipe, access.atomic)
+        for theirs, _, other in history.add(
+            part, access.writes, actor, access, wipes=not access.atomic
+        ):
+            earlier, shared = other.instruction, part.shared(theirs)
+            ordered = other.core == access.core and later.clock[earlier.pipe] >= earlier.tick
+            commute = access.atomic is not None and access.atomic == other.atomic
+            if ordered or commute or other is access or shared is None:
+                continue
+            name, base = access.array.name, access.array.address
+            span = shared.start - base, shared.end - base
+            if other.core != access.core:
+                sides = (other.core, earlier, other.writes), (access.core, later, access.writes)
+                raise core_race(*sides, name, span)
+            stream = self.streams[access.core]
+            error = pipe_race(earlier, other.writes, later, access.writes, name, span, stream)
+            error.core = access.core
+            raise error

@@ -1,0 +1,62 @@
+"""The description of one part. data/constants.toml gives the source of each value."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=1, le=4096)]
+WholeCycles = Annotated[int, Field(ge=0, le=4096)]
+Cost = Annotated[float, Field(ge=0, le=1e9)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
+
+
+class Device(BaseModel):
+    """A part. Make one with `ascendsim.device`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    vector_cores: Count
+    clock_mhz: Rate
+    hbm_gib: Rate
+    hbm_tb_s: Rate
+    l2_mib: Rate
+    ub_bytes: Annotated[int, Field(ge=1024, le=1 << 26, multiple_of=32)]
+    launch_cycles: Cost
+    launch_cycles_per_core: Cost
+    code_fetch_cycles_per_core: Cost
+    scalar_flag_cycles: Cost
+    scalar_queue_cycles: Cost
+    scalar_copy_cycles: Cost
+    scalar_vector_cycles: Cost
+    scalar_access_cycles: Cost
+    flag_latency_cycles: Cost
+    sync_all_cycles: Cost
+    dma_issue_cycles: Cost
+    dma_bytes_per_cycle: Rate
+    hbm_latency_cycles: Cost
+    l2_latency_cycles: Cost
+    l2_tb_s: Rate
+    sector_bytes: Annotated[int, Field(ge=32, le=4096)]
+    burst_overhead_bytes: Cost
+    hbm_turnaround_cycles: Cost
+    vf_start_cycles: WholeCycles
+    vf_drain_cycles: WholeCycles
+    vf_hidden_cycles: WholeCycles
+    vf_loop_entry_cycles: WholeCycles
+    vf_loop_restart_cycles: WholeCycles
+    vf_dispatch_width: Count
+    vf_load_delay_cycles: WholeCycles
+    vf_compute_delay_cycles: WholeCycles
+    vf_window: Count
+    vf_in_flight: Count
+    vf_physical_registers: Annotated[int, Field(ge=34, le=4096)]
+    vf_physical_masks: Annotated[int, Field(ge=10, le=4096)]
+    vf_release_cycles: WholeCycles
+    vf_stream_restart_cycles: WholeCycles
+    vf_store_barrier_cycles: WholeCycles
+    vf_load_barrier_cycles: WholeCycles
+    vf_full_barrier_cycles: WholeCycles
+
+    def bytes_per_cycle(self, tb_s: float) -> float:
+        return tb_s * 1e6 / self.clock_mhz

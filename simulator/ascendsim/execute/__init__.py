@@ -1,0 +1,1 @@
+"""Values: GM, UB, the cores, and the executor of vector functions."""

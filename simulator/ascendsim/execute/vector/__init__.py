@@ -1,0 +1,4 @@
+"""Runs a traced vector function in bulk.
+
+program -> graph -> liveness -> accesses -> plan, each worked out once and cached by `binding`.
+"""

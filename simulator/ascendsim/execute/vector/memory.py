@@ -1,0 +1,128 @@
+"""Loads and stores of many trips at once, as strided views of UB."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ascendsim.execute.vector.reach import Reach
+from ascendsim.execute.vector.tasks import Frame
+from ascendsim_isa.dtypes import Array
+from ascendsim_isa.errors import KernelError
+
+View = Callable[[Frame, Array], Array]
+
+
+def lanes_moved(reach: Reach) -> range:
+    """Patterns with two strides move the whole register; others, only the lanes that matter."""
+    pattern = reach.node.pattern
+    return range(pattern.lanes.count) if pattern.run or reach.indexed else reach.lanes
+
+
+def view_of(reach: Reach, stepped: set[int], *, one_lane: bool = False) -> View:
+    """A view with an axis per loop, then the lanes: two axes for them if the pattern has runs."""
+    pattern, trips, part = reach.node.pattern, reach.node.trips, lanes_moved(reach)
+    shape, strides = [1] * (reach.active.ndim - 1), [0] * (reach.active.ndim - 1)
+    for axis, count in enumerate(trips):
+        if axis not in stepped and (reach.writes or reach.offset.stride(axis)):
+            shape[axis], strides[axis] = count, reach.offset.stride(axis)
+    if pattern.run:
+        shape += [len(part) // pattern.run, pattern.run]
+        strides += [pattern.run_stride_bytes, pattern.stride_bytes]
+    else:
+        shape.append(1 if one_lane else len(part))
+        strides.append(pattern.stride_bytes * part.step)
+    start = reach.offset.constant + int(pattern.offsets[part.start])
+    moving = [(axis, reach.offset.stride(axis)) for axis in stepped]
+    position, dtype, layout, steps = 2 * reach.pointer, pattern.lanes.dtype, (*shape,), (*strides,)
+
+    def view(frame: Frame, memory: Array) -> Array:
+        address = frame.call.spans[position] + start
+        for axis, stride in moving:
+            address += stride * frame.trips[axis]
+        return np.ndarray(layout, dtype, memory, address, steps)
+
+    return view
+
+
+def as_lanes(reach: Reach, viewed: Array) -> Array:
+    return viewed.reshape(*viewed.shape[:-2], -1) if reach.node.pattern.run else viewed
+
+
+def write(reach: Reach, viewed: Array, values: Array, active: Array | None = None) -> None:
+    if reach.node.pattern.run:
+        values, active = (
+            x if x is None else x.reshape(*x.shape[:-1], *viewed.shape[-2:])  # type: ignore[misc]
+            for x in (values, active)
+        )
+    if active is None:
+        viewed[...] = values
+    else:
+        np.copyto(viewed, values, where=active)
+
+
+def loader(reach: Reach, *, one_lane: bool, copy: bool) -> Callable[..., Any]:
+    def make(stepped: set[int]) -> Callable[[Frame], Array]:
+        view = view_of(reach, stepped, one_lane=one_lane)
+        if copy or reach.node.pattern.run:
+            return lambda frame: as_lanes(reach, view(frame, frame.ub).copy())
+        return lambda frame: view(frame, frame.ub)
+
+    return make
+
+
+def storer(reach: Reach) -> Callable[..., Any]:
+    def make(stepped: set[int]) -> Callable[..., None]:
+        view = view_of(reach, stepped)
+        return lambda frame, *values: write(reach, view(frame, frame.ub), *values)
+
+    return make
+
+
+def this_trip(frame: Frame, stepped: set[int], shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """Indexes an array over all trips down to those being run."""
+    return tuple(
+        slice(trip, trip + 1) if axis in stepped and shape[axis] > 1 else slice(None)
+        for axis, trip in enumerate(frame.trips)
+    )
+
+
+def indexer(reach: Reach) -> Callable[..., Any]:
+    """Turns an index register into element numbers in UB, -1 for inactive lanes."""
+    size, rank = reach.element_bytes, reach.active.ndim
+    starts = reach.offset.values(reach.node.trips, rank)
+    shape = (*reach.node.trips, *(1,) * (rank - 1 - len(reach.node.trips)), reach.active.shape[-1])
+
+    def make(stepped: set[int]) -> Callable[..., Array]:
+        def locate(frame: Frame, index: Array, active: Array) -> Array:
+            address, end = frame.call.spans[2 * reach.pointer : 2 * reach.pointer + 2]
+            offsets = starts[this_trip(frame, stepped, starts.shape)] + index.astype(int) * size
+            outside = active & ((offsets < 0) | (address + offsets + size > end))
+            if outside.any():
+                worst = np.broadcast_to(index, outside.shape)[outside][0]
+                assert reach.node.step.site is not None
+                raise KernelError(
+                    "bounds",
+                    f"index {worst} is outside {frame.call.buffers[reach.pointer].name}, which has "
+                    f"{(end - address) // size} elements from this address",
+                    places=[
+                        (
+                            "at",
+                            frame.call.site if frame.call.program.library else reach.node.step.site,
+                        )
+                    ],
+                    rule="the index of every active lane lies inside the tensor.",
+                    fix="mask off the lane, or correct the index; it counts elements.",
+                )
+            log = frame.indexed.setdefault(reach.node, np.full(shape, -1))
+            log[this_trip(frame, stepped, shape)] = np.where(active, offsets, -1)
+            return np.where(active, (address + offsets) // size, -1)
+
+        return locate
+
+    return make
+
+
+def scatter(memory: Array, where: Array, values: Array) -> None:
+    where, values = np.broadcast_arrays(where, values)
+    memory.view(values.dtype)[where[where >= 0]] = values[where >= 0]

@@ -1,0 +1,303 @@
+"""Turns a graph into tasks: one NumPy call per instruction per loop nest, on live lanes only."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascendsim.execute.opaque import Opaque
+from ascendsim.execute.vector import graph as g
+from ascendsim.execute.vector import memory
+from ascendsim.execute.vector.reach import Collisions, Reach, as_slice, hull
+from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task, leaves, outs
+from ascendsim_isa.casts import Cast, decode
+from ascendsim_isa.dtypes import MASK, Array, DataType, to_element, uint8, unsigned
+from ascendsim_isa.fast_casts import converter, merged
+from ascendsim_isa.lanes import Lanes
+from ascendsim_isa.program import Affine, Formula
+
+# What unwritten registers and UB hold: a large finite number in every float type.
+POISON_BYTE = 0x7B
+# A loop nest of more trips than this takes its outer loop one trip at a time, to bound memory.
+_MOST_BULK_TRIPS = 1 << 14
+
+
+class Held(NamedTuple):
+    """A value in a slot. Bytes outside `lanes` are zero or dead. `uniform`: one lane for all."""
+
+    slot: int
+    lanes: Lanes
+    uniform: bool = False
+
+
+def _deepest(loop: g.Repeat) -> int:
+    inner = (_deepest(node) for node in loop.body if isinstance(node, g.Repeat))
+    return loop.count * max(inner, default=1)
+
+
+def _part_of(have: Lanes, want: Lanes) -> range | None:
+    """Which of the lanes held are the lanes wanted, if all of them are held."""
+    first, off_start = divmod(want.start - have.start, have.step)
+    step, off_step = divmod(want.step if want.count > 1 else 0, have.step)
+    last = first + step * (want.count - 1)
+    same_size = have.dtype.itemsize == want.dtype.itemsize
+    if off_start or off_step or first < 0 or last >= have.count or not same_size:
+        return None
+    return range(first, last + 1, step or 1)
+
+
+class Planner:
+    def __init__(self, graph: g.Graph, reaches: list[Reach], met: Collisions, bulk: bool) -> None:
+        self.rank = graph.rank
+        self.slots: list[Any] = [None]
+        self.items: list[Item] = []
+        self._graph, self._met, self._bulk = graph, met, bulk
+        self._reaches = {reach.node: reach for reach in reaches}
+        self._held: dict[g.Node, Held] = {}
+        self._casts: dict[int, tuple[Cast, int]] = {}
+
+    def plan(self) -> None:
+        self._block([*self._graph.unwritten, *self._graph.nodes])
+
+    def constant(self, value: Any) -> int:
+        if value is not None:
+            value = np.asarray(value)[(None,) * (self.rank + 1 - np.ndim(value))]
+        self.slots.append(value)
+        return len(self.slots) - 1
+
+    def emit(
+        self,
+        function: Callable[..., Any],
+        *args: int,
+        access: g.Access | None = None,
+        effect: bool = False,
+    ) -> int:
+        if all(self.slots[arg] is not None for arg in args):
+            return self.constant(function(*(self.slots[arg] for arg in args)))
+        self.items.append(Task(function, args, self.constant(None), access, effect))
+        return len(self.slots) - 1
+
+    def fetch(self, node: g.Node | None, want: Lanes) -> Held:
+        """The wanted lanes of a value, re-laid only if they are held in another form."""
+        if isinstance(node, g.KnownMask):
+            return Held(self.constant(node.bits[..., want.index]), want, not want.step)
+        if isinstance(node, g.Uniform) and node not in self._held:
+            self._held[node] = self._uniform(node)
+        if node not in self._held:
+            return Held(self.constant(np.zeros(1, want.dtype)), want, True)
+        slot, have, uniform = self._held[node]
+        part = _part_of(have, want)
+        if part is None:
+            return Held(self.emit(_relay(have, want), slot), want, not want.step)
+        if not uniform and len(part) < have.count:
+            slot = self.emit(lambda x, lanes=as_slice(part): x[..., lanes], slot)
+        if have.dtype != want.dtype:
+            slot = self.emit(lambda x: x.view(want.dtype), slot)
+        return Held(slot, want, uniform or not want.step)
+
+    def fetch_all(self, node: g.Node | None, want: Lanes) -> int:
+        slot, _, uniform = self.fetch(node, want)
+        return self.emit(lambda x: x.repeat(want.count, axis=-1), slot) if uniform else slot
+
+    def _block(self, nodes: list[g.Node]) -> None:
+        for node in nodes:
+            if isinstance(node, g.Repeat):
+                self._repeat(node)
+            elif isinstance(node, g.Print):
+                self._print(node)
+            elif node.live is not None or node in self._reaches:
+                self.visit(node)
+
+    def visit(self, node: g.Node) -> None:
+        held = None
+        if isinstance(node, g.Access):
+            held = self.access(self._reaches[node]) if node in self._reaches else None
+        elif isinstance(node, g.Apply):
+            held = self._apply(node)
+        elif isinstance(node, g.Select):
+            held = self._select(node)
+        elif isinstance(node, g.Unwritten):
+            lanes = Lanes.of(MASK if node.is_mask else uint8)
+            held = Held(self.constant(np.full(1, POISON_BYTE, lanes.dtype)), lanes, True)
+        elif isinstance(node, g.Last) and node.source in self._held:
+            held = self._held[node.source]
+            held = held._replace(slot=self.last_trip(node, held.slot))
+        if held:
+            self._held[node] = held
+
+    def last_trip(self, node: g.Last, slot: int) -> int:
+        last = (*(slice(None),) * len(node.trips), slice(-1, None))
+        return self.emit(lambda x: x[last], slot)
+
+    def _uniform(self, node: g.Uniform) -> Held:
+        (value, dtype), shape = node.scalar, (1,) * (self.rank + 1)
+        if isinstance(value, Affine):
+            slot = self.constant(value.values(node.trips, self.rank + 1).astype(dtype.storage))
+        elif isinstance(value, Formula):
+
+            def evaluate(frame: Frame) -> Any:
+                number = value.evaluate(frame.call.scalars)
+                element = to_element(0 if isinstance(number, Opaque) else number, dtype)
+                return np.array(element).reshape(shape)
+
+            slot = self.emit(evaluate, FRAME)
+        else:
+            slot = self.constant(to_element(value, dtype))
+        return Held(slot, Lanes.of(dtype), True)
+
+    def _apply(self, node: g.Apply) -> Held | None:
+        assert node.live is not None
+        meaning, compute = node.meaning, node.meaning.compute
+        reads = list(zip(node.sources, (lanes for _, lanes in meaning.inputs), strict=True))
+        part = hull(meaning.output.marks_from_bytes(node.live))
+        if not part:
+            return None
+        if meaning.flow and compute:
+            return Held(self.emit(compute, *(self.fetch_all(*r) for r in reads)), meaning.output)
+        operands = [self.fetch(source, lanes.take(part)) for source, lanes in reads]
+        args, cast = [operand.slot for operand in operands], meaning.cast
+        if cast and args[0] in self._casts:
+            earlier, original = self._casts[args[0]]
+            if both := merged(earlier, cast):
+                cast, compute, args = both, converter(both), [original]
+        slot = self.emit(compute, *args) if compute else args[0]
+        if cast:
+            self._casts[slot] = cast, args[0]
+        return Held(slot, meaning.output.take(part), all(x.uniform for x in operands))
+
+    def _select(self, node: g.Select) -> Held | None:
+        assert node.live is not None
+        wanted = node.lanes.marks_from_bytes(node.live)
+        known = node.mask.bits[..., node.gate.index] if isinstance(node.mask, g.KnownMask) else None
+        part = hull(wanted & known if known is not None and node.other is None else wanted)
+        if not part:
+            return None
+        lanes = node.lanes.take(part)
+        if known is not None and not (wanted & ~known)[..., as_slice(part)].any():
+            return self.fetch(node.chosen, lanes)
+        chosen, gate = self.fetch(node.chosen, lanes), self.fetch(node.mask, node.gate.take(part))
+        if known is not None and node.other is None:
+            bits = unsigned(lanes.dtype.itemsize)
+            keep = self.emit(lambda on: on * ~bits.type(0), gate.slot)
+            slot = self.emit(lambda x, keep: (x.view(bits) & keep).view(x.dtype), chosen.slot, keep)
+            return Held(slot, lanes)
+        other = self.fetch(node.other, lanes)
+        slot = self.emit(np.where, gate.slot, chosen.slot, other.slot)
+        return Held(slot, lanes, gate.uniform and chosen.uniform and other.uniform)
+
+    def store_gate(self, reach: Reach) -> list[int]:
+        """The slot that says which lanes to write, unless that is all of them."""
+        node, part = reach.node, memory.lanes_moved(reach)
+        if reach.certain and reach.active[..., as_slice(part)].all():
+            return []
+        assert node.pattern.gate is not None
+        return [self.fetch_all(node.mask, node.pattern.gate.take(part))]
+
+    def locate(self, reach: Reach) -> int:
+        node = reach.node
+        assert node.index is not None
+        active = self.emit(np.logical_and, *self.store_gate(reach), self.constant(reach.active))
+        index = self.fetch_all(*node.index)
+        return self.emit(memory.indexer(reach), FRAME, index, active, access=node)
+
+    def access(self, reach: Reach) -> Held | None:
+        node = reach.node
+        lanes = node.pattern.lanes.take(memory.lanes_moved(reach))
+        if reach.indexed and reach.writes:
+            scatter = on_any_trip(lambda frame, at, values: memory.scatter(frame.ub, at, values))
+            args = self.locate(reach), self.fetch(node.source, lanes).slot
+            self.emit(scatter, FRAME, *args, access=node, effect=True)
+        elif reach.indexed:
+            gather = on_any_trip(lambda frame, at: frame.ub.view(lanes.dtype).take(at))
+            return Held(self.emit(gather, FRAME, self.locate(reach), access=node), lanes)
+        elif reach.writes:
+            source = node.source
+            data = (
+                self.fetch_all(source, lanes) if node.pattern.run else self.fetch(source, lanes)[0]
+            )
+            gate = self.store_gate(reach)
+            self.emit(memory.storer(reach), FRAME, data, *gate, access=node, effect=True)
+        else:
+            uniform = not (node.pattern.stride_bytes or node.pattern.run)
+            overwritten = any(node in pair for pair in self._met.pairs)
+            load = memory.loader(reach, one_lane=uniform, copy=overwritten)
+            return Held(self.emit(load, FRAME, access=node), lanes, uniform)
+        return None
+
+    def _print(self, node: g.Print) -> None:
+        dtype: DataType = node.step.srcs[0].dtype
+        label, depth = node.step.mode, len(node.trips)
+
+        def show(frame: Frame, lanes: Array) -> None:
+            trip = f" trip {', '.join(map(str, frame.trips[:depth]))}" if depth else ""
+            values = lanes.reshape(-1)
+            coded = dtype.is_float() and values.dtype.kind != "f" and dtype.bits > 4
+            shown = values.view(np.uint8) if dtype is MASK else values
+            print(f"{label}{trip} ({dtype}): {decode(values, dtype) if coded else shown}")
+
+        self.emit(show, FRAME, self.fetch_all(node.source, Lanes.of(dtype)), effect=True)
+
+    def enter_loop(self, loop: g.Repeat) -> list[tuple[int, int, Callable[[], int]]]:
+        """For each carried value: its slot, its first value, and how to fetch the later ones."""
+        carried: list[tuple[int, int, Callable[[], int]]] = []
+        for node in loop.carried:
+            if node.live is not None:
+                every = Lanes.of(self._natural_type(node.later))
+                lanes = every.take(hull(every.marks_from_bytes(node.live)))
+                first, slot = self.fetch_all(node.first, lanes), self.constant(None)
+                self._held[node] = Held(slot, lanes)
+                carried.append((slot, first, partial(self.fetch_all, node.later, lanes)))
+        return carried
+
+    def _natural_type(self, node: g.Node) -> np.dtype[Any]:
+        if isinstance(node, g.Apply):
+            return node.meaning.output.dtype
+        if isinstance(node, g.Select | g.Access):
+            return (node if isinstance(node, g.Select) else node.pattern).lanes.dtype
+        if isinstance(node, g.Last | g.Carried):
+            return self._natural_type(node.source if isinstance(node, g.Last) else node.first)
+        is_mask = isinstance(node, g.KnownMask) or (isinstance(node, g.Unwritten) and node.is_mask)
+        return (MASK if is_mask else uint8).storage
+
+    def _repeat(self, loop: g.Repeat) -> None:
+        """Runs in bulk all that it can, then steps through what depends on earlier trips."""
+        entered = self.enter_loop(loop)
+        outer, self.items = self.items, []
+        self._block(loop.body)
+        carried = [(slot, first, later()) for slot, first, later in entered]
+        inner, self.items = self.items, outer
+        everything = not self._bulk or _deepest(loop) > max(loop.count, _MOST_BULK_TRIPS)
+        ordered = set(self._met.across_trips.get(loop, ()))
+        varying = {slot for slot, _, _ in carried}
+        stepped = SteppedLoop(len(loop.trips), loop.count, carried, [])
+        for item in inner:
+            accesses = {task.access for task in leaves(item) if task.access}
+            if everything or accesses & ordered or not varying.isdisjoint(item.args):
+                stepped.body.append(item)
+                varying |= outs(item)
+                ordered |= accesses | {b for a, b in self._met.pairs if a in accesses}
+                for task in leaves(item):
+                    task.stepped.add(stepped.axis)
+            else:
+                self.items.append(item)
+        if stepped.body or carried:
+            self.items.append(stepped)
+
+
+def on_any_trip(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A memory task that is the same whichever loops it steps through."""
+    return lambda _stepped: function
+
+
+def _relay(have: Lanes, want: Lanes) -> Callable[[Array], Array]:
+    whole = Lanes.of(have.dtype).count
+
+    def relay(x: Array) -> Array:
+        if x.shape[-1] < whole or x.strides[-1] != x.itemsize:
+            register = np.zeros((*x.shape[:-1], whole), x.dtype)
+            register[..., have.index] = x
+            x = register
+        return x.view(want.dtype)[..., want.index]
+
+    return relay

@@ -1,0 +1,160 @@
+"""The form in which a plan runs: a list of NumPy calls on numbered slots."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, Protocol
+
+import numpy as np
+
+from ascendsim.execute.vector.graph import Access
+from ascendsim_isa.arithmetic import FOLDABLE, fold
+from ascendsim_isa.dtypes import Array
+from ascendsim_isa.instructions import VectorCall
+from ascendsim_isa.program import Step
+
+FRAME = 0  # The slot that holds the Frame.
+
+
+class Watcher(Protocol):
+    """Follows undefined bytes. In registers they carry one bit for each place they came from."""
+
+    codes: Array
+
+    def bit_for_bytes(self, step: Step, address: int, count: int) -> int: ...
+    def bit_for_register(self, step: Step) -> int: ...
+    def bit_for_scalar(self, value: object) -> int: ...
+    def codes_for(self, bits: Array) -> Array: ...
+    def reached_address(self, step: Step, bits: int) -> None: ...
+
+
+@dataclass(slots=True)
+class Frame:
+    """The state of one call. `indexed` logs the offsets that gathers and scatters used."""
+
+    call: VectorCall
+    ub: Array
+    watcher: Watcher | None
+    slots: list[Any]
+    trips: list[int]
+    indexed: dict[Access, Array]
+
+
+@dataclass(eq=False)
+class Task:
+    """slots[out] = function(*slots[args]). With `access`, `function` makes the real function
+    from the set of loop axes that the task takes one trip at a time."""
+
+    function: Callable[..., Any]
+    args: tuple[int, ...]
+    out: int
+    access: Access | None = None
+    effect: bool = False
+    stepped: set[int] = field(default_factory=set)
+
+
+@dataclass(eq=False)
+class SteppedLoop:
+    """Tasks that run once per trip. `carried` holds (slot, first, later) for each register."""
+
+    axis: int
+    count: int
+    carried: list[tuple[int, int, int]]
+    body: list["Task | SteppedLoop"]
+
+    @property
+    def outs(self) -> set[int]:
+        return {slot for slot, _, _ in self.carried}.union(*map(outs, self.body))
+
+    @property
+    def args(self) -> tuple[int, ...]:
+        seeds = {slot for _, first, later in self.carried for slot in (first, later)}
+        return tuple(sorted(seeds.union(*(item.args for item in self.body)) - self.outs))
+
+
+Item = Task | SteppedLoop
+Compiled = list[tuple[Callable[..., Any], Callable[[list[Any]], Sequence[Any]], int, list[int]]]
+
+
+def outs(item: Item) -> set[int]:
+    return item.outs if isinstance(item, SteppedLoop) else {item.out}
+
+
+def leaves(item: Item) -> list[Task]:
+    return [item] if isinstance(item, Task) else [t for sub in item.body for t in leaves(sub)]
+
+
+def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
+    """Drops what nothing uses, and frees each array after its last use, to stay in cache."""
+    compiled: Compiled = []
+    wanted, made_here = set(wanted), set[int]().union(*map(outs, items))
+    for item in reversed(items):
+        if isinstance(item, SteppedLoop):
+            function, args, out = _stepper(item, wanted), (FRAME,), -1
+        elif item.effect or item.out in wanted:
+            function = item.function(item.stepped) if item.access else item.function
+            args, out = item.args, item.out  # type: ignore[assignment]
+        else:
+            continue
+        get = itemgetter(*args) if len(args) > 1 else itemgetter(slice(args[0], args[0] + 1))
+        compiled.append((function, get, out, list(set(item.args) & made_here - wanted)))
+        wanted.update(item.args)
+    return compiled[::-1]
+
+
+def run(compiled: Compiled, slots: list[Any]) -> None:
+    for function, get, out, finished in compiled:
+        slots[out] = function(*get(slots))
+        for slot in finished:
+            slots[slot] = None
+
+
+def _stepper(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None]:
+    if folder := _folder(loop, wanted):
+        return folder
+    axis, carried, lead = loop.axis, loop.carried, (slice(None),) * loop.axis
+    body = compile_items(loop.body, wanted | {later for _, _, later in carried})
+    imports = [slot for slot in loop.args if slot != FRAME]
+
+    def step_through(frame: Frame) -> None:
+        slots = frame.slots
+        varying = [(slot, slots[slot]) for slot in imports if slots[slot].shape[axis] > 1]
+        incoming = [slots[first] for _, first, _ in carried]
+        for trip in range(loop.count):
+            frame.trips[axis] = trip
+            this_trip = (*lead, slice(trip, trip + 1))
+            for slot, whole in varying:
+                slots[slot] = whole[this_trip]
+            for (slot, _, _), value in zip(carried, incoming, strict=True):
+                slots[slot] = value
+            run(body, slots)
+            incoming = [slots[later] for _, _, later in carried]
+        for slot, whole in varying:
+            slots[slot] = whole
+
+    return step_through
+
+
+def _folder(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None] | None:
+    """A loop of nothing but `total = op(total, x)` needs no Python per trip."""
+    folds = []
+    for slot, first, later in loop.carried:
+        task = next((t for t in loop.body if isinstance(t, Task) and t.out == later), None)
+        if task is None or task.function not in FOLDABLE or slot in wanted:
+            return None
+        terms = [arg for arg in task.args if arg != slot]
+        if len(terms) != 1 or terms[0] in loop.outs:
+            return None
+        folds.append((task.function, first, terms[0], later))
+    if len(folds) != len(loop.body):
+        return None
+
+    def fold_all(frame: Frame) -> None:
+        for function, first, term, later in folds:
+            start, terms = (frame.slots[slot].swapaxes(0, loop.axis) for slot in (first, term))
+            shape = np.broadcast_shapes(start.shape, terms.shape)
+            stack = np.empty((loop.count + 1, *shape[1:]), start.dtype)
+            stack[:1], stack[1:] = start, terms
+            frame.slots[later] = fold(function, stack)[None].swapaxes(0, loop.axis)
+
+    return fold_all

@@ -1,0 +1,79 @@
+"""What the command line and the search need to know of an operator, and how they find one."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ascendsim.validation import validated
+
+# Values for each parameter, to be tried in every combination; or several such grids.
+Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
+
+ENTRY_POINT_GROUP = "ascendsim.operators"
+
+
+class Tiling(BaseModel):
+    """The base of an operator's tiling: frozen, and strict about unknown fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+T = TypeVar("T", bound=Tiling)
+
+
+def as_tiling(model: type[T], tiling: T | Mapping[str, Any] | None) -> T:
+    """The `tiling=` of an operator, which may be its model, a dict of some fields, or None."""
+    if isinstance(tiling, model):
+        return tiling
+    if not isinstance(tiling, Mapping | None):
+        raise ValueError(f"tiling must be a {model.__name__} or a dict, not {tiling!r}")
+    return validated(model, tiling or {}, "the tiling")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A tensor that an operator takes. Generated data is uniform between `low` and `high`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    low: float = -2.0
+    high: float = 2.0
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Register one under the entry-point group `ascendsim.operators`.
+
+    function: takes the inputs, its options and `tiling=` by keyword, and returns an object with
+        the `outputs`, the complete `tiling` that it used, and its `profile`.
+    inputs: the tensors that go with a shape and dtype of the first one.
+    grid: the values to search for each field of the tiling, given the default tiling.
+    bits: two tilings give the same bits if this gives the same for both.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    inputs: Callable[[tuple[int, ...], str], dict[str, Input]]
+    outputs: tuple[str, ...]
+    grid: Callable[[Any], Grid]
+    bits: Callable[[Any], Hashable] = field(default=lambda tiling: ())
+    default_shape: tuple[int, ...] = (256, 4096)
+    default_dtype: str = "float16"
+
+
+def operator_names() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+def find_operator(name: str) -> Operator:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        operator: Operator = entry.load()
+        return operator
+    raise ValueError(f"there is no operator {name!r}; there are {', '.join(operator_names())}")

@@ -1,0 +1,1 @@
+"""A Profile, and the views of it: text, HTML, traces and CSV."""
