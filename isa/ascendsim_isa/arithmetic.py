@@ -86,7 +86,8 @@ def relu(x: Array) -> Array:
 
 
 def leaky_relu(x: Array, slope: Array) -> Array:
-    return np.where(x > 0, x, x * slope)
+    """The sign bit decides: +0 passes, and -0 is multiplied."""
+    return np.where(np.signbit(x), x * slope, x)
 
 
 def absolute_difference(a: Array, b: Array) -> Any:

@@ -16,7 +16,7 @@ SIGNAL, WAIT, COPY, VECTOR, SCALAR, BARRIER, RENDEZVOUS = KINDS = range(7)
 NOT_YET = -1.0
 
 _NAME_IN_SOURCE = re.compile(
-    r"init_buffer\((?:\w+=)?(?:self\.)?([\w.]+)\s*,|^(?:self\.)?(\w+)\s*(?::[^=]+)?="
+    r"init_buffer\((?:\w+=)?(?:self\.)?([\w.]+)\s*(?:,|:=)|^(?:self\.)?(\w+)\s*(?::[^=]+)?="
 )
 
 

@@ -4,8 +4,46 @@ from ascendsim import asc
 from ascendsim.comparison import Comparison, compare
 from ascendsim.device import Device, device, part_names
 from ascendsim.execute.arrays import Placeholder, as_launchable, placeholder
+from ascendsim.explore import Candidate, Exploration, Sweep, explore, sweep
 from ascendsim.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.operators import Input, Operator, Tiling, as_tiling
+from ascendsim.pyasc import install_pyasc
 from ascendsim.report.profile import Profile
+from ascendsim.report.storage import load_profile
+from ascendsim.samples import sample
 from ascendsim.simulator import Simulator, active, empty
 from ascendsim_isa.errors import KernelError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Candidate",
+    "Comparison",
+    "Device",
+    "Exploration",
+    "Input",
+    "KernelError",
+    "Operator",
+    "Placeholder",
+    "Profile",
+    "Simulator",
+    "Sweep",
+    "Tiling",
+    "active",
+    "as_launchable",
+    "as_tiling",
+    "asc",
+    "compare",
+    "decode_hifloat8",
+    "device",
+    "empty",
+    "explore",
+    "install_pyasc",
+    "load_profile",
+    "pack_int4",
+    "part_names",
+    "placeholder",
+    "sample",
+    "sweep",
+    "unpack_int4",
+]

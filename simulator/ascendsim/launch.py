@@ -145,7 +145,7 @@ class _Run:
         if len(core.allocator.history) > len(self.buffers):
             self.buffers = list(core.allocator.history.values())
         self._timer.annotate(core.stream)
-        self._simulator.core_finished(core.stream, self.cores)
+        self._simulator.core_finished(core)
 
     def count_instructions(self, added: int) -> int:
         """Returns how many more are allowed."""

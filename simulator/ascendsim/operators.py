@@ -1,17 +1,20 @@
 """What the command line and the search need to know of an operator, and how they find one."""
 
+import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from ascendsim.validation import validated
+from ascendsim_isa.dtypes import BY_NAME
 
 # Values for each parameter, to be tried in every combination; or several such grids.
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 
 ENTRY_POINT_GROUP = "ascendsim.operators"
+_OTHER_TYPE_NAMES = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
 
 
 class Tiling(BaseModel):
@@ -42,6 +45,9 @@ class Input:
     high: float = 2.0
     optional: bool = False
 
+    def reshaped(self, shape: tuple[int, ...]) -> "Input":
+        return replace(self, shape=shape)
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -62,6 +68,41 @@ class Operator:
     bits: Callable[[Any], Hashable] = field(default=lambda tiling: ())
     default_shape: tuple[int, ...] = (256, 4096)
     default_dtype: str = "float16"
+
+    def inputs_for(
+        self,
+        shape: Sequence[int] | None,
+        dtype: Any,
+        optional: Iterable[str] = (),
+        types: Mapping[str, str] | None = None,
+    ) -> dict[str, Input]:
+        """The inputs, with those named in `optional` made required, and `types` applied."""
+        first_type = _type_name(dtype or self.default_dtype)
+        inputs = self.inputs(self.default_shape if shape is None else tuple(shape), first_type)
+        require_known([*optional, *(types or ())], inputs, f"input of {self.name}")
+        inputs |= {name: replace(inputs[name], optional=False) for name in optional}
+        return inputs | {
+            name: replace(inputs[name], dtype=_type_name(x)) for name, x in (types or {}).items()
+        }
+
+    def require_options(self, options: Mapping[str, Any]) -> None:
+        taken = {*self.inputs_for(None, None), "tiling"}
+        known = [name for name in inspect.signature(self.function).parameters if name not in taken]
+        require_known(options, known, f"option of {self.name}")
+
+
+def _type_name(dtype: Any) -> str:
+    name = str(getattr(dtype, "__name__", dtype)).lower()
+    name = _OTHER_TYPE_NAMES.get(name, name)
+    require_known([name], BY_NAME, "element type")
+    return name
+
+
+def require_known(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(
+            f"{unknown[0]} is no {what}; there {'are ' + ', '.join(known) if known else 'is none'}"
+        )
 
 
 def operator_names() -> list[str]:

@@ -8,7 +8,10 @@ from typing import Any, Self
 from ascendsim.device import Device
 from ascendsim.device import device as find_device
 from ascendsim.execute.arrays import Shape, blank
+from ascendsim.execute.core import Core
 from ascendsim.report.profile import Profile
+
+MAX_INSTRUCTIONS = 5_000_000
 
 _ACTIVE: ContextVar["Simulator | None"] = ContextVar("simulator", default=None)
 
@@ -30,7 +33,7 @@ class Simulator:
         values: bool = True,
         checks: bool = True,
         warm: bool = False,
-        max_instructions: int = 5_000_000,
+        max_instructions: int = MAX_INSTRUCTIONS,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self.device = find_device(device)
@@ -46,7 +49,7 @@ class Simulator:
     def __exit__(self, *_: object) -> None:
         _ACTIVE.reset(self._tokens.pop())
 
-    def core_finished(self, stream: list[Any], blocks: int) -> None:
+    def core_finished(self, core: Core) -> None:
         """A hook for subclasses: one core's instructions are known, and their vector times."""
 
     def launch_finished(self, profile: Profile) -> None:

@@ -33,13 +33,13 @@ class History(Generic[T]):
     def add(
         self, footprint: Footprint, writes: bool, actor: Hashable, item: T, wipes: bool = True
     ) -> list[Entry[T]]:
-        """Records an access; returns the earlier ones near it, of which one side is a write.
+        """Records an access; returns the earlier ones near it, latest first, of which one side is a write.
 
         An atomic write does not wipe, as it need not be ordered after what it covers.
         """
         first, last = self._cut(footprint.start), self._cut(footprint.end)
         segments, entry = self._segments[first:last], (footprint, writes, item)
-        near = [old for held in segments for old in held.values() if writes or old[1]]
+        near = [old for held in segments for old in reversed(held.values()) if writes or old[1]]
         if writes and wipes and footprint.used is None:
             self._segments[first:last] = [{None: entry}]
             del self._starts[first + 1 : last]

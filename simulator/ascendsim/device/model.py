@@ -24,7 +24,8 @@ class Device(BaseModel):
     ub_bytes: Annotated[int, Field(ge=1024, le=1 << 26, multiple_of=32)]
     launch_cycles: Cost
     launch_cycles_per_core: Cost
-    code_fetch_cycles_per_core: Cost
+    cold_code_cycles: Cost
+    cold_translation_cycles: Cost
     scalar_flag_cycles: Cost
     scalar_queue_cycles: Cost
     scalar_copy_cycles: Cost
@@ -38,6 +39,7 @@ class Device(BaseModel):
     l2_latency_cycles: Cost
     l2_tb_s: Rate
     sector_bytes: Annotated[int, Field(ge=32, le=4096)]
+    hbm_page_bytes: Cost
     burst_overhead_bytes: Cost
     hbm_turnaround_cycles: Cost
     vf_start_cycles: WholeCycles
@@ -52,11 +54,19 @@ class Device(BaseModel):
     vf_in_flight: Count
     vf_physical_registers: Annotated[int, Field(ge=34, le=4096)]
     vf_physical_masks: Annotated[int, Field(ge=10, le=4096)]
-    vf_release_cycles: WholeCycles
+    vf_release_lead_cycles: WholeCycles
     vf_stream_restart_cycles: WholeCycles
     vf_store_barrier_cycles: WholeCycles
     vf_load_barrier_cycles: WholeCycles
-    vf_full_barrier_cycles: WholeCycles
+
+    @property
+    def label(self) -> str:
+        """Its name, and where it differs from the part of that name."""
+        from ascendsim.device.catalog import device, part_names
+
+        stock = dict(device(self.name)) if self.name in part_names() else dict(self)
+        changes = ", ".join(f"{key}={value:g}" for key, value in self if value != stock[key])
+        return f"{self.name} ({changes})" if changes else self.name
 
     def bytes_per_cycle(self, tb_s: float) -> float:
         return tb_s * 1e6 / self.clock_mhz

@@ -41,7 +41,8 @@ class Profile:
     """The time of one launch, and where it went. Print it for a summary.
 
     `core_spans` and `busy_cycles` have one entry for each core; the latter by pipe, in the order
-    S, MTE2, V, MTE3. `notes` holds what an operator says of its run.
+    S, MTE2, V, MTE3. `first_launch_cycles` is what cold caches and address translation add; copies
+    that queue behind one another can hide part of it. `notes` holds what an operator says of its run.
     """
 
     kernel: str
@@ -60,7 +61,8 @@ class Profile:
     def of_launch(
         kernel: str, device: Device, warm: bool, timing: Timing, recording: Recording
     ) -> "Profile":
-        overheads = timing.launch_cycles, timing.first_launch_cycles
+        translation = device.cold_translation_cycles * (not warm and timing.traffic != Traffic())
+        overheads = timing.launch_cycles, timing.cold_code_cycles + translation
         return Profile(
             kernel,
             device,

@@ -42,7 +42,9 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: s
 
 def facts(profile: Profile) -> list[tuple[str, str]]:
     device, traffic, mhz = profile.device, profile.traffic, profile.device.clock_mhz
-    first = f" + {profile.first_launch_cycles / mhz:.2f} µs on a first launch" * (not profile.warm)
+    first = f" + up to {profile.first_launch_cycles / mhz:.2f} µs on a first launch" * (
+        not profile.warm
+    )
     rows = [
         (
             "duration",
@@ -71,7 +73,7 @@ def facts(profile: Profile) -> list[tuple[str, str]]:
 
 
 def title(profile: Profile) -> str:
-    return f"{profile.kernel} on {profile.cores} core{'s' * (profile.cores > 1)} of {profile.device.name}"
+    return f"{profile.kernel} on {profile.cores} core{'s' * (profile.cores > 1)} of {profile.device.label}"
 
 
 def summary(profile: Profile) -> str:

@@ -99,9 +99,8 @@ class MemorySystem:
         traffic.read_bytes += number * length
         traffic.l2_hit_bytes += hit
         traffic.hbm_read_bytes += missed
-        overhead = (
-            (1 if pitch == length else number) * device.burst_overhead_bytes * absent / touched
-        )
+        scattered = length < pitch > device.hbm_page_bytes
+        overhead = (number if scattered else 1) * device.burst_overhead_bytes * absent / touched
         cycles += (missed + overhead) / self._hbm_rate + hit / self._l2_rate
         return self._serve(
             now, cycles

@@ -8,7 +8,7 @@ import simpy
 from ascendsim.device import Device
 from ascendsim.timing.memory import MemorySystem, Traffic
 from ascendsim.timing.pipes import CorePipes
-from ascendsim_isa.instructions import COPY, MTE2, MTE3, NOT_YET, RENDEZVOUS, VECTOR, Instruction, S
+from ascendsim_isa.instructions import COPY, MTE2, MTE3, NOT_YET, RENDEZVOUS, Instruction, S
 
 Streams = list[list[Instruction]]
 
@@ -20,25 +20,15 @@ class Timing(NamedTuple):
     busy: list[list[float]]
     traffic: Traffic
     launch_cycles: float
-    first_launch_cycles: float
+    cold_code_cycles: float
 
     @property
     def cycles(self) -> int:
-        return round(
-            self.launch_cycles + self.first_launch_cycles + max(end for _, end in self.spans)
-        )
+        return round(self.launch_cycles + self.cold_code_cycles + max(end for _, end in self.spans))
 
 
 def launch_cycles(device: Device, blocks: int) -> float:
     return device.launch_cycles + device.launch_cycles_per_core * min(blocks, device.vector_cores)
-
-
-def _code_size(stream: list[Any]) -> int:
-    """In instructions: one for each DSL call in the source, and those of its vector functions."""
-    functions = {
-        x.timing.function.name: x.timing.function.code_size for x in stream if x.kind == VECTOR
-    }
-    return len({(id(x.site[0]), x.site[1]) for x in stream}) + sum(functions.values())
 
 
 def replay(
@@ -51,18 +41,19 @@ def replay(
             for instruction in stream:
                 instruction.end = NOT_YET
         memory.restart()
-        cores = _Chip(streams, device, memory).cores
-    # On a first launch no core has the code. All fetch the same lines, and are served in turn.
-    rivals = min(len(streams), device.vector_cores)
-    fetch = 0 if warm else device.code_fetch_cycles_per_core * rivals * _code_size(streams[0])
+        cores = _Chip(streams, device, memory, 0 if warm else device.cold_translation_cycles).cores
+    cold_code = 0 if warm else device.cold_code_cycles
     spans, busy = [(core.start, core.end) for core in cores], [core.busy for core in cores]
-    return Timing(spans, busy, memory.traffic, launch_cycles(device, len(streams)), fetch)
+    return Timing(spans, busy, memory.traffic, launch_cycles(device, len(streams)), cold_code)
 
 
 class _Chip:
-    def __init__(self, streams: Streams, device: Device, memory: MemorySystem) -> None:
+    def __init__(
+        self, streams: Streams, device: Device, memory: MemorySystem, translation_cycles: float
+    ) -> None:
         self._env, self._device, self._memory = simpy.Environment(), device, memory
         self._blocks, self._arrived, self._all_here = len(streams), 0, self._env.event()
+        self._translation_cycles = translation_cycles
         self.cores: list[CorePipes] = []
         waiting = iter(streams)
         for _ in range(min(len(streams), device.vector_cores)):
@@ -72,6 +63,7 @@ class _Chip:
     def _core(self, waiting: Iterator[list[Instruction]]) -> Generator[simpy.Event, Any, None]:
         """Runs blocks until none is left. It sleeps only until its next copy starts."""
         env, device, memory = self._env, self._device, self._memory
+        translated = None  # When this core's first address translation is done.
         for stream in waiting:
             core = CorePipes(stream, env.now, device)
             self.cores.append(core)
@@ -96,7 +88,8 @@ class _Chip:
                     core.taken[copy.pipe] = taken = max(
                         served, start + streaming, start + device.dma_issue_cycles
                     )
-                    copy.end = taken + latency
+                    translated = translated or taken + self._translation_cycles
+                    copy.end = max(taken, translated) + latency
                 elif blockers[S].kind == RENDEZVOUS:
                     yield env.timeout(max(0, blockers[S].start - env.now))
                     yield self._meet()

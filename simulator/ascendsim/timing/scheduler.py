@@ -1,12 +1,12 @@
 """The out-of-order vector unit. One pass gives each instruction the earliest cycle it can have."""
 
-from collections import defaultdict
+from collections import Counter
 from heapq import heappop, heappush, heappushpop
 from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing.banks import BANKS, banks_used
-from ascendsim.timing.instruction_table import LOAD, STORE, Row, row_for
+from ascendsim.timing.instruction_table import LOAD, MATH, STORE, Row, row_for
 from ascendsim.timing.machine_code import (
     PREDICATE,
     STREAM,
@@ -26,12 +26,13 @@ _SAMPLE_INSTRUCTIONS = 1500
 _FEWEST_SAMPLE_TRIPS = 6
 # The gaps around a barrier, from VfSimulator's docs/membar_timing_model.md, by its first side:
 # from the last such access to its start; from its release to held work; and to the next barrier.
-_BARRIER_GAPS = {"store": (4, 1, 4), "load": (3, 4, 3), "all": (4, 4, 4)}
+# A barrier on all accesses is assumed to behave as one on stores.
+_BARRIER_GAPS = {"store": (4, 1, 4), "load": (3, 4, 3), "all": (4, 1, 4)}
 _SIDES = {"load": (LOAD,), "store": (STORE,), "all": (LOAD, STORE)}
 
 
 class _Register:
-    """The latest value under a name: when each kind of reader may issue, and when the last did."""
+    """The latest value under a name: when each kind of reader may issue, and when the last ends."""
 
     __slots__ = ("forwards", "free", "issued", "last_read")
 
@@ -40,11 +41,20 @@ class _Register:
         self.forwards: tuple[int, ...] = (0,) * 5
 
 
+class _Unit(NamedTuple):
+    """The cycles in which a unit is taken, and then those in which its port is."""
+
+    taken: set[int]
+    issues: set[int]
+    completions: set[int]
+    in_flight: Counter[int]
+
+
 class _Op(NamedTuple):
     row: Row
     dsts: list[_Register]
     srcs: list[_Register]
-    units: list[set[int]]  # For each port it may use, the cycles in which its unit is taken.
+    units: list[_Unit]  # On each port that it may use; shared by all that use the same unit.
     address: int
     strides: list[tuple[int, int]]
     banks: tuple[int, ...]
@@ -78,10 +88,8 @@ class Scheduler:
             )
             for name, n in numbers.items()
         }
-        self._units: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
-        self._issues: list[set[int]] = [set(), set()]
-        self._completions: list[set[int]] = [set(), set()]
-        self._in_flight: list[defaultdict[int, int]] = [defaultdict(int), defaultdict(int)]
+        self._ports = [(set[int](), set[int](), Counter[int]()) for _ in range(2)]
+        self._units: dict[str, list[_Unit]] = {}
         self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: ports taken, banks, address.
         self._waiting: list[int] = []
         self._dispatch, self._dispatched = device.vf_start_cycles, 0
@@ -112,7 +120,9 @@ class Scheduler:
 
     def _op(self, item: Machine) -> _Op:
         row, memory = row_for(item.mnemonic, item.dtype), item.memory
-        units = [self._units[row.unit, port] for port in range(row.ports)]
+        if row.unit not in self._units:
+            self._units[row.unit] = [_Unit(set(), *port) for port in self._ports[: row.ports]]
+        units = self._units[row.unit]
         dsts, srcs = [self._named[x] for x in item.dsts], [self._named[x] for x in item.srcs]
         streams = (self._device.vf_stream_restart_cycles if item.mnemonic == "VSTAS" else 1,) * 5
         if memory is None:
@@ -157,11 +167,9 @@ class Scheduler:
 
     def _barrier(self, earlier: str, later: str) -> None:
         device, (before, after, spacing) = self._device, _BARRIER_GAPS[earlier]
-        length = {
-            "store": device.vf_store_barrier_cycles,
-            "load": device.vf_load_barrier_cycles,
-            "all": device.vf_full_barrier_cycles,
-        }[earlier]
+        length = (
+            device.vf_load_barrier_cycles if earlier == "load" else device.vf_store_barrier_cycles
+        )
         issued = max(self._last_issue[kind] for kind in _SIDES[earlier])
         start = max(
             self._dispatch + device.vf_load_delay_cycles, self._next_barrier, issued + before
@@ -194,38 +202,43 @@ class Scheduler:
         if kind != LOAD:
             (heappushpop if full else heappush)(waiting, cycle)
         for register in op.srcs:
-            if cycle > register.last_read:
-                register.last_read = cycle
+            if done > register.last_read:
+                register.last_read = done
         for register in op.dsts:
             if register.free is not None and register.issued >= 0:
                 heappush(
-                    register.free, max(dispatch + 1, register.last_read + device.vf_release_cycles)
+                    register.free,
+                    max(dispatch + 1, register.last_read - device.vf_release_lead_cycles),
                 )
             register.forwards = op.stream_forwards if register.free is None else row.forwards
-            register.issued = register.last_read = done - row.latency
+            register.issued, register.last_read = done - row.latency, done
         if cycle > self._last_issue[kind]:
             self._last_issue[kind] = cycle
         if done > self._last_done[kind]:
             self._last_done[kind] = done
 
     def _issue_compute(self, op: _Op, cycle: int) -> tuple[int, int]:
-        latency, interval, limit = op.row.latency, op.row.interval, self._device.vf_in_flight
-        while True:
-            for port, unit in enumerate(op.units):
-                if (
-                    cycle not in self._issues[port]
-                    and cycle + latency not in self._completions[port]
-                    and self._in_flight[port][cycle] < limit
-                    and unit.isdisjoint(range(cycle, cycle + interval))
-                ):
-                    self._issues[port].add(cycle)
-                    self._completions[port].add(cycle + latency)
-                    unit.update(range(cycle, cycle + interval))
-                    in_flight = self._in_flight[port]
-                    for busy in range(cycle, cycle + latency - 1):
-                        in_flight[busy] += 1
-                    return cycle, cycle + latency
+        """A unit's instructions go to its ports in turn. The math unit writes back by itself."""
+        row, units = op.row, op.units
+        units.reverse()
+        unit, issues, completions, in_flight = units[0]
+        latency, interval, limit = row.latency, row.interval, self._device.vf_in_flight
+        shares_result_bus = row.kind != MATH
+        while (
+            cycle in issues
+            or (shares_result_bus and cycle + latency in completions)
+            or in_flight.get(cycle, 0) >= limit
+            or (interval > 1 and not unit.isdisjoint(range(cycle, cycle + interval)))
+            or cycle in unit
+        ):
             cycle += 1
+        issues.add(cycle)
+        unit.update(range(cycle, cycle + interval))
+        if shares_result_bus:
+            completions.add(cycle + latency)
+            # It is in flight until its result can be forwarded to a store.
+            in_flight.update(range(cycle, cycle + row.forwards[STORE]))
+        return cycle, cycle + latency
 
     def _issue_memory(self, op: _Op, cycle: int) -> tuple[int, int]:
         """UB has two ports: two loads, or a load and a store, if they use different banks."""

@@ -24,7 +24,6 @@ class VectorTiming(NamedTuple):
     cycles: float
     instructions: int
     compute_instructions: int
-    code_size: int
     limit: str
     assumed: tuple[str, ...]  # What in it has no published timing.
 
@@ -71,9 +70,8 @@ def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device)
         limit = "start and drain"
     elif needed < _LIMITING_SHARE * (schedule.cycles - overhead):
         limit = "waits for operands, registers or banks"
-    size = sum(1 for _ in flatten(code))
     return VectorTiming(
-        name, schedule.cycles, counts.total(), counts[True], size, limit, tuple(sorted(assumed))
+        name, schedule.cycles, counts.total(), counts[True], limit, tuple(sorted(assumed))
     )
 
 

@@ -1,7 +1,9 @@
 """Everything outside its arguments that a vector function could read, as a comparable value."""
 
 import functools
+import sys
 from collections import deque
+from collections.abc import Hashable
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -9,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from ascendsim.asc.reg.symbols import Index, Symbol
-from ascendsim.asc.tensors import LocalTensor
+from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from ascendsim.asc.pipe import TBuf, TPipe
+from ascendsim.asc.queues import TQueBind
 from ascendsim_isa.dtypes import DataType
+from ascendsim_isa.errors import KernelError
 
 _PLAIN = (
     type(None),
@@ -24,16 +29,9 @@ _PLAIN = (
     BuiltinFunctionType,
     np.ufunc,
 )
-_TRUSTED = (
-    "ascendsim",
-    "ascendsim_isa",
-    "asc",
-    "builtins",
-    "functools",
-    "math",
-    "ml_dtypes",
-    "numpy",
-)
+# Code in these does not change under a running kernel.
+_TRUSTED = {"ascendsim", "ascendsim_isa", "asc", "ml_dtypes", "numpy"} | sys.stdlib_module_names
+_BEYOND_REACH = (GlobalAddress, GlobalTensor, TBuf, TPipe, TQueBind)  # Of a vector function.
 _ABSENT = object()
 
 
@@ -119,6 +117,15 @@ class Fingerprint:
             return self._of(value.func), self._of(value.args), self._of(value.keywords)
         if isinstance(value, property | staticmethod | classmethod):
             return self._of(value.fget if isinstance(value, property) else value.__func__)
+        if isinstance(value, _BEYOND_REACH):
+            return type(value), _element_type(value)
+        if _trusted(type(value).__module__) and not isinstance(value, ModuleType | type):
+            # A library's own code may read any of its attributes.
+            return (
+                value
+                if isinstance(value, Hashable)
+                else (type(value), self._of(getattr(value, "__dict__", id(value))))
+            )
         self._objects.append((value, set()))
         return type(value)
 
@@ -134,6 +141,13 @@ class Fingerprint:
         return function.__code__, *map(self._of, held)
 
 
+def _element_type(value: Any) -> DataType | None:
+    try:
+        return value.dtype if isinstance(value, GlobalAddress | GlobalTensor) else None
+    except KernelError:  # A GlobalTensor that has no memory yet.
+        return None
+
+
 def _filled(cell: CellType) -> bool:
     try:
         return cell.cell_contents is not _ABSENT
@@ -143,8 +157,6 @@ def _filled(cell: CellType) -> bool:
 
 def _attribute(owner: Any, name: str) -> Any:
     """An attribute, found without running any of the user's code."""
-    if _trusted(type(owner).__module__) and not isinstance(owner, ModuleType | type):
-        return _ABSENT
     found = getattr(owner, "__dict__", {}).get(name, _ABSENT)
     if found is _ABSENT and not name.startswith("__"):
         found = getattr(owner if isinstance(owner, type) else type(owner), name, _ABSENT)

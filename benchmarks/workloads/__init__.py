@@ -1,0 +1,14 @@
+"""The workloads that the vendor has timed on the 950, rewritten in the DSL under their ids.
+
+docs/accuracy.md names the sample behind each family.
+"""
+
+from workloads import elementwise, memory, rms_norm, softmax
+from workloads.skeleton import Workload
+
+WORKLOADS: dict[str, Workload] = {
+    **rms_norm.WORKLOADS,
+    **elementwise.WORKLOADS,
+    **memory.WORKLOADS,
+    **softmax.WORKLOADS,
+}

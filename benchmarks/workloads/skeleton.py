@@ -1,0 +1,67 @@
+"""What the families share: the description of a workload, and the usual pipeline of tiles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ascendsim
+from ascendsim import asc
+
+Event = asc.HardEvent
+PHYSICAL_UB = {"ub_bytes": 256 * 1024}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """With `shortened_by`, `launch` runs only that fraction of a series of identical steps.
+
+    `racy` says why the kernel, as published, does not pass the checks.
+    """
+
+    launch: Callable[[], ascendsim.Profile]
+    shortened_by: int = 1
+    racy: str = ""
+    warm: bool = False
+    device: dict[str, Any] = field(default_factory=dict)
+
+
+def tensor_at(dtype: asc.DataType, address: int, size_bytes: int) -> asc.LocalTensor:
+    return asc.LocalTensor(dtype, asc.TPosition.VECCALC, address, size_bytes // dtype.sizeof())
+
+
+def pipeline(
+    tiles: Sequence[Any],
+    buffers: int,
+    load: Callable[[Any, int], None],
+    compute: Callable[[Any, int], None],
+    store: Callable[[Any, int], None],
+    prefetch: bool = False,
+) -> None:
+    """Load, compute and store each tile, in rotating buffers, ordered by flags."""
+
+    def start_load(number: int) -> None:
+        slot = number % buffers
+        asc.wait_flag(Event.V_MTE2, slot)
+        load(tiles[number], slot)
+        asc.set_flag(Event.MTE2_V, slot)
+
+    for slot in range(buffers):
+        asc.set_flag(Event.V_MTE2, slot)
+        asc.set_flag(Event.MTE3_V, slot)
+    if prefetch:
+        start_load(0)
+    for number, tile in enumerate(tiles):
+        slot = number % buffers
+        if number + prefetch < len(tiles):
+            start_load(number + prefetch)
+        asc.wait_flag(Event.MTE2_V, slot)
+        asc.wait_flag(Event.MTE3_V, slot)
+        compute(tile, slot)
+        asc.set_flag(Event.V_MTE2, slot)
+        asc.set_flag(Event.V_MTE3, slot)
+        asc.wait_flag(Event.V_MTE3, slot)
+        store(tile, slot)
+        asc.set_flag(Event.MTE3_V, slot)
+    for slot in range(buffers):
+        asc.wait_flag(Event.V_MTE2, slot)
+        asc.wait_flag(Event.MTE3_V, slot)

@@ -1,0 +1,44 @@
+"""The views of a Profile that the command line was asked for."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ascendsim.report.profile import Profile
+
+
+def numbered(path: Path, number: int) -> Path:
+    """Files after the first get their number in their names."""
+    return path.with_stem(f"{path.stem}.{number + 1}") if number else path
+
+
+@dataclass(frozen=True)
+class Views:
+    timeline: bool = False
+    explain: bool = False
+    as_json: bool = False
+    html: Path | None = None
+    perfetto: Path | None = None
+    msprof: Path | None = None
+    save: Path | None = None
+
+    def show(self, profile: Profile, number: int = 0, **extra: Any) -> None:
+        if self.as_json:
+            print(json.dumps(profile.summary() | extra, default=str))
+        else:
+            parts = [
+                profile,
+                self.timeline and profile.timeline(),
+                self.explain and profile.explain(),
+            ]
+            print(*filter(None, parts), sep="\n\n", flush=True)
+        for path, write in (
+            (self.html, profile.save_html),
+            (self.perfetto, profile.save_perfetto),
+            (self.save, profile.save),
+        ):
+            if path:
+                write(numbered(path, number))
+        if self.msprof:
+            profile.save_msprof(self.msprof)
