@@ -13,14 +13,14 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from predict import MEASURES, Point, errors, figures, points, predict, published_cases, run
-from workloads import WORKLOADS
 
 import ascendsim
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import table
 from ascendsim.timing.replay import replay
 from ascendsim.timing.vector_time import VectorTimer
+from predict import MEASURES, Point, errors, figures, points, predict, published_cases, run
+from workloads import WORKLOADS
 
 STARTS = {
     "flag_latency_cycles": 20,
@@ -35,7 +35,7 @@ STARTS = {
 VECTOR_CHOICES = {"vf_release_lead_cycles": range(4), "vf_hidden_cycles": range(0, 22, 3)}
 # DMA busy times count for less than durations: how the profiler defines them is inferred.
 WEIGHTS = {"duration_us": 1.0, "mte2_us": 0.15, "mte3_us": 0.15}
-PRIOR_WEIGHT, STEP, ROUNDS = 0.02, 0.1, 4
+PRIOR_WEIGHT, STEP, ROUNDS = 0.04, 0.1, 4
 CONSTANTS = Path(ascendsim.__file__).parent / "device" / "data" / "constants.toml"
 
 

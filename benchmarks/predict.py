@@ -7,12 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import listings
-from workloads import WORKLOADS
-
 import ascendsim
+import listings
 from ascendsim.timing.listing import parse
 from ascendsim.timing.scheduler import Scheduler
+from workloads import WORKLOADS
 
 PUBLISHED = sorted((Path(__file__).parent / "published").glob("*.json"))
 Case = dict[str, Any]

@@ -2,11 +2,11 @@
 
 from fractions import Fraction
 
-import exact
 import ml_dtypes
 import numpy as np
 
 import ascendsim
+import exact
 
 f32 = np.float32
 

@@ -4,7 +4,6 @@ import random
 
 import numpy as np
 import pytest
-from naive_vector import Naive
 
 import ascendsim
 from ascendsim import asc
@@ -15,6 +14,7 @@ from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
 from ascendsim_isa.casts import LEGAL_MODES
 from ascendsim_isa.elementwise import ELEMENTWISE
+from naive_vector import Naive
 
 UB_BYTES = 16384
 TYPES = (t.float32, t.float16, t.bfloat16, t.int8, t.int16, t.uint16, t.int32, t.uint32, t.int64)
@@ -184,6 +184,10 @@ def test_bulk_stepped_and_naive_execution_agree(seed):
         for bulk in (True, False):
             layout.run(call, ub := start.copy(), bulk=bulk)
             np.testing.assert_array_equal(ub, expected)
+
+        if bind(call, len(start)).plain:
+            layout.on_cores(2, len(start)).run(call, both := np.append(start[::-1], start))
+            np.testing.assert_array_equal(both[len(start) :], expected)
 
         # Whatever the undefined bytes hold, the bytes that end up defined must not change.
         shadow, ub = Shadow(len(start)), np.where(undefined, ~start, start)

@@ -1,13 +1,14 @@
+import functools
 import math
 from fractions import Fraction
 
-import exact
 import numpy as np
 import pytest
 
+import exact
 from ascendsim_isa import control, hifloat8
 from ascendsim_isa import dtypes as t
-from ascendsim_isa.arithmetic import fused_multiply_add
+from ascendsim_isa.arithmetic import fold, fused_multiply_add
 from ascendsim_isa.casts import LEGAL_MODES, Cast, convert, decode
 from ascendsim_isa.fast_casts import converter, merged
 from ascendsim_isa.rounding import RoundMode
@@ -71,7 +72,7 @@ def casts(source, target):
 
 @pytest.mark.parametrize(("source", "target"), LEGAL_MODES, ids=str)
 def test_every_cast_matches_exact_arithmetic_and_its_fast_form(source, target):
-    few, many = samples(source, 150), samples(source, 5000)
+    few, many = samples(source, 150), samples(source, 9000)
     for cast in casts(source, target):
         np.testing.assert_array_equal(
             decode(converter(cast)(many), target), decode(convert(cast, many), target)
@@ -79,6 +80,29 @@ def test_every_cast_matches_exact_arithmetic_and_its_fast_form(source, target):
         if cast.mode is not RoundMode.CAST_HYBRID and target is not t.float8_e8m0:
             wanted = [repr(expected(value, cast)) for value in decode(few, source).tolist()]
             assert list(map(repr, decode(converter(cast)(few), target).tolist())) == wanted, cast
+
+
+def test_widening_halves_without_specials_is_exact():
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    finite = every[np.isfinite(every)]
+    assert (
+        converter(Cast(t.float16, t.float32))(finite).tobytes()
+        == finite.astype(np.float32).tobytes()
+    )
+
+
+def test_narrowing_to_half_in_range_is_exact():
+    x = samples(t.float32, 200000)
+    x = x[abs(x) < 65520]
+    assert converter(Cast(t.float32, t.float16))(x).tobytes() == x.astype(np.float16).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("lanes", [1, 2, 64])
+def test_a_folded_accumulator_adds_in_order(dtype, lanes):
+    stack = np.random.default_rng(0).standard_normal((999, 1, lanes)).astype(dtype)
+    assert fold(np.add, stack).tobytes() == functools.reduce(np.add, stack).tobytes()
+    assert np.signbit(fold(np.add, -abs(stack) * stack.dtype.type(0))).all()
 
 
 def test_merged_casts_keep_the_bits_of_the_chain():

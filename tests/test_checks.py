@@ -5,12 +5,12 @@ import traceback
 
 import numpy as np
 import pytest
-from harness import assert_same, fault, in_ub, scratch
-from mistakes import sync
 
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from harness import assert_same, fault, in_ub, scratch
+from mistakes import sync
 
 X = np.arange(64, dtype=np.float32)
 F32, Event, IN = asc.float32, asc.HardEvent, asc.TPosition.VECIN

@@ -1,4 +1,5 @@
 import pytest
+
 from mistakes import MISTAKES, message
 
 EXPECTED = [

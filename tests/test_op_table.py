@@ -3,16 +3,16 @@
 import math
 from fractions import Fraction
 
-import exact
 import numpy as np
 import pytest
-from harness import assert_same, fault, in_ub
 
+import exact
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.timing.instruction_table import row_for
 from ascendsim_isa.casts import LEGAL_MODES
 from ascendsim_isa.elementwise import ELEMENTWISE
+from harness import assert_same, fault, in_ub
 
 # Of (dst, first source, second source), exactly; `fit` rounds to the type.
 REFERENCE = {

@@ -2,10 +2,10 @@ import random
 
 import numpy as np
 import pytest
-import rms_reference
-from harness import assert_same
 
 import ascendsim
+import rms_reference
+from ascendsim.execute import values
 from ascendsim_kernels import (
     add_rms_norm,
     dynamic_quant,
@@ -16,6 +16,7 @@ from ascendsim_kernels import (
 from ascendsim_kernels.rms_norm_quant.problem import describe
 from ascendsim_kernels.rms_norm_quant.tiling import ub_needed
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
+from harness import assert_same
 
 TYPES = [("float32",) * 3] + [
     combination
@@ -205,3 +206,16 @@ def test_the_seven_steps(step):
     wide = x.astype(float)
     exact = wide / np.sqrt((wide * wide).mean(-1, keepdims=True) + 1e-6) * gamma * 20 + 3
     assert abs(y - exact).max() < (0.54 if step < 3 else 1.001)
+
+
+@pytest.mark.parametrize("tiling", [{"rows_per_tile": 1}, {"tile_length": 64}])
+def test_cores_that_are_computed_together_give_the_same_bits(tiling, monkeypatch):
+    tensors = random_inputs(random.Random(1), TYPES[1], (200,)) | {
+        "x": ascendsim.sample((67, 200), "float16")
+    }
+    monkeypatch.setattr(values, "CALLS_BEFORE_LOCKSTEP", 0)
+    result = rms_norm_quant_v3(**tensors, tiling=tiling | {"cores": 23})
+    assert_same(
+        result.y1,
+        rms_reference.rms_norm_quant(tensors, 1e-6, True, "int8", result.tiling.tile_length)["y1"],
+    )

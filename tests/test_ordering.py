@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import vector_add
 
 import ascendsim
 import ascendsim_kernels as kernels
+import vector_add
 from ascendsim import asc
 from ascendsim.execute.core import RESERVED_UB_BYTES, Core
 from ascendsim.execute.dma import padded_rows

@@ -4,10 +4,10 @@ import types
 
 import numpy as np
 import pytest
-from harness import assert_same, fault, in_ub
 
 from ascendsim import asc
 from ascendsim.asc import reg
+from harness import assert_same, fault, in_ub
 
 X = np.arange(256, dtype=np.float32)
 GAIN = 2.0

@@ -9,7 +9,6 @@ from ascendsim.asc import reg
 from ascendsim_kernels.tiles import (
     IN,
     OUT,
-    chunks,
     load_float,
     load_tile,
     make_queue,

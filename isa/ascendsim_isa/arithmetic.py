@@ -12,6 +12,7 @@ from ascendsim_isa.dtypes import Array, as_dtype, float64, unsigned
 Lanewise = Callable[..., Any]
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_FLOAT64 = np.dtype(np.float64)
 _SMALLEST_NORMAL = {2: 2.0**-14, 4: 2.0**-126}
 _NUDGE_UP, _NUDGE_DOWN = np.array(1 + 2.0**-50), np.array(1 - 2.0**-50)
 
@@ -26,7 +27,7 @@ def bits_of(x: Array) -> Array:
 
 def narrow(wide: Array, dtype: np.dtype[Any]) -> Array:
     """Float64 to `dtype` in one rounding; ml_dtypes would go through float32."""
-    if dtype == _BFLOAT16:
+    if dtype is _BFLOAT16:
         return convert(Cast(float64, as_dtype(dtype)), wide)
     return wide.astype(dtype)
 
@@ -37,20 +38,31 @@ def flush(x: Array) -> Array:
     return x if size.item(size.argmin()) >= tiny else x * (size >= tiny)
 
 
+def flushing_divide(a: Array, b: Array) -> Any:
+    """flush(flush(a) / flush(b)), in fewer passes: a subnormal a would leave a tiny quotient."""
+    tiny, divisors = _SMALLEST_NORMAL[a.itemsize], np.abs(b)
+    least_divisor = divisors.item(divisors.argmin())
+    if least_divisor >= tiny:
+        quotient = a / b
+        size = np.abs(quotient)
+        if size.item(size.argmin()) >= 2 * tiny / min(1, least_divisor):
+            return quotient
+    return flush(flush(a) / flush(b))
+
+
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
     """a * b + c, rounded once."""
-    if is_integer(a):
-        return a * b + c
-    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    product, addend = a.astype(_FLOAT64) * b.astype(_FLOAT64), c.astype(_FLOAT64)
     total = product + addend
     # The product is exact. The sum is not, but that shows only if it lies on a rounding boundary.
-    above = narrow(total * _NUDGE_UP, a.dtype)
-    if above.tobytes() == narrow(total * _NUDGE_DOWN, a.dtype).tobytes():
+    dtype, to = a.dtype, narrow if a.dtype is _BFLOAT16 else np.ndarray.astype
+    above = to(total * _NUDGE_UP, dtype)
+    if above.tobytes() == to(total * _NUDGE_DOWN, dtype).tobytes():
         return above
     share = total - product
     error = (product - (total - share)) + (addend - share)
     even = np.isfinite(total) & (error != 0) & (total.view(np.uint64) & 1 == 0)
-    return narrow(np.where(even, np.nextafter(total, error * np.inf), total), a.dtype)
+    return narrow(np.where(even, np.nextafter(total, error * np.inf), total), dtype)
 
 
 def in_float64(function: Lanewise) -> Lanewise:
@@ -129,8 +141,11 @@ def tree(combine: Lanewise, x: Array, results: int = 1) -> Array:
 
 
 def fold(combine: Lanewise, stack: Array) -> Any:
-    """((stack[0] . stack[1]) . stack[2]) ... for one of FOLDABLE."""
+    """((stack[0] . stack[1]) . stack[2]) ... for a C-contiguous stack and one of FOLDABLE."""
     if isinstance(combine, np.ufunc):
+        # NumPy sums pairwise only along the axis that is fast in memory; across rows, in order.
+        if stack[0].size > 1:
+            return combine.reduce(stack, dtype=stack.dtype, initial=None)
         return combine.accumulate(stack, dtype=stack.dtype)[-1]
     # A maximum is the same in any order, and an element may be counted twice.
     while len(stack) > 1:

@@ -64,6 +64,10 @@ def under_control(function: Lanewise, dtype: DataType, control_bits: int) -> Lan
 
 
 def flushing(function: Lanewise) -> Lanewise:
+    if function is lane.divide:
+        return lane.flushing_divide
+    if function is np.sqrt:  # No root is subnormal.
+        return lambda x: np.sqrt(lane.flush(x))
     return lambda *operands: lane.flush(function(*map(lane.flush, operands)))
 
 

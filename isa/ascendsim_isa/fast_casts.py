@@ -13,7 +13,11 @@ from ascendsim_isa.rounding import RoundMode, round_to_integer
 Converter = Callable[[Array], Array]
 
 _DIRECTED = (RoundMode.CAST_TRUNC, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
-_HALF_WORD, _LOW_HALF = np.uint32(16), np.uint32(0xFFFF)
+_WORTH_MORE_PASSES = 8192  # Elements.
+# Arrays, which NumPy takes as operands faster than it does scalars.
+_HALF_WORD, _LOW_HALF = np.array(16, np.uint32), np.array(0xFFFF, np.uint32)
+_HALF_EXPONENT, _EXTRA_MANTISSA_BITS = np.array(0x7C00, np.int16), np.array(13, np.int32)
+_SIGN_AND_FIELDS, _BIAS_GAP = np.array(~0x70000000, np.int32), np.array(2.0**112, np.float32)
 
 
 @cache
@@ -21,6 +25,8 @@ def converter(cast: Cast) -> Converter:
     source, target = cast.source, cast.target
     if (source, target) == (t.bfloat16, t.float32):
         return _widen_bfloat16
+    if (source, target) == (t.float16, t.float32):
+        return partial(_widen_half, _by_table(cast))
     if source.is_int() and target.is_int() and cast.saturate and source.bits > target.bits:
         return partial(_clamp_integer, cast)
     if source.bits <= 16:
@@ -29,6 +35,8 @@ def converter(cast: Cast) -> Converter:
         return _float_to_integer(cast)
     if source is t.float32 and target.bits == 8 and cast.mode is not RoundMode.CAST_HYBRID:
         return _by_upper_half(cast)
+    if cast == Cast(t.float32, t.float16):
+        return _narrow_to_half
     native = source in (t.float32, t.int32) and target in (t.float32, t.float16, t.bfloat16)
     if native and cast.mode is RoundMode.CAST_RINT and not cast.saturate:
         return lambda x: x.astype(target.storage)
@@ -54,6 +62,40 @@ def _widen_bfloat16(x: Array) -> Array:
     bits = x.view(np.uint16).astype(np.uint32)
     bits <<= _HALF_WORD
     return bits.view(np.float32)
+
+
+def _widen_half(by_table: Converter, x: Array) -> Array:
+    """Moves the fields into place and rescales, which is exact for all but inf and NaN."""
+    if x.size < _WORTH_MORE_PASSES:
+        return by_table(x)
+    exponents = x.view(np.int16) & _HALF_EXPONENT
+    if exponents.item(exponents.argmax()) == 0x7C00:
+        return by_table(x)
+    bits = x.view(np.int16).astype(np.int32)
+    bits <<= _EXTRA_MANTISSA_BITS
+    bits &= _SIGN_AND_FIELDS
+    wide = bits.view(np.float32)
+    wide *= _BIAS_GAP
+    return wide
+
+
+def _narrow_to_half(x: Array) -> Array:
+    """Adding 2^13 times a value's power of two makes the host round it as a half would be."""
+    size = np.abs(x)
+    if x.size < _WORTH_MORE_PASSES or not size.item(size.argmax()) < 65520:
+        return x.astype(np.float16)
+    least_normal = (127 - 14) << 23
+    power = (size.view(np.int32) & 0x7F800000).clip(least_normal, 0x7F800000)
+    power += 13 << 23
+    size += power.view(np.float32)
+    code = size.view(np.int32)
+    code -= power  # The significand, leading one and all.
+    power >>= 13
+    code += power
+    code -= (least_normal + (13 << 23)) >> 13
+    code |= x.view(np.int32) >> 16 & 0x8000
+    half: Array = code.astype(np.uint16).view(np.float16)
+    return half
 
 
 def _clamp_integer(cast: Cast, x: Array) -> Array:
@@ -92,14 +134,17 @@ def _by_upper_half(cast: Cast) -> Converter:
 def _float_to_integer(cast: Cast) -> Converter:
     # float32 cannot hold the largest int32.
     wide = np.float64 if cast.target.bits == 32 else np.float32
-    low, high = (np.array(limit, wide) for limit in integer_range(cast.target))
+    least, most = integer_range(cast.target)
+    low, high = np.array(least, wide), np.array(most, wide)
     storage, mode = cast.target.storage, cast.mode
 
     def narrow(x: Array) -> Array:
-        whole = round_to_integer(x, mode).clip(low, high)
-        peak = whole.item(whole.argmax())
-        if peak != peak:
-            whole[np.isnan(whole)] = 0
+        whole = round_to_integer(x, mode)
+        peak = whole.item(whole.argmax())  # NaN, if there is one.
+        if not (peak <= most and whole.item(whole.argmin()) >= least):
+            whole = whole.clip(low, high, out=whole if low.dtype == whole.dtype else None)
+            if peak != peak:
+                whole[np.isnan(whole)] = 0
         narrowed: Array = whole.astype(storage)
         return narrowed
 

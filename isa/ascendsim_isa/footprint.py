@@ -8,7 +8,7 @@ import numpy as np
 from ascendsim_isa.dtypes import Array
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Footprint:
     """Bytes [start, end): all of them, or those where `used` is True."""
 

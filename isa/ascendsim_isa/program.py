@@ -1,7 +1,7 @@
 """A traced vector function: hardware loops and register instructions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -115,6 +115,26 @@ def walk(body: Body, trips: tuple[int, ...] = ()) -> Iterator[tuple[Step, tuple[
             yield from walk(node.body, (*trips, node.trips))
         else:
             yield node, trips
+
+
+def inside_a_loop(body: Body, stride_bytes: int) -> tuple[Step | Loop, ...]:
+    """The body as it would be written inside a new outermost loop, which moves every pointer."""
+
+    def deeper(value: Affine, stride: int) -> Affine:
+        return Affine(value.constant, (stride, *value.strides))
+
+    def moved(node: Step | Loop) -> Step | Loop:
+        if isinstance(node, Loop):
+            return replace(node, body=inside_a_loop(node.body, stride_bytes))
+        srcs = (
+            Scalar(deeper(x[0], 0), x.dtype) if isinstance(x[0], Affine) else x for x in node.srcs
+        )
+        address = node.address and Address(
+            node.address.pointer, deeper(node.address.offset_bytes, stride_bytes)
+        )
+        return replace(node, srcs=tuple(srcs), address=address)
+
+    return tuple(map(moved, body))
 
 
 @dataclass(eq=False)

@@ -16,20 +16,34 @@ def is_ours(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _OUR_PACKAGES
 
 
-_our_files: dict[str, bool] = {}
+# By the id of a code object: the object, which keeps that id its own, and its sites. Ours have none.
+_known: dict[int, tuple[CodeType, dict[int, Site] | None]] = {}
+_MOST_KNOWN = 10_000
 
 
-def here() -> Site:
-    """The innermost place on the call stack that is outside the simulator."""
-    frame = sys._getframe(2)
+def here(known_ours: int = 1) -> Site:
+    """The innermost place on the call stack that is outside the simulator.
+
+    `known_ours` frames are skipped unseen. That only saves time: fewer gives the same place.
+    """
+    frame = sys._getframe(1 + known_ours)
     while True:
-        code = frame.f_code
-        ours = _our_files.get(code.co_filename)
-        if ours is None:
-            ours = _our_files[code.co_filename] = is_ours(frame)
-        if not ours or frame.f_back is None:
-            return code, frame.f_lasti
-        frame = frame.f_back
+        try:
+            sites = _known[id(frame.f_code)][1]
+            if sites is not None:
+                return sites[frame.f_lasti]
+            frame = frame.f_back  # type: ignore[assignment]
+        except KeyError:
+            _learn(frame)
+
+
+def _learn(frame: FrameType) -> None:
+    if len(_known) > _MOST_KNOWN:
+        _known.clear()
+    ours = is_ours(frame) and frame.f_back is not None
+    code, sites = _known.setdefault(id(frame.f_code), (frame.f_code, None if ours else {}))
+    if sites is not None:
+        sites[frame.f_lasti] = code, frame.f_lasti
 
 
 def file_and_line(site: Site) -> tuple[str, int]:

@@ -1,6 +1,6 @@
 """What the operators share on the core: moving tiles, and loading any float as float32."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ascendsim import asc
@@ -113,3 +113,17 @@ def store_first(target: Any, value: reg.RegTensor) -> None:
 
 def stores_then_loads() -> None:
     reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+
+
+@asc.jit
+def on_one_tile(y: Any, x: Any, compute: Callable[..., None]) -> None:
+    """A whole kernel, for trying things: loads x, calls compute(y, x) in UB, and stores y."""
+    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
+    size, results = x_gm.get_size(), y_gm.get_size()
+    asc.TPipe()
+    x_queue = make_queue(IN, 1, size * x.dtype.sizeof(), "x")
+    y_queue = make_queue(OUT, 1, results * y.dtype.sizeof(), "y")
+    source, result = load_tile(x_queue, x_gm, 1, size), y_queue.alloc_tensor(y.dtype)
+    compute(result, source)
+    x_queue.free_tensor(source)
+    store_tile(y_queue, y_gm, result, 1, results)

@@ -12,6 +12,7 @@ from ascendsim.report.profile import Profile
 from ascendsim.report.storage import load_profile
 from ascendsim.samples import sample
 from ascendsim.simulator import Simulator, active, empty
+from ascendsim.teaching import Exercise, Grade, Picture
 from ascendsim_isa.errors import KernelError
 
 __version__ = "0.1.0"
@@ -20,10 +21,13 @@ __all__ = [
     "Candidate",
     "Comparison",
     "Device",
+    "Exercise",
     "Exploration",
+    "Grade",
     "Input",
     "KernelError",
     "Operator",
+    "Picture",
     "Placeholder",
     "Profile",
     "Simulator",

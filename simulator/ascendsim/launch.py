@@ -1,7 +1,9 @@
 """One launch: runs the kernel on each core for its values and checks, then times it."""
 
 import contextvars
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -11,7 +13,8 @@ from ascendsim.check.core_checker import CoreChecker, require_tidy
 from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim.execute.arrays import map_into_gm, mark_filled
-from ascendsim.execute.core import RUNNING, Core
+from ascendsim.execute.core import RESERVED_UB_BYTES, RUNNING, Core
+from ascendsim.execute.values import Crew
 from ascendsim.progress import LazyProgress
 from ascendsim.report.profile import Profile, Recording
 from ascendsim.simulator import Simulator, active
@@ -30,6 +33,19 @@ class KernelOptions(NamedTuple):
     vf_fusion: bool
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A launch makes many records and no garbage; scanning them again and again took a fifth of it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def launch(body: Body, cores: int, arguments: Mapping[str, Any], options: KernelOptions) -> Profile:
     if RUNNING.get() is not None:
         raise KernelError(
@@ -92,6 +108,7 @@ class _Run:
             options.auto_sync,
         )
         self.values, self.checks = simulator.values, simulator.checks
+        self.crew = Crew(self.ub_bytes + RESERVED_UB_BYTES)
         self.streams: list[list[Instruction]] = []
         self.buffers: list[Buffer] = []
         self._body, self._arrays, self._simulator, self._progress = (
@@ -115,6 +132,7 @@ class _Run:
             if paused and len(paused) < self.cores:
                 raise self._missed_rendezvous(paused)
             running = {index: running[index] for index in paused}
+            self.crew.settle()
             self._gm.end_epoch()
             self._caches.end_epoch()
         if self.checks:
@@ -125,11 +143,11 @@ class _Run:
         self.streams.append(core.stream)
         if self.checks:
             core.checker = checker = CoreChecker(core, self._gm, self._caches)
-            core.effects = checker.effects
+            core.effects = checker.effects()
         RUNNING.set(core)
         try:
             self._body(self._arrays)
-            core.require_idle()
+            core.finish()
             if self.checks:
                 require_tidy(core)
         except KernelError as error:
@@ -169,6 +187,8 @@ class _Run:
                 f"sync_all waits for {self.cores} blocks, and only {physical} can run at once",
                 fix=f"launch at most {physical}.",
             )
+        if core.values:
+            core.values.settled()
         parent = getcurrent().parent
         assert parent is not None
         parent.switch(site)

@@ -5,12 +5,12 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import in_ub
-from reference_data import one_test_per_record
 
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from harness import in_ub
+from reference_data import one_test_per_record
 
 OUR_NAMES = {
     **{name: f"bitwise_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},

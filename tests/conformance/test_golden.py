@@ -3,10 +3,10 @@
 import ml_dtypes  # noqa: F401  (teaches NumPy the names of its types)
 import numpy as np
 import pytest
-from reference_data import one_test_per_record
 
 import ascendsim
 from ascendsim_kernels import rms_norm_quant_v3, trans_quant_param
+from reference_data import one_test_per_record
 
 
 def pytest_generate_tests(metafunc):

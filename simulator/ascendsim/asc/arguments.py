@@ -13,6 +13,8 @@ UINT16_MAX, UINT32_MAX = (1 << 16) - 1, (1 << 32) - 1
 
 def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "") -> int:
     """An integer field. A value out of range is refused, where a device would wrap it."""
+    if type(value) is int and low <= value <= high:
+        return value
     if type(value) is not int:
         try:
             value = operator.index(value)

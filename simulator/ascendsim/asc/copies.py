@@ -6,7 +6,6 @@ import numpy as np
 
 from ascendsim.asc.arguments import UINT16_MAX, require_dtype, whole
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
-from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.enums import PaddingMode
 from ascendsim.asc.params import (
     DataCopyExtParams,
@@ -14,6 +13,7 @@ from ascendsim.asc.params import (
     DataCopyPadParams,
     DataCopyParams,
 )
+from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
 from ascendsim.execute.core import current
 from ascendsim.execute.dma import padded_rows
@@ -26,7 +26,9 @@ from ascendsim_isa.source import here
 
 Tensor = GlobalTensor | LocalTensor
 
+_BURST_PARAMS = (DataCopyExtParams, DataCopyParams)
 _MOST_BURSTS, _MOST_BURST_BYTES, _WIDEST_GM_GAP = 4095, (1 << 21) - 1, (1 << 40) - 1
+_NORMAL = PaddingMode.Normal
 _USE_EXT = "use data_copy_pad with DataCopyExtParams, whose fields are wider, or split the copy."
 _ATOMIC_TYPES = (t.int8, t.int16, t.int32, t.float16, t.bfloat16, t.float32)
 
@@ -86,7 +88,7 @@ def data_copy_pad(
     unless `pad_params` supplies a value.
     """
     params, local = data_copy_params, _local_side(dst, src, "data_copy_pad")
-    if type(dst) is type(src) or not isinstance(params, DataCopyExtParams | DataCopyParams):
+    if type(dst) is type(src) or not isinstance(params, _BURST_PARAMS):
         raise KernelError(
             "argument", "data_copy_pad takes one GM and one UB tensor, and DataCopyExtParams"
         )
@@ -108,7 +110,7 @@ def data_copy_pad(
             f"block_len is {length} bytes, which is no whole number of {local.dtype} elements",
             fix="multiply the number of elements by dtype.sizeof().",
         )
-    compact, padding, covered = mode is not PaddingMode.Normal, None, length
+    compact, padding, covered = mode is not _NORMAL, None, length
     if loads and (
         length % BLOCK_BYTES
         or (pad_params and (pad_params.left_padding or pad_params.right_padding))
@@ -168,7 +170,7 @@ def _issue(name: str, dst: Any, src: Any, bursts: Bursts, padding: Padding | Non
     local, far = (dst, src) if loads else (src, dst)
     buffer, atomic = local.live_buffer(), None if loads else core.atomic
     copy = Copy(
-        MTE2 if loads else MTE3, name, here(), far.array, far.offset, buffer, local.address,
+        MTE2 if loads else MTE3, name, here(2), far.array, far.offset, buffer, local.address,
         bursts, padding, atomic, far.bypass_reads if loads else far.bypass_writes,
     )  # fmt: skip
     if local.address % BLOCK_BYTES:

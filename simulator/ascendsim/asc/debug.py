@@ -25,14 +25,16 @@ def dump_tensor(
         else min(whole(dump_size, "dump_size"), tensor.get_size())
     )
     local = isinstance(tensor, LocalTensor)
-    memory, start = (
-        (core.ub, tensor.address)
-        if isinstance(tensor, LocalTensor)
-        else (tensor.array.data, tensor.offset)
-    )
     name = tensor.buffer.name if isinstance(tensor, LocalTensor) else tensor.array.name
     text = "no values in a timing-only run"
-    if core.values and memory is not None:
+    if core.values:
+        ub = core.values.settled()
+        memory, start = (
+            (ub, tensor.address)
+            if isinstance(tensor, LocalTensor)
+            else (tensor.array.data, tensor.offset)
+        )
+        assert memory is not None
         stored = memory[start : start + -(-count * dtype.bits // 8)].view(dtype.storage)
         defined = np.ones(len(stored), bool)
         if local and core.checker:

@@ -156,6 +156,12 @@ class TQue(TQueBind):
 def _handle(wanted: Any, buffer: Buffer, address: int, end: int) -> LocalTensor:
     """A new view of a dtype; or, in the in-place form of the calls, the caller's own, re-aimed."""
     if type(wanted) is not LocalTensor:
-        return view(buffer, as_dtype(wanted), address, end, buffer.lease)
+        return view(
+            buffer,
+            wanted if type(wanted) is DataType else as_dtype(wanted),
+            address,
+            end,
+            buffer.lease,
+        )
     wanted.buffer, wanted.address, wanted.end, wanted.lease = buffer, address, end, buffer.lease
     return wanted

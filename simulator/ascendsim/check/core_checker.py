@@ -4,12 +4,12 @@ import numpy as np
 
 from ascendsim.check.global_memory import GlobalChecker, GmAccess
 from ascendsim.check.hazards import require_ordered
-from ascendsim.check.history import History
+from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim.check.undefined import DEFINED, FRESH, Origin, Shadow, UndefinedScalar
 from ascendsim.execute.core import Core, Effect
-from ascendsim.execute.dma import padded_rows, transfer
+from ascendsim.execute.dma import padded_rows
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
@@ -31,6 +31,8 @@ from ascendsim_isa.instructions import (
     Work,
 )
 
+_IN_ORDER = (S, V)  # They finish one thing before the next; DMA pipes do not.
+
 
 class CoreChecker:
     """`_clocks[p][q]` counts the work of pipe q that is known to end before p's next starts.
@@ -44,11 +46,14 @@ class CoreChecker:
         self._ticks = [0] * len(PIPES)
         self._ub: History[Work] = History()
         self._shadow = Shadow(core.physical_bytes) if core.values else None
+        if core.values:
+            self._values = core.values
         gm.streams[core.index] = core.stream
-        self.effects: list[Effect | None] = [
-            *(self._signal, self._wait, self._copy, self._vector, self._scalar),
-            *(self._barrier, self._barrier),
-        ]
+
+    def effects(self) -> list[Effect | None]:
+        """What to do with each kind of instruction."""
+        work: list[Effect | None] = [self._copy, self._vector, self._scalar]
+        return [self._signal, self._wait, *work, self._barrier, self._barrier]
 
     def _completed(self, pipe: int) -> list[int]:
         clock = self._clocks[pipe].copy()
@@ -56,7 +61,9 @@ class CoreChecker:
         return clock
 
     def _signal(self, signal: Signal) -> None:
-        signal.clock = self._completed(signal.pipe)
+        pipe = signal.pipe
+        signal.clock = clock = self._clocks[pipe].copy()
+        clock[pipe] = self._ticks[pipe]
 
     def _barrier(self, barrier: Barrier) -> None:
         self._clocks[barrier.pipe] = self._completed(barrier.pipe)
@@ -73,7 +80,7 @@ class CoreChecker:
     def _wait(self, wait: Wait) -> None:
         signal = wait.signal
         if signal is not None:
-            if isinstance(signal, Signal):
+            if type(signal) is Signal:
                 clock = signal.clock
             else:
                 assert isinstance(signal, Work)
@@ -84,24 +91,27 @@ class CoreChecker:
                 self._core.pass_on(self._clocks[S])
         if wait.name == "alloc_tensor" and self._shadow:
             buffer = wait.subject
-            self._shadow.codes[buffer.address : buffer.address + buffer.size_bytes] = FRESH
+            self._shadow.fill(buffer.address, buffer.address + buffer.size_bytes, FRESH)
 
     def _begin(self, work: Work) -> None:
         pipe = work.pipe
-        # The scalar and vector pipes finish one thing before the next; DMA pipes do not.
-        work.clock = self._completed(pipe) if pipe in (S, V) else self._clocks[pipe]
+        work.clock = self._completed(pipe) if pipe in _IN_ORDER else self._clocks[pipe]
         work.tick = self._ticks[pipe] = self._ticks[pipe] + 1
 
     def _touch(self, work: Work, part: Footprint, writes: bool, buffer: Buffer) -> None:
-        clock = work.clock
-        for theirs, wrote, other in self._ub.add(part, writes, work.pipe, work):
-            if clock[other.pipe] < other.tick and other is not work:
-                shared = part.shared(theirs)
-                if shared:
-                    span = shared.start - buffer.address, shared.end - buffer.address
-                    raise pipe_race(
-                        other, wrote, work, writes, buffer.name, span, self._core.stream
-                    )
+        near = self._ub.add(part, writes, work.pipe, work)
+        for _, _, other in near:
+            if work.clock[other.pipe] < other.tick and other is not work:
+                return self._examine(work, part, writes, buffer, near)
+        return None
+
+    def _examine(self, work: Work, part: Footprint, writes: bool, buffer: Buffer, near: list[Entry[Work]]) -> None:
+        """The latest access is the one to name: a sync with it often orders the others too."""
+        for theirs, wrote, other in reversed(near):
+            unordered = work.clock[other.pipe] < other.tick and other is not work
+            if unordered and (shared := part.shared(theirs)):
+                span = shared.start - buffer.address, shared.end - buffer.address
+                raise pipe_race(other, wrote, work, writes, buffer.name, span, self._core.stream)
 
     def _log(self, access: GmAccess) -> None:
         self._gm.log.append(access)
@@ -127,7 +137,7 @@ class CoreChecker:
                 raise shadow.error(part, copy.buffer, copy, f"{array.name} in GM")
             if array.blank and (loads or copy.atomic):
                 self._read_blank(copy, shadow)
-            transfer(copy, self._core.ub)
+            self._values.copy(copy)
         self._log(access)
 
     def _read_blank(self, copy: Copy, shadow: Shadow) -> None:
@@ -141,6 +151,7 @@ class CoreChecker:
                 left = copy.padding.left_bytes if copy.padding else 0
                 at = copy.address + burst * ub_pitch + left + start - offset
                 shadow.codes[at : at + len(untouched)][untouched] = shadow.code_of(origin)
+                shadow.doubt(at, at + len(untouched))
 
     def _vector(self, call: VectorCall) -> None:
         self._begin(call)
@@ -149,15 +160,15 @@ class CoreChecker:
             self._touch(call, part, writes, buffers[pointer])
         indexed = {}
         if shadow:
-            clean = binding.plain and UndefinedScalar not in map(type, call.scalars)
-            for _, part, _ in binding.inputs:
-                clean = clean and not shadow.holds_undefined(part)
-            with np.errstate(all="ignore"):
-                watcher = None if clean else shadow.watching(call)
-                indexed = binding.executed.run(call, self._core.ub, watcher)
+            clean = binding.plain and not (call.scalars and UndefinedScalar in map(type, call.scalars))
+            # Reads come first in the list.
             for _, part, writes in binding.touches if clean else ():
                 if writes:
                     shadow.define(part)
+                elif shadow.holds_undefined(part):
+                    clean = False
+                    break
+            indexed = self._values.call(call, binding, None if clean else shadow.watching(call))
         for node, offsets in indexed.items():
             assert node.step.address is not None
             pointer, size = node.step.address.pointer, node.pattern.lanes.dtype.itemsize
@@ -185,7 +196,7 @@ class CoreChecker:
         self._core.access_scalar(access)
         if shadow and access.writes:
             code = shadow.code_of(stored.origin) if isinstance(stored, UndefinedScalar) else DEFINED
-            shadow.codes[start : start + size] = code
+            shadow.fill(start, start + size, code)
         elif shadow and shadow.holds_undefined(part):
             access.value = UndefinedScalar(shadow.on_reading(start, size, place, access.site))
 

@@ -4,13 +4,13 @@ Accesses are only logged as they happen. At each sync_all and at the end, one so
 that overlap a write, and only those are examined one by one.
 """
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim.check.history import History
+from ascendsim.check.intervals import Intervals
 from ascendsim.check.messages import core_race, pipe_race
 from ascendsim.execute.arrays import poison_byte
 from ascendsim_isa.dtypes import Array
@@ -47,29 +47,13 @@ def _runs(accesses: list[GmAccess]) -> tuple[Array, Array, Array]:
     return starts[order], (starts + length[owner])[order], owner[order]
 
 
-class Written:
-    """The bytes written so far, as sorted edges: start, end, start, end."""
-
-    def __init__(self) -> None:
-        self._edges: list[int] = []
-
-    def add(self, start: int, end: int) -> None:
-        low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
-        self._edges[low:high] = [start] * (1 - low % 2) + [end] * (1 - high % 2)
-
-    def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
-        low, high = bisect_right(self._edges, start), bisect_left(self._edges, end)
-        edges = [start] * (1 - low % 2) + self._edges[low:high] + [end] * (1 - high % 2)
-        return list(zip(edges[::2], edges[1::2], strict=True))
-
-
 class GlobalChecker:
     def __init__(self, arrays: list[GmArray]) -> None:
         self.log: list[GmAccess] = []
         self.streams: dict[int, list[Instruction]] = {}
         self._blanks = [array for array in arrays if array.blank]
         self._blank_regions = {array.region for array in self._blanks}
-        self._written, self._folded = Written(), 0
+        self._written, self._folded = Intervals(), 0
 
     def _fold_writes(self) -> None:
         new, self._folded = self.log[self._folded :], len(self.log)

@@ -19,13 +19,13 @@ class History(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self._starts: list[int] = [-(1 << 62)]
-        self._segments: list[dict[Hashable, Entry[T]]] = [{}]
+        self._starts: list[int] = [-(1 << 62), 1 << 62]
+        self._segments: list[dict[Hashable, Entry[T]]] = [{}, {}]
 
     def _cut(self, address: int) -> int:
         starts = self._starts
         at = bisect_left(starts, address)
-        if at == len(starts) or starts[at] != address:
+        if starts[at] != address:
             starts.insert(at, address)
             self._segments.insert(at, self._segments[at - 1].copy())
         return at
@@ -33,18 +33,27 @@ class History(Generic[T]):
     def add(
         self, footprint: Footprint, writes: bool, actor: Hashable, item: T, wipes: bool = True
     ) -> list[Entry[T]]:
-        """Records an access; returns the earlier ones near it, latest first, of which one side is a write.
+        """Records an access; returns the earlier ones near it, of which one side is a write.
 
         An atomic write does not wipe, as it need not be ordered after what it covers.
         """
-        first, last = self._cut(footprint.start), self._cut(footprint.end)
-        segments, entry = self._segments[first:last], (footprint, writes, item)
-        near = [old for held in segments for old in reversed(held.values()) if writes or old[1]]
-        if writes and wipes and footprint.used is None:
-            self._segments[first:last] = [{None: entry}]
-            del self._starts[first + 1 : last]
+        start, end, entry = footprint.start, footprint.end, (footprint, writes, item)
+        first = bisect_left(starts := self._starts, start)
+        if starts[first] == start and starts[first + 1] == end:
+            last = first + 1
         else:
-            shape = None if footprint.used is None else (footprint.start, id(footprint.used))
-            for held in segments:
-                held[actor, writes, shape] = entry
+            first, last = self._cut(start), self._cut(end)
+        near: list[Entry[T]] = []
+        if writes and wipes and footprint.used is None:
+            for held in self._segments[first:last]:
+                near += held.values()
+            self._segments[first:last] = [{None: entry}]
+            del starts[first + 1 : last]
+            return near
+        key = actor if footprint.used is None and not writes else (actor, writes, start, id(footprint.used))
+        for held in self._segments[first:last]:
+            for old in held.values():
+                if writes or old[1]:
+                    near.append(old)
+            held[key] = entry
         return near

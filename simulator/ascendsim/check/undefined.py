@@ -4,6 +4,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from ascendsim.check.intervals import Intervals
 from ascendsim.execute.dma import padded_rows, padding_parts
 from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.dtypes import Array
@@ -32,10 +33,16 @@ _NEVER_WRITTEN = Origin("nothing has written them; fresh buffers are not zero", 
 
 
 class Shadow:
-    """One code for each byte of UB: 0 if it is defined, or else the number of an Origin."""
+    """One code for each byte of UB: 0 if it is defined, or else the number of an Origin.
+
+    Most kernels define and use whole buffers. For them a set of intervals answers every question,
+    and the codes are filled in only when something needs them.
+    """
 
     def __init__(self, size_bytes: int) -> None:
-        self.codes: Array = np.full(size_bytes, FRESH, np.uint8)
+        self._codes: Array = np.empty(size_bytes, np.uint8)
+        self._unfilled = {(0, size_bytes): FRESH}  # Ranges still to be set, oldest first.
+        self._defined = Intervals()  # Some of the defined bytes.
         self._origins: dict[int, Origin] = {FRESH: _NEVER_WRITTEN}
         self._numbers: dict[object, int] = {}
         self._call: VectorCall
@@ -47,15 +54,38 @@ class Shadow:
         self._origins[code] = origin
         return code
 
+    @property
+    def codes(self) -> Array:
+        """Whoever makes a byte undefined through this array calls `doubt` on it."""
+        if self._unfilled:
+            for (start, end), code in self._unfilled.items():
+                self._codes[start:end] = code
+            self._unfilled.clear()
+        return self._codes
+
+    def doubt(self, start: int, end: int) -> None:
+        self._defined.remove(start, end)
+
+    def fill(self, start: int, end: int, code: int) -> None:
+        self._unfilled.pop((start, end), None)
+        self._unfilled[start, end] = code
+        (self._defined.remove if code else self._defined.add)(start, end)
+
     def holds_undefined(self, part: Footprint) -> bool:
+        if self._defined.covers(part.start, part.end):
+            return False
         codes = self.codes[part.start : part.end]
-        return bool(np.count_nonzero(codes if part.used is None else codes * part.used))
+        if part.used is not None:
+            return bool(np.count_nonzero(codes * part.used.view(np.uint8)))
+        if not (undefined := np.count_nonzero(codes)):
+            self._defined.add(part.start, part.end)
+        return bool(undefined)
 
     def define(self, part: Footprint) -> None:
         if part.used is None:
-            self.codes[part.start : part.end] = DEFINED
-        else:
-            self.codes[part.start : part.end] *= ~part.used
+            self.fill(part.start, part.end, DEFINED)
+        elif not self._defined.covers(part.start, part.end):
+            self.codes[part.start : part.end] *= (~part.used).view(np.uint8)
 
     def mark_padding(self, copy: Copy) -> None:
         number, pitch, _ = padded_rows(copy)
@@ -67,6 +97,7 @@ class Shadow:
         origin = Origin(cause, fix + "or supply a padding value.", (("padded", copy.site),))
         before, _, after = padding_parts(copy, self.codes)
         before[...] = after[...] = self.code_of(origin)
+        self.doubt(copy.address, copy.address + (number - 1) * copy.bursts.ub_pitch + pitch)
 
     def _run_at(self, address: int, buffer: Buffer) -> str:
         run = self.codes[address : buffer.address + buffer.size_bytes] != self.codes[address]
@@ -93,6 +124,8 @@ class Shadow:
 
     def watching(self, call: VectorCall) -> "Shadow":
         self._call, self._bits = call, []
+        for pointer in call.program.writes:
+            self.doubt(*call.spans[2 * pointer : 2 * pointer + 2])
         return self
 
     def _site(self, step: Step) -> Site:

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from ascendsim.execute.allocator import Allocator
-from ascendsim.execute.dma import transfer
 from ascendsim.execute.opaque import OPAQUE, Opaque
 from ascendsim.execute.scalar_sync import ScalarSync
-from ascendsim.execute.vector.binding import Binding, bind
-from ascendsim.execute.vector.planner import POISON_BYTE
+from ascendsim.execute.values import Crew, Values
+from ascendsim.execute.vector.binding import bind
 from ascendsim_isa import control
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
@@ -33,7 +30,6 @@ from ascendsim_isa.instructions import (
     ScalarAccess,
     Signal,
     V,
-    VectorCall,
     Wait,
 )
 from ascendsim_isa.source import Site
@@ -56,9 +52,7 @@ class Flag(NamedTuple):
 
 
 class Checker(Protocol):
-    """The checks of one core. `effects` holds, by kind, what to do with each instruction."""
-
-    effects: list[Effect | None]
+    """What a core needs of its checks, besides their effects."""
 
     def inherit(self, pipe: int, clock: list[int]) -> None: ...
     def flush_cache(self, array: GmArray | None, offset: int) -> None: ...
@@ -71,6 +65,7 @@ class Launch(Protocol):
     values: bool
     checks: bool
     auto_sync: bool
+    crew: Crew
 
     def count_instructions(self, added: int) -> int: ...
     def rendezvous(self, core: "Core", site: Site) -> None: ...
@@ -79,17 +74,17 @@ class Launch(Protocol):
 class Core:
     def __init__(self, index: int, launch: Launch) -> None:
         self.index, self.launch = index, launch
-        self.values, self.checks = launch.values, launch.checks
+        self.checks = launch.checks
         self.stream: list[Instruction] = []
         self.allocator = Allocator(launch.ub_bytes)
-        self.physical_bytes = -(-launch.ub_bytes // 8) * 8 + RESERVED_UB_BYTES
-        self.ub: Array = np.full(self.physical_bytes if self.values else 0, POISON_BYTE, np.uint8)
+        self.physical_bytes = launch.crew.size_bytes
+        self.values = Values(launch.crew) if launch.values else None
         self.checker: Checker | None = None
         self.effects: list[Effect | None] = [None] * len(KINDS)
         self.effects[SCALAR] = self.access_scalar
-        if self.values:
-            self.effects[COPY] = lambda copy: transfer(copy, self.ub)
-            self.effects[VECTOR] = self._run_vector
+        if values := self.values:
+            self.effects[COPY] = values.copy
+            self.effects[VECTOR] = lambda call: values.call(call, bind(call, self.physical_bytes))
         self.control = control.AT_LAUNCH
         self.atomic: Atomic | None = None
         # What the DSL keeps between calls: the TPipe, the pad value, the vector mask, and so on.
@@ -115,7 +110,7 @@ class Core:
 
     def issue_work(self, work: Instruction) -> None:
         """Issues a copy or a vector function."""
-        if self._scalar_sync and self._scalar_sync.must_announce(work):
+        if self._scalar_sync is not None and self._scalar_sync.must_announce(work):
             self.order(S, work.pipe, "auto_sync", work.site)
         self.issue(work)
 
@@ -170,11 +165,13 @@ class Core:
 
     def release(self) -> None:
         """Frees UB now: the core and its effects refer to each other, and would wait for the GC."""
-        self.ub, self.checker, self.effects = np.empty(0, np.uint8), None, []
+        self.values, self.checker, self.effects = None, None, []
 
-    def require_idle(self) -> None:
+    def finish(self) -> None:
         if self._parked:
             raise self._deadlock()
+        if self.values:
+            self.values.finish()
 
     def _park(self, instruction: Instruction) -> None:
         self._parked.add(instruction)
@@ -233,16 +230,13 @@ class Core:
             fix="set the flags that free a buffer once before the loop, and wait for them after it.",
         )
 
-    def _run_vector(self, call: VectorCall) -> None:
-        binding: Binding = bind(call, self.physical_bytes)
-        with np.errstate(all="ignore"):
-            binding.executed.run(call, self.ub)
-
     def access_scalar(self, access: ScalarAccess) -> None:
-        memory = access.place.data if isinstance(access.place, GmArray) else self.ub
-        if not self.values or memory is None:
+        if not self.values:
             access.value = OPAQUE
             return
+        ub = self.values.settled()
+        memory = access.place.data if isinstance(access.place, GmArray) else ub
+        assert memory is not None
         cell = memory[access.address : access.address + access.dtype.sizeof()]
         if access.writes:
             cell.view(access.dtype.storage)[0] = (

@@ -39,9 +39,8 @@ def transfer(copy: Copy, ub: Array) -> None:
     )
     if copy.atomic:
         operation, dtype = copy.atomic
-        with np.errstate(all="ignore"):
-            old = gm.view(dtype.storage)
-            old[...] = ELEMENTWISE[operation].function(old, local.view(dtype.storage))
+        old = gm.view(dtype.storage)
+        old[...] = ELEMENTWISE[operation].function(old, local.view(dtype.storage))
     elif copy.pipe != MTE2:
         gm[...] = local
     else:

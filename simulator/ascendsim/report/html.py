@@ -10,10 +10,10 @@ from typing import Any
 from plotly.offline import get_plotlyjs
 
 from ascendsim.report.explain import Explanation
-from ascendsim.report.trace import Line
 from ascendsim.report.picture import COLOURS
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import facts, is_work, title
+from ascendsim.report.trace import Line
 from ascendsim_isa.instructions import PIPE_NAMES, WAIT
 
 _ASSETS = Path(__file__).parent / "page"

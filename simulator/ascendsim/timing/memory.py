@@ -1,6 +1,7 @@
 """L2 and HBM, shared by all cores: one queue of requests, served in the order they arrive."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from ascendsim.device import Device
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.instructions import Copy
+
+Sectors = Sequence[slice | Array]
+_FEW_BURSTS = 16  # Up to this many, a loop beats NumPy.
 
 
 @dataclass
@@ -33,7 +37,7 @@ class MemorySystem:
         self._sectors = np.frombuffer(self._resident, np.uint8)
         self._room = int(device.l2_mib * 2**20) // self._sector
         # Each fill: where it lies, the sectors it took, and whether it must be written back.
-        self._fills: deque[tuple[slice | Array, int, bool]] = deque()
+        self._fills: deque[tuple[Sectors, int, bool]] = deque()
         self.restart()
 
     def restart(self) -> None:
@@ -41,37 +45,51 @@ class MemorySystem:
         self.traffic = Traffic()
         self._server_free = self._fill_free = 0.0
 
-    def _where(self, copy: Copy) -> tuple[slice | Array, int, int]:
+    def _where(self, copy: Copy) -> tuple[Sectors, int, int]:
         """The sectors of a copy, how many it touches, and how many distinct ones are absent."""
         number, length, pitch, _ = copy.bursts
         sector, start = self._sector, copy.array.address + copy.offset
-        first = start // sector
         if number == 1 or pitch <= length:
-            last = (start + (number - 1) * pitch + length - 1) // sector + 1
-            touched = last - first if pitch == length else number * -(-length // sector)
+            first, last = start // sector, (start + (number - 1) * pitch + length - 1) // sector + 1
+            rereads = number * -(-length // sector) if pitch < length else 0
             return (
-                slice(first, last),
-                max(touched, last - first),
+                [slice(first, last)],
+                max(rereads, last - first),
                 self._resident.count(0, first, last),
+            )
+        if number <= _FEW_BURSTS and pitch - length >= sector:
+            runs = [
+                slice(at // sector, (at + length - 1) // sector + 1)
+                for at in range(start, start + number * pitch, pitch)
+            ]
+            touched = sum([run.stop - run.start for run in runs])
+            return (
+                runs,
+                touched,
+                sum([self._resident.count(0, run.start, run.stop) for run in runs]),
             )
         starts = start + pitch * np.arange(number)
         ends = (starts + (length - 1))[:, None] // sector
         sectors = (starts // sector)[:, None] + np.arange((length + 2 * sector - 2) // sector)
-        where = sectors[sectors <= ends]
-        touched = len(where)
-        if pitch - length < sector:
-            where = np.unique(where)
-        return where, touched, len(where) - int(np.count_nonzero(self._sectors[where]))
+        listed = sectors[sectors <= ends]
+        distinct = np.unique(listed) if pitch - length < sector else listed
+        return (
+            [distinct],
+            len(listed),
+            len(distinct) - int(np.count_nonzero(self._sectors[distinct])),
+        )
 
-    def _fill(self, where: slice | Array, absent: int, dirty: bool) -> float:
+    def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
         """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
-        self._sectors[where] = 1
+        for part in where:
+            self._sectors[part] = 1
         self._fills.append((where, absent, dirty))
         self._room -= absent
         cycles = 0.0
         while self._room < 0:
             where, count, dirty = self._fills.popleft()
-            self._sectors[where] = 0
+            for part in where:
+                self._sectors[part] = 0
             self._room += count
             if dirty:
                 cycles += self._write_to_hbm(count * self._sector)

@@ -66,12 +66,12 @@ class CorePipes:
             self.blockers[pipe] = next(self._pipes[pipe], NEVER)
 
     def advance(self) -> None:
-        blockers, moved = self.blockers, True
+        blockers, pipes, moved = self.blockers, self._pipes, True
         while moved:
             moved = False
-            for pipe in PIPES:
+            for pipe in (MTE2, V, MTE3, S):
                 if blockers[pipe].end >= 0:
-                    blockers[pipe], moved = next(self._pipes[pipe], NEVER), True
+                    blockers[pipe], moved = next(pipes[pipe], NEVER), True
 
     def _scalar(self, stream: list[Any]) -> Iterator[Any]:
         device, queues, now, waited = self._device, self._queues, self.start, 0.0

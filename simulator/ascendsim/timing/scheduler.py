@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing.banks import BANKS, banks_used
-from ascendsim.timing.instruction_table import LOAD, MATH, STORE, Row, row_for
+from ascendsim.timing.instruction_table import ALU, LOAD, MATH, STORE, Row, row_for
 from ascendsim.timing.machine_code import (
     PREDICATE,
     STREAM,
@@ -236,7 +236,7 @@ class Scheduler:
         unit.update(range(cycle, cycle + interval))
         if shares_result_bus:
             completions.add(cycle + latency)
-            # It is in flight until its result can be forwarded to a store.
+        if row.kind == ALU:  # The longer pipelines have documented rates that the cap would deny.
             in_flight.update(range(cycle, cycle + row.forwards[STORE]))
         return cycle, cycle + latency
 

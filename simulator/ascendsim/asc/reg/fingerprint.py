@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim.asc.reg.symbols import Index, Symbol
-from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim.asc.pipe import TBuf, TPipe
 from ascendsim.asc.queues import TQueBind
+from ascendsim.asc.reg.symbols import Index, Symbol
+from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.errors import KernelError
 
@@ -134,7 +134,13 @@ class Fingerprint:
         self._names.update(dict.fromkeys(names))
         bindings = [(space, name, space[name]) for name in names if name in space]
         cells = [(cell, cell.cell_contents) for cell in function.__closure__ or () if _filled(cell)]
-        self.bindings += bindings
+        known = {name for other, name, _ in self.bindings if other is space}
+        # Nobody rebinds `reg` or `asc` to change what a function does.
+        self.bindings += [
+            x
+            for x in bindings
+            if x[1] not in known and not (isinstance(x[2], ModuleType) and _trusted(x[2].__name__))
+        ]
         self.cells += cells
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         held = [*(entry[-1] for entry in (*bindings, *cells)), *defaults]

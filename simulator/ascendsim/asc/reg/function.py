@@ -47,7 +47,7 @@ def call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list
         spans += tensor.address, tensor.end
         buffer = tensor.buffer
         buffers.append(buffer if tensor.lease == buffer.lease else tensor.live_buffer())
-    core.issue_work(VectorCall(here(), program, tuple(spans), buffers, scalars, core.control))
+    core.issue_work(VectorCall(here(2), program, tuple(spans), buffers, scalars, core.control))
 
 
 def _is_run_time(value: Any) -> bool:
@@ -71,18 +71,20 @@ class VectorFunction:
         core = RUNNING.get()
         if core is None and is_tracing():
             return self._function(*args, **kwargs)
-        key: list[Any] = [*kwargs]
+        key: list[Any] = [*kwargs] if kwargs else []
         tensors, scalars, objects = [], [], []
         for value in (*args, *kwargs.values()) if kwargs else args:
             kind = type(value)
             if kind is LocalTensor:
                 tensors.append(value)
                 key.append((value.dtype,))
-            elif kind in _SPECIALISING or isinstance(value, Enum | np.integer):
+            elif kind in _SPECIALISING:
                 key.append(value)
             elif kind is float or _is_run_time(value):
                 scalars.append(value)
                 key.append(float)
+            elif isinstance(value, Enum | np.integer):
+                key.append((kind, value))
             else:
                 objects.append(value)
                 key.append(object)

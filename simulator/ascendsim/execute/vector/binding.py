@@ -1,5 +1,7 @@
 """A program bound to UB addresses: validated, with its footprints and its plans. All cached."""
 
+import math
+from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -14,10 +16,10 @@ from ascendsim.execute.vector.planner import Planner
 from ascendsim.execute.vector.reach import Distances, Reach, collisions, reaches_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
 from ascendsim_isa import ops
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.dtypes import REGISTER_BYTES, Array
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.program import Program, walk
+from ascendsim_isa.program import Loop, Program, inside_a_loop, walk
 
 # A kernel that computes its addresses from data could otherwise fill memory with bindings.
 _MOST_BINDINGS = 4096
@@ -33,13 +35,16 @@ class Analysis:
     """What a program reaches, wherever its pointers point."""
 
     def __init__(self, program: Program, control_bits: int, *, printing: bool = False) -> None:
-        self.program = program
+        self.program, self.control_bits = program, control_bits
         self.graph = Graph(program, control_bits, printing=printing)
         mark_live(self.graph)
         self.reaches = reaches_of(self.graph)
         self.layouts: dict[Any, Layout] = {}
         self.bindings: dict[Any, Binding] = {}
         self.printing = printing
+        self.widest_bytes = REGISTER_BYTES * max(
+            (math.prod(trips) for _, trips in walk(program.body)), default=1
+        )
         # Printing makes every lane live. That must change what runs, but not what is checked.
         prints = not printing and any(step.op is ops.PRINT for step, _ in walk(program.body))
         self.executed = Analysis(program, control_bits, printing=True) if prints else self
@@ -69,7 +74,22 @@ class Layout:
         self.analysis, self.distances = analysis, distances
         self.collisions = collisions(analysis.reaches, distances)
         self.hazard_free = False  # The checker's note that it has been here.
+        self.runs = 0
+        self._lockstep: dict[tuple[int, int], Layout] = {}
         self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[Any]]] = {}
+
+    def on_cores(self, cores: int, pitch_bytes: int) -> "Layout":
+        """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop around it."""
+        self.runs += 1
+        if cores == 1:
+            return self
+        if (cores, pitch_bytes) not in self._lockstep:
+            program = self.analysis.program
+            around = replace(program, body=(Loop(cores, inside_a_loop(program.body, pitch_bytes)),))
+            self._lockstep[cores, pitch_bytes] = Layout(
+                Analysis(around, self.analysis.control_bits), self.distances
+            )
+        return self._lockstep[cores, pitch_bytes]
 
     def run(
         self, call: VectorCall, ub: Array, watcher: tasks.Watcher | None = None, bulk: bool = True
@@ -90,8 +110,9 @@ class Layout:
 
     @cached_property
     def touches(self) -> list[Touch]:
-        fixed = [reach for reach in self.analysis.reaches if not reach.indexed]
-        return _merged([Touch(r.pointer, r.footprint, r.writes) for r in fixed])
+        """What it reads of its own writes is left out: those bytes count as written."""
+        stores = [reach for reach in self.analysis.reaches if reach.writes and not reach.indexed]
+        return self.inputs + _merged([Touch(r.pointer, r.footprint, True) for r in stores])
 
     @cached_property
     def inputs(self) -> list[Touch]:
@@ -129,21 +150,17 @@ class Binding:
         self.spans = call.spans
         self.checked = analysis.layout(call.spans)
         self.executed = analysis.executed.layout(call.spans)
+        # Whether running it can print, or can find an index out of bounds.
+        self.observable = analysis.executed.printing or any(r.indexed for r in analysis.reaches)
         # Whether definedness can be told from the footprints alone.
         self.plain = all(reach.certain for reach in analysis.reaches) and all(
             node.live is None for node in analysis.graph.unwritten
         )
 
-    def _placed(self, touches: list[Touch]) -> list[Touch]:
-        return [Touch(p, part.shifted(self.spans[2 * p]), writes) for p, part, writes in touches]
-
     @cached_property
     def touches(self) -> list[Touch]:
-        return self._placed(self.checked.touches)
+        return [Touch(p, x.shifted(self.spans[2 * p]), writes) for p, x, writes in self.checked.touches]
 
-    @cached_property
-    def inputs(self) -> list[Touch]:
-        return self._placed(self.checked.inputs)
 
 
 def bind(call: VectorCall, physical_bytes: int) -> Binding:

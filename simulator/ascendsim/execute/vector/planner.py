@@ -1,5 +1,6 @@
 """Turns a graph into tasks: one NumPy call per instruction per loop nest, on live lanes only."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from ascendsim_isa.program import Affine, Formula
 POISON_BYTE = 0x7B
 # A loop nest of more trips than this takes its outer loop one trip at a time, to bound memory.
 _MOST_BULK_TRIPS = 1 << 14
+_WORTH_REUSING_ELEMENTS = 4096
 
 
 class Held(NamedTuple):
@@ -131,15 +133,15 @@ class Planner:
         return self.emit(lambda x: x[last], slot)
 
     def _uniform(self, node: g.Uniform) -> Held:
-        (value, dtype), shape = node.scalar, (1,) * (self.rank + 1)
+        (value, dtype), rank = node.scalar, self.rank + 1
         if isinstance(value, Affine):
-            slot = self.constant(value.values(node.trips, self.rank + 1).astype(dtype.storage))
+            slot = self.constant(value.values(node.trips, rank).astype(dtype.storage))
         elif isinstance(value, Formula):
 
             def evaluate(frame: Frame) -> Any:
                 number = value.evaluate(frame.call.scalars)
                 element = to_element(0 if isinstance(number, Opaque) else number, dtype)
-                return np.array(element).reshape(shape)
+                return np.array(element, ndmin=rank)
 
             slot = self.emit(evaluate, FRAME)
         else:
@@ -161,10 +163,23 @@ class Planner:
             earlier, original = self._casts[args[0]]
             if both := merged(earlier, cast):
                 cast, compute, args = both, converter(both), [original]
+        if isinstance(compute, np.ufunc) and any(self.slots[arg] is None for arg in args):
+            args = list(map(self._bare, args))
         slot = self.emit(compute, *args) if compute else args[0]
+        if self.items and isinstance(task := self.items[-1], Task) and task.out == slot and compute:
+            large = len(part) * math.prod(node.trips) >= _WORTH_REUSING_ELEMENTS
+            task.fresh = large and (bool(cast) or isinstance(compute, np.ufunc))
         if cast:
             self._casts[slot] = cast, args[0]
         return Held(slot, meaning.output.take(part), all(x.uniform for x in operands))
+
+    def _bare(self, slot: int) -> int:
+        """A constant of one element without its axes, which spares a ufunc its broadcasting."""
+        value = self.slots[slot]
+        if value is None or value.size > 1:
+            return slot
+        self.slots.append(value.reshape(()))
+        return len(self.slots) - 1
 
     def _select(self, node: g.Select) -> Held | None:
         assert node.live is not None

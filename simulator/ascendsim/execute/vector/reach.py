@@ -98,7 +98,7 @@ class Collisions:
     """Pairs of accesses, in source order, that share a byte and are not both loads."""
 
     pairs: set[tuple[g.Access, g.Access]] = field(default_factory=set)
-    # Accesses that meet on different trips of a loop, and so must take its trips one at a time.
+    # Accesses that a loop interleaves, and that so must take its trips one at a time.
     across_trips: dict[g.Repeat, set[g.Access]] = field(default_factory=dict)
 
 
@@ -126,4 +126,6 @@ def _cross(a: Reach, b: Reach, axis: int, shared: Footprint, distance: int) -> b
     first_a, last_a = a.trips_at(axis, shared)
     first_b, last_b = b.trips_at(axis, shared.shifted(-distance))
     both = (last_a >= 0) & (last_b >= 0)
-    return bool((both & ((first_a != last_b) | (first_b != last_a))).any())
+    # In bulk, all of a comes before all of b. That is wrong only if b ever came first.
+    out_of_order = first_b < last_a
+    return bool((both & out_of_order).any())

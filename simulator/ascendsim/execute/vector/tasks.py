@@ -1,8 +1,10 @@
 """The form in which a plan runs: a list of NumPy calls on numbered slots."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from functools import partial
+from operator import ge, itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,13 +16,14 @@ from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Step
 
 FRAME = 0  # The slot that holds the Frame.
+_SAME_TYPE_UFUNCS = (np.add, np.subtract, np.multiply, np.bitwise_and, np.bitwise_or)
 
 
 class Watcher(Protocol):
     """Follows undefined bytes. In registers they carry one bit for each place they came from."""
 
-    codes: Array
-
+    @property
+    def codes(self) -> Array: ...
     def bit_for_bytes(self, step: Step, address: int, count: int) -> int: ...
     def bit_for_register(self, step: Step) -> int: ...
     def bit_for_scalar(self, value: object) -> int: ...
@@ -50,6 +53,7 @@ class Task:
     out: int
     access: Access | None = None
     effect: bool = False
+    fresh: bool = False  # Its result is a new array, of many elements.
     stepped: set[int] = field(default_factory=set)
 
 
@@ -88,18 +92,29 @@ def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
     """Drops what nothing uses, and frees each array after its last use, to stay in cache."""
     compiled: Compiled = []
     wanted, made_here = set(wanted), set[int]().union(*map(outs, items))
+    tasks = [item for item in items if isinstance(item, Task)]
+    # Arrays that one task makes and one task reads: nothing else can be a view of them.
+    reads = Counter(slot for item in items for slot in set(item.args))
+    fresh = {task.out for task in tasks if task.fresh and reads[task.out] == 1}
     for item in reversed(items):
         if isinstance(item, SteppedLoop):
             function, args, out = _stepper(item, wanted), (FRAME,), -1
         elif item.effect or item.out in wanted:
             function = item.function(item.stepped) if item.access else item.function
             args, out = item.args, item.out  # type: ignore[assignment]
+            if args[0] in fresh - wanted and function in _SAME_TYPE_UFUNCS:
+                function = partial(_in_place, function)
         else:
             continue
         get = itemgetter(*args) if len(args) > 1 else itemgetter(slice(args[0], args[0] + 1))
         compiled.append((function, get, out, list(set(item.args) & made_here - wanted)))
         wanted.update(item.args)
     return compiled[::-1]
+
+
+def _in_place(ufunc: np.ufunc, spent: Array, other: Array) -> Any:
+    fits = all(map(ge, spent.shape, other.shape))
+    return ufunc(spent, other, spent) if fits else ufunc(spent, other)
 
 
 def run(compiled: Compiled, slots: list[Any]) -> None:
@@ -118,7 +133,7 @@ def _stepper(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None]:
 
     def step_through(frame: Frame) -> None:
         slots = frame.slots
-        varying = [(slot, slots[slot]) for slot in imports if slots[slot].shape[axis] > 1]
+        varying = [(slot, slots[slot]) for slot in imports if slots[slot].shape[axis:] >= (2,)]
         incoming = [slots[first] for _, first, _ in carried]
         for trip in range(loop.count):
             frame.trips[axis] = trip
@@ -151,7 +166,8 @@ def _folder(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None] | No
 
     def fold_all(frame: Frame) -> None:
         for function, first, term, later in folds:
-            start, terms = (frame.slots[slot].swapaxes(0, loop.axis) for slot in (first, term))
+            start = frame.slots[first].swapaxes(0, loop.axis)
+            terms = np.array(frame.slots[term], copy=None, ndmin=start.ndim).swapaxes(0, loop.axis)
             shape = np.broadcast_shapes(start.shape, terms.shape)
             stack = np.empty((loop.count + 1, *shape[1:]), start.dtype)
             stack[:1], stack[1:] = start, terms

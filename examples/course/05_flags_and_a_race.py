@@ -1,0 +1,54 @@
+# %% [markdown]
+# # 5. Flags, and a real race
+#
+# A flag is one bit between two pipes. `set_flag(MTE2_V)` fires when MTE2 has finished its earlier
+# work, and `wait_flag(MTE2_V)` holds V until then.
+#
+# The forward flags are easy to remember. The backward ones, which say "I am done with this buffer",
+# are the ones that get forgotten. Without the checks this kernel gives right values here, as it
+# would on a quiet device. On a busy one it would not.
+
+# %%
+import numpy as np
+
+import ascendsim
+from ascendsim import asc
+
+SIZE, TILE, Event = 262144, 16384, asc.HardEvent
+
+
+def sync(event):
+    asc.set_flag(event)
+    asc.wait_flag(event)
+
+
+@asc.jit
+def answer(y, x):
+    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
+    source = asc.LocalTensor(asc.float32, addr=0, tile_size=TILE)
+    result = asc.LocalTensor(asc.float32, addr=4 * TILE, tile_size=TILE)
+    for start in range(0, SIZE, TILE):
+        asc.data_copy(source, x_gm[start:], TILE)
+        sync(Event.MTE2_V)
+        asc.relu(result, source, TILE)
+        sync(Event.V_MTE3)
+        asc.data_copy(y_gm[start:], result, TILE)
+
+
+x, y = ascendsim.sample(SIZE, np.float32), ascendsim.empty(SIZE, np.float32)
+with ascendsim.Simulator(checks=False):
+    picture = ascendsim.Picture({"the loads do not wait for V": answer[1](y, x)})
+print(ascendsim.compare(y, np.maximum(x, 0)))
+picture.show()
+
+
+# %% [markdown]
+# The picture gives it away: the loads into `source` run back to back, while V is still reading it.
+#
+# ## Exercise
+#
+# Mend `answer` above. It needs two more flags. A barrier would be safe, but too slow.
+
+# %%
+exercise = ascendsim.Exercise("Mend the race", [x], lambda x: np.maximum(x, 0), budget_cycles=31000)
+print(exercise.check(answer[1]))

@@ -1,0 +1,53 @@
+# %% [markdown]
+# # 11. Pack
+#
+# The cube unit takes each output channel's scale as a 64-bit word: bit 46 set, and the top 19 bits
+# of the float32 in bits 31 to 13. The vendor's operator builds those words on the scalar pipe, one
+# at a time. Registers do not care what their bits mean, so the vector unit can do 64 at once.
+
+# %%
+import numpy as np
+
+import ascendsim
+from ascendsim import asc
+from ascendsim.asc import reg  # noqa: F401  (for your answer)
+from ascendsim_kernels import trans_quant_param
+from ascendsim_kernels.tiles import on_one_tile
+
+SIZE = 1024
+
+
+def one_at_a_time(y, x):
+    bits = x.reinterpret_cast(asc.uint32)
+    for k in range(SIZE):
+        y.set_value(k, 1 << 46 | int(bits.get_value(k)) & 0xFFFFE000)
+
+
+x, y = ascendsim.sample(SIZE, np.float32, 0.001, 1), ascendsim.empty(SIZE, np.uint64)
+scalar, vector = on_one_tile[1](y, x, one_at_a_time), trans_quant_param(x)
+print(f"{x[0]} packs to {y[0]:#018x}; {ascendsim.compare(y, vector.out)}")
+picture = ascendsim.Picture({"on the scalar pipe": scalar, "on the vector unit": vector.profile})
+picture.show()
+
+
+# %% [markdown]
+# ## Exercise
+#
+# Do it in a vector function. See both tensors as `asc.uint32`. Make a register of low words and one
+# of high words, and store them interleaved:
+# `reg.store_align(words, (low, high), dist=reg.StoreDist.INTLV_B32)`.
+
+
+# %%
+@asc.vf
+def answer(y, x):
+    raise NotImplementedError
+
+
+exercise = ascendsim.Exercise(
+    "Pack",
+    [x],
+    lambda x: x.view(np.uint32).astype(np.uint64) >> 13 << 13 | 1 << 46,
+    budget_cycles=4500,
+)
+print(exercise.check(lambda y, x: on_one_tile[1](y, x, answer)))
