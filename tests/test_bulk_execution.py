@@ -173,7 +173,7 @@ def random_call(seed):
         return kernel[1]().recording.streams[0][0]
 
 
-@pytest.mark.parametrize("seed", range(250))
+@pytest.mark.parametrize("seed", [*range(250), 486, 495, 786, 859])
 def test_bulk_stepped_and_naive_execution_agree(seed):
     call, random_bits = random_call(seed), np.random.default_rng(seed)
     start = (random_bits.standard_normal(2 * UB_BYTES) * 20).astype(np.float16).view(np.uint8)

@@ -105,7 +105,9 @@ class CoreChecker:
                 return self._examine(work, part, writes, buffer, near)
         return None
 
-    def _examine(self, work: Work, part: Footprint, writes: bool, buffer: Buffer, near: list[Entry[Work]]) -> None:
+    def _examine(
+        self, work: Work, part: Footprint, writes: bool, buffer: Buffer, near: list[Entry[Work]]
+    ) -> None:
         """The latest access is the one to name: a sync with it often orders the others too."""
         for theirs, wrote, other in reversed(near):
             unordered = work.clock[other.pipe] < other.tick and other is not work
@@ -160,7 +162,9 @@ class CoreChecker:
             self._touch(call, part, writes, buffers[pointer])
         indexed = {}
         if shadow:
-            clean = binding.plain and not (call.scalars and UndefinedScalar in map(type, call.scalars))
+            clean = binding.plain and not (
+                call.scalars and UndefinedScalar in map(type, call.scalars)
+            )
             # Reads come first in the list.
             for _, part, writes in binding.touches if clean else ():
                 if writes:

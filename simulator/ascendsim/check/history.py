@@ -50,7 +50,11 @@ class History(Generic[T]):
             self._segments[first:last] = [{None: entry}]
             del starts[first + 1 : last]
             return near
-        key = actor if footprint.used is None and not writes else (actor, writes, start, id(footprint.used))
+        key = (
+            actor
+            if footprint.used is None and not writes
+            else (actor, writes, start, id(footprint.used))
+        )
         for held in self._segments[first:last]:
             for old in held.values():
                 if writes or old[1]:

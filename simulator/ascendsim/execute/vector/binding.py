@@ -159,8 +159,9 @@ class Binding:
 
     @cached_property
     def touches(self) -> list[Touch]:
-        return [Touch(p, x.shifted(self.spans[2 * p]), writes) for p, x, writes in self.checked.touches]
-
+        return [
+            Touch(p, x.shifted(self.spans[2 * p]), writes) for p, x, writes in self.checked.touches
+        ]
 
 
 def bind(call: VectorCall, physical_bytes: int) -> Binding:

@@ -18,8 +18,9 @@ def active_lanes(access: g.Access, rank: int) -> Array | None:
     """The lanes of an access that matter, on each trip."""
     lanes, gate = access.pattern.lanes, access.pattern.gate
     if access.source is None:
-        return None if access.live is None else lanes.marks_from_bytes(access.live)
-    active = g.possible(access.mask)[..., gate.index] if gate else np.ones(lanes.count, bool)
+        active = np.zeros(1, bool) if access.live is None else lanes.marks_from_bytes(access.live)
+    else:
+        active = g.possible(access.mask)[..., gate.index] if gate else np.ones(lanes.count, bool)
     return active[(None,) * (rank + 1 - active.ndim)] if active.any() else None
 
 

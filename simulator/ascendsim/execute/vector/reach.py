@@ -126,6 +126,9 @@ def _cross(a: Reach, b: Reach, axis: int, shared: Footprint, distance: int) -> b
     first_a, last_a = a.trips_at(axis, shared)
     first_b, last_b = b.trips_at(axis, shared.shifted(-distance))
     both = (last_a >= 0) & (last_b >= 0)
-    # In bulk, all of a comes before all of b. That is wrong only if b ever came first.
+    # In bulk, all of a comes before all of b, which is wrong only if b ever came first. But an
+    # inner loop around both may step, and then it interleaves them on all of these trips at once.
     out_of_order = first_b < last_a
+    if set(a.node.loops[axis + 1 :]) & set(b.node.loops):
+        out_of_order |= first_a < last_b
     return bool((both & out_of_order).any())

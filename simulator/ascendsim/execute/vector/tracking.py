@@ -9,7 +9,7 @@ import numpy as np
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector import memory
 from ascendsim.execute.vector.planner import Held, Planner, on_any_trip
-from ascendsim.execute.vector.reach import Collisions, Reach
+from ascendsim.execute.vector.reach import Collisions, Reach, as_slice
 from ascendsim.execute.vector.tasks import FRAME, Frame, Watcher
 from ascendsim_isa.dtypes import REGISTER_BYTES, Array, unsigned
 from ascendsim_isa.lanes import Lanes, spread
@@ -87,16 +87,22 @@ class TrackingPlanner(Planner):
                 carried.append((self._shades[node], self._shade(node.first), later))
         return carried
 
+    def _mask_doubt(self, reach: Reach, part: range) -> int:
+        assert reach.node.pattern.gate is not None
+        marks = self._marks(reach.node.mask, reach.node.pattern.gate.take(part))
+        return self.emit(np.multiply, marks, self.constant(reach.active[..., as_slice(part)]))
+
     def locate(self, reach: Reach) -> int:
         node = reach.node
         assert node.index is not None
 
-        def guard(frame: Frame, marks: Array, on: Array, live: Array) -> None:
-            if bits := int((marks * (on & live)).max()):
+        def guard(frame: Frame, marks: Array, on: Array, live: Array, doubt: Array) -> None:
+            if bits := int((marks * (on & live) | doubt * reach.writes).max()):
                 _watcher(frame).reached_address(node.step, bits)
 
         args = self._marks(*node.index), *self.store_gate(reach), self.constant(reach.active)
-        self.emit(on_any_trip(guard), FRAME, *args, access=node, effect=True)
+        doubt = self._mask_doubt(reach, memory.lanes_moved(reach))
+        self.emit(on_any_trip(guard), FRAME, *args, doubt, access=node, effect=True)
         self._located[reach] = super().locate(reach)
         return self._located[reach]
 
@@ -107,13 +113,15 @@ class TrackingPlanner(Planner):
         where = [self._located[reach]] if reach.indexed else []
         if reach.writes:
             marks = self._marks(node.source, lanes)
-            if node.pattern.gate:
-                gated = self._marks(node.mask, node.pattern.gate.take(part))
-                marks = self.emit(np.bitwise_or, marks, gated)
             args = where or self.store_gate(reach)
+            if not (reach.certain or reach.indexed):
+                # An undefined mask bit leaves its lane undefined, whether it stores or not.
+                doubt = self._mask_doubt(reach, part)
+                marks = self.emit(np.bitwise_or, marks, doubt)
+                args = [self.emit(np.logical_or, *args, doubt)]
             self.emit(partial(_store, reach, lanes), FRAME, marks, *args, access=node, effect=True)
         else:
-            live = self.constant(reach.active[..., part.start : part.stop : part.step])
+            live = self.constant(reach.active[..., as_slice(part)])
             marks = self.emit(partial(_load, reach), FRAME, live, *where, access=node)
             self._shades[node] = self.emit(lanes.marks_to_bytes, marks)
         return held
