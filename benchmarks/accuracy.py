@@ -76,7 +76,8 @@ class Accuracy:
     def order(self) -> str:
         pairs = pairs_to_order(self.points)
         wrong = "".join(f"; not {a.id} and {b.id}" for a, b, agree in pairs if not agree)
-        return f"Of {len(pairs)} pairs in a family that differ by over 10%, {sum(x[2] for x in pairs)} are in the right order{wrong}."
+        right = f"{sum(agree for _, _, agree in pairs)} are in the right order{wrong}"
+        return f"Of {len(pairs)} pairs in a family that differ by over 10%, {right}."
 
     def kernels(self) -> Rows:
         rows: Rows = [

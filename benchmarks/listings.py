@@ -60,7 +60,8 @@ GELU_POLY = streamed(
     + "DIV q p q; ADDS q q; MUL y q half"
 )
 GELU = streamed(
-    "ABS a x; MULS b a; MULS c x; EXP d c; MUL e x d; SUB f x a; MUL g f e; EXP h b; ADDS h h; DIV y g h"
+    "ABS a x; MULS b a; MULS c x; EXP d c; MUL e x d; SUB f x a; MUL g f e; EXP h b; ADDS h h; "
+    "DIV y g h"
 )
 SILU = streamed("MULS a x; EXP b a; ADDS b b; MULS c x; ADDS c c; DIV d c b; MUL y x d")
 FAN_OUT = streamed("ADDS a x; ADDS b x; ADDS c x; ADDS d x; ADD e a b; ADD f c d; ADD y e f")
@@ -79,7 +80,8 @@ def softmax(ways: int, fused_exp: bool, convert: str) -> Listing:
         31, each("LDS r $x@{next}+1024; MAX top{k} top{k} r m1", 4)
     )
     maxima += code(
-        "MAX top0 top0 top1 m1; MAX top2 top2 top3 m1; MAX top0 top0 top2 m1; STS $max top0 m1; MULS top0 top0 m1"
+        "MAX top0 top0 top1 m1; MAX top2 top2 top3 m1; MAX top0 top0 top2 m1; STS $max top0 m1; "
+        "MULS top0 top0 m1"
     )
     body = each(f"LDS x{{k}} $x@{{at}}+{256 * ways}") + each("MULS x{k} x{k} m1")
     body += (

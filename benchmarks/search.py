@@ -27,7 +27,8 @@ def explore(shape: str, *flags: str) -> dict:
 
 def main() -> None:
     print(
-        f"{'shape':>10}{'seconds':>9}{'timed':>7}{'pruned':>8}{'winner / optimum':>18}{'winner / default':>18}"
+        f"{'shape':>10}{'seconds':>9}{'timed':>7}{'pruned':>8}"
+        f"{'winner / optimum':>18}{'winner / default':>18}"
     )
     for shape in SHAPES:
         started, found = time.perf_counter(), explore(shape)
@@ -36,7 +37,8 @@ def main() -> None:
         pruned = sum(other["status"] == "pruned" for other in found["others"])
         counts = f"{len(found['candidates']):7}{pruned:8}"
         print(
-            f"{shape:>10}{seconds:9.1f}{counts}{winner / optimum:18.3f}{winner / found['default']['cycles']:18.3f}"
+            f"{shape:>10}{seconds:9.1f}{counts}"
+            f"{winner / optimum:18.3f}{winner / found['default']['cycles']:18.3f}"
         )
         if winner > min(1.01 * optimum, found["default"]["cycles"]):
             sys.exit("the search missed the optimum")

@@ -244,7 +244,7 @@ def round_to_whole(x: asc.GlobalAddress, mode: asc.RoundMode) -> None:
 
 @MISTAKES.append
 def wrong_tie_rule(fixed: bool) -> str | None:
-    """CAST_ROUND takes halves away from zero; NumPy and CAST_RINT go to even. `compare` shows it."""
+    """CAST_ROUND takes ties away from zero. NumPy goes to even: use CAST_RINT, and `compare`."""
     x = np.arange(8, dtype=np.float32) + 0.5
     expected = np.rint(x).astype(np.int32)
     round_to_whole[1](x, asc.RoundMode.CAST_RINT if fixed else asc.RoundMode.CAST_ROUND)

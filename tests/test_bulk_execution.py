@@ -94,55 +94,101 @@ class Writer:
 
     def mask(self, r, counters):
         dtype, (a, b, c) = r.choice(TYPES), (r.choice(self.masks) for _ in range(3))
-        r.choice([
-            lambda: reg.compare(a, *self.pick(r, dtype, 2), b, r.choice(list(asc.CMPMODE))),
-            lambda: reg.move(a, reg.update_mask(dtype, self.left)),
-            lambda: reg.bitwise_and(a, b, c, self.masks[0]),
-            lambda: reg.bitwise_not(a, b, c),
-            lambda: reg.select(*self.pick(r, dtype, 3), a),
-            lambda: reg.load_align(a, self.place(r, counters, t.uint8), r.choice(list(reg.MaskDist)[:3])),
-            lambda: reg.store_align(self.place(r, counters, t.uint8), a),
-        ])()  # fmt: skip
+        r.choice(
+            [
+                lambda: reg.compare(a, *self.pick(r, dtype, 2), b, r.choice(list(asc.CMPMODE))),
+                lambda: reg.move(a, reg.update_mask(dtype, self.left)),
+                lambda: reg.bitwise_and(a, b, c, self.masks[0]),
+                lambda: reg.bitwise_not(a, b, c),
+                lambda: reg.select(*self.pick(r, dtype, 3), a),
+                lambda: reg.load_align(
+                    a, self.place(r, counters, t.uint8), r.choice(list(reg.MaskDist)[:3])
+                ),
+                lambda: reg.store_align(self.place(r, counters, t.uint8), a),
+            ]
+        )()
 
     def lanes(self, r, counters):
         dtype, mask = r.choice([t.int32, t.uint32, t.float32, t.float16]), r.choice(self.masks)
         a, b, c, d = self.pick(r, dtype, 4)
-        r.choice([
-            lambda: r.choice([reg.reduce_sum, reg.reduce_max, reg.reduce_min, reg.squeeze, reg.move, reg.duplicate])(a, b, mask),
-            lambda: reg.reduce_data_block(a, b, mask, r.choice(list(ops.REDUCE_BLOCKS))),
-            lambda: r.choice([reg.interleave, reg.de_interleave])(a, b, c, d),
-            lambda: reg.pack(self.pick(r, t.uint16), self.pick(r, t.int32), r.randrange(2)),
-            lambda: reg.unpack(self.pick(r, t.int32), self.pick(r, t.int16), r.randrange(2)),
-            lambda: reg.mull(*self.pick(r, t.int32, 4), mask),
-            lambda: reg.gather(a, b, self.pick(r, t.as_dtype(t.unsigned(dtype.sizeof())))),
-            lambda: reg.arange(self.pick(r, t.int16), r.choice([5, *counters])),
-            lambda: reg.duplicate(a, 7, mask, r.choice(list(reg.MaskMergeMode))),
-            lambda: reg.add(a, a, b, reg.create_mask(dtype)),
-            lambda: reg.max(a, b, a, reg.create_mask(dtype)),
-            lambda: reg.truncate(*self.pick(r, t.float32, 2), mask, asc.RoundMode.CAST_FLOOR),
-            lambda: (reg.pair_reduce_elem(x := self.pick(r, t.float32), self.pick(r, t.float32), mask), self.settle(x)),
-            lambda: (reg.exp_sub(x := self.pick(r, t.float32), *self.pick(r, t.float16, 2), mask, 1), self.settle(x)),
-            lambda: reg.muls_cast(self.pick(r, t.float16), self.pick(r, t.float32), self.scalar, mask),
-        ])()  # fmt: skip
+        r.choice(
+            [
+                lambda: r.choice(
+                    [
+                        reg.reduce_sum,
+                        reg.reduce_max,
+                        reg.reduce_min,
+                        reg.squeeze,
+                        reg.move,
+                        reg.duplicate,
+                    ]
+                )(a, b, mask),
+                lambda: reg.reduce_data_block(a, b, mask, r.choice(list(ops.REDUCE_BLOCKS))),
+                lambda: r.choice([reg.interleave, reg.de_interleave])(a, b, c, d),
+                lambda: reg.pack(self.pick(r, t.uint16), self.pick(r, t.int32), r.randrange(2)),
+                lambda: reg.unpack(self.pick(r, t.int32), self.pick(r, t.int16), r.randrange(2)),
+                lambda: reg.mull(*self.pick(r, t.int32, 4), mask),
+                lambda: reg.gather(a, b, self.pick(r, t.as_dtype(t.unsigned(dtype.sizeof())))),
+                lambda: reg.arange(self.pick(r, t.int16), r.choice([5, *counters])),
+                lambda: reg.duplicate(a, 7, mask, r.choice(list(reg.MaskMergeMode))),
+                lambda: reg.add(a, a, b, reg.create_mask(dtype)),
+                lambda: reg.max(a, b, a, reg.create_mask(dtype)),
+                lambda: reg.truncate(*self.pick(r, t.float32, 2), mask, asc.RoundMode.CAST_FLOOR),
+                lambda: (
+                    reg.pair_reduce_elem(
+                        x := self.pick(r, t.float32), self.pick(r, t.float32), mask
+                    ),
+                    self.settle(x),
+                ),
+                lambda: (
+                    reg.exp_sub(x := self.pick(r, t.float32), *self.pick(r, t.float16, 2), mask, 1),
+                    self.settle(x),
+                ),
+                lambda: reg.muls_cast(
+                    self.pick(r, t.float16), self.pick(r, t.float32), self.scalar, mask
+                ),
+            ]
+        )()
         self.settle(a)
 
     def load(self, r, counters):
         dtype, dist = r.choice(TYPES), r.choice([reg.LoadDist.NORM] * 8 + list(reg.LoadDist))
         place = self.place(r, counters, dtype)
-        r.choice([
-            *[lambda: reg.load_align(self.pick(r, dtype, 1 + dist.name.startswith("DINTLV")), place, dist)] * 4,
-            lambda: reg.load(self.pick(r, dtype), place[3:]),
-            lambda: reg.load_align(self.pick(r, dtype), place, block_stride=r.randint(0, 3), mask=r.choice(self.masks)),
-        ])()  # fmt: skip
+        r.choice(
+            [
+                *[
+                    lambda: reg.load_align(
+                        self.pick(r, dtype, 1 + dist.name.startswith("DINTLV")), place, dist
+                    )
+                ]
+                * 4,
+                lambda: reg.load(self.pick(r, dtype), place[3:]),
+                lambda: reg.load_align(
+                    self.pick(r, dtype),
+                    place,
+                    block_stride=r.randint(0, 3),
+                    mask=r.choice(self.masks),
+                ),
+            ]
+        )()
 
     def store(self, r, counters):
         dtype, dist = r.choice(TYPES), r.choice([reg.StoreDist.NORM] * 8 + list(reg.StoreDist))
         place, mask = self.place(r, counters, dtype), r.choice(self.masks)
-        r.choice([
-            *[lambda: reg.store_align(place, self.pick(r, dtype, 1 + dist.name.startswith("INTLV")), mask, dist)] * 4,
-            lambda: reg.store(place[1:], self.pick(r, dtype), r.randint(1, 32)),
-            lambda: reg.store_align(place, self.pick(r, dtype), mask, block_stride=r.randint(1, 3)),
-        ])()  # fmt: skip
+        r.choice(
+            [
+                *[
+                    lambda: reg.store_align(
+                        place, self.pick(r, dtype, 1 + dist.name.startswith("INTLV")), mask, dist
+                    )
+                ]
+                * 4,
+                lambda: reg.store(place[1:], self.pick(r, dtype), r.randint(1, 32)),
+                lambda: reg.store_align(
+                    place, self.pick(r, dtype), mask, block_stride=r.randint(1, 3)
+                ),
+            ]
+        )()
 
     def indexed(self, r, counters):
         index, place = reg.RegTensor(t.uint32), self.place(r, counters, t.int32)

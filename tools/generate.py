@@ -29,19 +29,20 @@ from ascendsim_kernels import tiles  # noqa: E402
 
 NOTICE = "Written by tools/generate.py; do not edit."
 STUB_IMPORTS = {
-    "reg": "from typing import Any\n\nfrom ascendsim.asc.reg.derive import Mode\nfrom ascendsim.asc.reg.registers import MaskReg, RegTensor",
-    "calls": "from typing import Any\n\nfrom ascendsim.asc.calls.library import Mask, RepeatParams\nfrom ascendsim.asc.tensors import LocalTensor",
+    "reg": "from ascendsim.asc.reg.derive import Mode\n"
+    "from ascendsim.asc.reg.registers import MaskReg, RegTensor",
+    "calls": "from ascendsim.asc.calls.library import Mask, RepeatParams\n"
+    "from ascendsim.asc.tensors import LocalTensor",
 }
 STUB_TYPES = {
     "reg": {"mask": "MaskReg", "mode": "Mode", "scalar": "Any", "": "RegTensor"},
     "calls": {
         **dict.fromkeys(("count", "mask"), "Mask | None"),
-
-            "repeat_times": "int | None",
-            "repeat_params": "RepeatParams | None",
-            "is_set_mask": "bool"
-        ,
-        "scalar": "Any", "": "LocalTensor",
+        "repeat_times": "int | None",
+        "repeat_params": "RepeatParams | None",
+        "is_set_mask": "bool",
+        "scalar": "Any",
+        "": "LocalTensor",
     },
 }
 
@@ -55,6 +56,8 @@ def signature(function, types=None):
         shown = (
             f"{type(p.default).__name__}.{p.default.name}"
             if isinstance(p.default, enum.Enum)
+            else "..."
+            if inspect.isfunction(p.default)
             else repr(p.default)
         )
         annotation = f": {types.get(p.name, types[''])}" if types else ""
@@ -67,7 +70,7 @@ def signature(function, types=None):
 def stub(package):
     module, lines = (
         sys.modules[f"ascendsim.asc.{package}.elementwise"],
-        [f"# {NOTICE}", STUB_IMPORTS[package]],
+        [f"# {NOTICE}\nfrom typing import Any\n", STUB_IMPORTS[package]],
     )
     for name in module.__all__:
         function, types = getattr(module, name), STUB_TYPES[package]
@@ -97,7 +100,7 @@ def described(name, thing):
     if not inspect.isclass(thing):
         return [
             (
-                f"`{name}{'' if isinstance(thing, property) or not callable(thing) else signature(thing)}`",
+                f"`{name}{signature(thing) if callable(thing) else ''}`",
                 text,
             )
         ]
@@ -155,7 +158,8 @@ Element types: {types}. `asc.static_range` is the builtin `range`.
 
 ## Casts
 
-Unless modes are listed, a cast takes RINT, FLOOR, CEIL, ROUND and TRUNC. NONE goes wherever RINT does.
+Unless modes are listed, a cast takes RINT, FLOOR, CEIL, ROUND and TRUNC.
+NONE goes wherever RINT does.
 
 {markdown_table([("from", "to"), *((source, ", ".join(to)) for source, to in casts.items())])}
 
@@ -169,9 +173,14 @@ Unless modes are listed, a cast takes RINT, FLOOR, CEIL, ROUND and TRUNC. NONE g
 """
 
 
+def heading(name):
+    return re.sub(r"(?i)\bub\b", "UB", name.replace("_", " ").capitalize())
+
+
 def mistakes_block():
     return "\n\n".join(
-        f"### {number}. {run.__name__.replace('_', ' ').capitalize().replace(' ub', ' UB').replace('Ub ', 'UB ')}\n\n"
+        f"### {number}. "
+        f"{heading(run.__name__)}\n\n"
         f"{run.__doc__}\n\n```text\n{mistakes.message(run)}\n```"
         for number, run in enumerate(mistakes.MISTAKES, 1)
     )

@@ -31,11 +31,13 @@ picture.show()
 
 
 # %% [markdown]
-# Most of that time is latency: 8 KiB streams in about 50 cycles.
+# Nearly all of that is waiting: 8 KiB streams in under 60 cycles. The load is the longer one,
+# because the first copy of a first launch must also wait for its addresses to be translated.
 #
 # ## Exercise
 #
-# Make `y = -x`, with `asc.neg(dst, src, count)`. Then take a barrier out, and read what you are told.
+# Make `y = -x`, with `asc.neg(dst, src, count)`. Then take a barrier out, and read what you are
+# told.
 
 
 # %%

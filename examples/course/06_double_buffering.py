@@ -43,7 +43,8 @@ print(single.explain())
 # %% [markdown]
 # ## Exercise
 #
-# Make `y = 1 / x`, with `asc.reciprocal`. Spend UB as you like: on more buffers, or on larger tiles.
+# Make `y = 1 / x`, with `asc.reciprocal`. Spend UB as you like: on more buffers, or on larger
+# tiles.
 
 
 # %%

@@ -34,7 +34,8 @@ with ascendsim.Simulator(values=False):  # Time needs no data.
     runs = {cores: halve[cores](y, x) for cores in (1, 2, 4, 8, 16, 32, 64)}
 for cores, run in runs.items():
     print(
-        f"{cores:2} cores: {run.duration_us:6.1f} µs, HBM at {run.hbm_tb_s:.2f} TB/s, {run.bottleneck}"
+        f"{cores:2} cores: {run.duration_us:6.1f} µs, HBM at {run.hbm_tb_s:.2f} TB/s, "
+        f"{run.bottleneck}"
     )
 picture = ascendsim.Picture({f"{cores} cores": runs[cores] for cores in (8, 64)})
 picture.show()

@@ -5,7 +5,8 @@
 # program yourself, as a vector function, and intermediates never touch UB.
 #
 # The vector unit starts up to two compute instructions a cycle, out of order. It finds them in
-# different trips of your loop. An instruction costs the same whether its mask has 64 lanes on or 16.
+# different trips of your loop. An instruction costs the same whether its mask has 64 lanes on or
+# 16.
 
 # %%
 import numpy as np
@@ -35,7 +36,8 @@ runs = {
 for label, run in runs.items():
     (function,) = run.explain().functions
     print(
-        f"{label}: {function.cycles:.0f} cycles, IPC {function.ipc:.2f}, limited by {function.limit}"
+        f"{label}: {function.cycles:.0f} cycles, IPC {function.ipc:.2f}, limited by "
+        f"{function.limit}"
     )
 picture = ascendsim.Picture(runs)
 picture.show()

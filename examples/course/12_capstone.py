@@ -38,8 +38,8 @@ print(ascendsim.explore("rms_norm_quant_v3", grid, shape=(333, 5120), workers=1)
 # %% [markdown]
 # ## Exercise
 #
-# Your share of the chip is 8 cores, and the shape is [512, 2048]. Search for a tiling that beats the
-# budget, and paste it in.
+# Your share of the chip is 8 cores, and the shape is [512, 2048]. Search for a tiling that beats
+# the budget, and paste it in.
 
 # %%
 TILING = None

@@ -131,7 +131,7 @@ def convert(cast: Cast, x: Array) -> Array:
 
 
 def _sticky_float64(whole: Array) -> Array:
-    """Integers as float64, with the bits that it cannot hold folded into one, for later rounding."""
+    """Integers as float64, with the bits that it cannot hold folded into one sticky bit."""
     whole = whole.astype(np.int64)
     sticky = whole & ~0x7FF | np.where(whole & 0x7FF, 0x800, 0)
     return np.where(np.abs(whole >> 52) > 1, sticky, whole).astype(np.float64)

@@ -34,7 +34,7 @@ class Precision(Enum):
     """How div, sqrt, exp and ln treat subnormals. All modes give the correctly rounded result."""
 
     INTRINSIC = 0
-    PRECISION_1ULP_FTZ_TRUE = 0
+    PRECISION_1ULP_FTZ_TRUE = INTRINSIC
     PRECISION_0ULP_FTZ_TRUE = 1
     PRECISION_1ULP_FTZ_FALSE = 2
     PRECISION_0ULP_FTZ_FALSE = 3
@@ -149,7 +149,8 @@ ELEMENTWISE = {row.name: row for row in (
     _row("divs", "scalar", "VDIV", F + I16, lane.divide, "src / scalar", "flushes tensor-only"),
     _row("maxs", "scalar", "VMAXS", FB + INT, lane.maximum, "max(src, scalar)"),
     _row("mins", "scalar", "VMINS", FB + INT, lane.minimum, "min(src, scalar)"),
-    _row("leaky_relu", "scalar", "VLRELU", F, lane.leaky_relu, "src if src >= +0, else src * scalar"),
+    _row("leaky_relu", "scalar", "VLRELU", F, lane.leaky_relu,
+         "src if src >= +0, else src * scalar"),
     _row("shift_lefts", "scalar", "VSHLS", INT, lane.shift_left, "src << scalar",
          tensor="shift_left"),
     _row("shift_rights", "scalar", "VSHRS", INT, lane.shift_right, "src >> scalar",

@@ -179,7 +179,7 @@ class VectorCall(Work):
 
 
 class ScalarAccess(Work):
-    """One element read or written by the scalar unit; `address` counts from 0 in UB or the array."""
+    """The scalar unit reads or writes one element, at a byte of UB or of an array."""
 
     __slots__ = ("address", "dtype", "place", "value", "writes")
     kind = SCALAR

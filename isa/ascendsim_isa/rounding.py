@@ -44,8 +44,7 @@ def round_to_integer(x: Array, mode: RoundMode) -> Array:
     whole = np.trunc(x)
     dropped = np.abs(x - whole)
     away = dropped >= 0.5 if mode is RoundMode.CAST_ROUND else (dropped > 0) & (whole % 2 == 0)
-    rounded = whole + np.copysign(away.astype(x.dtype), x)
-    return rounded
+    return np.asarray(whole + np.copysign(away.astype(x.dtype), x))
 
 
 def round_to_format(x: Array, target: FloatFormat, mode: RoundMode) -> Array:

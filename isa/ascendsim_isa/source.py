@@ -16,7 +16,8 @@ def is_ours(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _OUR_PACKAGES
 
 
-# By the id of a code object: the object, which keeps that id its own, and its sites. Ours have none.
+# By the id of a code object: the object, which keeps that id its own, and its sites. Ours have
+# none.
 _known: dict[int, tuple[CodeType, dict[int, Site] | None]] = {}
 _MOST_KNOWN = 10_000
 

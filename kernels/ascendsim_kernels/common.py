@@ -31,6 +31,13 @@ def require(holds: object, reason: str, message: str) -> None:
         raise Refusal(reason, message)
 
 
+def as_epsilon(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise Refusal("attribute", f"epsilon is {value!r}; it must be a number") from None
+
+
 class RowTiling(ascendsim.Tiling):
     """How rows go to cores and to tiles. A field left as None takes its default."""
 
@@ -89,7 +96,8 @@ def whole_row_tiling(
     require(
         per_tile <= fit,
         "tiling",
-        f"{per_tile} rows in {asked.buffers} buffers need {needed} bytes of UB, which has {ub_bytes}",
+        f"{per_tile} rows in {asked.buffers} buffers need {needed} bytes of UB, which has "
+        f"{ub_bytes}",
     )
     return RowTiling(cores=cores, rows_per_tile=per_tile, buffers=asked.buffers)
 

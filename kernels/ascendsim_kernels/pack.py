@@ -38,7 +38,7 @@ _FEWEST_ELEMENTS_PER_CORE = 1024
 
 
 class PackTiling(ascendsim.Tiling):
-    """`tile_length` counts elements, and rounds up to 64. A field left as None takes its default."""
+    """`tile_length` counts elements, and rounds up to 64. None stands for the default."""
 
     cores: Positive | None = None
     tile_length: Positive | None = None
@@ -142,7 +142,7 @@ def pack_kernel(
     out_queue = make_queue(OUT, tiling.buffers, 8 * tiling.tile_length, "out")
 
     # An input of one element is loaded once, and serves every tile.
-    tiles = [
+    tiles: list[Any] = [
         load_tile(q, gm, 1, 1) if one else None
         for q, gm, one in zip(queues, inputs, single, strict=True)
     ]
@@ -193,7 +193,8 @@ def _output_shape(scale: Any, offset: Any, round_mode: Any) -> tuple[int, ...]:
         require(
             offset.size == 1 or paired,
             "shape_mismatch",
-            f"offset {offset.shape} does not pair with scale {scale.shape}: give one offset, or one for each scale",
+            f"offset {offset.shape} does not pair with scale {scale.shape}: give one offset, or "
+            "one for each scale",
         )
     require(round_mode in (0, 1), "round_mode", f"round_mode is {round_mode!r}; it must be 0 or 1")
     return shape
@@ -215,7 +216,8 @@ def _complete(asked: PackTiling, size: int, moving_inputs: int) -> PackTiling:
     require(
         length <= fit,
         "tiling",
-        f"tiles of {length} in {asked.buffers} buffers need {64 + length * element_bytes} bytes of UB, which has {device.ub_bytes}",
+        f"tiles of {length} in {asked.buffers} buffers need {64 + length * element_bytes} bytes "
+        f"of UB, which has {device.ub_bytes}",
     )
     return PackTiling(cores=cores, tile_length=length, buffers=asked.buffers)
 
@@ -226,7 +228,7 @@ def trans_quant_param(
     round_mode: int = 0,
     tiling: PackTiling | Mapping[str, Any] | None = None,
 ) -> PackResult:
-    """Packs scales, and offsets, into uint64 words. round_mode 0 truncates the scale; 1 rounds it."""
+    """Packs scales and offsets into uint64. round_mode 0 truncates the scale; 1 rounds it."""
     scale, offset = ascendsim.as_launchable(scale), ascendsim.as_launchable(offset)
     out = ascendsim.empty(_output_shape(scale, offset, round_mode), np.uint64)
     moving_inputs = sum(x is not None and x.size > 1 for x in (scale, offset))

@@ -11,6 +11,7 @@ from ascendsim import Input, asc
 from ascendsim.asc import reg
 from ascendsim_kernels.common import (
     RowTiling,
+    as_epsilon,
     my_tiles,
     noted,
     require,
@@ -147,7 +148,7 @@ def add_rms_norm(
         ascendsim.empty((*x1.shape[:-1], 1), np.float32),
     )
     profile = add_rms_norm_kernel[chosen.cores or 1](
-        rows, length, float(epsilon), chosen, x1=x1, x2=x2, gamma=gamma, y=y, rstd=rstd, x=x
+        rows, length, as_epsilon(epsilon), chosen, x1=x1, x2=x2, gamma=gamma, y=y, rstd=rstd, x=x
     )
     return AddRmsNormResult(y, rstd, x, chosen, noted(profile, x1, chosen))
 

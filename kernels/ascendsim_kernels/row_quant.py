@@ -80,7 +80,7 @@ def dynamic_quant_kernel(
 def dynamic_quant(
     x: Any, tiling: RowTiling | Mapping[str, Any] | None = None
 ) -> DynamicQuantResult:
-    """scale = max(abs(row)) / 127; y = rint(x / scale), and 0 for a row of zeros. A row must fit in UB."""
+    """scale = max(abs(row)) / 127; y = rint(x / scale), or 0 if all are 0. A row must fit in UB."""
     x = ascendsim.as_launchable(x)
     rows, length = rows_of(x)
     chosen = whole_row_tiling(

@@ -35,7 +35,7 @@ def make_scratch(floats: int, name: str) -> asc.LocalTensor:
 def load_tile(
     queue: asc.TQue, source: asc.GlobalTensor, rows: int, length: int, gap: int = 0
 ) -> asc.LocalTensor:
-    """Starts the load of rows that lie `gap` elements apart; returns the tile for the vector unit."""
+    """Starts the load of rows that lie `gap` elements apart; returns the tile for V to use."""
     dtype = source.dtype
     tile = queue.alloc_tensor(dtype)
     bursts = asc.DataCopyExtParams(rows, length * dtype.bits // 8, src_stride=gap * dtype.bits // 8)
@@ -78,7 +78,7 @@ def load_float(source: Any, mask: reg.MaskReg, *, broadcast: bool = False) -> re
 
 
 def store_float(target: Any, value: reg.RegTensor, mask: reg.MaskReg) -> None:
-    """Stores 64 float32 lanes in the type of `target`, rounding to nearest and saturating integers."""
+    """Stores 64 float32 lanes in the type of `target`: to nearest, and saturating integers."""
     dtype, rounding = target.dtype, asc.RoundMode.CAST_RINT
     narrow = reg.RegTensor(dtype)
     if dtype is asc.float32:
@@ -96,7 +96,7 @@ def store_float(target: Any, value: reg.RegTensor, mask: reg.MaskReg) -> None:
 
 
 def chunks(length: int) -> Iterator[tuple[Any, reg.MaskReg]]:
-    """A hardware loop along a row: the offset of each 64 elements, and the mask of those that exist."""
+    """A hardware loop along a row: the offset of each 64 elements, and their mask."""
     left = reg.counter(length)
     for trip in asc.range(asc.ceildiv(length, LANES)):
         yield trip * LANES, reg.update_mask(asc.float32, left)

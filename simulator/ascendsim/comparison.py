@@ -38,7 +38,8 @@ class Comparison:
             return f"all {self.size} elements are equal"
         return (
             f"{self.count} of {self.size} elements differ, by at most {self.max_difference} "
-            f"{self.unit.removesuffix('s') if self.max_difference == 1 else self.unit}; the first is at "
+            f"{self.unit.removesuffix('s') if self.max_difference == 1 else self.unit}; the first "
+            "is at "
             f"{list(self.first_index)}: {self.actual}, expected {self.expected}"
         )
 
@@ -59,7 +60,8 @@ def _ranks(x: Array, coded: bool) -> Array:
             else x.astype(np.int64).view(np.uint64) ^ middle
         )
     bits = x.view(unsigned(x.itemsize)).astype(np.uint64)
-    sign = np.uint64(1 << ml_dtypes.finfo(x.dtype).bits - (ml_dtypes.finfo(x.dtype).min < 0))
+    limits = ml_dtypes.finfo(x.dtype)  # type: ignore[no-untyped-call]
+    sign = np.uint64(1 << limits.bits - int(limits.min < 0))
     return np.where(bits & sign, middle - (bits ^ sign), middle + bits)
 
 

@@ -35,7 +35,7 @@ class KernelOptions(NamedTuple):
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
-    """A launch makes many records and no garbage; scanning them again and again took a fifth of it."""
+    """A launch makes many records and little garbage; the collector would only rescan them."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -49,6 +49,10 @@ class Input:
         return replace(self, shape=shape)
 
 
+def _always_the_same(tiling: Any) -> Hashable:
+    return ()
+
+
 @dataclass(frozen=True)
 class Operator:
     """Register one under the entry-point group `ascendsim.operators`.
@@ -65,7 +69,7 @@ class Operator:
     inputs: Callable[[tuple[int, ...], str], dict[str, Input]]
     outputs: tuple[str, ...]
     grid: Callable[[Any], Grid]
-    bits: Callable[[Any], Hashable] = field(default=lambda tiling: ())
+    bits: Callable[[Any], Hashable] = _always_the_same
     default_shape: tuple[int, ...] = (256, 4096)
     default_dtype: str = "float16"
 
@@ -77,12 +81,12 @@ class Operator:
         types: Mapping[str, str] | None = None,
     ) -> dict[str, Input]:
         """The inputs, with those named in `optional` made required, and `types` applied."""
-        first_type = _type_name(dtype or self.default_dtype)
+        first_type = type_name(dtype or self.default_dtype)
         inputs = self.inputs(self.default_shape if shape is None else tuple(shape), first_type)
         require_known([*optional, *(types or ())], inputs, f"input of {self.name}")
         inputs |= {name: replace(inputs[name], optional=False) for name in optional}
         return inputs | {
-            name: replace(inputs[name], dtype=_type_name(x)) for name, x in (types or {}).items()
+            name: replace(inputs[name], dtype=type_name(x)) for name, x in (types or {}).items()
         }
 
     def require_options(self, options: Mapping[str, Any]) -> None:
@@ -91,7 +95,7 @@ class Operator:
         require_known(options, known, f"option of {self.name}")
 
 
-def _type_name(dtype: Any) -> str:
+def type_name(dtype: Any) -> str:
     name = str(getattr(dtype, "__name__", dtype)).lower()
     name = _OTHER_TYPE_NAMES.get(name, name)
     require_known([name], BY_NAME, "element type")

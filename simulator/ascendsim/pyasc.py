@@ -35,7 +35,7 @@ class Backend(Enum):
 
 
 class ScriptSimulator(Simulator):
-    """Shows each profile as it comes. With `keeps_device`, set_platform does not change the part."""
+    """Shows each profile as it comes. With `keeps_device`, set_platform leaves the part alone."""
 
     keeps_device = False
     show: Callable[[Profile, int], None] = staticmethod(lambda profile, _: print(profile))

@@ -17,7 +17,8 @@ def require_room(size_bytes: int) -> None:
         limit := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
     ):
         raise ValueError(
-            f"a tensor of {size_bytes / 2**30:.1f} GiB is over the limit of {limit / 2**30:.1f} GiB, a quarter "
+            f"a tensor of {size_bytes / 2**30:.1f} GiB is over the limit of {limit / 2**30:.1f} "
+            "GiB, a quarter "
             "of this machine's memory; a timing-only run needs no data"
         )
 

@@ -28,7 +28,8 @@ class Grade:
 
     def __str__(self) -> str:
         marks = {True: "yes", False: "no", None: "-"}
-        verdicts = f"safe: {marks[self.safe]}, right values: {marks[self.correct]}, in budget: {marks[self.fast]}"
+        asked = {"safe": self.safe, "right values": self.correct, "in budget": self.fast}
+        verdicts = ", ".join(f"{name}: {marks[held]}" for name, held in asked.items())
         return printable(
             f"{self.title}: {'passed' if self else 'not yet'} ({verdicts})\n{self.text}"
         )
@@ -86,7 +87,8 @@ def _hint(profile: Profile) -> str:
     explanation, hints = profile.explain(), []
     for part in explanation.critical_path[:1]:
         hints.append(
-            f"{part.cycles / explanation.cycles:.0%} of the critical path is {part.what} ({part.where})."
+            f"{part.cycles / explanation.cycles:.0%} of the critical path is {part.what} "
+            f"({part.where})."
         )
     if profile.bottleneck != "launch":
         hints.append(f"The limit is {BOTTLENECKS[profile.bottleneck]}.")
@@ -106,7 +108,8 @@ class Picture:
     def __str__(self) -> str:
         longest = max(run.core_cycles for run in self.runs.values()) or 1
         return "\n\n".join(
-            f"{printable(label)}: {run.duration_us:.2f} µs with the launch\n{run.timeline(width=max(20, round(72 * run.core_cycles / longest)))}"
+            f"{printable(label)}: {run.duration_us:.2f} µs with the "
+            f"launch\n{run.timeline(width=max(20, round(72 * run.core_cycles / longest)))}"
             for label, run in self.runs.items()
         )
 

@@ -73,7 +73,8 @@ def rms_norm_quant_v3(
         ", ".join(name for name in tensors if name not in ("x", "gamma", "scales1")) or "none"
     )
     profile.notes.update(
-        call=f"{tensors['x'].dtype} {list(shape)} to {problem.output}, div_mode={problem.div_mode}, optional inputs: {optional}",
+        call=f"{tensors['x'].dtype} {list(shape)} to {problem.output}, "
+        f"div_mode={problem.div_mode}, optional inputs: {optional}",
         tiling=str(chosen),
     )
     y1, y2 = (ascendsim.unpack_int4(y) if packed and y is not None else y for y in (y1, y2))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascendsim import asc
-from ascendsim_kernels.common import require
+from ascendsim_kernels.common import as_epsilon, require
 
 PARAMETERS = ("gamma", "beta", "scales1", "zero_points1", "scales2", "zero_points2")
 OUTPUT_TYPES = {
@@ -66,7 +66,8 @@ def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> bool:
             require(
                 shapes[name] == shapes[like],
                 "shape_mismatch",
-                f"{name} has the shape {shapes[name]}, and must have that of {like}, {shapes[like]}",
+                f"{name} has the shape {shapes[name]}, and must have that of {like}, "
+                f"{shapes[like]}",
             )
     x, gamma, scales = shapes["x"], shapes["gamma"], shapes["scales1"]
     require(
@@ -148,6 +149,6 @@ def describe(
         per_tensor,
         output,
         bool(div_mode),
-        float(epsilon),
+        as_epsilon(epsilon),
         bool(output_rstd),
     )

@@ -13,7 +13,7 @@ def _store_int4(target: Any, value: reg.RegTensor, mask: reg.MaskReg, remaining:
     reg.cast(whole, value, mask, asc.RoundMode.CAST_RINT)
     reg.pack(whole.reinterpret_cast(asc.uint16), whole.reinterpret_cast(asc.uint32))
     dense = reg.update_mask(asc.int16, remaining)
-    reg.bitwise_and(dense, dense, dense, reg.create_mask(asc.int16, reg.MaskPattern.VL64))  # type: ignore[arg-type]
+    reg.bitwise_and(dense, dense, dense, reg.create_mask(asc.int16, reg.MaskPattern.VL64))
     reg.cast(pairs, whole, dense)
     reg.store_align(target, pairs, dense, reg.StoreDist.PACK4_B32)
 

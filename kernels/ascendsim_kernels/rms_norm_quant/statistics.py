@@ -1,7 +1,7 @@
 """The sum of squares and rstd, in the vendor's order of operations.
 
 A row is folded onto itself at a power of two, each register of the fold is summed as a tree, and
-then so are those sums. The order of a float sum decides its bits, so none of this is free to change.
+then so are those sums. The order of a float sum decides its bits, so none of it may change.
 """
 
 from collections.abc import Sequence

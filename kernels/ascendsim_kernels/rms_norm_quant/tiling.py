@@ -127,7 +127,8 @@ def complete(p: Problem, tiling: Any) -> RmsNormQuantTiling:
     require(
         needed(rows) <= ub_bytes,
         "tiling",
-        f"{strategy} of {rows} x {length or p.length} elements in {asked.buffers} buffers needs {needed(rows)} bytes of UB, which has {ub_bytes}",
+        f"{strategy} of {rows} x {length or p.length} elements in {asked.buffers} buffers needs "
+        f"{needed(rows)} bytes of UB, which has {ub_bytes}",
     )
     return RmsNormQuantTiling(
         cores=cores,

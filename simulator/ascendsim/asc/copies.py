@@ -176,7 +176,8 @@ def _issue(name: str, dst: Any, src: Any, bursts: Bursts, padding: Padding | Non
     if local.address % BLOCK_BYTES:
         raise KernelError(
             "alignment",
-            f"byte offset {local.address - buffer.address} of {buffer.name} is not a multiple of 32",
+            f"byte offset {local.address - buffer.address} of {buffer.name} is not a multiple of "
+            "32",
             rule="the UB side of a copy starts on the 32-byte grid; the GM side need not.",
             fix="round each row or slice in UB up to 32 bytes.",
         )
@@ -201,7 +202,8 @@ def _outside(
 ) -> KernelError:
     return KernelError(
         "bounds",
-        f"{call} {'writes' if writes else 'reads'} {byte_range(start - base, end - base)} of {name}, "
+        f"{call} {'writes' if writes else 'reads'} {byte_range(start - base, end - base)} of "
+        f"{name}, "
         f"and the tensor has {byte_range(0, limit - base)}: it needs {end - start} bytes from "
         f"there, and has {max(0, limit - start)}",
         rule="a copy stays inside both tensors. Buffer sizes are in bytes, counts in elements.",

@@ -18,7 +18,11 @@ from ascendsim_isa.instructions import GmArray
 
 # pyasc's options for its compiler and launcher, which mean nothing here.
 _WITHOUT_EFFECT = frozenset(
-    ["always_compile", "auto_sync_log", "bisheng_options", "capture_exceptions", "debug", "ir_multithreading", "kernel_type", "matmul_cube_only", "opt_level", "print_ir_before_all", "run_passes", "strip_loc", "verify_sync"]
+    {
+        *("always_compile", "auto_sync_log", "bisheng_options", "capture_exceptions", "debug"),
+        *("ir_multithreading", "kernel_type", "matmul_cube_only", "opt_level", "run_passes"),
+        *("print_ir_before_all", "strip_loc", "verify_sync"),
+    }
 )
 
 

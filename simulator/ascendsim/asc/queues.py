@@ -72,7 +72,8 @@ class TQueBind:
         if not self._queued:
             raise KernelError(
                 "queue",
-                f"deque from {self._buffers[0].family if self._buffers else 'a queue'}, which is empty",
+                f"deque from {self._buffers[0].family if self._buffers else 'a queue'}, which is "
+                "empty",
                 rule="every deque follows an enque of its own.",
                 fix="enque the tensor after filling it.",
             )
@@ -134,7 +135,7 @@ class TQueBind:
             held = self._buffers
             summary = f"no buffer of {held[0].family} can become free: all {len(held)} are held"
         elif len(held) >= _MOST_HELD_AT_A_POSITION:
-            summary = f"{len(held)} tensors are already held at {self._position.name}, the most there can be"
+            summary = f"{len(held)} tensors are already held at {self._position.name}, the limit"
         else:
             return
         raise KernelError(

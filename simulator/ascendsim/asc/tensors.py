@@ -58,7 +58,8 @@ def _scalar(
         raise KernelError(
             "bounds",
             f"element {index} is outside {place.name}: the tensor has "
-            f"{max(0, end - start) // dtype.sizeof()} elements, {byte_range(start - base, end - base)}",
+            f"{max(0, end - start) // dtype.sizeof()} elements, "
+            f"{byte_range(start - base, end - base)}",
         )
     with np.errstate(all="ignore"):
         stored = [x if isinstance(x, Opaque) else to_element(x, dtype) for x in value]
@@ -243,7 +244,8 @@ class LocalTensor:
 
     def __repr__(self) -> str:
         start, base = self.address, self.buffer.address
-        return f"LocalTensor({self.dtype}, {byte_range(start - base, self.end - base)} of {self.buffer.name})"
+        part = byte_range(start - base, self.end - base)
+        return f"LocalTensor({self.dtype}, {part} of {self.buffer.name})"
 
 
 def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: int) -> LocalTensor:

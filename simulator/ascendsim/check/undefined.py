@@ -106,7 +106,7 @@ class Shadow:
         return f"{byte_range(start, start + length)} of {buffer.name}"
 
     def on_reading(self, address: int, count: int, buffer: Buffer, site: Site) -> Origin:
-        """The origin of the first undefined byte of an element, with the read that first used it."""
+        """The origin of an element's first undefined byte, with the read that first used it."""
         address += int((self.codes[address : address + count] != 0).argmax())
         origin = self._origins[int(self.codes[address])]
         if origin.read:

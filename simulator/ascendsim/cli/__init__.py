@@ -71,7 +71,8 @@ def devices(
             )
         )
         print(
-            "The first is the default. Only the 1.6 TB/s of the 950PR is documented; other rates are inferred."
+            "The first is the default. Only the 1.6 TB/s of the 950PR is documented; other rates "
+            "are inferred."
         )
     else:
         shared = constants()

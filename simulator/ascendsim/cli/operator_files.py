@@ -10,7 +10,7 @@ from ascendsim.cli import options as opt
 from ascendsim.cli.tensor_files import as_type, kind_of, read_arrays, read_named, read_raw
 from ascendsim.comparison import Comparison, compare
 from ascendsim.explore.jobs import generate
-from ascendsim.operators import Operator, require_known
+from ascendsim.operators import Operator, require_known, type_name
 from ascendsim_isa.dtypes import Array, as_dtype
 
 # A file, and the tensor that it is for: None for a .npz of several.
@@ -36,7 +36,7 @@ def named_files(texts: opt.Pairs, names: Iterable[str], what: str) -> Named:
 def _with_headers(
     files: Named, names: Iterable[str], ignored: Iterable[str]
 ) -> dict[str, tuple[Array, Path]]:
-    found = {}
+    found: dict[str, tuple[Array, Path]] = {}
     for name, path in sorted(files, key=lambda file: file[0] is not None):
         if name is None:
             arrays = {
@@ -62,7 +62,7 @@ def gather_inputs(
     names = list(operator.inputs_for(None, None))
     require_known(shapes, names, "input")
     first, raw = names[0], {name: path for name, path in files if name and kind_of(path) == ".bin"}
-    types = {first: dtype, **types} if dtype else types
+    types = {name: type_name(x) for name, x in {first: dtype, **types}.items() if x}
     read = _with_headers(files, names, operator.outputs)
     if first in read:
         array, path = read[first]

@@ -89,6 +89,7 @@ def require_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | Non
             )
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise ValueError(
-                f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}"
+                f"cannot write {path}: "
+                f"{'it is a folder' if path.is_dir() else 'its folder does not exist'}"
             )
         taken.add(path.resolve())

@@ -26,7 +26,8 @@ def run(
         str,
         Argument(
             metavar="OPERATOR|SCRIPT.py",
-            help="rms_norm_quant_v3, trans_quant_param (or pack), softmax, add_rms_norm, dynamic_quant, or a script.",
+            help="rms_norm_quant_v3, trans_quant_param (or pack), softmax, add_rms_norm, "
+            "dynamic_quant, or a script.",
         ),
     ],
     arguments: Annotated[
@@ -81,7 +82,7 @@ def run(
         Path | None, Option(metavar="FILE", help="Save the profile, for `ascendsim report`.")
     ] = None,
 ) -> None:
-    """Run an operator on generated data or your files; or a script, with `import asc` as our DSL."""
+    """Run an operator on generated data or your files; or a script, pyasc programs included."""
     views = Views(timeline, explain, as_json, html, perfetto, msprof, save)
     how = opt.device(device, overrides), not timing_only, checks, warm, max_instructions
     if target.endswith(".py"):

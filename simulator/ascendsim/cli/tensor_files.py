@@ -18,6 +18,7 @@ from ascendsim.samples import require_room
 from ascendsim_isa.dtypes import Array, unsigned
 
 SUFFIXES = (".npy", ".npz", ".bin")
+_SAVED_SIGNED = ("uint64", "bfloat16")  # As torch hands over their bits.
 _INT4 = np.dtype(ml_dtypes.int4)
 
 
@@ -82,12 +83,12 @@ def as_type(array: Array, dtype: np.dtype[Any] | None, what: str) -> Array:
         return np.asarray(unpack_int4(array))
     if dtype == _INT4 and array.dtype == np.int8 and (array.astype(dtype) == array).all():
         return array.astype(dtype)
-    bits = array.dtype.kind in "uV" or (
-        array.dtype.kind == "i" and dtype.name in ("uint64", "bfloat16")
-    )
-    if bits and array.itemsize == dtype.itemsize and not array.dtype.names:
+    bare = array.dtype == np.dtype(f"V{array.itemsize}") and dtype.isbuiltin != 1
+    bits = array.dtype.kind == "u" or (array.dtype.kind == "i" and dtype.name in _SAVED_SIGNED)
+    if (bare or bits) and array.itemsize == dtype.itemsize:
         return array.view(dtype)
-    raise ValueError(f"{what} holds {array.dtype}, not {dtype}; values are never converted")
+    held = as_type(array, None, what).dtype
+    raise ValueError(f"{what} holds {held}, not {dtype}; values are never converted")
 
 
 def _portable(array: Array) -> Array:

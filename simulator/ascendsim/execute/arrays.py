@@ -108,7 +108,7 @@ def as_numpy(value: Any) -> Array:
 
 
 def as_launchable(value: Any) -> Any:
-    """`value` in the layout that a launch needs: C order and native bytes. Copies only if it must."""
+    """`value` as a launch needs it, in C order and native bytes. Copies only if it must."""
     if value is None or isinstance(value, Placeholder):
         return value
     array = as_numpy(value)

@@ -216,7 +216,8 @@ class Core:
         for wait in waits:
             if isinstance(wait.subject, Flag):
                 kinds = [type(x) for x in self.stream if getattr(x, "subject", 0) == wait.subject]
-                what = f"flag {wait.subject.name}: {kinds.count(Signal)} sets, {kinds.count(Wait)} waits"
+                counts = f"{kinds.count(Signal)} sets, {kinds.count(Wait)} waits"
+                what = f"flag {wait.subject.name}: {counts}"
             else:
                 assert wait.signal is not None
                 what = f"{PIPE_NAMES[wait.signal.pipe]} ({wait.name}), which is blocked itself"
@@ -227,7 +228,8 @@ class Core:
             places=[(PIPE_NAMES[wait.pipe], wait.site) for wait in waits],
             details=details,
             rule="every wait_flag needs a set_flag of the same event and id that can run first.",
-            fix="set the flags that free a buffer once before the loop, and wait for them after it.",
+            fix="set the flags that free a buffer once before the loop, and wait for them after "
+            "it.",
         )
 
     def access_scalar(self, access: ScalarAccess) -> None:

@@ -1,4 +1,4 @@
-"""What a search runs for each candidate: an operator on generated inputs, or the user's function."""
+"""What a search runs for a candidate: an operator on generated inputs, or a user's function."""
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping

@@ -114,7 +114,8 @@ class Exploration:
         for status in ("pruned", "skipped", "failed"):
             if group := [x for x in self.others if x.status == status]:
                 remarks.append(
-                    f"{len(group)} {status}, such as {self.spell(group[0].tiling)}: {group[0].reason}"
+                    f"{len(group)} {status}, such as {self.spell(group[0].tiling)}: "
+                    f"{group[0].reason}"
                 )
         if self.candidates:
             remarks.append(
@@ -200,8 +201,11 @@ class Exploration:
                 for x in self.candidates
             ],
         }
-        body = f"""<article><h1>{escape(self.title)}</h1><ul>{"".join(f"<li>{escape(x)}</li>" for x in self._remarks())}</ul>
-<h2>Best time in µs</h2><p class="hint">Over the other parameters. Blank cells were pruned, or do not fit.</p><div class="heat"></div>
+        remarks = "".join(f"<li>{escape(x)}</li>" for x in self._remarks())
+        body = f"""<article><h1>{escape(self.title)}</h1><ul>{remarks}</ul>
+<h2>Best time in µs</h2>
+<p class="hint">Over the other parameters. Blank cells were not tried, or do not fit.</p>
+<div class="heat"></div>
 <h2>Time against UB</h2><p class="hint">Larger dots use more cores.</p><div class="front"></div>
 <h2>Ranking</h2>{html_table(self._rows(self.candidates[:500]))}</article>"""
         return document(self.title, body, "search.js", data)

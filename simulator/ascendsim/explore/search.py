@@ -232,7 +232,8 @@ def explore(
         - baseline.tiling.keys()
     ):
         raise ValueError(
-            f"{job.name} has no parameter {', '.join(sorted(unknown))}; it has {', '.join(baseline.tiling)}"
+            f"{job.name} has no parameter {', '.join(sorted(unknown))}; it has "
+            f"{', '.join(baseline.tiling)}"
         )
     with Simulator(setting.device, values=False, checks=False):
         points = _points(grid or job.grid())

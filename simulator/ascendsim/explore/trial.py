@@ -49,7 +49,8 @@ class _Pruning(Simulator):
         )
         if dominated and cycles > (1 + MODEL_ERROR) * min(self._rivals)[0]:
             raise _Beaten(
-                f"at least {cycles:.0f} cycles from its {limit}, and a faster tiling needs no more UB or cores"
+                f"at least {cycles:.0f} cycles from its {limit}, and a faster tiling needs no "
+                "more UB or cores"
             )
 
 

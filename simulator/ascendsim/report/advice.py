@@ -102,7 +102,8 @@ def advise(profile: Profile, recording: Recording) -> list[Advice]:
     changes, reused = _one_more_buffer(recording)
     if reused:
         attempt(
-            f"MTE2 and V overlap {overlap:.0%} of the time; {_more_buffers(profile, recording, reused)}",
+            f"MTE2 and V overlap {overlap:.0%} of the time; "
+            f"{_more_buffers(profile, recording, reused)}",
             changes,
         )
     calls: list[Any] = [x for stream in recording.streams for x in stream if x.kind == VECTOR]
@@ -114,13 +115,15 @@ def advise(profile: Profile, recording: Recording) -> list[Advice]:
             (x, "timing"): x.timing._replace(cycles=x.timing.cycles / 2) for x in calls
         }
         attempt(
-            f"{worst.name} leads the vector time, at an IPC of {worst.ipc:.2f}, limited by {worst.limit}; with half the vector time",
+            f"{worst.name} leads the vector time, at an IPC of {worst.ipc:.2f}, limited by "
+            f"{worst.limit}; with half the vector time",
             halved,
         )
     if copies := np.count_nonzero(profile.trace.events["bytes"]):
         faster = device.model_copy(update={"hbm_tb_s": 2 * device.hbm_tb_s})
         attempt(
-            f"HBM runs at {profile.hbm_tb_s / device.hbm_tb_s:.0%} of its peak; with twice the bandwidth, or half the bytes,",
+            f"HBM runs at {profile.hbm_tb_s / device.hbm_tb_s:.0%} of its peak; with twice the "
+            "bandwidth, or half the bytes,",
             {},
             faster,
         )
@@ -132,7 +135,8 @@ def advise(profile: Profile, recording: Recording) -> list[Advice]:
         )
         size = profile.trace.events["bytes"].sum() // copies
         attempt(
-            f"The mean copy is {size} bytes; paying half the latency, as copies twice as long would,",
+            f"The mean copy is {size} bytes; paying half the latency, as copies twice as long "
+            "would,",
             {},
             prompt,
         )

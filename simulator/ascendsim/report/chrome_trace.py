@@ -10,7 +10,8 @@ from ascendsim.report.trace import Line
 from ascendsim_isa.instructions import PIPE_NAMES, SIGNAL, WAIT
 
 Event = dict[str, Any]
-# Times are rounded to nanoseconds, as viewers hold them, so that one slice ends exactly where the next starts.
+# Times are rounded to nanoseconds, as viewers hold them, so that one slice ends exactly where the
+# next starts.
 _NANOSECONDS_PER_US = 1000
 
 

@@ -152,6 +152,8 @@ def _idle(profile: Profile, core: int, pipe: int) -> list[Part]:
             )
         elif kind in (BARRIER, RENDEZVOUS):
             totals[tables.names[name]] += spent
+    if pipe == S:
+        now = max(now, events["issue"].max(initial=0))
     totals["nothing: it has finished"] += core_end - now
     return _ranked({(PIPE_NAMES[pipe], what): cycles for what, cycles in totals.items()})
 

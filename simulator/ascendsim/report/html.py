@@ -17,7 +17,10 @@ from ascendsim.report.trace import Line
 from ascendsim_isa.instructions import PIPE_NAMES, WAIT
 
 _ASSETS = Path(__file__).parent / "page"
-_NOTHING_FROM_OUTSIDE = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
+_NOTHING_FROM_OUTSIDE = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
+    "style-src 'unsafe-inline'; img-src data: blob:"
+)
 
 
 def document(heading: str, body: str, script: str, data: Any) -> str:
@@ -65,11 +68,14 @@ def _column(profile: Profile, explanation: Explanation) -> str:
 <div class="head">{html_table(facts(profile), header=False, style="facts")}
 <h2>Advice</h2><ul>{advice or "<li>No change that was tried gains 3%.</li>"}</ul></div>
 <div><h2>Timeline of core <select class="core" aria-label="core"></select></h2>
-<p class="hint">Drag to zoom, double-click to reset, click an instruction for its line. Pale bars are waits.</p>
+<p class="hint">Drag to zoom, double-click to reset, click an instruction for its line.
+Pale bars are waits.</p>
 <div class="timeline"></div><div class="source"></div></div>
-<div><h2>All cores: <select class="pipe" aria-label="pipe"></select> busy</h2><p class="hint">Click a core to show it above.</p>
+<div><h2>All cores: <select class="pipe" aria-label="pipe"></select> busy</h2>
+<p class="hint">Click a core to show it above.</p>
 <div class="cores"></div></div><div>{tables}</div>
-<div><h2>UB map</h2><div class="ub"></div><h2>Roofline</h2><div class="roofline"></div></div></section>"""
+<div><h2>UB map</h2><div class="ub"></div>
+<h2>Roofline</h2><div class="roofline"></div></div></section>"""
 
 
 def _data(profile: Profile, explanation: Explanation) -> dict[str, Any]:

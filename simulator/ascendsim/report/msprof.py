@@ -22,7 +22,10 @@ _PIPES = {
     MTE3: ("MTE3", "rail_response", 8, 70),
 }
 _FLAGS = {SIGNAL: ("SET_FLAG", "black"), WAIT: ("WAIT_FLAG", "yellow")}
-_BASIC = "Op Name,Op Type,Task Duration(us),Block Dim,Mix Block Dim,Device Id,Pid,Current Freq,Rated Freq"
+_BASIC = (
+    "Op Name,Op Type,Task Duration(us),Block Dim,Mix Block Dim,"
+    "Device Id,Pid,Current Freq,Rated Freq"
+)
 
 
 def _columns(side: str, units: str) -> list[str]:
@@ -67,7 +70,7 @@ def _code(item: Slice) -> str:
 def _hot_spots(
     items: list[Slice], key: Callable[[Slice], Hashable], mhz: float
 ) -> list[tuple[Slice, int, int, str]]:
-    """For each key: an example, the calls, the sum of their cycles, and the union of their times."""
+    """By key: an example, the calls, the sum of their cycles, and the union of their times."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

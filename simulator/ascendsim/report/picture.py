@@ -26,7 +26,8 @@ def svg(runs: Sequence[tuple[str, Profile]], core: int | None = None) -> str:
         )
         heading = f"{label}: {run.duration_us:.2f} µs with the launch; core {shown} of {run.cores}"
         shapes.append(
-            f'<text x="{_LEFT}" y="{top + 18}" font-weight="bold">{escape(printable(heading))}</text>'
+            f'<text x="{_LEFT}" y="{top + 18}" font-weight="bold">'
+            f"{escape(printable(heading))}</text>"
         )
         for pipe in PIPES:
             work, y = (
@@ -50,8 +51,10 @@ def svg(runs: Sequence[tuple[str, Profile]], core: int | None = None) -> str:
                 f'<path d="{outline}" fill="{COLOURS[pipe]}"/>',
             ]
     height = len(runs) * panel + 20
-    for share in np.linspace(0, 1, 5):
-        x, text = _LEFT + share * _WIDTH, f"{share * longest_us:.4g} µs"
+    decade = 10 ** np.floor(np.log10(longest_us / 4))
+    step = next(k * decade for k in (1, 2, 5, 10) if longest_us / (k * decade) <= 8)
+    for time in np.arange(0, longest_us, step):
+        x, text = _LEFT + time / longest_us * _WIDTH, f"{time:g} µs"
         shapes.append(
             f'<text x="{x:.0f}" y="{height - 8}" text-anchor="middle" fill="#555">{text}</text>'
         )

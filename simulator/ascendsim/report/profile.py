@@ -42,7 +42,7 @@ class Profile:
 
     `core_spans` and `busy_cycles` have one entry for each core; the latter by pipe, in the order
     S, MTE2, V, MTE3. `first_launch_cycles` is what cold caches and address translation add; copies
-    that queue behind one another can hide part of it. `notes` holds what an operator says of its run.
+    that queue behind one another can hide part of it. `notes` holds an operator's remarks.
     """
 
     kernel: str
@@ -223,8 +223,8 @@ class Profile:
 
     def summary(self) -> dict[str, Any]:
         """The headline figures, ready for JSON."""
-        names = "kernel cores cycles duration_us launch_cycles first_launch_cycles pipe_cycles pipe_shares"
-        names += " hbm_tb_s l2_tb_s ub_used_bytes bottleneck assumed_timings notes"
+        names = "kernel cores cycles duration_us launch_cycles first_launch_cycles pipe_cycles"
+        names += " pipe_shares hbm_tb_s l2_tb_s ub_used_bytes bottleneck assumed_timings notes"
         figures = {name: getattr(self, name) for name in names.split()}
         return figures | {"device": self.device.name, "traffic": vars(self.traffic).copy()}
 

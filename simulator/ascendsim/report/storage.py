@@ -67,7 +67,8 @@ def load_profile(path: FilePath) -> Profile:
         raise ValueError(f"{path} is not a saved profile, or is damaged: {error}") from None
     if version != FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format {version!r}, and this release reads {FORMAT_VERSION}: upgrade ascendsim"
+            f"{path} has format {version!r}, and this release reads {FORMAT_VERSION}: upgrade "
+            "ascendsim"
         )
     header = validated(_Header, fields, f"{path} is damaged")
     if not _consistent(events, header):

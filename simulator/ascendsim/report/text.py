@@ -73,7 +73,8 @@ def facts(profile: Profile) -> list[tuple[str, str]]:
 
 
 def title(profile: Profile) -> str:
-    return f"{profile.kernel} on {profile.cores} core{'s' * (profile.cores > 1)} of {profile.device.label}"
+    cores = f"{profile.cores} core{'s' * (profile.cores > 1)}"
+    return f"{profile.kernel} on {cores} of {profile.device.label}"
 
 
 def summary(profile: Profile) -> str:

@@ -246,7 +246,8 @@ class Scheduler:
         for depth, stride in op.strides:
             address += stride * self._trips[depth]
         banks, length = op.banks[address // BLOCK_BYTES % BANKS], max(row.interval, op.bank_cycles)
-        # A store counts 5 and a load 2, so that a cycle is full above 7; single-issue loads count 6.
+        # A store counts 5 and a load 2, so that a cycle is full above 7; single-issue loads count
+        # 6.
         weight, address = (5, -1) if row.kind == STORE else (2 if row.ports == 2 else 6, address)
         free = 0
         while free < length:

@@ -26,7 +26,7 @@ _MOST_ELEMENTS = 1 << 21
 
 
 class Repeats(NamedTuple):
-    """The mask/repeat form. `strides` holds (block, repeat) for the destination, then each source."""
+    """The mask/repeat form. `strides` holds (block, repeat) for dst, then for each source."""
 
     times: int
     mask: int | tuple[int, ...]

@@ -114,7 +114,7 @@ def _first_index(
         value = trip.load(src, 0)
         reg.compare(found, value, wanted, trip.mask, CMPMODE.EQ)
         reg.compare(is_nan, value, value, trip.mask, CMPMODE.NE)
-        reg.bitwise_or(found, found, is_nan, trip.mask)  # type: ignore[arg-type]
+        reg.bitwise_or(found, found, is_nan, trip.mask)
         reg.arange(index, trip.index * src.dtype.lanes)
         reg.min(first, first, index.reinterpret_cast(first.dtype), found, reg.MaskMergeMode.MERGING)
     reg.reduce_min(first, first, every)
@@ -133,9 +133,9 @@ def _extreme_call(kind: str) -> Callable[..., None]:
         *,
         mask: Mask | None = None,
     ) -> None:
-        if isinstance(repeat_time, bool):  # The count form, with cal_index given by position.
-            repeat_time, cal_index = None, repeat_time
-        span = _span(count, repeat_time, src_rep_stride, mask)
+        by_position = isinstance(repeat_time, bool)  # The count form, followed by cal_index.
+        span = _span(count, None if by_position else repeat_time, src_rep_stride, mask)
+        cal_index = bool(repeat_time) if by_position else cal_index
         run(f"reduce_{kind}", _extreme, (span, kind, bool(cal_index)), [dst, src])
 
     reduce.__doc__ = (

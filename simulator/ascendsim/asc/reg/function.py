@@ -98,7 +98,7 @@ class VectorFunction:
         return call(core or current(), program, tensors + outside.tensors, scalars)
 
     def _look_outside(self, objects: list[Any]) -> tuple[Fingerprint, Traces]:
-        """Picks the traces that were made with the globals, closures and objects as they are now."""
+        """Picks the traces made with the globals, closures and objects as they are now."""
         known = self._known
         if known and not objects:
             for space, name, value in known[0].bindings:

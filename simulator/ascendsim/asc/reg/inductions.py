@@ -1,4 +1,4 @@
-"""Turns counters and moving pointers into closed forms of the trip, so that no loop carries them."""
+"""Turns counters and moving pointers into closed forms of the trip: no loop carries them."""
 
 from collections import Counter
 from dataclasses import replace

@@ -69,7 +69,8 @@ def _aligned(
     if first.dtype is not t.MASK and dist.name == "NORM" and first.dtype is not pointer.dtype:
         raise KernelError(
             "argument",
-            f"a {op.name} does not convert: the tensor is {pointer.dtype}, the register {first.dtype}",
+            f"a {op.name} does not convert: the tensor is {pointer.dtype}, the register "
+            f"{first.dtype}",
             fix="use reg.cast with an UNPACK load or a PACK store, or reinterpret_cast one side.",
         )
     transfer(op, registers, pointer[offset], how, mask)
@@ -213,12 +214,8 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
     """
     dtype, tracer = vector(src).dtype, tracing()
     require_dtype("store_squeezed", dtype, tuple(x for x in ops.ANY if x.bits in (16, 32)))
-    front, used, index, counted = (
-        RegTensor(dtype),
-        RegTensor(t.uint32),
-        RegTensor(t.unsigned(dtype.sizeof())),
-        MaskReg(),
-    )  # type: ignore[arg-type]
+    front, used, counted = RegTensor(dtype), RegTensor(t.uint32), MaskReg()
+    index = RegTensor(t.uint16 if dtype.bits == 16 else t.uint32)
     tracer.step(ops.SQUEEZE, [vector(front)], [vector(src), predicate(mask)], predicate(mask))
     _special_register(ops.LOAD, used)
     results = [vector(index), predicate(counted), vector(used)]

@@ -44,10 +44,10 @@ class Index:
         return self * -1
 
     def __sub__(self, other: Any) -> "Index":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> "Index":
-        return -self + other
+        return (-self).__add__(other)
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise KernelError(

@@ -17,7 +17,7 @@ from ascendsim.execute.core import RUNNING
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import DataType, as_dtype, to_element
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Address, Affine, Program, Scalar, Step, walk
+from ascendsim_isa.program import Address, Affine, Op, Program, Register, Scalar, Step, walk
 from ascendsim_isa.source import Site, here
 
 _DEEPEST_LOOPS = 4
@@ -103,14 +103,23 @@ class Tracer:
                 fix="loop with asc.range: the builtin range and while unroll.",
             )
 
-    def step(self, op: Any, dsts: Any, srcs: Any, *rest: Any, at: Any = None, **named: Any) -> None:
+    def step(
+        self,
+        op: Op,
+        dsts: Any,
+        srcs: Any,
+        mask: Register | None = None,
+        mode: Any = None,
+        merging: bool = False,
+        *,
+        at: Any = None,
+        stream: int | None = None,
+    ) -> None:
         """Records an instruction; `at` is the tensor that it loads from or stores to."""
-        if at is None:
-            return self.add(Step(op, tuple(dsts), tuple(srcs), *rest, site=here(), **named))
-        pointer = self.pointer(at)
-        address = Address(pointer.slot, Affine())
-        step = Step(op, tuple(dsts), tuple(srcs), *rest, address=address, site=here(), **named)
-        return self.add(Use(pointer.variable, step))
+        pointer = None if at is None else self.pointer(at)
+        address = None if pointer is None else Address(pointer.slot, Affine())
+        step = Step(op, tuple(dsts), tuple(srcs), mask, mode, merging, address, stream, here())
+        self.add(step if pointer is None else Use(pointer.variable, step))
 
     def advance(self, tensor: Any, elements: int) -> None:
         pointer = self.pointer(tensor)
@@ -158,8 +167,10 @@ class Tracer:
         if depth > _DEEPEST_LOOPS or math.prod(n for _, n, _ in self._loops) > MOST_TRIPS:
             raise KernelError(
                 "capacity",
-                f"asc.range loops nest {depth} deep, with {math.prod(n for _, n, _ in self._loops)} trips",
-                rule=f"hardware loops nest {_DEEPEST_LOOPS} deep; a nest may have {MOST_TRIPS} trips.",
+                f"asc.range loops nest {depth} deep, with "
+                f"{math.prod(n for _, n, _ in self._loops)} trips",
+                rule=f"hardware loops nest {_DEEPEST_LOOPS} deep; a nest may have {MOST_TRIPS} "
+                "trips.",
                 fix="move the outer loop into the kernel.",
             )
         traces = []

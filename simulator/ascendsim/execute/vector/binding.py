@@ -79,7 +79,7 @@ class Layout:
         self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[Any]]] = {}
 
     def on_cores(self, cores: int, pitch_bytes: int) -> "Layout":
-        """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop around it."""
+        """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop."""
         self.runs += 1
         if cores == 1:
             return self

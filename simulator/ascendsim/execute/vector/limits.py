@@ -78,8 +78,10 @@ def _outside_tensor(call: VectorCall, reach: Reach, address: int, end: int) -> K
     base = address - buffer.address
     return KernelError(
         "bounds",
-        f"{call.name} {'writes' if reach.writes else 'reads'} {byte_range(base + low, base + high)} "
-        f"of {buffer.name}: it needs {high - low} bytes, and the tensor has {max(0, end - address)}, "
+        f"{call.name} {'writes' if reach.writes else 'reads'} "
+        f"{byte_range(base + low, base + high)} "
+        f"of {buffer.name}: it needs {high - low} bytes, and the tensor has "
+        f"{max(0, end - address)}, "
         f"{byte_range(base, end - buffer.address)}",
         places=places(call, reach.node.step),
         rule="an operand stays inside its tensor. Buffer sizes are in bytes, counts in elements.",

@@ -39,7 +39,7 @@ class _Liveness:
         """Adds to the live bytes of a node, and says whether they grew."""
         if node is None or isinstance(node, g.KnownMask | g.Uniform):
             return False
-        marks = marks.any(axis=tuple(range(len(node.trips), self._rank)), keepdims=True)
+        marks = np.asarray(marks.any(tuple(range(len(node.trips), self._rank)), keepdims=True))
         if not (marks if node.live is None else marks & ~node.live).any():
             return False
         node.live = _collapsed(marks if node.live is None else marks | node.live)

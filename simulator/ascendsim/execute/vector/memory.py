@@ -51,10 +51,8 @@ def as_lanes(reach: Reach, viewed: Array) -> Array:
 
 def write(reach: Reach, viewed: Array, values: Array, active: Array | None = None) -> None:
     if reach.node.pattern.run:
-        values, active = (
-            x if x is None else x.reshape(*x.shape[:-1], *viewed.shape[-2:])  # type: ignore[misc]
-            for x in (values, active)
-        )
+        values = values.reshape(*values.shape[:-1], *viewed.shape[-2:])
+        active = None if active is None else active.reshape(*active.shape[:-1], *viewed.shape[-2:])
     if active is None:
         viewed[...] = values
     else:

@@ -65,7 +65,8 @@ class Reach:
         """For each byte of `window`, the first and last trip of a loop that touch it (or -1)."""
         starts, active = self.elements()
         count, size = self.node.trips[axis], window.end - window.start
-        trip = np.broadcast_to(np.indices(starts.shape, sparse=True)[axis], starts.shape)[active]
+        numbers: Array = np.indices(starts.shape, sparse=True)[axis]
+        trip = np.broadcast_to(numbers, starts.shape)[active]
         final = trip if starts.shape[axis] == count else np.full_like(trip, count - 1)
         first, last = np.full(size + 2, count), np.full(size + 2, -1)
         for byte in range(self.element_bytes):

@@ -155,7 +155,7 @@ def _load(reach: Reach, stepped: set[int]) -> Callable[..., Any]:
         if not undefined.any():
             return undefined.view(np.uint8)
         if not reach.indexed:
-            grid = zip(np.indices(viewed.shape, sparse=True), viewed.strides, strict=True)
+            grid: Any = zip(np.indices(viewed.shape, sparse=True), viewed.strides, strict=True)
             offsets = np.asarray(sum(index * stride for index, stride in grid))
             addresses = (
                 memory.as_lanes(reach, offsets) + viewed.ctypes.data - watcher.codes.ctypes.data

@@ -1,0 +1,129 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import ascendsim
+from ascendsim import cli
+from ascendsim_kernels import rms_norm_quant_v3
+from command import ascendsim_command
+from harness import assert_same
+
+X, GAMMA = ascendsim.sample((6, 64), "bfloat16"), ascendsim.sample(64, "bfloat16", seed=1)
+SCALES = np.float32([0.25])
+RMS = "run rms_norm_quant_v3 "
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command in this process, in a folder of tensor files. Returns its exit code and text."""
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.asfortranarray(X))
+    np.save("bits.npy", X.view(np.uint16))
+    np.save("double.npy", X.astype(float))
+    np.save("objects.npy", np.array([{}]), allow_pickle=True)
+    np.savez("all.npz", x=X, gamma=GAMMA, scales1=SCALES.astype(">f4"))
+    for name, array in (("x", X), ("gamma", GAMMA), ("scales", SCALES)):
+        array.tofile(f"{name}.bin")
+    for name in ("x.npy", "all.npz", "x.bin"):
+        (tmp_path / f"short_{name}").write_bytes((tmp_path / name).read_bytes()[:-40])
+    (tmp_path / "empty.npy").touch()
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["ascendsim", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "--input all.npz",
+        "--input x=x.npy --input gamma=all.npz --input scales1=all.npz",
+        "--input all.npz --input x=bits.npy --dtype bf16",
+        "--shape 6x64 --dtype bfloat16 --input x.bin --input gamma=gamma.bin --input "
+        "scales1=scales.bin --dims scales1=1",
+    ],
+)
+def test_every_kind_of_file_gives_the_same_output(run, inputs):
+    assert run(f"{RMS}{inputs} --output y1=y.npy")[0] == 0
+    assert_same(np.load("y.npy"), rms_norm_quant_v3(X, GAMMA, SCALES).y1)
+
+
+@pytest.mark.parametrize("dst_type", ["int8", "int4", "hifloat8", "float8_e4m3fn"])
+@pytest.mark.parametrize("file", ["y1=y.bin", "y1=y.npy", "y.npz"])
+def test_an_output_compares_with_itself_and_not_with_another(run, dst_type, file):
+    call = f"{RMS}--input all.npz --set dst_type={dst_type}"
+    assert run(f"{call} --output {file}")[0] == 0
+    assert run(f"{call} --expect {file}")[0] == 0
+    code, text = run(f"{call} --expect {file} --set div_mode=false")
+    assert code == 1 and "elements differ, by at most" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ("--input short_x.npy", "cut short"),
+        ("--input short_all.npz", "cut short"),
+        ("--input empty.npy", "cut short"),
+        ("--input short_x.bin --shape 6x64 --dtype bf16", "has 728 bytes"),
+        ("--input x.bin", "--shape and --dtype"),
+        ("--input objects.npy", "Python objects"),
+        ("--input double.npy", "float64"),
+        ("--input x.npy --dtype float16", "not float16"),
+        ("--input nowhere.npy", "No such file"),
+        ("--input z=x.npy", "z is no input"),
+        ("--input x.npy --output y1=x.npy", "overwritten"),
+        ("--output y2=y.npy", "y2 is no output"),
+        ("--html nowhere/r.html", "folder does not exist"),
+        ("--shape 4x", "whole numbers"),
+        ("--shape 0x8", "no elements"),
+        ("--shape 9999999x9999999", "over the limit"),
+        ("--set dst_type=int16", "allowed: 2 (int8)"),
+        ("--set epsilon=small", "epsilon"),
+        ("--tiling rows_per_tile=64,cores=1", "bytes of UB"),
+        ("--device 950PR_9999", "Did you mean"),
+        ("--override ub_byte=1", "did you mean ub_bytes"),
+    ],
+)
+def test_bad_input_is_named(run, tmp_path, arguments, phrase):
+    before = sorted(tmp_path.iterdir())
+    code, text = run(RMS + arguments)
+    assert code == 2 and text.startswith("error: ") and phrase in text, text
+    assert sorted(tmp_path.iterdir()) == before
+
+
+def test_json_version_and_devices(run):
+    assert json.loads(run("run pack --shape 100 --json")[1])["tiling"]["cores"] == 1
+    assert len(json.loads(run("devices --json")[1])) == 35
+    assert ascendsim_command("--version").stdout == f"ascendsim {ascendsim.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        (b"format = 1\nub_bytes = 8192\n", None),
+        (b"\xef\xbb\xbf# Saved by Notepad\r\nbase = '950pr_9589'\r\nub_bytes = 8_192\r\n", None),
+        (b'ub_bytes = "8192"', None),
+        (b"ub_bytes = 8192.0", None),
+        ("ub_bytes = 8192".encode("utf-16"), "save it as UTF-8"),
+        (b"ub_bytes = 8,192", "line 1"),
+        (b'ub_bytes = "8 KiB"', "ub_bytes is '8 KiB'"),
+        (b"UB_bytes = 8192", "did you mean ub_bytes"),
+        (b"vector_cores = true", "not a number"),
+        (b"hbm_tb_s = nan", "hbm_tb_s"),
+        (b"format = 2", "format 2"),
+        (b"", "sets nothing"),
+    ],
+)
+def test_device_files_as_people_save_them(tmp_path, content, phrase):
+    (path := tmp_path / "mine.toml").write_bytes(content)
+    if phrase:
+        with pytest.raises(ValueError, match=phrase):
+            ascendsim.device(str(path))
+    else:
+        assert ascendsim.device(path) == ascendsim.device(name="mine", ub_bytes=8192)
