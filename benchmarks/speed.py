@@ -205,7 +205,10 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"{'':48}{'x NumPy':>9}{'target':>8}{'ms':>10}")
     for row in (row for row in rows() if re.search(arguments.pattern, row.name)):
-        ours, formula = best_times(row.make(), row.clock)
+        call, formula_call = row.make()
+        # Twice: after a long call the formula first has to win back its memory from the system.
+        ours, *formula_times = best_times((call, formula_call, formula_call), row.clock)
+        formula = min(formula_times)
         missed = "  missed" * bool(row.target and ours / formula > row.target)
         print(
             f"{row.name:48}{ours / formula:9.2f}{row.target or '':>8}{1e3 * ours:10.1f}{missed}",

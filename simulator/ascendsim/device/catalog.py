@@ -58,7 +58,9 @@ def _from_file(path: Path) -> Device:
         raise ValueError(f"the device file {path} sets nothing")
     version, base = fields.pop("format", FORMAT_VERSION), fields.pop("base", DEFAULT_PART)
     if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version!r}; this release reads {FORMAT_VERSION}")
+        raise ValueError(
+            f"{path} has format = {version!r}; this release reads format = {FORMAT_VERSION}"
+        )
     return validated(Device, dict(_part(str(base))) | {"name": path.stem} | fields, str(path))
 
 

@@ -15,7 +15,7 @@ class Device(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    name: str
+    name: Annotated[str, Field(min_length=1)]
     vector_cores: Count
     clock_mhz: Rate
     hbm_gib: Rate
