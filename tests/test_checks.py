@@ -9,6 +9,8 @@ import pytest
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim.check.history import History
+from ascendsim_isa.footprint import Footprint
 from harness import assert_same, fault, in_ub, scratch
 from mistakes import sync
 
@@ -388,3 +390,99 @@ def test_compare_at_the_edges():
         ascendsim.compare(np.int64([-(2**63)]), np.int64([2**63 - 1])).max_difference == 2**64 - 1
     )
     assert ascendsim.compare(np.uint8([0x0F]), np.uint8([0x10]), "hifloat8").max_difference == 1
+
+
+def flush():
+    asc.data_cache_clean_and_invalid(asc.CacheLine.ENTIRE_DATA_CACHE)
+
+
+def fill(y, count):
+    asc.duplicate(tile := scratch(4 * count), 2.0, count)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(y, tile, count)
+
+
+STEPS = {
+    "read 0": lambda y: y.get_value(0),
+    "read 1": lambda y: y.get_value(1),
+    "store 0": lambda y: y.set_value(0, 1.0),
+    "store 1": lambda y: y.set_value(1, 1.0),
+    "copy 0": lambda y: fill(y, 8),
+    "copy 8": lambda y: fill(y[8:], 8),
+    "copy 16": lambda y: fill(y[16:], 8),
+    "flush": lambda y: flush(),
+    "meet": lambda y: asc.sync_all(),
+    "drain": lambda y: asc.pipe_barrier(asc.PipeID.PIPE_ALL),
+}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("one", "other", "safe"),
+    [
+        ("store 0, flush, meet", "read 1, meet, read 0", False),
+        ("store 0, flush, meet", "read 1, meet, flush, read 0", True),
+        ("store 0, flush", "copy 8", False),
+        ("store 0, flush", "copy 16", True),
+        ("store 0, meet, flush", "meet, copy 8", False),
+        ("store 0, flush, meet", "meet, copy 8", True),
+        ("meet, store 0, flush, meet", "read 1, meet, meet, store 1", False),
+        ("meet, store 0, flush, meet", "read 1, meet, meet, flush, store 1", True),
+        ("store 0, copy 8", "flush", False),
+        ("store 0, flush, copy 8", "flush", True),
+        ("store 0, meet, flush, copy 8", "meet", True),
+        ("copy 8, store 0", "flush", False),
+        ("copy 8, drain, store 0", "flush", True),
+    ],
+)
+def test_scalar_cache_lines_whichever_core_runs_first(one, other, safe, order):
+    def body(y):
+        for step in (one, other)[::order][asc.get_block_idx()].split(", "):
+            STEPS[step](y)
+
+    if safe:
+        assert on_gm(body, X.copy(), cores=2).cycles
+    else:
+        fault("race", on_gm, body, X.copy(), cores=2, auto_sync=False)
+
+
+@pytest.mark.parametrize("reader", [0, 1])
+def test_a_missing_sync_all_is_a_race_in_an_empty_workspace_too(reader):
+    def body(y, workspace):
+        if asc.get_block_idx() != reader:
+            return fill(workspace, 64)
+        asc.data_copy(tile := scratch(256), workspace, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        return asc.data_copy(y, tile, 64)
+
+    fault("race", on_gm, body, X.copy(), ascendsim.empty(64, np.float32), cores=2, match="sync_all")
+
+
+def copy_bytes(y, x):
+    asc.data_copy(tile := scratch(128, asc.int8), x, 128)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(y, tile, 128)
+
+
+def test_what_one_launch_fills_the_next_may_read():
+    x, middle = np.arange(-128, 0).astype(np.int8), ascendsim.empty(256, np.int8)
+    on_gm(copy_bytes, middle[:128], x)
+    on_gm(lambda both: copy_bytes(both[128:], both), middle)
+    assert_same(middle, np.tile(x, 2))
+    with ascendsim.Simulator(values=False):
+        middle, last = ascendsim.empty(128, np.int8), ascendsim.empty(128, np.int8)
+        assert on_gm(copy_bytes, middle, x).cycles == on_gm(copy_bytes, last, middle).cycles
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_history_of_accesses_with_gaps_stays_small_and_forgets_no_byte(seed):
+    rng, history, last = np.random.default_rng(seed), History(), {}
+    for tick in range(600):
+        part = Footprint.of_elements(np.append(rng.choice(24, 4), [0, 23]), 1)
+        touched, writes, actor = np.flatnonzero(part.used), rng.random() < 0.3, rng.integers(2)
+        near = {item for _, _, item in history.add(part, writes, actor, tick)}
+        rivals = ["write", 0, 1] if writes else ["write"]
+        assert {last[x, who] for x in touched for who in rivals if (x, who) in last} <= near
+        assert len(near) < 150
+        last = {key: old for key, old in last.items() if not (writes and key[0] in touched)}
+        last |= {(x, "write" if writes else actor): tick for x in touched}

@@ -116,7 +116,7 @@ def test_json_version_and_devices(run):
         (b"UB_bytes = 8192", "did you mean ub_bytes"),
         (b"vector_cores = true", "not a number"),
         (b"hbm_tb_s = nan", "hbm_tb_s"),
-        (b"format = 2", "format 2"),
+        (b"format = 2", "has format = 2"),
         (b"", "sets nothing"),
     ],
 )

@@ -1,5 +1,6 @@
 """A traced vector function gives the right answer, or an error that shows the right spelling."""
 
+import itertools
 import types
 
 import numpy as np
@@ -158,3 +159,46 @@ def test_captured_tensors_and_post_updates():
     assert_same(
         in_ub(lambda x, y: body(y, x), X, X[:128] * 0)[1], X.reshape(2, 2, 64)[:, 1].ravel()
     )
+
+
+def zipped(x):
+    for _, factor in zip(asc.range(4), [1.0, 1.0, 5.0, 5.0], strict=True):
+        scale(x, factor)
+
+
+@pytest.mark.parametrize(
+    "make", [iter, reversed, itertools.chain, lambda x: map(float, x), lambda x: (k for k in x)]
+)
+def test_an_iterator_cannot_feed_a_hardware_loop(make):
+    def body(x):
+        factors = make([1.0, 1.0, 5.0, 5.0])
+        for _ in asc.range(4):
+            scale(x, next(factors))
+
+    fault("argument", in_ub, asc.vf(body), X, match="factors")
+    fault("argument", in_ub, asc.vf(zipped), X, match="zip")
+
+
+def test_a_hardware_range_can_be_named_and_used_again():
+    def body(x):
+        trips = asc.range(4)
+        for trip in trips:
+            scale(x, 2.0, 64 * trip)
+        reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+        for at in (64 * trip for trip in trips):
+            scale(x, 3.0, at)
+
+    assert_same(in_ub(asc.vf(body), X)[0], 6 * X)
+
+
+def test_a_trace_follows_types_and_computed_attributes():
+    class Gains:
+        gain_1 = 1.0
+
+    @asc.vf
+    def body(x, flag, factor):
+        factor = factor if isinstance(factor, float) else 0.0
+        scale(x, factor * getattr(Gains, f"gain_{int(flag)}") * (2 if flag is True else 1))
+
+    for flag, Gains.gain_1, total in [(1, 1.0, 3), (True, 1.0, 6), (True, 5.0, 30)]:
+        assert in_ub(lambda x, flag=flag: body(x, flag, 3.0), X)[0][1] == total

@@ -55,7 +55,7 @@ class GmArray:
     size_bytes: int
     data: Array | None
     writable: bool
-    blank: bool  # It came from ascendsim.empty, and no launch has filled it.
+    blank: tuple[tuple[int, int], ...]  # The spans of an ascendsim.empty that no launch has filled.
     region: int = 0
     address: int = 0
 

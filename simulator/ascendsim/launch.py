@@ -3,7 +3,7 @@
 import contextvars
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -65,8 +65,7 @@ def launch(body: Body, cores: int, arguments: Mapping[str, Any], options: Kernel
             run.all_cores()
     except KernelError as error:
         raise _seen_from_the_kernel(error)  # noqa: B904  (the same error, with fewer frames)
-    if simulator.values:
-        mark_filled(arguments.values())
+    mark_filled(arguments.values(), simulator.values)
     for array in arrays.values():
         array.data = None  # A Profile must not keep the caller's arrays alive.
     recording = Recording(run.streams, gm_bytes, run.buffers)
@@ -126,17 +125,34 @@ class _Run:
         for thread in running.values():
             thread.gr_context = contextvars.copy_context()
         while running:
-            paused = {
-                index: site for index, thread in running.items() if (site := thread.switch(index))
-            }
+            paused = self._one_epoch(running)
             if paused and len(paused) < self.cores:
                 raise self._missed_rendezvous(paused)
             running = {index: running[index] for index in paused}
             self.crew.settle()
-            self._gm.end_epoch()
-            self._caches.end_epoch()
+            self._end_epoch()
         if self.checks:
             self._gm.require_filled()
+
+    def _one_epoch(self, running: dict[int, greenlet]) -> dict[int, Site]:
+        """Runs each core to its next sync_all, or to its end. Returns those that wait."""
+        turns = iter(running.items())
+        try:
+            return {index: site for index, thread in turns if (site := thread.switch(index))}
+        except KernelError as error:
+            if error.kind == "undefined" and self._gm.blank_was_read:
+                # A core that has yet to run may write those bytes; then the fault is a race.
+                for index, thread in turns:
+                    with suppress(Exception):
+                        thread.switch(index)
+                try:
+                    self._end_epoch()
+                except KernelError as race:
+                    raise race from None
+            raise
+
+    def _end_epoch(self) -> None:
+        self._caches.end_epoch(self._gm.end_epoch())
 
     def _one_core(self, index: int) -> None:
         core = Core(index, self)

@@ -138,17 +138,18 @@ class CoreChecker:
             elif shadow.holds_undefined(part):
                 raise shadow.error(part, copy.buffer, copy, f"{array.name} in GM")
             if array.blank and (loads or copy.atomic):
-                self._read_blank(copy, shadow)
+                self._read_blank(copy, shadow, access)
             self._values.copy(copy)
         self._log(access)
 
-    def _read_blank(self, copy: Copy, shadow: Shadow) -> None:
+    def _read_blank(self, copy: Copy, shadow: Shadow, access: GmAccess) -> None:
         number, length, gm_pitch, ub_pitch = copy.bursts
         for burst in range(number):
             offset = copy.offset + burst * gm_pitch
             for start, untouched in self._gm.unwritten(copy.array, offset, offset + length):
                 origin = _blank_origin(copy.array, copy)
                 if copy.atomic:
+                    self._log(access)
                     raise UndefinedScalar(origin).reaching("an atomic", copy.site, "undefined GM")
                 left = copy.padding.left_bytes if copy.padding else 0
                 at = copy.address + burst * ub_pitch + left + start - offset

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendsim.check.history import History
-from ascendsim.check.intervals import Intervals
 from ascendsim.check.messages import core_race, pipe_race
 from ascendsim.execute.arrays import poison_byte
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import Atomic, GmArray, Instruction, Work
+from ascendsim_isa.intervals import Intervals
 
 
 class GmAccess(NamedTuple):
@@ -54,6 +54,12 @@ class GlobalChecker:
         self._blanks = [array for array in arrays if array.blank]
         self._blank_regions = {array.region for array in self._blanks}
         self._written, self._folded = Intervals(), 0
+        self.blank_was_read = False
+        for array in self._blanks:
+            self._written.add(array.address, array.address + array.size_bytes)
+        for array in self._blanks:
+            for start, end in array.blank:
+                self._written.remove(array.address + start, array.address + end)
 
     def _fold_writes(self) -> None:
         new, self._folded = self.log[self._folded :], len(self.log)
@@ -81,6 +87,7 @@ class GlobalChecker:
                 if low % size == high % size == 0:
                     untouched = untouched.reshape(-1, size).all(axis=1).repeat(size)
             if untouched.any():
+                self.blank_was_read = True
                 yield low, untouched
 
     def require_filled(self) -> None:
@@ -98,20 +105,27 @@ class GlobalChecker:
                     "only in part, pass np.zeros.",
                 )
 
-    def end_epoch(self) -> None:
-        """All cores have met or ended: what is logged precedes all that follows."""
+    def end_epoch(self) -> list[GmAccess]:
+        """All cores have met or ended: what is logged, and returned, precedes all that follows."""
         self._fold_writes()
-        written = {access.array.region for access in self.log if access.writes}
-        suspects = [access for access in self.log if access.array.region in written]
-        self.log.clear()
-        self._folded = 0
-        if len(suspects) < 2:
-            return
+        log, self.log, self._folded = self.log, [], 0
+        written = {access.array.region for access in log if access.writes}
+        if len(suspects := [access for access in log if access.array.region in written]) > 1:
+            self._require_ordered(suspects)
+        return log
+
+    def _require_ordered(self, suspects: list[GmAccess]) -> None:
         starts, ends, owner = _runs(suspects)
         # Runs that chain together by overlap form a cluster; it matters if it holds a write.
         cluster = np.append(0, (starts[1:] >= np.maximum.accumulate(ends)[:-1]).cumsum())
         writes = np.array([access.writes for access in suspects])[owner]
         busy = (np.bincount(cluster) > 1) & (np.bincount(cluster, writes) > 0)
+        if busy.any():
+            # Atomics of one kind commute, so a cluster of nothing else is safe.
+            kinds = {x.atomic: 0 if x.atomic is None else k for k, x in enumerate(suspects, 1)}
+            kind = np.array([kinds[access.atomic] for access in suspects])[owner]
+            plain_or_unlike = (kind == 0) | (kind != kind[cluster.searchsorted(cluster)])
+            busy &= np.bincount(cluster, plain_or_unlike) > 0
         chosen = np.flatnonzero(busy[cluster])
         chosen = chosen[np.lexsort((owner[chosen], cluster[chosen]))]
         current, history = -1, History[GmAccess]()

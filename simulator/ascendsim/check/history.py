@@ -1,13 +1,19 @@
 """The accesses to a memory that a later access could still race with."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+import numpy as np
+
+from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
 
 T = TypeVar("T")
 Entry = tuple[Footprint, bool, T]
+
+_LEAST_CROWD = 32
 
 
 class History(Generic[T]):
@@ -20,7 +26,8 @@ class History(Generic[T]):
 
     def __init__(self) -> None:
         self._starts: list[int] = [-(1 << 62), 1 << 62]
-        self._segments: list[dict[Hashable, Entry[T]]] = [{}, {}]
+        self._segments: list[dict[Hashable, Entry[T]]] = [{}, {}]  # Oldest entry first.
+        self._crowd = _LEAST_CROWD
 
     def _cut(self, address: int) -> int:
         starts = self._starts
@@ -59,5 +66,24 @@ class History(Generic[T]):
             for old in held.values():
                 if writes or old[1]:
                     near.append(old)
+            held.pop(key, None)
             held[key] = entry
+        if footprint.used is not None:
+            for at in range(first, last):
+                if len(self._segments[at]) > self._crowd:
+                    self._thin_out(at)
         return near
+
+    def _thin_out(self, at: int) -> None:
+        """Accesses with gaps pile up. Drops those that later ones have covered between them."""
+        start, end, held = self._starts[at], self._starts[at + 1], self._segments[at]
+        written = np.zeros(end - start, bool)
+        read: dict[Hashable, Array] = defaultdict(lambda: np.zeros(end - start, bool))
+        for key, (footprint, writes, _) in reversed(list(held.items())):
+            covered = written if writes else read[key[0] if isinstance(key, tuple) else key]
+            mine = footprint.within(start, end)
+            if (mine & ~written & ~covered).any():
+                covered |= mine
+            else:
+                del held[key]
+        self._crowd = max(_LEAST_CROWD, 2 * len(held))

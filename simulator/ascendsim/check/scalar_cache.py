@@ -1,5 +1,7 @@
 """The scalar unit's data cache: write-back, one per core, and coherent with nothing."""
 
+from collections.abc import Iterator
+
 from ascendsim.check.global_memory import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.instructions import GmArray, S
@@ -18,11 +20,31 @@ class ScalarCaches:
         self._dirty: dict[int, dict[int, list[GmAccess]]] = {}
         self._stale: dict[tuple[int, int], list[GmAccess]] = {}
         self._stored: dict[int, GmAccess] = {}  # Since the cores last met, flushed or not.
+        self._inherited: set[int] = set()  # Those of them that were only flushed since.
         self._lines_of: dict[int, set[int]] = {}
         self._regions: set[int] = set()
 
-    def end_epoch(self) -> None:
-        self._stored.clear()
+    def end_epoch(self, log: list[GmAccess]) -> None:
+        """Until they meet, cores run in no order: a write may follow any other core's fetch."""
+        stored, self._stored = self._stored, {}
+        passed, self._inherited = self._inherited, set()  # Lines whose store the log has reached.
+        for write in log if self.in_use else ():
+            if not write.writes or write.array.region not in self._regions:
+                continue
+            for line, _, _ in _lines(write):
+                if (store := stored.get(line)) is write:
+                    passed.add(line)
+                elif store and (
+                    store.core != write.core or not (line in passed or _ended_before(write, store))
+                ):
+                    raise _shared_line(write, store, line)
+                for core in self._cached.get(line, {}).keys() - {write.core}:
+                    self._outdate(line, core, write)
+
+    def _outdate(self, line: int, core: int, write: GmAccess) -> None:
+        if stores := self._dirty.get(line, {}).get(core):
+            raise _shared_line(stores[0], write, line)
+        self._stale.setdefault((line, core), []).append(write)
 
     def flush(self, core: int, array: GmArray | None, offset: int) -> None:
         mine = self._lines_of.get(core, set())
@@ -30,7 +52,9 @@ class ScalarCaches:
         mine -= lines
         for line in lines:
             self._cached[line].pop(core)
-            self._dirty.get(line, {}).pop(core, None)
+            if (stores := self._dirty.get(line, {}).pop(core, None)) and line not in self._stored:
+                self._stored[line] = stores[0]
+                self._inherited.add(line)
             self._stale.pop((line, core), None)
 
     def note(self, access: GmAccess) -> None:
@@ -40,12 +64,11 @@ class ScalarCaches:
             self._regions.add(access.array.region)
         elif access.array.region not in self._regions or not (access.writes or self._dirty):
             return
-        for start, end in access.runs():
-            for line in range(start // LINE_BYTES, (end - 1) // LINE_BYTES + 1):
-                if scalar:
-                    self._scalar(access, line)
-                if line in self._cached:
-                    self._seen_by_others(access, line, start, end)
+        for line, start, end in _lines(access):
+            if scalar:
+                self._scalar(access, line)
+            if line in self._cached:
+                self._seen_by_others(access, line, start, end)
 
     def _scalar(self, access: GmAccess, line: int) -> None:
         core = access.core
@@ -54,6 +77,8 @@ class ScalarCaches:
             for other in (*rivals, self._stored.setdefault(line, access)):
                 if other.core != core:
                     raise _shared_line(other, access, line)
+            for write in self._stale.get((line, core), ()):
+                raise _shared_line(write, access, line)
             self._dirty.setdefault(line, {}).setdefault(core, []).append(access)
         else:
             for write in self._stale.get((line, core), ()):
@@ -70,9 +95,19 @@ class ScalarCaches:
                 if _overlap(store, start, end):
                     problem = "may still be in the scalar cache"
                     raise _incoherent(store, access, problem, "after the store")
-        if access.writes:
-            for core in self._cached[line].keys() - {own}:
-                self._stale.setdefault((line, core), []).append(access)
+        if access.writes and own is None and access.core in self._cached[line]:
+            self._outdate(line, access.core, access)
+
+
+def _lines(access: GmAccess) -> Iterator[tuple[int, int, int]]:
+    """Each line that the access touches, with the run that does."""
+    for start, end in access.runs():
+        for line in range(start // LINE_BYTES, (end - 1) // LINE_BYTES + 1):
+            yield line, start, end
+
+
+def _ended_before(earlier: GmAccess, later: GmAccess) -> bool:
+    return later.instruction.clock[earlier.instruction.pipe] >= earlier.instruction.tick
 
 
 def _overlap(access: GmAccess, start: int, end: int) -> bool:
@@ -88,14 +123,16 @@ def _places(earlier: GmAccess, later: GmAccess) -> list[tuple[str, Site]]:
 
 def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:
     start = line * LINE_BYTES - later.array.address
+    alone = earlier.core == later.core
+    who = "a copy and a scalar store" if alone else f"cores {earlier.core} and {later.core}"
+    whose = "the cores' values" if not alone else "them"
     return KernelError(
         "race",
-        f"cores {earlier.core} and {later.core} write one cache line, "
-        f"{byte_range(start, start + LINE_BYTES)} of {later.array.name}, through their scalar "
-        "caches; one whole line overwrites the other, even where the bytes differ",
+        f"{who} write one cache line, {byte_range(start, start + LINE_BYTES)} of "
+        f"{later.array.name}; a scalar cache writes the whole line back, over the other's bytes",
         places=_places(earlier, later),
         rule=_RULE,
-        fix=f"space the cores' values {LINE_BYTES} bytes apart, or write them with data_copy_pad.",
+        fix=f"space {whose} {LINE_BYTES} bytes apart, or write them with data_copy_pad.",
     )
 
 

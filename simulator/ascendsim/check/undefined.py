@@ -4,13 +4,13 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from ascendsim.check.intervals import Intervals
 from ascendsim.execute.dma import padded_rows, padding_parts
 from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import Buffer, Copy, Instruction, VectorCall
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.program import Step
 from ascendsim_isa.source import Site, here
 

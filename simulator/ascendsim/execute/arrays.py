@@ -13,13 +13,14 @@ import numpy as np
 from ascendsim_isa.dtypes import Array, DataType, as_dtype
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import GmArray
+from ascendsim_isa.intervals import Intervals
 
 GM_ALIGNMENT_BYTES = 512
 
 Shape = int | Iterable[int]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Placeholder:
     """The shape and type of an array, for a timing-only run."""
 
@@ -46,7 +47,7 @@ class Placeholder:
 class Blank(np.ndarray[Any, Any]):
     """Owns the memory behind an `ascendsim.empty` array."""
 
-    filled = False
+    filled: Intervals  # The addresses that launches have filled.
 
 
 def poison_byte(dtype: DataType) -> int:
@@ -71,6 +72,7 @@ def blank(shape: Shape, dtype: Any, *, values: bool) -> Any:
     if not values:
         return Placeholder(sizes, storage, blank=True)
     owner = Blank(math.prod(sizes) * storage.itemsize, np.uint8)
+    owner.filled = Intervals()
     owner.fill(poison_byte(as_dtype(storage)))
     return np.ndarray(sizes, storage, owner)
 
@@ -81,11 +83,13 @@ def blank_owner(array: Any) -> Blank | None:
     return array
 
 
-def mark_filled(arguments: Iterable[Any]) -> None:
-    """After a launch, the outputs that it was given whole are ordinary arrays."""
+def mark_filled(arguments: Iterable[Any], values: bool) -> None:
+    """After a launch, the outputs that it was given are ordinary arrays."""
     for array in arguments:
-        if (owner := blank_owner(array)) is not None and array.nbytes == owner.nbytes:
-            owner.filled = True
+        if isinstance(array, Placeholder):
+            array.blank = False
+        elif values and (owner := blank_owner(array)) is not None and array.size:
+            owner.filled.add(array.ctypes.data, array.ctypes.data + array.nbytes)
 
 
 def is_array(value: Any) -> bool:
@@ -131,11 +135,14 @@ def _describe(name: str, value: Any, values: bool) -> GmArray:
     if isinstance(array, Placeholder):
         if values:
             raise refuse("is a placeholder", "run under ascendsim.Simulator(values=False).")
-        return GmArray(name, dtype, array.shape, array.nbytes, None, True, array.blank)
+        whole = ((0, array.nbytes),) if array.blank else ()
+        return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
     if not array.flags.c_contiguous:
         raise refuse("is not C-contiguous", "pass np.ascontiguousarray(array).")
     owner, data = blank_owner(array), array.reshape(-1).view(np.uint8)
-    unfilled = owner is not None and not owner.filled
+    home = data.ctypes.data if owner is not None else 0
+    gaps = owner.filled.gaps(home, home + array.nbytes) if owner is not None else ()
+    unfilled = tuple((low - home, high - home) for low, high in gaps)
     return GmArray(name, dtype, array.shape, array.nbytes, data, array.flags.writeable, unfilled)
 
 

@@ -11,6 +11,9 @@ class Opaque:
     def _same(self, *_: Any, **__: Any) -> "Opaque":
         return self
 
+    def __divmod__(self, _: Any) -> tuple["Opaque", "Opaque"]:
+        return self, self
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise self.refusal()
 
@@ -28,6 +31,8 @@ class Opaque:
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = _same
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __neg__ = __pos__ = __abs__ = _same
     __lt__ = __le__ = __gt__ = __ge__ = __array_ufunc__ = astype = view = item = _same
+    __rdivmod__ = __divmod__
+    __round__ = __floor__ = __ceil__ = __trunc__ = _same
     __eq__ = __ne__ = _same  # type: ignore[assignment]
     __bool__ = __index__ = __int__ = __float__ = __hash__ = _refuse
 

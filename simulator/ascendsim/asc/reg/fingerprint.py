@@ -1,9 +1,11 @@
 """Everything outside its arguments that a vector function could read, as a comparable value."""
 
 import functools
+import gc
+import operator
 import sys
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,6 +18,7 @@ from ascendsim.asc.reg.symbols import Index, Symbol
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.source import is_ours
 
 _PLAIN = (
     type(None),
@@ -32,6 +35,7 @@ _PLAIN = (
 # Code in these does not change under a running kernel.
 _TRUSTED = {"ascendsim", "ascendsim_isa", "asc", "ml_dtypes", "numpy"} | sys.stdlib_module_names
 _BEYOND_REACH = (GlobalAddress, GlobalTensor, TBuf, TPipe, TQueBind)  # Of a vector function.
+_COMPUTED_ACCESS = frozenset({"getattr", "vars", "__dict__"})  # With these, code can read any name.
 _ABSENT = object()
 
 
@@ -65,6 +69,8 @@ class Fingerprint:
         # An attribute can be a method, whose code names more attributes.
         while any(len(done) < len(self._names) for _, done in self._objects):
             for number, (owner, done) in enumerate(self._objects):
+                if not _COMPUTED_ACCESS.isdisjoint(self._names):
+                    self._names.update(dict.fromkeys(x for x in dir(owner) if x[:2] != "__"))
                 for name in [name for name in self._names if name not in done]:
                     done.add(name)
                     if (found := _attribute(owner, name)) is not _ABSENT:
@@ -74,14 +80,14 @@ class Fingerprint:
     def _of(self, value: Any) -> Any:
         if isinstance(value, _PLAIN):
             return type(value), value
-        if isinstance(value, float | np.generic):
-            return type(value), np.array(value).tobytes()
         if isinstance(value, Index | Symbol):
             return (
                 (value.constant, *value.strides.items())
                 if isinstance(value, Index)
                 else value.formula
             )
+        if isinstance(value, float | np.generic):
+            return type(value), np.array(value).tobytes()
         if type(value) in (tuple, frozenset):
             return tuple(map(self._of, value))
         if hasattr(type(value), "traced_as"):
@@ -119,6 +125,13 @@ class Fingerprint:
             return self._of(value.fget if isinstance(value, property) else value.__func__)
         if isinstance(value, _BEYOND_REACH):
             return type(value), _element_type(value)
+        if isinstance(value, Iterator) and _trusted(type(value).__module__):
+            # Its place shows in what is left, in its text (count), or in what it holds.
+            frame = getattr(value, "gi_frame", None)
+            if frame and is_ours(frame):
+                return None  # A hardware loop.
+            held = [frame.f_lasti, dict(frame.f_locals)] if frame else gc.get_referents(value)
+            return operator.length_hint(value), repr(value), *map(self._of, held)
         if _trusted(type(value).__module__) and not isinstance(value, ModuleType | type):
             # A library's own code may read any of its attributes.
             return (

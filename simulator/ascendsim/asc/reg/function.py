@@ -24,7 +24,7 @@ from ascendsim_isa.source import here
 Traces = dict[Any, Program]
 
 _MOST_TRACES = 1024
-_SPECIALISING = frozenset({int, bool, type(None), DataType, str})
+_SPECIALISING = frozenset({int, type(None), DataType, str})
 # The library's own scratch, in the part of UB that kernels cannot allocate: offset and size.
 _RESERVED = {"AR": (0, 32), "fill": (512, 4096)}
 
@@ -83,7 +83,7 @@ class VectorFunction:
             elif kind is float or _is_run_time(value):
                 scalars.append(value)
                 key.append(float)
-            elif isinstance(value, Enum | np.integer):
+            elif isinstance(value, bool | Enum | np.integer):
                 key.append((kind, value))
             else:
                 objects.append(value)

@@ -82,6 +82,11 @@ class Symbol:
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(argument, float)` takes the branch that it would with the number."""
+        return float
+
     def _refuse(self, *_: Any) -> NoReturn:
         raise KernelError(
             "argument",

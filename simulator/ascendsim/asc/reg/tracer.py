@@ -1,5 +1,6 @@
 """Records the body of a vector function as a Program."""
 
+import dis
 import inspect
 import math
 import sys
@@ -252,10 +253,30 @@ def tracing() -> Tracer:
     return tracer
 
 
+class _HardwareLoop:
+    def __init__(self, trips: range, unroll: int) -> None:
+        self._trips, self._unroll = trips, unroll
+
+    def __iter__(self) -> Iterator[Index]:
+        frame = sys._getframe(1)
+        # Under zip or list, the trips could differ in ways that no variable shows.
+        if "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]:
+            raise KernelError(
+                "argument",
+                "asc.range is passed to a function, such as zip, enumerate or list",
+                rule="a hardware loop is a plain for statement, traced once for every trip.",
+                fix="write `for i in asc.range(n)`; or use the builtin range, which unrolls.",
+            )
+        return tracing().loop(self._trips, self._unroll, frame)
+
+    def traced_as(self) -> Any:
+        return self._trips, self._unroll
+
+
 def hardware_range(*bounds: int, unroll: int = 1) -> Any:
     """In a vector function, a hardware loop, which the compiler may `unroll`. Elsewhere, range."""
     if not is_tracing():
         return range(*(whole(bound, "a loop bound", low=-(1 << 62)) for bound in bounds))
     trips = range(*(whole(bound, "a loop bound", low=-(1 << 31)) for bound in bounds))
     whole(len(trips), "the number of trips", UINT16_MAX)
-    return tracing().loop(trips, whole(unroll, "unroll", 64, 1), sys._getframe(1))
+    return _HardwareLoop(trips, whole(unroll, "unroll", 64, 1))
