@@ -170,9 +170,9 @@ def rows() -> Iterator[Row]:
 def best_times(
     calls: tuple[Call, ...], clock: Callable[[], float] = time.process_time
 ) -> list[float]:
-    """Rounds go on for two seconds, but there are at least three; the first warms the caches."""
+    """Rounds go on for two seconds, but there are at least five; the first warms the caches."""
     best, rounds, started = [np.inf] * len(calls), 0, time.perf_counter()
-    while rounds < 3 or time.perf_counter() - started < 2:
+    while rounds < 5 or time.perf_counter() - started < 2:
         for k, call in enumerate(calls):
             before = clock()
             call()

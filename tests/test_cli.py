@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -127,3 +129,13 @@ def test_device_files_as_people_save_them(tmp_path, content, phrase):
             ascendsim.device(str(path))
     else:
         assert ascendsim.device(path) == ascendsim.device(name="mine", ub_bytes=8192)
+
+
+@pytest.mark.parametrize("verb", ["run", "explore"])
+def test_files_are_written_though_nobody_reads_the_text(tmp_path, verb):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = f"-u -m ascendsim {verb} pack --shape 64 --html out.html"
+    subprocess.run([sys.executable, *line.split()], stdout=writer, cwd=tmp_path)
+    os.close(writer)
+    assert (tmp_path / "out.html").stat().st_size

@@ -97,12 +97,12 @@ def explore(
         else:
             found = ascendsim.sweep(*searched, shapes=sizes, devices=parts, **shared)
     each = found if isinstance(found, list) else [found]
-    print(found.json() if as_json else found)
     if csv:
         write_text(csv, found.csv())
     for number, one in enumerate(each):
         if html:
             one.save_html(numbered(html, number))
+    print(found.json() if as_json else found)
     if any(one.interrupted for one in each):
         raise typer.Exit(_INTERRUPTED)
     if not each or not all(one.candidates for one in each):

@@ -24,15 +24,7 @@ class Views:
     save: Path | None = None
 
     def show(self, profile: Profile, number: int = 0, **extra: Any) -> None:
-        if self.as_json:
-            print(json.dumps(profile.summary() | extra, default=str))
-        else:
-            parts = [
-                profile,
-                self.timeline and profile.timeline(),
-                self.explain and profile.explain(),
-            ]
-            print(*filter(None, parts), sep="\n\n", flush=True)
+        # Files first: a reader such as `head` may close the pipe, which ends the command.
         for path, write in (
             (self.html, profile.save_html),
             (self.perfetto, profile.save_perfetto),
@@ -42,3 +34,12 @@ class Views:
                 write(numbered(path, number))
         if self.msprof:
             profile.save_msprof(self.msprof)
+        if self.as_json:
+            print(json.dumps(profile.summary() | extra, default=str))
+        else:
+            parts = [
+                profile,
+                self.timeline and profile.timeline(),
+                self.explain and profile.explain(),
+            ]
+            print(*filter(None, parts), sep="\n\n", flush=True)
