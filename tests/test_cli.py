@@ -23,6 +23,9 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", np.asfortranarray(X))
     np.save("bits.npy", X.view(np.uint16))
+    np.save("gamma_bits.npy", GAMMA.view(np.uint16))
+    np.savez("none.npz")
+    (tmp_path / "part.toml").write_text("vector_cores = 8")
     np.save("double.npy", X.astype(float))
     np.save("objects.npy", np.array([{}]), allow_pickle=True)
     np.savez("all.npz", x=X, gamma=GAMMA, scales1=SCALES.astype(">f4"))
@@ -77,6 +80,13 @@ def test_an_output_compares_with_itself_and_not_with_another(run, dst_type, file
         ("--input objects.npy", "Python objects"),
         ("--input double.npy", "float64"),
         ("--input x.npy --dtype float16", "not float16"),
+        ("--shape 6x64 --dtype float16 --input gamma=gamma_bits.npy", "uint16"),
+        ("--input x.npy --dims x=3x128", "--dims says"),
+        ("--input none.npz", "holds none of"),
+        ("--device part.toml --save part.toml", "overwritten"),
+        ("--msprof x.npy", "is a file"),
+        ("--override part=1", "part"),
+        ("--tiling cores={[1]}", "cores"),
         ("--input nowhere.npy", "No such file"),
         ("--input z=x.npy", "z is no input"),
         ("--input x.npy --output y1=x.npy", "overwritten"),
@@ -139,3 +149,33 @@ def test_files_are_written_though_nobody_reads_the_text(tmp_path, verb):
     subprocess.run([sys.executable, *line.split()], stdout=writer, cwd=tmp_path)
     os.close(writer)
     assert (tmp_path / "out.html").stat().st_size
+
+
+CHATTY = """
+import ascendsim
+from ascendsim_kernels import softmax
+
+def launch(cores=1, rows=8, check=False):
+    print("hello")
+    x = ascendsim.sample((rows, 64), "float16")
+    y = softmax(x, tiling={"cores": cores}).y
+    assert rows != 13, "unlucky"
+    return check and ascendsim.compare(y, x)
+
+launch()
+"""
+
+
+def test_a_users_function_and_its_mistakes(tmp_path):
+    (tmp_path / "k.py").write_text(CHATTY)
+
+    def command(line, code=0):
+        return ascendsim_command(*line.split(), code=code, cwd=tmp_path)
+
+    assert json.loads(command("run k.py --json").stdout)["cycles"]
+    search = "explore k.py:launch --grid "
+    found = json.loads(command(search + "cores=[1,2],rows=8,16 --json").stdout)
+    assert len(found["candidates"]) == 4
+    assert "it has cores, rows" in command(search + "core=1,2", 2).stderr
+    assert "timing-only" in command(search + "cores=1,2 --set check=true", 2).stderr
+    assert "unlucky" in command(search + "cores=1,2 --set rows=13", 1).stderr

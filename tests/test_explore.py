@@ -10,6 +10,7 @@ import pytest
 
 import ascendsim
 import vector_add
+from ascendsim_kernels import softmax
 from command import ascendsim_command
 from mistakes import compute_before_the_load_lands
 
@@ -137,3 +138,13 @@ def test_the_command_sweeps_shapes_and_devices(tmp_path):
     )
     rows = list(csv.DictReader(io.StringIO((tmp_path / "all.csv").read_text())))
     assert len({(row["case"], row["device"]) for row in rows}) == 4
+
+
+def test_a_sweep_says_that_it_was_interrupted_between_cases():
+    def launch(shape, cores=1):
+        if shape == (16, 64):
+            raise KeyboardInterrupt
+        softmax(ascendsim.sample(shape, "float16"), tiling={"cores": cores})
+
+    found = ascendsim.sweep(launch, {"cores": [1, 2]}, shapes=[(8, 64), (16, 64), (4, 64)])
+    assert len(found) == 1 and found.interrupted and "Interrupted" in str(found)

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ascendsim.execute.arrays import as_launchable
+from ascendsim.execute.arrays import as_launchable, as_numpy
 from ascendsim.formats import decode_hifloat8
 from ascendsim_isa import hifloat8
 from ascendsim_isa.dtypes import Array, unsigned
@@ -67,7 +67,11 @@ def _ranks(x: Array, coded: bool) -> Array:
 
 def compare(actual: Any, expected: Any, dtype: str | None = None) -> Comparison:
     """Compares bit for bit. Give `dtype="hifloat8"` when the arrays hold its uint8 codes."""
-    got, wanted, coded = as_launchable(actual), as_launchable(expected), str(dtype) == "hifloat8"
+    got, wanted, coded = (
+        as_launchable(as_numpy(actual)),
+        as_launchable(as_numpy(expected)),
+        str(dtype) == "hifloat8",
+    )
     if got.shape != wanted.shape or got.dtype != wanted.dtype:
         raise ValueError(
             f"cannot compare {got.dtype} {list(got.shape)} with the expected {wanted.dtype} "

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import ascendsim
 from ascendsim.cli import options as opt
-from ascendsim.cli.run import load_script
+from ascendsim.cli.scripts import exit_with, load_script, prints_aside
 from ascendsim.cli.views import numbered
 from ascendsim.files import write_text
 from ascendsim.pyasc import install_pyasc
@@ -75,14 +75,13 @@ def explore(
     ] = None,
 ) -> None:
     """Rank the tilings of an operator, or of your own kernel. Ctrl-C keeps what is done."""
-    opt.require_writable([csv, html], [Path(target.rpartition(":")[0] or target)])
+    opt.require_writable([csv, html], [target.rpartition(":")[0], *(devices or ())])
     axes = {
-        name: [opt.value(x.strip()) for x in text.split(",")]
-        for name, text in opt.pairs(grid, "--grid").items()
+        name: [opt.value(x.strip()) for x in text.strip("[]()").split(",")]
+        for name, text in opt.pairs(opt.split(grid), "--grid").items()
     }
     parts = [opt.device(part, overrides) for part in devices or [None]]  # type: ignore[list-item]
     sizes: list[Any] = [opt.shape(text) for text in shapes or ()] or [None]
-    searched = _target(target), axes or None
     found: Any
     shared: dict[str, Any] = {
         "dtype": dtype,
@@ -91,11 +90,18 @@ def explore(
         "options": opt.values(settings, "--set"),
     }
     shared |= {"workers": workers, "prune": prune, "verify": verify}
-    with Simulator(warm=warm, max_instructions=max_instructions):
-        if len(parts) == len(sizes) == 1:
-            found = ascendsim.explore(*searched, shape=sizes[0], device=parts[0], **shared)
-        else:
-            found = ascendsim.sweep(*searched, shapes=sizes, devices=parts, **shared)
+    with prints_aside(as_json):
+        searched = _target(target), axes or None
+        try:
+            with Simulator(warm=warm, max_instructions=max_instructions):
+                if len(parts) == len(sizes) == 1:
+                    found = ascendsim.explore(*searched, shape=sizes[0], device=parts[0], **shared)
+                else:
+                    found = ascendsim.sweep(*searched, shapes=sizes, devices=parts, **shared)
+        except Exception as error:
+            if callable(searched[0]) and not isinstance(error, ValueError):
+                exit_with(error)
+            raise
     each = found if isinstance(found, list) else [found]
     if csv:
         write_text(csv, found.csv())
@@ -103,7 +109,7 @@ def explore(
         if html:
             one.save_html(numbered(html, number))
     print(found.json() if as_json else found)
-    if any(one.interrupted for one in each):
+    if found.interrupted:
         raise typer.Exit(_INTERRUPTED)
     if not each or not all(one.candidates for one in each):
         raise typer.Exit(1)

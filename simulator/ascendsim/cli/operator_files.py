@@ -26,7 +26,8 @@ def named_files(texts: opt.Pairs, names: Iterable[str], what: str) -> Named:
             require_known([name], names, what)
             found.append((name, Path(path).expanduser()))
         else:
-            found.append((None if kind_of(Path(text)) == ".npz" else next(iter(names)), Path(text)))
+            bare = Path(text).expanduser()
+            found.append((None if kind_of(bare) == ".npz" else next(iter(names)), bare))
         kind_of(found[-1][1])
     if len({name or path for name, path in found}) < len(found):
         raise ValueError(f"an {what} is given twice; write NAME=FILE for each")
@@ -42,7 +43,9 @@ def _with_headers(
             arrays = {
                 key: x for key, x in read_arrays(path).items() if key in names or key not in ignored
             }
-            require_known(arrays or ["of a known name"], names, f"tensor for {path} to give")
+            if not arrays:
+                raise ValueError(f"{path} holds none of {', '.join(names)}")
+            require_known(arrays, names, f"tensor for {path} to give")
             found |= {key: (array, path) for key, array in arrays.items()}
         elif kind_of(path) != ".bin":
             found[name] = read_named(path, name), path
@@ -79,8 +82,12 @@ def gather_inputs(
     specs = operator.inputs_for(shape, types.get(first, dtype), optional, types)
     tensors = {}
     for name, (array, path) in read.items():
-        stated = name in types or array.dtype == np.uint16
+        stated = name in types or (array.dtype == np.uint16 and specs[name].dtype == "bfloat16")
         tensors[name] = as_type(array, np.dtype(specs[name].dtype) if stated else None, str(path))
+        if name in shapes and opt.shape(shapes[name]) != tensors[name].shape:
+            raise ValueError(
+                f"{path} has the shape {list(array.shape)}, and --dims says {shapes[name]}"
+            )
     for name, path in raw.items():
         hint = f"; say what it holds with --type {name}=DTYPE and --dims {name}=SHAPE"
         dims = opt.shape(shapes[name]) if name in shapes else specs[name].shape

@@ -53,7 +53,7 @@ def value(text: str) -> Any:
     """A number, true, false or none; or else the text itself."""
     try:
         return ast.literal_eval(text.capitalize() if text.isalpha() else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 
@@ -69,19 +69,24 @@ def pairs(texts: Pairs, option: str) -> dict[str, str]:
     return found
 
 
-def values(texts: Pairs, option: str) -> dict[str, Any]:
+def split(texts: Pairs) -> list[str]:
     """Several may share one option, as in cores=8,buffers=1."""
-    split = [part for text in texts or () for part in re.split(r",(?=\s*\w+\s*=)", text)]
-    return {name: value(text) for name, text in pairs(split, option).items()}
+    return [part for text in texts or () for part in re.split(r",(?=\s*\w+\s*=)", text)]
+
+
+def values(texts: Pairs, option: str) -> dict[str, Any]:
+    return {name: value(text) for name, text in pairs(split(texts), option).items()}
 
 
 def device(part: str | None, overrides: Pairs) -> ascendsim.Device:
     return ascendsim.device(part, **values(overrides, "--override"))
 
 
-def require_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+def require_writable(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | str | None] = ()
+) -> None:
     """Finds out before the work, not after it."""
-    taken = {path.resolve() for path in inputs if path}
+    taken = {Path(path).expanduser().resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise ValueError(

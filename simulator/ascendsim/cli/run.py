@@ -1,11 +1,8 @@
 """`ascendsim run`: one launch of an operator, or a whole script."""
 
-import runpy
-import sys
-import traceback
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -13,12 +10,11 @@ from typer import Argument, Option
 from ascendsim.cli import options as opt
 from ascendsim.cli import tensor_files
 from ascendsim.cli.operator_files import compare_with, gather_inputs, named_files
+from ascendsim.cli.scripts import load_script, prints_aside
 from ascendsim.cli.views import Views
 from ascendsim.operators import find_operator, require_known
 from ascendsim.pyasc import ScriptSimulator, install_pyasc
 from ascendsim.simulator import MAX_INSTRUCTIONS, Simulator
-from ascendsim_isa.errors import KernelError, printable
-from ascendsim_isa.source import is_ours
 
 
 def run(
@@ -90,11 +86,12 @@ def run(
             raise ValueError(
                 "options for tensors and tilings are for operators; a script's own go after --"
             )
-        opt.require_writable([html, perfetto, save], [Path(target)])
+        opt.require_writable([html, perfetto, save], [target, device])
         simulator = ScriptSimulator(*how)
         simulator.show, simulator.keeps_device = views.show, bool(device or overrides)
         install_pyasc(simulator)
-        load_script(Path(target), arguments or [], "__main__")
+        with prints_aside(as_json):
+            load_script(Path(target), arguments or [], "__main__")
         return
     operator = find_operator(target)
     if arguments:
@@ -109,7 +106,7 @@ def run(
         raise ValueError("--timing-only computes no outputs to write or to compare")
     opt.require_writable(
         [html, perfetto, save, *(path for _, path in written)],
-        (path for _, path in given + expected),
+        [device, *(path for _, path in given + expected)],
     )
     with Simulator(*how):
         described = (
@@ -131,6 +128,11 @@ def run(
         {"generated": ", ".join(generated)} if generated and not timing_only else {}
     )
     result.profile.notes |= {
+        f"{name} read as": f"{tensors[name].dtype} {list(tensors[name].shape)}"
+        for name, path in given
+        if name and tensor_files.kind_of(path) == ".bin"
+    }
+    result.profile.notes |= {
         f"{name} check": str(comparison) for name, comparison in compared.items()
     }
     views.show(
@@ -143,32 +145,3 @@ def run(
     )
     if not all(compared.values()):
         raise typer.Exit(1)
-
-
-def load_script(path: Path, arguments: list[str], name: str) -> dict[str, Any]:
-    """Runs a user's file as Python would. A failure shows its frames, and none of ours."""
-    path.stat()
-    sys.argv[:] = [str(path), *arguments]
-    sys.path.insert(0, str(path.resolve().parent))
-    try:
-        return runpy.run_path(str(path), run_name=name)
-    except Exception as error:
-        frames = [
-            (frame, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if not is_ours(frame) and frame.f_globals is not vars(runpy)
-        ]
-        if isinstance(error, KernelError):
-            callers = [
-                f"  called from {Path(frame.f_code.co_filename).name}:{line}"
-                for frame, line in reversed(frames[:-1])
-            ]
-            text = "\n".join([f"error: {error}", *callers])
-        else:
-            text = "".join(
-                [
-                    *traceback.StackSummary.extract(iter(frames)).format(),
-                    *traceback.format_exception_only(error),
-                ]
-            )
-        sys.exit(printable(text.rstrip()))

@@ -20,6 +20,16 @@ from ascendsim_isa.dtypes import Array, unsigned
 SUFFIXES = (".npy", ".npz", ".bin")
 _SAVED_SIGNED = ("uint64", "bfloat16")  # As torch hands over their bits.
 _INT4 = np.dtype(ml_dtypes.int4)
+# RuntimeError is zipfile's for a password, or a compression that it lacks.
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+)
 
 
 def kind_of(path: Path) -> str:
@@ -38,7 +48,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         with content:
             require_room(sum(member.file_size for member in content.zip.infolist()))
             return {name: np.asarray(array) for name, array in content.items()}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, SyntaxError, TokenError) as error:
+    except _UNREADABLE as error:
         text = str(error)
         if (
             "mmap length" in text

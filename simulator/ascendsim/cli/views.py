@@ -1,9 +1,10 @@
 """The views of a Profile that the command line was asked for."""
 
 import json
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from ascendsim.report.profile import Profile
 
@@ -22,6 +23,11 @@ class Views:
     perfetto: Path | None = None
     msprof: Path | None = None
     save: Path | None = None
+    out: TextIO = field(default_factory=lambda: sys.stdout)
+
+    def __post_init__(self) -> None:
+        if self.msprof and self.msprof.is_file():
+            raise ValueError(f"--msprof takes a folder, and {self.msprof} is a file")
 
     def show(self, profile: Profile, number: int = 0, **extra: Any) -> None:
         # Files first: a reader such as `head` may close the pipe, which ends the command.
@@ -35,11 +41,11 @@ class Views:
         if self.msprof:
             profile.save_msprof(self.msprof)
         if self.as_json:
-            print(json.dumps(profile.summary() | extra, default=str))
+            print(json.dumps(profile.summary() | extra, default=str), file=self.out)
         else:
             parts = [
                 profile,
                 self.timeline and profile.timeline(),
                 self.explain and profile.explain(),
             ]
-            print(*filter(None, parts), sep="\n\n", flush=True)
+            print(*filter(None, parts), sep="\n\n", file=self.out, flush=True)

@@ -64,7 +64,7 @@ def _from_file(path: Path) -> Device:
     return validated(Device, dict(_part(str(base))) | {"name": path.stem} | fields, str(path))
 
 
-def device(part: str | os.PathLike[str] | Device | None = None, **overrides: Any) -> Device:
+def device(part: str | os.PathLike[str] | Device | None = None, /, **overrides: Any) -> Device:
     """A part by name (by default Ascend950PR_9589) or from a TOML file, with fields overridden."""
     if isinstance(part, Device):
         found = part

@@ -5,7 +5,7 @@ import operator
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import ml_dtypes
 import numpy as np
@@ -42,6 +42,14 @@ class Placeholder:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(
+            "this array has no values, as the run is timing-only (values=False, --timing-only or "
+            "a search); use its elements only where values are computed"
+        )
+
+    __getitem__ = __array__
 
 
 class Blank(np.ndarray[Any, Any]):

@@ -74,7 +74,15 @@ class FunctionJob:
         )
 
     def default(self) -> Parameters:
-        declared = inspect.signature(self.function).parameters.values()
+        signature = inspect.signature(self.function)
+        try:
+            signature.bind_partial(**{**self.fixed, **self.first})
+        except TypeError as error:
+            has = ", ".join(signature.parameters) or "none"
+            raise ValueError(
+                f"{self.name} has no parameter for that ({error}); it has {has}"
+            ) from None
+        declared = signature.parameters.values()
         return self.first | {
             p.name: p.default for p in declared if p.name in self.first and p.default is not p.empty
         }

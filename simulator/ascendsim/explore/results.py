@@ -66,7 +66,7 @@ class Exploration:
         distinct = {repr(x.tiling): x for x in reversed(tried) if x.status == "timed"}
         timed = sorted(
             distinct.values(),
-            key=lambda x: (x.cycles, x is not default, x.ub_bytes, repr(x.tiling)),
+            key=lambda x: (x.cycles, x is not default, x.ub_bytes, x.cores, repr(x.tiling)),
         )
         return Exploration(
             name, device, default, timed, [x for x in tried if x.status != "timed"], spell
@@ -233,6 +233,7 @@ class Sweep(list[Exploration]):
     def __init__(self, explorations: Sequence[Exploration] = ()) -> None:
         super().__init__(explorations)
         self.failures: list[str] = []
+        self.interrupted = False
 
     def __str__(self) -> str:
         rows: list[Sequence[object]] = [
@@ -249,14 +250,25 @@ class Sweep(list[Exploration]):
                     found.spell(found.best.tiling),
                 )
             )
-        return "\n".join([table(rows, (2, 3)), *map(printable, self.failures)])
+        cut = [
+            "Interrupted: later cases are missing, and the last may be unfinished and unchecked."
+        ]
+        return "\n".join(
+            [table(rows, (2, 3)), *map(printable, self.failures), *cut * self.interrupted]
+        )
 
     __repr__ = __str__
 
     def json(self) -> str:
-        """{"sweep": [each Exploration], "failures": [...]}."""
+        """{"sweep": [each Exploration], "failures": [...], "interrupted": false}."""
         return json.dumps(
-            {"sweep": [x.as_dict() for x in self], "failures": self.failures}, indent=1, default=str
+            {
+                "sweep": [x.as_dict() for x in self],
+                "failures": self.failures,
+                "interrupted": self.interrupted,
+            },
+            indent=1,
+            default=str,
         )
 
     def csv(self) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -122,6 +123,12 @@ class _Search:
                 future.cancel()
 
 
+def _quieten_worker() -> None:
+    """Ctrl-C reaches the whole process group, but it and the standard output are the parent's."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sys.stdout = sys.stderr
+
+
 class _Respawning(Executor):
     """Local processes that need no main guard, and are started anew if one of them dies."""
 
@@ -131,9 +138,7 @@ class _Respawning(Executor):
     def pool(self) -> Any:
         import loky
 
-        # Ctrl-C reaches the whole process group; only the parent should act on it.
-        quiet = signal.SIGINT, signal.SIG_IGN
-        return loky.get_reusable_executor(self._workers, initializer=signal.signal, initargs=quiet)
+        return loky.get_reusable_executor(self._workers, initializer=_quieten_worker)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.pool().submit(function, *args, **kwargs)
@@ -275,9 +280,10 @@ def sweep(
         try:
             found.append(explore(target, grid, shape=shape, device=part, **arguments))
         except KeyboardInterrupt:
-            break
+            found.interrupted = True
         except (ValueError, KernelError) as error:
             found.failures.append(f"{list(shape or ())} on {part.label}: {reason(error)}")
-        if found and found[-1].interrupted:
+        found.interrupted |= bool(found and found[-1].interrupted)
+        if found.interrupted:
             break
     return found
