@@ -178,3 +178,16 @@ def test_sums_across_cores_and_a_fill():
         filled := ascendsim.empty(3001, np.int16)
     )
     assert (filled == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("head", "index"), [([1, 2, 9, 9], 2), ([-0.0, -1, -1, 0.0], 3), ([1, np.inf, 2, 3], 1)]
+)
+def test_the_index_of_a_maximum_in_place_with_signed_zeros_and_saturation(head, index):
+    def body(x, y):
+        asc.set_ctrl_spr(0, 48, 48)
+        asc.whole_reduce_max(y, x, 64, 1, 1, 1, 8, is_set_mask=True)
+        asc.reduce_max(x, x, y, 64, True)
+
+    x = np.float16(head + [-5] * 60)
+    assert [y.view(np.uint16)[1] for y in in_ub(body, x, x)] == [index, index]

@@ -152,7 +152,7 @@ def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step,
             result = lane.tree(level, x.astype(target.storage, copy=False), count)
             if not indexed:
                 return result
-            found = (lane.bits_of(x) == lane.bits_of(result)) | (x != x)
+            found = (lane.bits_of(level(x, x)) == lane.bits_of(result)) | (x != x)
             index = found.argmax(axis=-1, keepdims=True).astype(unsigned(x.itemsize))
             return np.concatenate([result, index.view(x.dtype)], axis=-1)
 

@@ -47,7 +47,7 @@ def dump_tensor(
         with np.errstate(all="ignore"):
             values = decode(stored, dtype)
         words = np.where(defined, np.char.mod("%.7g" if dtype.is_float() else "%d", values), "--")
-        text = np.array2string(words[:count], formatter={"all": str})
+        text = np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
     print(printable(" ".join(f"core {core.index} {desc} {name} ({dtype}):".split()) + f" {text}"))
 
 

@@ -50,6 +50,14 @@ def repeats(mask: Any, times: Any, *strides: tuple[int, int]) -> Repeats:
     )
 
 
+def require_own_mask(is_set_mask: bool) -> None:
+    if not is_set_mask:
+        raise KernelError(
+            "argument",
+            "pass the mask and a RepeatParams to each call: is_set_mask=False is not modelled",
+        )
+
+
 def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = True) -> Extent:
     """The count form, or the mask/repeat form, whose mask may come in the place of the count."""
     if params is None:
@@ -58,11 +66,7 @@ def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = T
                 "argument", "the mask/repeat form takes mask, repeat_times and repeat_params"
             )
         return whole(count, "count", _MOST_ELEMENTS)
-    if not is_set_mask or not isinstance(params, RepeatParams):
-        raise KernelError(
-            "argument",
-            "pass the mask and a RepeatParams to each call: is_set_mask=False is not modelled",
-        )
+    require_own_mask(is_set_mask and isinstance(params, RepeatParams))
     fields = list(vars(params).values())
     half = len(fields) // 2
     return repeats(

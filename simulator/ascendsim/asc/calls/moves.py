@@ -33,10 +33,11 @@ def duplicate(
     dst_repeat_stride: int = 8,
     *,
     mask: Mask | None = None,
+    is_set_mask: bool = True,
 ) -> None:
     """Fills dst with a scalar, or with the first element of a tensor."""
     params = None if repeat_times is None else BrcbRepeatParams(dst_block_stride, dst_repeat_stride)
-    span = extent(count, repeat_times, params, mask)
+    span = extent(count, repeat_times, params, mask, is_set_mask)
     if isinstance(scalar, LocalTensor):
         run("duplicate", _duplicate, (span,), [dst, scalar])
     else:
@@ -53,7 +54,7 @@ def _count_up(span: Extent, dst: Pointer, first: Any) -> None:
 
 
 def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
-    """dst[i] = first_value + i."""
+    """dst[i] = first_value + i, in dst's type: in half, an i past 2048 is itself rounded."""
     run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
 
 
@@ -128,7 +129,7 @@ def gather(
     *,
     mask: Mask | None = None,
 ) -> None:
-    """dst[i] is the element of src at byte src_base + src_offset[i]."""
+    """dst[i] is the element of src at byte src_base + src_offset[i], rounded down to one."""
     span = _offset_span(dst.dtype, count, repeat_times, dst_rep_stride, mask)
     run("gather", _indexed, (span, False, whole(src_base, "src_base")), [dst, src, src_offset])
 

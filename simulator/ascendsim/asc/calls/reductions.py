@@ -7,7 +7,16 @@ import numpy as np
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
-from ascendsim.asc.calls.library import Extent, Mask, Repeats, extent, repeats, run, trips
+from ascendsim.asc.calls.library import (
+    Extent,
+    Mask,
+    Repeats,
+    extent,
+    repeats,
+    require_own_mask,
+    run,
+    trips,
+)
 from ascendsim.asc.enums import ReduceOrder
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
@@ -98,10 +107,10 @@ def _extreme(span: Extent, kind: str, with_index: bool, dst: Pointer, src: Point
         (reg.max if largest else reg.min)(candidate, best, trip.load(src, 0), trip.mask)
         reg.select(best, candidate, best, trip.mask)
     (reg.reduce_max if largest else reg.reduce_min)(best, best, every)
-    reg.store(dst, best, 1)
     if with_index:
         reg.duplicate(best, best, every)
         reg.store(dst[1], _first_index(span, src, best, every), 1)
+    reg.store(dst, best, 1)  # Last, as dst may be src.
 
 
 def _first_index(
@@ -112,8 +121,11 @@ def _first_index(
     reg.duplicate(first, (1 << bits) - 1)
     for trip in trips(span, src.dtype):
         value = trip.load(src, 0)
-        reg.compare(found, value, wanted, trip.mask, CMPMODE.EQ)
         reg.compare(is_nan, value, value, trip.mask, CMPMODE.NE)
+        if src.dtype == t.float16:
+            reg.max(value, value, value, trip.mask)  # Saturates where the result did.
+        mine, best = (x.reinterpret_cast(first.dtype) for x in (value, wanted))
+        reg.compare(found, mine, best, trip.mask, CMPMODE.EQ)  # As bits: the two zeros differ.
         reg.bitwise_or(found, found, is_nan, trip.mask)
         reg.arange(index, trip.index * src.dtype.lanes)
         reg.min(first, first, index.reinterpret_cast(first.dtype), found, reg.MaskMergeMode.MERGING)
@@ -182,7 +194,10 @@ def _whole_call(kind: str) -> Callable[..., None]:
         src_blk_stride: int,
         src_rep_stride: int,
         order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
+        *,
+        is_set_mask: bool = True,
     ) -> None:
+        require_own_mask(is_set_mask)
         lanes = (0,) if kind == "sum" else _LANES_IN_ORDER[of_type(order, ReduceOrder, "order")]
         span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride))
         fixed = (
@@ -230,8 +245,11 @@ def pair_reduce_sum(
     dst_rep_stride: int,
     src_blk_stride: int,
     src_rep_stride: int,
+    *,
+    is_set_mask: bool = True,
 ) -> None:
     """The sum of each pair of neighbours. dst_rep_stride counts half registers."""
+    require_own_mask(is_set_mask)
     span, lanes = (
         repeats(mask, repeat_time, (src_blk_stride, src_rep_stride)),
         tuple(range(src.dtype.lanes // 2)),
