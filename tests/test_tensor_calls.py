@@ -191,3 +191,12 @@ def test_the_index_of_a_maximum_in_place_with_signed_zeros_and_saturation(head, 
 
     x = np.float16(head + [-5] * 60)
     assert [y.view(np.uint16)[1] for y in in_ub(body, x, x)] == [index, index]
+
+
+def test_a_half_index_is_rounded_once():
+    (y,) = in_ub(lambda y: asc.create_vec_index(y, -3000, 4096), np.zeros(4096, np.float16))
+    assert_same(y, np.arange(-3000, 1096))
+
+
+def test_a_copy_within_ub_may_not_overlap_itself():
+    fault("race", in_ub, lambda x: asc.data_copy(x[8:], x, 512), np.zeros(1024, np.float32))

@@ -9,7 +9,9 @@ from ascendsim.asc.params import BrcbRepeatParams
 from ascendsim.asc.reg.tracer import Pointer, hardware_range
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa import dtypes as t
+from ascendsim_isa.errors import KernelError
 from ascendsim_isa.ops import ANY
+from ascendsim_isa.rounding import RoundMode
 
 _WORD_TYPES = tuple(dtype for dtype in ANY if dtype.bits in (16, 32))
 
@@ -45,16 +47,20 @@ def duplicate(
 
 
 def _count_up(span: Extent, dst: Pointer, first: Any) -> None:
-    index, first_lane = reg.RegTensor(dst.dtype), reg.RegTensor(dst.dtype)
+    wide = t.float32 if dst.dtype == t.float16 else dst.dtype  # Half cannot count past 2048.
+    index, first_lane = reg.RegTensor(wide), reg.RegTensor(wide)
+    result = index if wide == dst.dtype else reg.RegTensor(dst.dtype)
     reg.duplicate(first_lane, first)
-    for trip in trips(span, dst.dtype):
-        reg.arange(index, trip.index * dst.dtype.lanes)
+    for trip in trips(span, wide):
+        reg.arange(index, trip.index * wide.lanes)
         reg.add(index, index, first_lane, trip.mask)
-        trip.store(dst, index)
+        if result is not index:
+            reg.cast(result, index, trip.mask, RoundMode.CAST_RINT)
+        trip.store(dst, result)
 
 
 def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
-    """dst[i] = first_value + i, in dst's type: in half, an i past 2048 is itself rounded."""
+    """dst[i] = first_value + i."""
     run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
 
 
@@ -70,6 +76,13 @@ def _copy(
 def copy_blocks(
     dst: LocalTensor, src: LocalTensor, number: int, length: int, dst_pitch: int, src_pitch: int
 ) -> None:
+    if number == 1 and 0 < abs(dst.address - src.address) < length:
+        raise KernelError(
+            "race",
+            f"the destination of data_copy overlaps its source in part, in {dst.buffer.name}",
+            rule="dst may be the same as a source, but may not overlap it in part.",
+            fix="write to another buffer.",
+        )
     run("data_copy", _copy, (number, length, dst_pitch, src_pitch), [dst, src])
 
 
@@ -112,9 +125,12 @@ def _offset_span(
 ) -> Extent:
     if times is None:
         return extent(count, None, None, mask)
-    require_dtype(
-        "mask/repeat form of gather or scatter here", dtype, (t.float32, t.int32, t.uint32)
-    )
+    if dtype.bits != 32:
+        raise KernelError(
+            "argument",
+            f"the mask/repeat form of gather and scatter is not modelled for {dtype}",
+            fix="use the count form.",
+        )
     return repeats(count if mask is None else mask, times, (1, stride), (1, 8))
 
 
