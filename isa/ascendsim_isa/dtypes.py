@@ -13,6 +13,7 @@ Array = npt.NDArray[Any]
 
 REGISTER_BYTES = 256
 BLOCK_BYTES = 32
+SCALAR_LINE_BYTES = 64
 
 BY_NAME: dict[str, "DataType"] = {}
 

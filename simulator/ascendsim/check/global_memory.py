@@ -30,6 +30,11 @@ class GmAccess(NamedTuple):
     instruction: Work
     atomic: Atomic | None
 
+    def follows(self, other: "GmAccess") -> bool:
+        """Whether `other`, of the same epoch, is known to end before this starts."""
+        earlier = other.instruction
+        return other.core == self.core and self.instruction.clock[earlier.pipe] >= earlier.tick
+
     def runs(self) -> Iterator[tuple[int, int]]:
         for k in range(self.number if self.pitch else 1):
             yield self.start + k * self.pitch, self.start + k * self.pitch + self.length
@@ -143,9 +148,8 @@ class GlobalChecker:
             part, access.writes, actor, access, wipes=not access.atomic
         ):
             earlier, shared = other.instruction, part.shared(theirs)
-            ordered = other.core == access.core and later.clock[earlier.pipe] >= earlier.tick
             commute = access.atomic is not None and access.atomic == other.atomic
-            if ordered or commute or other is access or shared is None:
+            if access.follows(other) or commute or other is access or shared is None:
                 continue
             name, base = access.array.name, access.array.address
             span = shared.start - base, shared.end - base

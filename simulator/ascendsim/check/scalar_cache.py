@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from ascendsim.check.global_memory import GmAccess
+from ascendsim_isa.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.instructions import GmArray, S
 from ascendsim_isa.source import Site
 
-LINE_BYTES = 64
 _FLUSH = "asc.data_cache_clean_and_invalid"
-_RULE = f"scalar access to GM goes through a per-core cache of {LINE_BYTES}-byte lines."
+_RULE = f"scalar access to GM goes through a per-core cache of {SCALAR_LINE_BYTES}-byte lines."
 
 
 class ScalarCaches:
     def __init__(self) -> None:
         self.in_use = False
-        # By line, then by core: the access that fetched it, and the store that made it dirty.
-        self._cached: dict[int, dict[int, GmAccess]] = {}
+        # By line: the cores that hold it, and each core's stores that have made it dirty.
+        self._cached: dict[int, set[int]] = {}
         self._dirty: dict[int, dict[int, list[GmAccess]]] = {}
         self._stale: dict[tuple[int, int], list[GmAccess]] = {}
         self._stored: dict[int, GmAccess] = {}  # Since the cores last met, flushed or not.
@@ -35,10 +35,10 @@ class ScalarCaches:
                 if (store := stored.get(line)) is write:
                     passed.add(line)
                 elif store and (
-                    store.core != write.core or not (line in passed or _ended_before(write, store))
+                    store.core != write.core or not (line in passed or store.follows(write))
                 ):
                     raise _shared_line(write, store, line)
-                for core in self._cached.get(line, {}).keys() - {write.core}:
+                for core in self._cached.get(line, set()) - {write.core}:
                     self._outdate(line, core, write)
 
     def _outdate(self, line: int, core: int, write: GmAccess) -> None:
@@ -48,10 +48,10 @@ class ScalarCaches:
 
     def flush(self, core: int, array: GmArray | None, offset: int) -> None:
         mine = self._lines_of.get(core, set())
-        lines = mine & {(array.address + offset) // LINE_BYTES} if array else set(mine)
+        lines = mine & {(array.address + offset) // SCALAR_LINE_BYTES} if array else set(mine)
         mine -= lines
         for line in lines:
-            self._cached[line].pop(core)
+            self._cached[line].remove(core)
             if (stores := self._dirty.get(line, {}).pop(core, None)) and line not in self._stored:
                 self._stored[line] = stores[0]
                 self._inherited.add(line)
@@ -77,15 +77,15 @@ class ScalarCaches:
             for other in (*rivals, self._stored.setdefault(line, access)):
                 if other.core != core:
                     raise _shared_line(other, access, line)
-            for write in self._stale.get((line, core), ()):
-                raise _shared_line(write, access, line)
+            if missed := self._stale.get((line, core)):
+                raise _shared_line(missed[0], access, line)
             self._dirty.setdefault(line, {}).setdefault(core, []).append(access)
         else:
             for write in self._stale.get((line, core), ()):
                 if _overlap(write, access.start, access.start + access.length):
                     problem = "may come from a cache line fetched before the write"
                     raise _incoherent(write, access, problem, "before the read")
-        self._cached.setdefault(line, {}).setdefault(core, access)
+        self._cached.setdefault(line, set()).add(core)
         self._lines_of.setdefault(core, set()).add(line)
 
     def _seen_by_others(self, access: GmAccess, line: int, start: int, end: int) -> None:
@@ -102,12 +102,8 @@ class ScalarCaches:
 def _lines(access: GmAccess) -> Iterator[tuple[int, int, int]]:
     """Each line that the access touches, with the run that does."""
     for start, end in access.runs():
-        for line in range(start // LINE_BYTES, (end - 1) // LINE_BYTES + 1):
+        for line in range(start // SCALAR_LINE_BYTES, (end - 1) // SCALAR_LINE_BYTES + 1):
             yield line, start, end
-
-
-def _ended_before(earlier: GmAccess, later: GmAccess) -> bool:
-    return later.instruction.clock[earlier.instruction.pipe] >= earlier.instruction.tick
 
 
 def _overlap(access: GmAccess, start: int, end: int) -> bool:
@@ -122,17 +118,17 @@ def _places(earlier: GmAccess, later: GmAccess) -> list[tuple[str, Site]]:
 
 
 def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:
-    start = line * LINE_BYTES - later.array.address
+    start = line * SCALAR_LINE_BYTES - later.array.address
     alone = earlier.core == later.core
     who = "a copy and a scalar store" if alone else f"cores {earlier.core} and {later.core}"
     whose = "the cores' values" if not alone else "them"
     return KernelError(
         "race",
-        f"{who} write one cache line, {byte_range(start, start + LINE_BYTES)} of "
+        f"{who} write one cache line, {byte_range(start, start + SCALAR_LINE_BYTES)} of "
         f"{later.array.name}; a scalar cache writes the whole line back, over the other's bytes",
         places=_places(earlier, later),
         rule=_RULE,
-        fix=f"space {whose} {LINE_BYTES} bytes apart, or write them with data_copy_pad.",
+        fix=f"space {whose} {SCALAR_LINE_BYTES} bytes apart, or write them with data_copy_pad.",
     )
 
 

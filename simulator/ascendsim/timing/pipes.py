@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ascendsim.device import Device
+from ascendsim_isa.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.instructions import (
     BARRIER,
     COPY,
@@ -25,8 +26,6 @@ from ascendsim_isa.instructions import (
     S,
     V,
 )
-
-_SCALAR_LINE_BYTES = 64
 
 
 class _Never:
@@ -99,7 +98,7 @@ class CorePipes:
                 yield item
                 now = item.end
             elif kind == SCALAR and type(item.place) is GmArray:
-                line = (item.place.address + item.address) // _SCALAR_LINE_BYTES
+                line = (item.place.address + item.address) // SCALAR_LINE_BYTES
                 now = issued = now + device.hbm_latency_cycles * (line not in cached_lines)
                 cached_lines.add(line)
             waited += now - issued
