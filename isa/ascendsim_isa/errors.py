@@ -1,4 +1,4 @@
-"""The error that a faulty kernel raises."""
+"""The error that a faulty kernel raises, and the warning for a doubtful one."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -54,6 +54,13 @@ class KernelError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.kind, self.summary), self.__dict__
+
+
+class KernelWarning(UserWarning):
+    """Something in a kernel that probably works, but deserves a word.
+
+    A launch issues one for each source line, and lists them in its Profile.
+    """
 
 
 def byte_range(start: int, end: int) -> str:

@@ -119,7 +119,7 @@ def stores_then_loads() -> None:
 def on_one_tile(y: Any, x: Any, compute: Callable[..., None]) -> None:
     """A whole kernel, for trying things: loads x, calls compute(y, x) in UB, and stores y."""
     x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
-    size, results = x_gm.get_size(), y_gm.get_size()
+    size, results = x.size, y.size
     asc.TPipe()
     x_queue = make_queue(IN, 1, size * x.dtype.sizeof(), "x")
     y_queue = make_queue(OUT, 1, results * y.dtype.sizeof(), "y")

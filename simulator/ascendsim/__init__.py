@@ -13,7 +13,7 @@ from ascendsim.report.storage import load_profile
 from ascendsim.samples import sample
 from ascendsim.simulator import Simulator, active, empty
 from ascendsim.teaching import Exercise, Grade, Picture
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import KernelError, KernelWarning
 
 __version__ = "0.1.0"
 
@@ -26,6 +26,7 @@ __all__ = [
     "Grade",
     "Input",
     "KernelError",
+    "KernelWarning",
     "Operator",
     "Picture",
     "Placeholder",

@@ -2,6 +2,7 @@
 
 import contextvars
 import gc
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import TracebackType
@@ -20,9 +21,9 @@ from ascendsim.report.profile import Profile, Recording
 from ascendsim.simulator import Simulator, active
 from ascendsim.timing.replay import replay
 from ascendsim.timing.vector_time import VectorTimer
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import KernelError, KernelWarning
 from ascendsim_isa.instructions import Buffer, GmArray, Instruction
-from ascendsim_isa.source import Site, is_ours
+from ascendsim_isa.source import Site, file_and_line, is_ours, short_location
 
 Body = Callable[[dict[str, GmArray]], None]
 
@@ -68,7 +69,7 @@ def launch(body: Body, cores: int, arguments: Mapping[str, Any], options: Kernel
     mark_filled(arguments.values(), simulator.values)
     for array in arrays.values():
         array.data = None  # A Profile must not keep the caller's arrays alive.
-    recording = Recording(run.streams, gm_bytes, run.buffers)
+    recording = Recording(run.streams, gm_bytes, run.buffers, tuple(run.warnings.values()))
     timing = replay(run.streams, device, gm_bytes, simulator.warm)
     profile = Profile.of_launch(options.name, device, simulator.warm, timing, recording)
     simulator.launch_finished(profile)
@@ -110,6 +111,7 @@ class _Run:
         self.crew = Crew(self.ub_bytes + RESERVED_UB_BYTES)
         self.streams: list[list[Instruction]] = []
         self.buffers: list[Buffer] = []
+        self.warnings: dict[tuple[str, int], str] = {}  # By file and line.
         self._body, self._arrays, self._simulator, self._progress = (
             body,
             arrays,
@@ -194,6 +196,12 @@ class _Run:
                 "Simulator(max_instructions=...), or --max-instructions.",
             )
         return limit - self._instructions
+
+    def warn(self, text: str, site: Site) -> None:
+        path, line = file_and_line(site)
+        if (path, line) not in self.warnings:
+            self.warnings[path, line] = f"{short_location(site)}: {text}"
+            warnings.warn_explicit(text, KernelWarning, path, line)
 
     def rendezvous(self, core: Core, site: Site) -> None:
         physical = self._simulator.device.vector_cores

@@ -14,7 +14,8 @@ from ascendsim.asc.calls.convert import (
     truncate,
 )
 from ascendsim.asc.calls.elementwise import *
-from ascendsim.asc.calls.moves import brcb, create_vec_index, duplicate, gather, scatter
+from ascendsim.asc.calls.indexed import gather, scatter
+from ascendsim.asc.calls.moves import brcb, create_vec_index, duplicate
 from ascendsim.asc.calls.reductions import (
     block_reduce_max,
     block_reduce_min,

@@ -85,6 +85,11 @@ class GlobalAddress:
 
     __radd__ = __add__
 
+    @property
+    def size(self) -> int:
+        """The elements from here to the end of the array. A device's pointer cannot tell this."""
+        return max(0, self.array.size_bytes - self.offset) * 8 // self.dtype.bits
+
     def reinterpret_cast(self, dtype: DataType) -> "GlobalAddress":
         """The same place, as another type: how a uint8 array becomes int4 or hifloat8."""
         return GlobalAddress(self.array, self.offset, as_dtype(dtype))

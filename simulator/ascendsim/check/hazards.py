@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from ascendsim.check.history import History
+from ascendsim.check.overlap import require_legal_overlap
 from ascendsim.execute.vector.binding import Layout
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.reach import Reach
@@ -24,27 +25,10 @@ def require_ordered(call: VectorCall, layout: Layout, indexed: dict[Access, Arra
     colliding = {node for pair in layout.collisions.pairs for node in pair}
     reaches = [r for r in layout.analysis.reaches if r.node in colliding and r.pointer != special]
     if call.program.library:
-        _require_whole_overlap(call, layout)
+        require_legal_overlap(call, layout)
     elif reaches:
         _Walk(call, reaches, indexed).run(call.program.body, ())
     layout.hazard_free = call.program.library or not any(reach.indexed for reach in reaches)
-
-
-def _require_whole_overlap(call: VectorCall, layout: Layout) -> None:
-    """An element-wise call may work in place, but not on a shifted or widened copy of itself."""
-    reaches = {reach.node: reach for reach in layout.analysis.reaches}
-    for load, store in ((reaches[a], reaches[b]) for a, b in layout.collisions.pairs):
-        if not call.program.fusable or load.writes or load.pointer == store.pointer:
-            continue
-        if layout.distances[load.pointer, store.pointer] or store.extent[1] > load.extent[1]:
-            raise KernelError(
-                "race",
-                f"the destination of {call.name} overlaps a source in part, in "
-                f"{call.buffers[store.pointer].name}",
-                places=[("at", call.site)],
-                rule="dst may be the same as a source, but may not overlap it in part.",
-                fix="write to another buffer.",
-            )
 
 
 class _Walk:

@@ -69,6 +69,7 @@ class Launch(Protocol):
 
     def count_instructions(self, added: int) -> int: ...
     def rendezvous(self, core: "Core", site: Site) -> None: ...
+    def warn(self, text: str, site: Site) -> None: ...
 
 
 class Core:
@@ -87,6 +88,7 @@ class Core:
             self.effects[VECTOR] = lambda call: values.call(call, bind(call, self.physical_bytes))
         self.control = control.AT_LAUNCH
         self.atomic: Atomic | None = None
+        self.deq_scale: float | Opaque | None = None  # None: nothing has set it.
         # What the DSL keeps between calls: the TPipe, the pad value, the vector mask, and so on.
         self.settings: dict[str, Any] = {}
         # Queue buffers that the kernel holds: their position, and where they were allocated.

@@ -28,6 +28,7 @@ class Recording(NamedTuple):
     streams: list[list[Instruction]]
     gm_bytes: int
     buffers: list[Buffer]
+    warnings: tuple[str, ...]  # Each with its file name and line.
 
 
 class UbBuffer(NamedTuple):

@@ -52,19 +52,19 @@ def cast(
     """
     span, scale = extent(count, repeat_times, repeat_params, mask, is_set_mask), []
     if getattr(src, "dtype", None) is t.int32 and getattr(dst, "dtype", None) is t.float16:
-        if "deq_scale" not in current().settings:
+        if current().deq_scale is None:
             raise KernelError(
                 "argument",
                 "a cast from int32 to float16 needs a scale",
                 fix="call asc.set_deq_scale(1.0).",
             )
-        scale = [current().settings["deq_scale"]]
+        scale = [current().deq_scale]
     run("cast", _cast, (span, round_mode), [dst, src], scale, type(span) is int)
 
 
 def set_deq_scale(scale: Any) -> None:
     """The factor that later casts from int32 to float16 apply."""
-    current().settings["deq_scale"] = scale
+    current().deq_scale = scale
 
 
 def truncate(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: int) -> None:
