@@ -131,7 +131,7 @@ def pack_kernel(
 ) -> None:
     out_gm = asc.GlobalTensor(out)
     inputs = [asc.GlobalTensor(address) for address in (scale, offset) if address is not None]
-    single = [tensor.get_size() == 1 for tensor in inputs]
+    single = [address.size == 1 for address in (scale, offset) if address is not None]
     asc.TPipe()
     queues = [
         make_queue(IN, 1, 4, name)
