@@ -42,7 +42,7 @@ def my_share(x_gm: asc.GlobalTensor) -> range:
 def with_atomics(out: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     """Every core adds into `out`, which starts at 0. On a device the order of the adds varies."""
     asc.TPipe()
-    x_gm = asc.GlobalTensor(x)
+    x_gm = asc.GlobalTensor(x, x.size)
     total = local_sum(x_gm, my_share(x_gm))
     asc.set_atomic_add(asc.float32)
     asc.data_copy_pad(asc.GlobalTensor(out), total, ONE_FLOAT)
@@ -55,7 +55,7 @@ def with_a_barrier(
 ) -> None:
     """Every core writes its own sum. After sync_all, core 0 adds those up."""
     asc.TPipe()
-    x_gm, partials_gm = asc.GlobalTensor(x), asc.GlobalTensor(partials)
+    x_gm, partials_gm = asc.GlobalTensor(x, x.size), asc.GlobalTensor(partials, partials.size)
     asc.data_copy_pad(
         partials_gm[asc.get_block_idx() :], local_sum(x_gm, my_share(x_gm)), ONE_FLOAT
     )

@@ -28,8 +28,8 @@ def with_barriers(y, x, compute, tile_size):
         asc.GlobalTensor(y),
         asc.LocalTensor(asc.float32, tile_size=tile_size),
     )
-    for start in range(0, x_gm.get_size(), tile_size):
-        count = min(tile_size, x_gm.get_size() - start)
+    for start in range(0, x.size, tile_size):
+        count = min(tile_size, x.size - start)
         asc.data_copy_pad(tile, x_gm[start:], asc.DataCopyExtParams(1, 4 * count))
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         compute(tile, tile, count)
@@ -47,10 +47,8 @@ def with_queues(y, x, compute, tile_size, buffers):
         make_queue(IN, buffers, 4 * tile_size, "x"),
         make_queue(OUT, buffers, 4 * tile_size, "y"),
     )
-    for start in range(
-        asc.get_block_idx() * tile_size, x_gm.get_size(), asc.get_block_num() * tile_size
-    ):
-        count = min(tile_size, x_gm.get_size() - start)
+    for start in range(asc.get_block_idx() * tile_size, x.size, asc.get_block_num() * tile_size):
+        count = min(tile_size, x.size - start)
         source, result = (
             load_tile(x_queue, x_gm[start:], 1, count),
             y_queue.alloc_tensor(asc.float32),
@@ -72,7 +70,7 @@ def with_flags(y, x, tile_size=16384):
     source, result = (
         asc.LocalTensor(asc.float32, addr=at, tile_size=tile_size) for at in (0, 4 * tile_size)
     )
-    for start in range(0, x_gm.get_size(), tile_size):
+    for start in range(0, x.size, tile_size):
         asc.data_copy(source, x_gm[start:], tile_size)
         sync(asc.HardEvent.MTE2_V)
         asc.relu(result, source, tile_size)
