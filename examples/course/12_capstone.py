@@ -2,7 +2,7 @@
 # # 12. Capstone: RmsNormQuant in seven steps
 #
 # Normalise each row of a float16 [4096, 8192] by its root mean square, and quantise it to int8.
-# Read `ascendsim_kernels/rms_norm_steps.py` beside this: each step uses one of the lessons.
+# Read the folder `ascendsim_kernels/rms_norm_steps` beside this: it has one file for each step.
 #
 # The vendor's times are from its own tutorial (hicann/cann-samples, `rms_norm_quant_story`). Those
 # four are among the figures that the model was fitted to, so their agreement is no proof of it.

@@ -1,0 +1,57 @@
+"""Step 6: the sum becomes a tree (lesson 9), and each row is multiplied by 1 / rms, not divided."""
+
+import numpy as np
+
+from ascendsim import asc
+from ascendsim_kernels.rms_norm_quant.statistics import sums_to_rstd
+from ascendsim_kernels.rms_norm_steps.tree import scale_rows, sum_squares
+from ascendsim_kernels.tiles import IN, LANES, OUT, load_tile, make_queue, make_scratch, store_tile
+
+BUFFERS = 2
+ROWS_PER_TILE = 4
+
+
+@asc.jit
+def binary_sum(
+    y: asc.GlobalAddress,
+    x: asc.GlobalAddress,
+    gamma: asc.GlobalAddress,
+    scales: asc.GlobalAddress,
+    offsets: asc.GlobalAddress,
+    rows: int,
+    n: int,
+    epsilon: float,
+) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+    gamma_gm = asc.GlobalTensor(gamma)
+    scale = asc.GlobalTensor(scales).get_value(0).astype(np.float32)
+    offset = asc.GlobalTensor(offsets).get_value(0).astype(np.float32)
+
+    # Queues are sized in bytes, and scratch in float32 elements.
+    asc.TPipe()
+    x_queue = make_queue(IN, BUFFERS, ROWS_PER_TILE * n * x.dtype.sizeof(), "x")
+    gamma_queue = make_queue(IN, 1, n * gamma.dtype.sizeof(), "gamma")
+    y_queue = make_queue(OUT, BUFFERS, ROWS_PER_TILE * n * y.dtype.sizeof(), "y")
+    gamma_wide = make_scratch(n, "gamma_wide")
+    partials = make_scratch(ROWS_PER_TILE * LANES, "partials")
+    statistic = make_scratch(ROWS_PER_TILE, "statistic")
+
+    gamma_tile = load_tile(gamma_queue, gamma_gm, 1, n)
+    asc.cast(gamma_wide, gamma_tile, asc.RoundMode.CAST_NONE, n)
+
+    rows_per_core = asc.ceildiv(rows, asc.get_block_num())
+    first_row = asc.get_block_idx() * rows_per_core
+    end_row = min(first_row + rows_per_core, rows)
+
+    for row in range(first_row, end_row, ROWS_PER_TILE):
+        count = min(ROWS_PER_TILE, end_row - row)
+        x_tile = load_tile(x_queue, x_gm[row * n :], count, n)
+        y_tile = y_queue.alloc_tensor(asc.int8)
+        sum_squares(statistic, partials, x_tile, count, n)
+        sums_to_rstd(statistic, count, 1 / n, epsilon)  # In place: each sum becomes 1 / rms.
+        scale_rows(y_tile, x_tile, gamma_wide, statistic, count, n, scale, offset)
+        if row == first_row:  # Freed before the loop, it would delay the first load of x.
+            gamma_queue.free_tensor(gamma_tile)
+        x_queue.free_tensor(x_tile)
+        store_tile(y_queue, y_gm[row * n :], y_tile, count, n)
