@@ -3,27 +3,65 @@
 import linecache
 import os
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, ModuleType
 
 # A code object and a bytecode offset: cheap to take, and turned into a line only on demand.
 Site = tuple[CodeType, int]
 
 _OUR_PACKAGES = ("ascendsim", "ascendsim_isa")
+_STANDARD_LIBRARY = (os.path.dirname(linecache.__file__) + os.sep, "<frozen ")
+_PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
+
+
+def _is_our_module(name: object) -> bool:
+    return str(name).partition(".")[0] in _OUR_PACKAGES
 
 
 def is_ours(frame: FrameType) -> bool:
     """Whether a frame belongs to the simulator. Shipped kernels count as user code."""
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in _OUR_PACKAGES
+    return _is_our_module(frame.f_globals.get("__name__"))
 
 
-# By the id of a code object: the object, which keeps that id its own, and its sites. Ours have
-# none.
+def is_library_file(path: str) -> bool:
+    """Whether a file is part of Python, or of an installed package."""
+    return path.startswith(_STANDARD_LIBRARY) or _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    return not _PACKAGE_FOLDERS.isdisjoint(path.split(os.sep))
+
+
+def _comes_from_us(value: object) -> bool:
+    kind = type(value)
+    if kind is ModuleType:
+        name = vars(value).get("__name__")
+        return name == "asc" or _is_our_module(name)  # `asc` is pyasc's name for the DSL.
+    if kind is FunctionType or issubclass(kind, type):
+        return _is_our_module(getattr(value, "__module__", None))
+    return _is_our_module(kind.__module__)
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame is a place to show: it is not ours, Python's or another library's.
+
+    An installed module that imports from the simulator is somebody's kernel, and so is shown.
+    """
+    if is_ours(frame):
+        return False
+    path = frame.f_code.co_filename
+    if _is_installed(path):
+        return any(map(_comes_from_us, list(frame.f_globals.values())))
+    return not path.startswith(_STANDARD_LIBRARY)
+
+
+# By the id of a code object: the object, which keeps that id its own, and its sites. Code that is
+# not the user's has none.
 _known: dict[int, tuple[CodeType, dict[int, Site] | None]] = {}
 _MOST_KNOWN = 10_000
 
 
 def here(known_ours: int = 1) -> Site:
-    """The innermost place on the call stack that is outside the simulator.
+    """The innermost place on the call stack that is the user's; or else its outermost frame.
 
     `known_ours` frames are skipped unseen. That only saves time: fewer gives the same place.
     """
@@ -36,15 +74,28 @@ def here(known_ours: int = 1) -> Site:
             frame = frame.f_back  # type: ignore[assignment]
         except KeyError:
             _learn(frame)
+        except AttributeError:  # The stack has ended, so `frame` is None.
+            return _outermost_place()
 
 
 def _learn(frame: FrameType) -> None:
     if len(_known) > _MOST_KNOWN:
         _known.clear()
-    ours = is_ours(frame) and frame.f_back is not None
-    code, sites = _known.setdefault(id(frame.f_code), (frame.f_code, None if ours else {}))
+    code = frame.f_code
+    entry = _known.get(id(code))
+    if entry is None:
+        entry = (code, {}) if is_users(frame) else (code, None)
+        _known[id(code)] = entry
+    sites = entry[1]
     if sites is not None:
         sites[frame.f_lasti] = code, frame.f_lasti
+
+
+def _outermost_place() -> Site:
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
 
 
 def file_and_line(site: Site) -> tuple[str, int]:

@@ -23,7 +23,7 @@ from ascendsim.timing.replay import replay
 from ascendsim.timing.vector_time import VectorTimer
 from ascendsim_isa.errors import KernelError, KernelWarning
 from ascendsim_isa.instructions import Buffer, GmArray, Instruction
-from ascendsim_isa.source import Site, file_and_line, is_ours, short_location
+from ascendsim_isa.source import Site, file_and_line, is_users, short_location
 
 Body = Callable[[dict[str, GmArray]], None]
 
@@ -80,7 +80,7 @@ def _seen_from_the_kernel(error: KernelError) -> KernelError:
     """Drops the simulator's frames from the traceback, and names the kernel's line if none is."""
     frames, entry = [], error.__traceback__
     while entry:
-        frames += [] if is_ours(entry.tb_frame) else [entry]
+        frames += [entry] if is_users(entry.tb_frame) else []
         entry = entry.tb_next
     if frames and not error.places:
         error.add_place("at", (frames[-1].tb_frame.f_code, frames[-1].tb_lasti))
