@@ -1,17 +1,22 @@
 """What the command line and the search need to know of an operator, and how they find one."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from ascendsim.execute.arrays import Placeholder
+from ascendsim.report.profile import Profile
+from ascendsim.samples import sample
 from ascendsim.validation import validated
-from ascendsim_isa.dtypes import BY_NAME
+from ascendsim_isa.dtypes import BY_NAME, Array
 
 # Values for each parameter, to be tried in every combination; or several such grids.
-Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
+Grid = Mapping[str, Iterable[object]] | Sequence[Mapping[str, Iterable[object]]]
+# One value for each parameter. Only the user knows their types.
+Parameters = dict[str, Any]
 
 ENTRY_POINT_GROUP = "ascendsim.operators"
 _OTHER_TYPE_NAMES = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
@@ -26,7 +31,7 @@ class Tiling(BaseModel):
 T = TypeVar("T", bound=Tiling)
 
 
-def as_tiling(model: type[T], tiling: T | Mapping[str, Any] | None) -> T:
+def as_tiling(model: type[T], tiling: T | Mapping[str, object] | None) -> T:
     """The `tiling=` of an operator, which may be its model, a dict of some fields, or None."""
     if isinstance(tiling, model):
         return tiling
@@ -45,11 +50,26 @@ class Input:
     high: float = 2.0
     optional: bool = False
 
-    def reshaped(self, shape: tuple[int, ...]) -> "Input":
-        return replace(self, shape=shape)
+
+def generate(name: str, inputs: Mapping[str, Input]) -> Array | Placeholder:
+    """Data for one of an operator's inputs. Each has a seed of its own."""
+    spec = inputs[name]
+    seed = list(inputs).index(name)
+    tensor: Array | Placeholder = sample(spec.shape, spec.dtype, spec.low, spec.high, seed)
+    return tensor
 
 
-def _always_the_same(tiling: Any) -> Hashable:
+class OperatorResult(Protocol):
+    """It also has an attribute for each output."""
+
+    @property
+    def tiling(self) -> Tiling: ...
+
+    @property
+    def profile(self) -> Profile: ...
+
+
+def _always_the_same(tiling: Tiling) -> Hashable:
     return ()
 
 
@@ -65,7 +85,7 @@ class Operator:
     """
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., OperatorResult]
     inputs: Callable[[tuple[int, ...], str], dict[str, Input]]
     outputs: tuple[str, ...]
     grid: Callable[[Any], Grid]
@@ -73,40 +93,53 @@ class Operator:
     default_shape: tuple[int, ...] = (256, 4096)
     default_dtype: str = "float16"
 
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.inputs_for(None, None))
+
     def inputs_for(
         self,
         shape: Sequence[int] | None,
-        dtype: Any,
+        dtype: object,
         optional: Iterable[str] = (),
         types: Mapping[str, str] | None = None,
     ) -> dict[str, Input]:
         """The inputs, with those named in `optional` made required, and `types` applied."""
         first_type = type_name(dtype or self.default_dtype)
-        inputs = self.inputs(self.default_shape if shape is None else tuple(shape), first_type)
-        require_known([*optional, *(types or ())], inputs, f"input of {self.name}")
-        inputs |= {name: replace(inputs[name], optional=False) for name in optional}
-        return inputs | {
-            name: replace(inputs[name], dtype=type_name(x)) for name, x in (types or {}).items()
-        }
+        first_shape = self.default_shape if shape is None else tuple(shape)
+        inputs = dict(self.inputs(first_shape, first_type))
+        included = list(optional)
+        types = types or {}
+        require_known([*included, *types], inputs, f"input of {self.name}")
+        for name in included:
+            inputs[name] = replace(inputs[name], optional=False)
+        for name, stated in types.items():
+            inputs[name] = replace(inputs[name], dtype=type_name(stated))
+        return inputs
 
-    def require_options(self, options: Mapping[str, Any]) -> None:
-        taken = {*self.inputs_for(None, None), "tiling"}
+    def outputs_of(self, result: OperatorResult) -> dict[str, Array]:
+        """The outputs that a call wrote, by name."""
+        outputs = {name: getattr(result, name) for name in self.outputs}
+        return {name: array for name, array in outputs.items() if array is not None}
+
+    def require_options(self, options: Mapping[str, object]) -> None:
+        taken = {*self.input_names, "tiling"}
         known = [name for name in inspect.signature(self.function).parameters if name not in taken]
         require_known(options, known, f"option of {self.name}")
 
 
-def type_name(dtype: Any) -> str:
+def type_name(dtype: object) -> str:
     name = str(getattr(dtype, "__name__", dtype)).lower()
     name = _OTHER_TYPE_NAMES.get(name, name)
     require_known([name], BY_NAME, "element type")
     return name
 
 
-def require_known(names: Iterable[str], known: Iterable[str], what: str) -> None:
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(
-            f"{unknown[0]} is no {what}; there {'are ' + ', '.join(known) if known else 'is none'}"
-        )
+def require_known(names: Iterable[str], known: Collection[str], what: str) -> None:
+    for name in names:
+        if name not in known:
+            choices = f"there are {', '.join(known)}" if known else "there is none"
+            raise ValueError(f"{name} is no {what}; {choices}")
 
 
 def operator_names() -> list[str]:

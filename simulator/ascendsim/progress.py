@@ -1,20 +1,26 @@
 """A progress bar that costs nothing until a job has proved slow."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _PATIENCE_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
 
 
 class LazyProgress:
     """Call it with (done, total). It draws on a terminal or in a notebook, or tells `listener`."""
 
     def __init__(self, label: str, listener: Callable[[int, int], None] | None = None) -> None:
-        self._label, self._listener = label, listener
+        self._label = label
+        self._listener = listener
         self._due = time.monotonic() + _PATIENCE_SECONDS
-        self._bar: Any = None
+        self._bar: Progress | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -22,23 +28,30 @@ class LazyProgress:
     def __call__(self, done: int, total: int) -> None:
         if self._listener:
             self._listener(done, total)
-        elif self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=done, total=total)
         elif time.monotonic() > self._due:
-            self._due = float("inf")
-            self._open(done, total)
+            self._draw(done, total)
 
-    def _open(self, done: int, total: int) -> None:
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
-            from rich.console import Console
-            from rich.markup import escape
-            from rich.progress import Progress
+    def _draw(self, done: int, total: int) -> None:
+        if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            self._due = math.inf
+            return
+        if self._bar is None:
+            self._bar = self._open()
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, refresh=True)
+        self._due = time.monotonic() + _REDRAW_SECONDS
 
-            self._bar = Progress(
-                console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
-            self._bar.add_task(escape(repr(self._label)[1:-1]), completed=done, total=total)
-            self._bar.start()
+    def _open(self) -> "Progress":
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        # A thread that redraws could hold the console's lock just as a search forks its workers.
+        bar = Progress(
+            console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
+        )
+        bar.add_task(escape(repr(self._label)[1:-1]))
+        bar.start()
+        return bar
 
     def __exit__(self, *_: object) -> None:
         if self._bar:

@@ -2,15 +2,16 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from functools import cache
 from types import ModuleType
-from typing import Any
 
 from ascendsim import asc
-from ascendsim.device import DEFAULT_PART, device, part_names
+from ascendsim.device import device, part_names
 from ascendsim.report.profile import Profile
-from ascendsim.simulator import Simulator, active
+from ascendsim.simulator import PROCESS, Simulator, active, is_supervised, supervisor
+from ascendsim_isa.errors import printable
 
 # The names that pyasc accepts for earlier chips.
 _OLDER_PARTS = (
@@ -27,6 +28,15 @@ _OLDER_PARTS = (
     "_9391",
     "_9392",
 )
+# A launch has finished when it returns, so there is nothing to a stream.
+_CALLS_WITHOUT_EFFECT = (
+    "current_stream",
+    "create_stream",
+    "destroy_stream",
+    "synchronize",
+    "synchronize_device",
+    "set_device",
+)
 
 
 class Backend(Enum):
@@ -34,101 +44,90 @@ class Backend(Enum):
     NPU = "NPU"
 
 
-class ScriptSimulator(Simulator):
-    """Shows each profile as it comes. With `keeps_device`, set_platform leaves the part alone."""
-
-    keeps_device = False
-    show: Callable[[Profile, int], None] = staticmethod(lambda profile, _: print(profile))
-
+class _PrintingSimulator(Simulator):
     def launch_finished(self, profile: Profile) -> None:
-        self.show(profile, len(self.profiles))
+        print(profile)
         super().launch_finished(profile)
+
+
+@cache
+def say_once(text: str) -> None:
+    """A search or a loop may pass the same place thousands of times."""
+    print(printable(f"ascendsim: {text}"), file=sys.stderr)
 
 
 def set_platform(
     backend: Backend | str,
-    soc_version: Any = None,
+    soc_version: Enum | str | None = None,
     device_id: int | None = None,
     check: bool = True,
 ) -> None:
-    simulator, asked = active(), getattr(soc_version, "value", soc_version)
+    """Picks the part of the active Simulator. Without a 950 to pick, that has its own part."""
+    simulator = active()
+    asked = soc_version.value if isinstance(soc_version, Enum) else soc_version
     on_hardware = Backend(backend) is Backend.NPU
-    modelled = not asked or "950" in asked
-    if not getattr(simulator, "keeps_device", False):
-        simulator.device = device(asked if asked and modelled and not on_hardware else DEFAULT_PART)
-    if on_hardware or not modelled:
+    if asked and "950" in asked and not on_hardware:
+        simulator.device = supervisor().platform(device(asked))
+        return
+    simulator.device = simulator.first_device
+    if on_hardware or asked:
         what = "the NPU backend" if on_hardware else asked
-        print(
-            f"ascendsim: {what} is not simulated; running on the model of {simulator.device.name}",
-            file=sys.stderr,
-        )
+        say_once(f"{what} is not simulated; running on the model of {simulator.device.name}")
     if on_hardware and "torch" in sys.modules:
         _keep_torch_on_the_cpu(sys.modules["torch"])
 
 
-def _keep_torch_on_the_cpu(torch: Any) -> None:
+def _keep_torch_on_the_cpu(torch: ModuleType) -> None:
     """A script for the NPU backend puts its tensors on "npu", which here is the host."""
 
-    def on_host(value: Any) -> Any:
-        return "cpu" if isinstance(value, str) and value.partition(":")[0] == "npu" else value
+    def on_host(value: object) -> object:
+        if isinstance(value, str) and value.partition(":")[0] == "npu":
+            return "cpu"
+        return value
 
-    class OnHost(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    class OnHost(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
         def __torch_function__(
-            self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            return function(
-                *map(on_host, args), **{key: on_host(x) for key, x in (kwargs or {}).items()}
-            )
+            self,
+            function: Callable[..., object],
+            _types: object,
+            args: Sequence[object] = (),
+            kwargs: Mapping[str, object] | None = None,
+        ) -> object:
+            keywords = {key: on_host(value) for key, value in (kwargs or {}).items()}
+            return function(*map(on_host, args), **keywords)
 
     if not hasattr(torch.Tensor, "npu"):
         torch.Tensor.npu = lambda tensor, *_, **__: tensor
         OnHost().__enter__()
 
 
-def _module(name: str, contents: dict[str, Any]) -> None:
-    module = sys.modules[name] = ModuleType(name)
+def _add_module(name: str, contents: Mapping[str, object]) -> None:
+    module = ModuleType(name)
     vars(module).update(contents, __path__=[])
+    sys.modules[name] = module
     parent, _, child = name.rpartition(".")
     if parent:
         setattr(sys.modules[parent], child, module)
 
 
-def install_pyasc(simulator: Simulator | None = None) -> Simulator:
-    """From now on `import asc` gives our DSL, and launches run on `simulator`, which is returned.
-
-    By default that one prints each profile. Under pytest, call this in conftest.py.
-    """
-    names = [*(f"Ascend910{suffix}" for suffix in _OLDER_PARTS), *part_names()]
-    platforms = Enum("Platform", {name.replace("-", "_"): name for name in names})  # type: ignore[misc]
+def add_pyasc_modules() -> None:
+    """Makes `asc`, its `runtime.config` and its `lib.runtime` importable."""
+    older_names = [f"Ascend910{suffix}" for suffix in _OLDER_PARTS]
+    members = {name.replace("-", "_"): name for name in [*older_names, *part_names()]}
+    platforms = Enum("Platform", members)  # type: ignore[misc]
     kinds = Enum("KernelType", "AIV_ONLY MIX_AIV_HARD_SYNC MIX_AIV_1_0")  # type: ignore[misc]
     language = {
-        name: x
-        for name, x in vars(asc).items()
+        name: value
+        for name, value in vars(asc).items()
         if name == "__getattr__" or not name.startswith("_")
     }
-    for name in ("asc", "asc.language"):
-        _module(name, language)
-    _module("asc.runtime", {})
-    _module(
-        "asc.runtime.config",
-        {
-            "Backend": Backend,
-            "Platform": platforms,
-            "KernelType": kinds,
-            "set_platform": set_platform,
-        },
-    )
-    _module("asc.lib", {})
-    # A launch has finished when it returns, so there is nothing to a stream.
-    idle = (
-        "current_stream",
-        "create_stream",
-        "destroy_stream",
-        "synchronize",
-        "synchronize_device",
-        "set_device",
-    )
-    queries: dict[str, Callable[..., Any]] = {
+    config = {
+        "Backend": Backend,
+        "Platform": platforms,
+        "KernelType": kinds,
+        "set_platform": set_platform,
+    }
+    runtime: dict[str, Callable[..., object]] = {
         "current_device": lambda: 0,
         "device_count": lambda: 1,
         "is_model": lambda: True,
@@ -136,7 +135,27 @@ def install_pyasc(simulator: Simulator | None = None) -> Simulator:
         "current_platform": lambda: active().device.name,
         "get_soc_version": lambda: platforms[active().device.name],
     }
-    _module("asc.lib.runtime", dict.fromkeys(idle, lambda *_, **__: None) | queries)
+    for name in _CALLS_WITHOUT_EFFECT:
+        runtime[name] = lambda *_, **__: None
+    _add_module("asc", language)
+    _add_module("asc.language", language)
+    _add_module("asc.runtime", {})
+    _add_module("asc.runtime.config", config)
+    _add_module("asc.lib", {})
+    _add_module("asc.lib.runtime", runtime)
     if "torch_npu" not in sys.modules and not importlib.util.find_spec("torch_npu"):
-        _module("torch_npu", {})
-    return (simulator or ScriptSimulator()).__enter__()
+        _add_module("torch_npu", {})
+
+
+def install_pyasc(simulator: Simulator | None = None) -> Simulator:
+    """From now on `import asc` gives our DSL, and launches run on `simulator`, which is returned.
+
+    By default that one prints each profile. Under pytest, call this in conftest.py.
+    """
+    add_pyasc_modules()
+    if is_supervised():
+        simulator = simulator or active()  # The command line or the search shows the launches.
+    else:
+        simulator = simulator or _PrintingSimulator()
+        PROCESS.simulator = simulator
+    return simulator.__enter__()

@@ -1,19 +1,24 @@
 """The settings under which launches run."""
 
 import os
-from collections.abc import Callable
-from contextvars import ContextVar, Token
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Self
+
+from numpy.typing import DTypeLike
 
 from ascendsim.device import Device
 from ascendsim.device import device as find_device
 from ascendsim.execute.arrays import Shape, blank
 from ascendsim.execute.core import Core
 from ascendsim.report.profile import Profile
+from ascendsim_isa.dtypes import DataType
 
 MAX_INSTRUCTIONS = 5_000_000
 
-_ACTIVE: ContextVar["Simulator | None"] = ContextVar("simulator", default=None)
+Part = str | os.PathLike[str] | Device | None
 
 
 class Simulator:
@@ -29,7 +34,7 @@ class Simulator:
 
     def __init__(
         self,
-        device: str | os.PathLike[str] | Device | None = None,
+        device: Part = None,
         values: bool = True,
         checks: bool = True,
         warm: bool = False,
@@ -37,17 +42,24 @@ class Simulator:
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self.device = find_device(device)
-        self.values, self.checks, self.warm = values, checks, warm
-        self.max_instructions, self.progress = max_instructions, progress
+        self.values = values
+        self.checks = checks
+        self.warm = warm
+        self.max_instructions = max_instructions
+        self.progress = progress
         self.profiles: list[Profile] = []
-        self._tokens: list[Token[Simulator | None]] = []
+        supervisor().adjust(self, names_device=device is not None)
+        self.first_device = self.device  # set_platform changes `device`, and may come back to this.
 
     def __enter__(self) -> Self:
-        self._tokens.append(_ACTIVE.set(self))
+        _ENTERED.set((*_ENTERED.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
-        _ACTIVE.reset(self._tokens.pop())
+        entered = list(_ENTERED.get())
+        while entered and entered.pop() is not self:
+            pass  # install_pyasc enters a Simulator and never leaves it.
+        _ENTERED.set(tuple(entered))
 
     def core_finished(self, core: Core) -> None:
         """A hook for subclasses: one core's instructions are known, and their vector times."""
@@ -55,13 +67,69 @@ class Simulator:
     def launch_finished(self, profile: Profile) -> None:
         """A hook for subclasses."""
         self.profiles.append(profile)
+        if not _ENTERED.get():
+            PROCESS.launches_outside_a_simulator += 1
+        supervisor().launch_finished(profile)
+
+
+class Supervisor:
+    """Stands over every Simulator that a user's code makes. This one changes nothing.
+
+    `ascendsim run` has one to apply its options, and a search has one to see each launch.
+    """
+
+    def adjust(self, simulator: Simulator, names_device: bool) -> None:
+        """May change the settings of a Simulator that has just been made."""
+
+    def platform(self, asked: Device) -> Device:
+        """The device to use where `set_platform` names `asked`."""
+        return asked
+
+    def launch_finished(self, profile: Profile) -> None:
+        """Sees each launch, whichever Simulator it ran on."""
+
+
+@dataclass
+class _Process:
+    """What holds in every thread. A new thread does not inherit context variables."""
+
+    simulator: Simulator | None = None
+    supervisor: Supervisor | None = None
+    launches_outside_a_simulator: int = 0
+
+
+PROCESS = _Process()
+_NOBODY = Supervisor()
+_ENTERED: ContextVar[tuple[Simulator, ...]] = ContextVar("simulators", default=())
+_SUPERVISOR: ContextVar[Supervisor | None] = ContextVar("supervisor", default=None)
 
 
 def active() -> Simulator:
     """The innermost open Simulator, or else one with the defaults."""
-    return _ACTIVE.get() or Simulator()
+    entered = _ENTERED.get()
+    if entered:
+        return entered[-1]
+    return PROCESS.simulator or Simulator()
 
 
-def empty(shape: Shape, dtype: Any) -> Any:
+def supervisor() -> Supervisor:
+    return _SUPERVISOR.get() or PROCESS.supervisor or _NOBODY
+
+
+def is_supervised() -> bool:
+    return supervisor() is not _NOBODY
+
+
+@contextmanager
+def supervised_by(chosen: Supervisor) -> Iterator[None]:
+    """Within it, and in this thread alone, `chosen` takes the place of any other Supervisor."""
+    token = _SUPERVISOR.set(chosen)
+    try:
+        yield
+    finally:
+        _SUPERVISOR.reset(token)
+
+
+def empty(shape: Shape, dtype: DTypeLike | DataType) -> Any:
     """An output array that the kernel must fill; under `values=False`, a placeholder."""
     return blank(shape, dtype, values=active().values)

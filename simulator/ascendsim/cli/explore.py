@@ -1,5 +1,7 @@
 """`ascendsim explore`."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,26 +10,53 @@ from typer import Argument, Option
 
 import ascendsim
 from ascendsim.cli import options as opt
-from ascendsim.cli.scripts import exit_with, load_script, prints_aside
+from ascendsim.cli.scripts import failure_text, is_script, load_script, prints_aside
 from ascendsim.cli.views import numbered
+from ascendsim.device import Device, device
+from ascendsim.explore import Exploration, Sweep
 from ascendsim.files import write_text
-from ascendsim.pyasc import install_pyasc
-from ascendsim.simulator import MAX_INSTRUCTIONS, Simulator
+from ascendsim.pyasc import install_pyasc, say_once
+from ascendsim.simulator import MAX_INSTRUCTIONS, Simulator, active
 
 _INTERRUPTED = 130
 
 
-def _target(text: str) -> Any:
-    path, _, name = text.rpartition(":")
-    if text.endswith(".py"):
+def _target(text: str) -> str | Callable[..., object]:
+    if is_script(text):
         raise ValueError(f"name the function to search: {text}:FUNCTION")
-    if not path.endswith(".py"):
+    path, _, name = text.rpartition(":")
+    if not is_script(path):
         return text
     install_pyasc(Simulator())
     function = load_script(Path(path), [], "__explored__").get(name)
     if not callable(function):
         raise ValueError(f"{path} has no function {name}")
     return function
+
+
+def _parts(names: list[str] | None, overrides: dict[str, object]) -> list[Device]:
+    """Without --device, the part that the script has picked with set_platform, or the default."""
+    if not names:
+        return [device(active().device, **overrides)]
+    return [device(name, **overrides) for name in names]
+
+
+def _deliver(
+    found: Exploration | Sweep, csv: Path | None, html: Path | None, as_json: bool
+) -> None:
+    cases = found if isinstance(found, Sweep) else [found]
+    if csv:
+        write_text(csv, found.csv())
+    if html:
+        for number, case in enumerate(cases):
+            case.save_html(numbered(html, number))
+        if not cases:
+            say_once(f"no case was searched, so nothing was written to {html}")
+    print(found.json() if as_json else found)
+    if found.interrupted:
+        raise typer.Exit(_INTERRUPTED)
+    if not cases or not all(case.candidates for case in cases):
+        raise typer.Exit(1)
 
 
 def explore(
@@ -76,40 +105,33 @@ def explore(
 ) -> None:
     """Rank the tilings of an operator, or of your own kernel. Ctrl-C keeps what is done."""
     opt.require_writable([csv, html], [target.rpartition(":")[0], *(devices or ())])
-    axes = {
-        name: [opt.value(x.strip()) for x in text.strip("[]()").split(",")]
-        for name, text in opt.pairs(opt.split(grid), "--grid").items()
-    }
-    parts = [opt.device(part, overrides) for part in devices or [None]]  # type: ignore[list-item]
-    sizes: list[Any] = [opt.shape(text) for text in shapes or ()] or [None]
-    found: Any
-    shared: dict[str, Any] = {
+    axes = {name: opt.axis(name, text) for name, text in opt.pairs(grid, "--grid").items()}
+    sizes: list[tuple[int, ...] | None] = [opt.shape(text) for text in shapes or ()]
+    sizes = sizes or [None]
+    shared: dict[str, Any] = {  # Keyword arguments, each of its own type.
         "dtype": dtype,
         "optional": optional or (),
         "types": opt.pairs(types, "--type"),
         "options": opt.values(settings, "--set"),
+        "workers": workers,
+        "prune": prune,
+        "verify": verify,
     }
-    shared |= {"workers": workers, "prune": prune, "verify": verify}
+    found: Exploration | Sweep
     with prints_aside(as_json):
-        searched = _target(target), axes or None
+        searched = _target(target)
+        parts = _parts(devices, opt.values(overrides, "--override"))
+        is_warm = warm or active().warm
         try:
-            with Simulator(warm=warm, max_instructions=max_instructions):
+            with Simulator(warm=is_warm, max_instructions=max_instructions):
                 if len(parts) == len(sizes) == 1:
-                    found = ascendsim.explore(*searched, shape=sizes[0], device=parts[0], **shared)
+                    found = ascendsim.explore(
+                        searched, axes, shape=sizes[0], device=parts[0], **shared
+                    )
                 else:
-                    found = ascendsim.sweep(*searched, shapes=sizes, devices=parts, **shared)
+                    found = ascendsim.sweep(searched, axes, shapes=sizes, devices=parts, **shared)
         except Exception as error:
-            if callable(searched[0]) and not isinstance(error, ValueError):
-                exit_with(error)
+            if callable(searched) and not isinstance(error, ValueError):
+                sys.exit(failure_text(error))
             raise
-    each = found if isinstance(found, list) else [found]
-    if csv:
-        write_text(csv, found.csv())
-    for number, one in enumerate(each):
-        if html:
-            one.save_html(numbered(html, number))
-    print(found.json() if as_json else found)
-    if found.interrupted:
-        raise typer.Exit(_INTERRUPTED)
-    if not each or not all(one.candidates for one in each):
-        raise typer.Exit(1)
+    _deliver(found, csv, html, as_json)

@@ -4,15 +4,15 @@ import ast
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
+from typer.models import OptionInfo
 
-import ascendsim
 
-
-def pairs_option(name: str, metavar: str, text: str) -> Any:
-    return Option(name, metavar=metavar, help=text, show_default=False)
+def pairs_option(name: str, metavar: str, text: str) -> OptionInfo:
+    option: OptionInfo = Option(name, metavar=metavar, help=text, show_default=False)
+    return option
 
 
 Pairs = list[str] | None
@@ -49,18 +49,34 @@ def shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def value(text: str) -> Any:
-    """A number, true, false or none; or else the text itself."""
+def value(text: str) -> object:
+    """A number, true, false, none or another Python literal; or else the text itself."""
+    if re.fullmatch(r"0\d+", text):
+        raise ValueError(f"{text} has a leading zero; write numbers whole, as 1024 and not 1,024")
+    literal = text.capitalize() if text.lower() in ("true", "false", "none") else text
     try:
-        return ast.literal_eval(text.capitalize() if text.isalpha() else text)
+        return ast.literal_eval(literal)
     except (ValueError, SyntaxError, TypeError):
         return text
 
 
+def axis(name: str, text: str) -> list[object]:
+    """The values in A,B,C or [A, B, C]. They may be tuples, as in (1,2),(3,4)."""
+    whole = value(text)
+    if isinstance(whole, list | tuple):
+        return list(whole)
+    items = [item.strip() for item in text.strip("[]()").removesuffix(",").split(",")]
+    if not all(items) or any(re.fullmatch(r"\d+([\s;]+\d+)+", item) for item in items):
+        raise ValueError(f"--grid takes values joined by commas, such as {name}=1,2; not {text!r}")
+    return [value(item) for item in items]
+
+
 def pairs(texts: Pairs, option: str) -> dict[str, str]:
+    """Several may share one option, as in cores=8,buffers=1."""
     found: dict[str, str] = {}
-    for text in texts or ():
-        name, equals, rest = (part.strip() for part in text.partition("="))
+    split = [part for text in texts or () for part in re.split(r"[,;](?=\s*\w+\s*=)", text)]
+    for text in split:
+        name, equals, rest = map(str.strip, text.partition("="))
         if not (name and equals and rest):
             raise ValueError(f"{option} takes NAME=VALUE, not {text!r}")
         if name in found:
@@ -69,17 +85,8 @@ def pairs(texts: Pairs, option: str) -> dict[str, str]:
     return found
 
 
-def split(texts: Pairs) -> list[str]:
-    """Several may share one option, as in cores=8,buffers=1."""
-    return [part for text in texts or () for part in re.split(r",(?=\s*\w+\s*=)", text)]
-
-
-def values(texts: Pairs, option: str) -> dict[str, Any]:
-    return {name: value(text) for name, text in pairs(split(texts), option).items()}
-
-
-def device(part: str | None, overrides: Pairs) -> ascendsim.Device:
-    return ascendsim.device(part, **values(overrides, "--override"))
+def values(texts: Pairs, option: str) -> dict[str, object]:
+    return {name: value(text) for name, text in pairs(texts, option).items()}
 
 
 def require_writable(
@@ -92,9 +99,8 @@ def require_writable(
             raise ValueError(
                 f"{path} is already an input or another output; it would be overwritten"
             )
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(
-                f"cannot write {path}: "
-                f"{'it is a folder' if path.is_dir() else 'its folder does not exist'}"
-            )
+        if path.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder")
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
         taken.add(path.resolve())

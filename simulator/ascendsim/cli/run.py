@@ -1,5 +1,6 @@
 """`ascendsim run`: one launch of an operator, or a whole script."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +10,13 @@ from typer import Argument, Option
 
 from ascendsim.cli import options as opt
 from ascendsim.cli import tensor_files
-from ascendsim.cli.operator_files import compare_with, gather_inputs, named_files
-from ascendsim.cli.scripts import load_script, prints_aside
+from ascendsim.cli.operator_files import Described, Named, compare_with, gather_inputs, named_files
+from ascendsim.cli.script_run import RunOptions, run_script
+from ascendsim.cli.scripts import is_script
 from ascendsim.cli.views import Views
-from ascendsim.operators import find_operator, require_known
-from ascendsim.pyasc import ScriptSimulator, install_pyasc
-from ascendsim.simulator import MAX_INSTRUCTIONS, Simulator
+from ascendsim.device import device as find_device
+from ascendsim.operators import Operator, OperatorResult, find_operator, require_known
+from ascendsim.simulator import MAX_INSTRUCTIONS
 
 
 def run(
@@ -80,68 +82,64 @@ def run(
 ) -> None:
     """Run an operator on generated data or your files; or a script, pyasc programs included."""
     views = Views(timeline, explain, as_json, html, perfetto, msprof, save)
-    how = opt.device(device, overrides), not timing_only, checks, warm, max_instructions
-    if target.endswith(".py"):
+    how = RunOptions(
+        part=None if device is None else find_device(device),
+        overrides=opt.values(overrides, "--override"),
+        values=not timing_only,
+        checks=checks,
+        warm=warm,
+        max_instructions=max_instructions,
+    )
+    if is_script(target):
         if any((shape, dtype, optional, settings, tiling, inputs, types, dims, outputs, expect)):
             raise ValueError(
                 "options for tensors and tilings are for operators; a script's own go after --"
             )
         opt.require_writable([html, perfetto, save], [target, device])
-        simulator = ScriptSimulator(*how)
-        simulator.show, simulator.keeps_device = views.show, bool(device or overrides)
-        install_pyasc(simulator)
-        with prints_aside(as_json):
-            load_script(Path(target), arguments or [], "__main__")
+        run_script(Path(target), arguments or [], how, views)
         return
+
     operator = find_operator(target)
     if arguments:
         raise ValueError(f"{target} takes no argument {arguments[0]!r}; see --help")
-    options, names = opt.values(settings, "--set"), list(operator.inputs_for(None, None))
+    options = opt.values(settings, "--set")
     operator.require_options(options)
-    given, written, expected = (
-        named_files(inputs, names, "input"),
-        *(named_files(x, operator.outputs, "output") for x in (outputs, expect)),
-    )
+    described = Described.by(operator, shape, dtype, optional, types, dims)
+    given = named_files(inputs, operator.input_names, "input")
+    written = named_files(outputs, operator.outputs, "output")
+    expected = named_files(expect, operator.outputs, "output")
     if timing_only and (written or expected):
         raise ValueError("--timing-only computes no outputs to write or to compare")
     opt.require_writable(
         [html, perfetto, save, *(path for _, path in written)],
         [device, *(path for _, path in given + expected)],
     )
-    with Simulator(*how):
-        described = (
-            opt.shape(shape) if shape is not None else None,
-            dtype,
-            optional or [],
-            opt.pairs(types, "--type"),
-        )
-        tensors, generated = gather_inputs(operator, given, *described, opt.pairs(dims, "--dims"))
+    with how.simulator():
+        tensors, notes = gather_inputs(operator, given, described)
         result = operator.function(**tensors, **options, tiling=opt.values(tiling, "--tiling"))
-    results = {name: y for name in operator.outputs if (y := getattr(result, name)) is not None}
-    require_known([name for name, _ in written + expected if name], results, "output of this call")
-    compared = compare_with(
-        expected, results, names, str(options.get("dst_type")) in ("34", "hifloat8")
-    )
+    result.profile.notes.update(notes)
+    _deliver(operator, options, result, written, expected, views)
+
+
+def _deliver(
+    operator: Operator,
+    options: Mapping[str, object],
+    result: OperatorResult,
+    written: Named,
+    expected: Named,
+    views: Views,
+) -> None:
+    """Compares and writes the outputs, and shows the profile."""
+    outputs = operator.outputs_of(result)
+    require_known([name for name, _ in written + expected if name], outputs, "output of this call")
+    is_hifloat8 = str(options.get("dst_type")) in ("34", "hifloat8")
+    compared = compare_with(expected, outputs, operator.input_names, is_hifloat8)
     for name, path in written:
-        tensor_files.write(path, {name: results[name]} if name else results)
-    result.profile.notes |= (
-        {"generated": ", ".join(generated)} if generated and not timing_only else {}
-    )
-    result.profile.notes |= {
-        f"{name} read as": f"{tensors[name].dtype} {list(tensors[name].shape)}"
-        for name, path in given
-        if name and tensor_files.kind_of(path) == ".bin"
-    }
-    result.profile.notes |= {
-        f"{name} check": str(comparison) for name, comparison in compared.items()
-    }
-    views.show(
-        result.profile,
-        tiling=dict(result.tiling),
-        comparisons={
-            name: asdict(x) | {"max_difference": str(x.max_difference)}
-            for name, x in compared.items()
-        },
-    )
+        tensor_files.write(path, {name: outputs[name]} if name else outputs)
+    for_json = {}
+    for name, comparison in compared.items():
+        result.profile.notes[f"{name} check"] = str(comparison)
+        for_json[name] = asdict(comparison) | {"max_difference": str(comparison.max_difference)}
+    views.show(result.profile, tiling=dict(result.tiling), comparisons=for_json)
     if not all(compared.values()):
         raise typer.Exit(1)

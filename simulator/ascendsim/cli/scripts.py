@@ -5,18 +5,22 @@ import sys
 import traceback
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TextIO
 
 from ascendsim_isa.errors import KernelError, printable
-from ascendsim_isa.source import is_ours
+from ascendsim_isa.source import is_users
 
 
-def prints_aside(as_json: bool) -> AbstractContextManager[Any]:
+def is_script(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
+def prints_aside(as_json: bool) -> AbstractContextManager[TextIO]:
     """Under --json, what the user's code prints goes to stderr."""
     return redirect_stdout(sys.stderr if as_json else sys.stdout)
 
 
-def load_script(path: Path, arguments: list[str], name: str) -> dict[str, Any]:
+def load_script(path: Path, arguments: list[str], name: str) -> dict[str, object]:
     """Runs a user's file as Python would."""
     path.stat()
     sys.argv[:] = [str(path), *arguments]
@@ -24,27 +28,19 @@ def load_script(path: Path, arguments: list[str], name: str) -> dict[str, Any]:
     try:
         return runpy.run_path(str(path), run_name=name)
     except Exception as error:
-        exit_with(error)
+        sys.exit(failure_text(error))
 
 
-def exit_with(error: Exception) -> NoReturn:
-    """Shows the user's frames, and none of ours."""
+def failure_text(error: BaseException) -> str:
+    """The error with the user's frames, and none of ours, Python's or another library's."""
     frames = [
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not is_ours(frame) and frame.f_globals is not vars(runpy)
+        (frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_users(frame)
     ]
     if isinstance(error, KernelError):
-        callers = [
-            f"  called from {Path(frame.f_code.co_filename).name}:{line}"
-            for frame, line in reversed(frames[:-1])
-        ]
-        text = "\n".join([f"error: {error}", *callers])
+        lines = [f"error: {error}\n"]
+        for frame, line in reversed(frames[:-1]):  # The error names the innermost place itself.
+            lines.append(f"  called from {Path(frame.f_code.co_filename).name}:{line}\n")
     else:
-        text = "".join(
-            [
-                *traceback.StackSummary.extract(iter(frames)).format(),
-                *traceback.format_exception_only(error),
-            ]
-        )
-    sys.exit(printable(text.rstrip()))
+        lines = traceback.StackSummary.extract(iter(frames)).format()
+        lines += traceback.format_exception_only(error)
+    return printable("".join(lines).rstrip())

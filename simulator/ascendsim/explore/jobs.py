@@ -1,97 +1,120 @@
 """What a search runs for a candidate: an operator on generated inputs, or a user's function."""
 
+import dataclasses
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from ascendsim.execute.arrays import is_array
-from ascendsim.operators import Grid, Input, Operator
-from ascendsim.samples import sample
-
-Parameters = dict[str, Any]
+from ascendsim.operators import Grid, Input, Operator, OperatorResult, Parameters, generate
 
 
-def generate(name: str, inputs: Mapping[str, Input]) -> Any:
-    spec = inputs[name]
-    return sample(spec.shape, spec.dtype, spec.low, spec.high, seed=list(inputs).index(name))
+class Returned(NamedTuple):
+    outputs: list[object]
+    tiling: Parameters | None = None  # As an operator completed it.
+    bits: Hashable = None  # Equal for tilings that give equal bits; None where nobody knows.
 
 
 @dataclass(frozen=True)
 class OperatorJob:
     operator: Operator
     inputs: dict[str, Input]
-    options: Mapping[str, Any]
+    options: Mapping[str, object]
+
+    @property
+    def function(self) -> Callable[..., OperatorResult]:
+        return self.operator.function
 
     @property
     def name(self) -> str:
         first = next(iter(self.inputs.values()))
         return f"{self.operator.name} on {first.dtype} {list(first.shape)}"
 
-    def _call(self, parameters: Parameters) -> Any:
-        tensors = {
-            name: generate(name, self.inputs) for name, x in self.inputs.items() if not x.optional
-        }
-        return self.operator.function(**tensors, **self.options, tiling=parameters)
+    def _call(self, parameters: Parameters) -> OperatorResult:
+        required = [name for name, spec in self.inputs.items() if not spec.optional]
+        tensors = {name: generate(name, self.inputs) for name in required}
+        return self.function(**tensors, **self.options, tiling=parameters)
 
-    def run(self, parameters: Parameters) -> tuple[Parameters, Hashable, list[Any]]:
-        """The parameters as they were completed, what decides their bits, and the outputs."""
+    def run(self, parameters: Parameters) -> Returned:
         result = self._call(parameters)
-        outputs = [y for name in self.operator.outputs if (y := getattr(result, name)) is not None]
-        return dict(result.tiling), self.operator.bits(result.tiling), outputs
+        outputs = self.operator.outputs_of(result)
+        bits = self.operator.bits(result.tiling)
+        return Returned(list(outputs.values()), dict(result.tiling), bits)
 
-    def default(self) -> Parameters:
+    def defaults(self, names: Iterable[str]) -> Parameters:
+        """None, as an operator completes its own tiling."""
         return {}
 
     def grid(self) -> Grid:
         return self.operator.grid(self._call({}).tiling)
 
     def spelled(self, parameters: Parameters) -> str:
-        return (
-            f"tiling={ {name: value for name, value in parameters.items() if value is not None} }"
-        )
+        given = {name: value for name, value in parameters.items() if value is not None}
+        return f"tiling={given}"
 
 
 @dataclass(frozen=True)
 class FunctionJob:
-    """`fixed` holds the arguments that are not searched, and `first` the grid's first point."""
+    """`fixed` holds the arguments that are not searched."""
 
-    function: Callable[..., Any]
-    fixed: Mapping[str, Any]
-    first: Parameters
+    function: Callable[..., object]
+    fixed: Mapping[str, object]
 
     @property
     def name(self) -> str:
-        shape = f" on {list(self.fixed['shape'])}" if "shape" in self.fixed else ""
-        return f"{getattr(self.function, '__name__', 'kernel')}{shape}"
+        name: str = getattr(self.function, "__name__", "kernel")
+        shape = self.fixed.get("shape")
+        if isinstance(shape, Iterable):
+            return f"{name} on {list(shape)}"
+        return name
 
-    def run(self, parameters: Parameters) -> tuple[Parameters, Hashable, list[Any]]:
-        returned = self.function(**{**self.fixed, **parameters})
-        return (
-            parameters,
-            None,
-            list(filter(is_array, returned if isinstance(returned, tuple | list) else [returned])),
-        )
+    def run(self, parameters: Parameters) -> Returned:
+        return Returned(_arrays_in(self.function(**self.fixed, **parameters)))
 
-    def default(self) -> Parameters:
+    def defaults(self, names: Iterable[str]) -> Parameters:
+        """The defaults that the function declares for the parameters that are searched."""
+        searched = dict.fromkeys(names)
+        for name in searched:
+            if name in self.fixed:
+                raise ValueError(f"{name} is both searched and set; give it in one place")
         signature = inspect.signature(self.function)
         try:
-            signature.bind_partial(**{**self.fixed, **self.first})
+            signature.bind_partial(**self.fixed, **searched)
         except TypeError as error:
             has = ", ".join(signature.parameters) or "none"
             raise ValueError(
                 f"{self.name} has no parameter for that ({error}); it has {has}"
             ) from None
-        declared = signature.parameters.values()
-        return self.first | {
-            p.name: p.default for p in declared if p.name in self.first and p.default is not p.empty
+        declared = signature.parameters
+        return {
+            name: declared[name].default
+            for name in searched
+            if name in declared and declared[name].default is not inspect.Parameter.empty
         }
 
     def grid(self) -> Grid:
-        raise ValueError("name the parameters to search: explore(function, {'tile': [256, 512]})")
+        raise ValueError(
+            "name the parameters to search: explore(function, {'tile': [256, 512]}), or "
+            "--grid tile=256,512"
+        )
 
     def spelled(self, parameters: Parameters) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+
+
+def _arrays_in(returned: object) -> list[object]:
+    """The array itself, or those in a tuple, list, dict or dataclass."""
+    items: Iterable[object] = [returned]
+    if is_array(returned):
+        return [returned]
+    if isinstance(returned, tuple | list):
+        items = returned
+    elif isinstance(returned, Mapping):
+        items = returned.values()
+    elif dataclasses.is_dataclass(returned):
+        items = [getattr(returned, field.name) for field in dataclasses.fields(returned)]
+    return [item for item in items if is_array(item)]
 
 
 Job = OperatorJob | FunctionJob

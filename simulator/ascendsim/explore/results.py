@@ -1,47 +1,38 @@
 """The result of a search, and its views."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
-from html import escape
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from ascendsim.device import Device
+from ascendsim.explore.candidate import MODEL_ERROR, Candidate, front_of
 from ascendsim.files import csv_text, write_text
+from ascendsim.operators import Parameters
 from ascendsim.report.profile import FilePath
 from ascendsim.report.text import table
 from ascendsim_isa.errors import printable
 
-# Durations closer than this are ties: the bar that docs/accuracy.md holds the mean error to.
-MODEL_ERROR = 0.04
-_SHOWN_CANDIDATES = 10
+_CANDIDATES_IN_TEXT = 10
+_CANDIDATES_ON_A_PAGE = 500
+_BITS = {True: "same", False: "differ", None: "?"}
+_CSV_FIGURES = ("cycles", "duration_us", "bottleneck", "ub_bytes", "same_bits")
 
 
-@dataclass
-class Candidate:
-    """`reason` says why one was not timed. `same_bits` is None where it is not known."""
+def _json_text(content: object) -> str:
+    def simpler(value: object) -> object:
+        return value.item() if isinstance(value, np.number | np.bool_) else str(value)
 
-    tiling: dict[str, Any]
-    status: Literal["timed", "pruned", "skipped", "failed"]
-    reason: str = ""
-    cycles: int = 0
-    duration_us: float = 0.0
-    bottleneck: str = ""
-    ub_bytes: int = 0
-    cores: int = 0
-    same_bits: bool | None = None
-
-    def dominates(self, other: "Candidate") -> bool:
-        mine, theirs = ((x.cycles, x.ub_bytes, x.cores) for x in (self, other))
-        return mine != theirs and all(a <= b for a, b in zip(mine, theirs, strict=True))
+    return json.dumps(content, indent=1, default=simpler)
 
 
-def front_of(candidates: Sequence[Candidate]) -> list[Candidate]:
-    front: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda x: (x.cycles, x.ub_bytes, x.cores)):
-        if not any(better.dominates(candidate) for better in front):
-            front.append(candidate)
-    return front
+def _fields(candidate: Candidate) -> dict[str, object]:
+    """Not `asdict`, whose deep copy fails on some values that a grid may hold."""
+    return vars(candidate) | {"tiling": dict(candidate.tiling)}
 
 
 @dataclass(repr=False)
@@ -53,32 +44,17 @@ class Exploration:
     default: Candidate
     candidates: list[Candidate]
     others: list[Candidate]
-    spell: Callable[[dict[str, Any]], str] = field(compare=False)
+    spell: Callable[[Parameters], str] = field(compare=False)
     verification: str = "not run with values or checks"
     interrupted: bool = False
-
-    @staticmethod
-    def ranking(
-        name: str, device: Device, tried: list[Candidate], spell: Callable[..., str]
-    ) -> "Exploration":
-        """The first one tried is the default. Points that came to the same tiling count once."""
-        default = tried[0]
-        distinct = {repr(x.tiling): x for x in reversed(tried) if x.status == "timed"}
-        timed = sorted(
-            distinct.values(),
-            key=lambda x: (x.cycles, x is not default, x.ub_bytes, x.cores, repr(x.tiling)),
-        )
-        return Exploration(
-            name, device, default, timed, [x for x in tried if x.status != "timed"], spell
-        )
+    doubts: list[str] = field(default_factory=list)  # Cautions that the candidates do not show.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def best(self) -> Candidate:
         """The candidate with the fewest cycles."""
         if not self.candidates:
-            raise ValueError(
-                f"every candidate failed its checks; the last: {self.others[0].reason}"
-            )
+            raise ValueError(f"every candidate failed; the fastest: {self.others[0].reason}")
         return self.candidates[0]
 
     @property
@@ -90,54 +66,88 @@ class Exploration:
         """Whether it is closer to the best than the model can tell."""
         return candidate.cycles <= self.best.cycles * (1 + MODEL_ERROR)
 
+    @property
+    def cautions(self) -> list[str]:
+        """What to know before taking the winner. The title ends with these."""
+        cautions = []
+        if self.candidates and self.best.same_bits is False:
+            cautions.append("the winner's bits differ from the default's")
+        total = len(self.candidates) + len(self.others)
+        counts = Counter(candidate.status for candidate in self.others)
+        if counts["failed"]:
+            cautions.append(f"{counts['failed']} of {total} failed")
+        if counts["skipped"] > total / 2:
+            cautions.append(f"{counts['skipped']} of {total} were skipped")
+        if self.interrupted:
+            cautions.append("interrupted")
+        return cautions + self.doubts
+
+    @property
+    def title(self) -> str:
+        summary = f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
+        return "; ".join([summary, *self.cautions])
+
+    @property
+    def parameter_names(self) -> list[str]:
+        everyone = (self.default, *self.candidates, *self.others)
+        return list(dict.fromkeys(name for candidate in everyone for name in candidate.tiling))
+
     def _rows(self, shown: Sequence[Candidate]) -> list[list[object]]:
-        names, ranks = (
-            list(self.default.tiling),
-            {id(x): k + 1 for k, x in enumerate(self.candidates)},
-        )
-        tied = len(self.candidates) > 1 and self.ties(self.candidates[1])
+        names = self.parameter_names
+        ranks = {id(candidate): rank for rank, candidate in enumerate(self.candidates, 1)}
+        has_tie = len(self.candidates) > 1 and self.ties(self.candidates[1])
         rows: list[list[object]] = [
             ["rank", "µs", "speed-up", "UB", *names, "bottleneck", "bits", ""]
         ]
-        for x in shown:
-            rank = "=1" if tied and self.ties(x) else ranks[id(x)]
-            figures = [f"{x.duration_us:.2f}", f"{self.default.cycles / x.cycles:.2f}x", x.ub_bytes]
-            values = ["-" if x.tiling.get(name) is None else x.tiling[name] for name in names]
-            bits = {True: "same", False: "differ", None: "?"}[x.same_bits]
-            rows.append(
-                [rank, *figures, *values, x.bottleneck, bits, "default" * (x is self.default)]
-            )
+        for candidate in shown:
+            rank = "=1" if has_tie and self.ties(candidate) else ranks[id(candidate)]
+            speed_up = self.default.cycles / candidate.cycles
+            figures = [f"{candidate.duration_us:.2f}", f"{speed_up:.2f}x", candidate.ub_bytes]
+            values = [candidate.tiling.get(name) for name in names]
+            cells = ["-" if value is None else value for value in values]
+            bits = _BITS[candidate.same_bits]
+            mark = "default" if candidate is self.default else ""
+            rows.append([rank, *figures, *cells, candidate.bottleneck, bits, mark])
         return rows
 
     def _remarks(self) -> list[str]:
-        remarks = ["Interrupted: these are the candidates that were done."] * self.interrupted
+        remarks = list(self.notes)
+        if self.interrupted:
+            remarks.append("Interrupted: these are the candidates that were done.")
         for status in ("pruned", "skipped", "failed"):
-            if group := [x for x in self.others if x.status == status]:
-                remarks.append(
-                    f"{len(group)} {status}, such as {self.spell(group[0].tiling)}: "
-                    f"{group[0].reason}"
-                )
+            group = [candidate for candidate in self.others if candidate.status == status]
+            if group:
+                example = f"{self.spell(group[0].tiling)}: {group[0].reason}"
+                remarks.append(f"{len(group)} {status}, such as {example}")
         if self.candidates:
             remarks.append(
                 f"=1 marks a tie: within {MODEL_ERROR:.0%} of the best, which is the model's error."
             )
-            remarks.append(f"Winner ({self.verification}):\n  {self.spell(self.best.tiling)}")
+            verdict = self.verification
+            if self.best.same_bits is False:
+                verdict += "; its bits differ from the default's"
+            remarks.append(f"Winner ({verdict}):\n  {self.spell(self.best.tiling)}")
         return remarks
 
-    @property
-    def title(self) -> str:
-        return f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
-
     def __str__(self) -> str:
-        top = self.candidates[:_SHOWN_CANDIDATES]
-        top += [x for x in self.candidates[_SHOWN_CANDIDATES:] if x is self.default]
+        top = [
+            candidate
+            for place, candidate in enumerate(self.candidates)
+            if place < _CANDIDATES_IN_TEXT or candidate is self.default
+        ]
         front = self.front
-        lean = front[:: -(-len(front) // _SHOWN_CANDIDATES) or 1]
-        tables = [table(self._rows(shown), range(4), "  ") for shown in (top, lean)]
-        between = f"\nThe front of cycles against UB and cores ({len(lean)} of {len(front)})"
-        return printable(
-            "\n".join([self.title, tables[0], between, tables[1], "", *self._remarks()])
-        )
+        step = max(1, math.ceil(len(front) / _CANDIDATES_IN_TEXT))
+        some_of_front = front[::step]
+        lines = [
+            self.title,
+            table(self._rows(top), range(4), "  "),
+            "",
+            f"The front of cycles against UB and cores ({len(some_of_front)} of {len(front)})",
+            table(self._rows(some_of_front), range(4), "  "),
+            "",
+            *self._remarks(),
+        ]
+        return printable("\n".join(lines))
 
     __repr__ = __str__
 
@@ -145,23 +155,27 @@ class Exploration:
         """Everything, ready for JSON."""
         front = set(map(id, self.front))
         return {
+            "headline": self.title,
+            "cautions": self.cautions,
             "name": self.name,
             "device": self.device.label,
-            "default": asdict(self.default),
+            "default": _fields(self.default),
             "candidates": [
-                asdict(x) | {"tie": self.ties(x), "on_front": id(x) in front}
-                for x in self.candidates
+                _fields(one) | {"tie": self.ties(one), "on_front": id(one) in front}
+                for one in self.candidates
             ],
             "others": [
-                {"tiling": x.tiling, "status": x.status, "reason": x.reason} for x in self.others
+                {"tiling": one.tiling, "status": one.status, "reason": one.reason}
+                for one in self.others
             ],
             "verification": self.verification,
             "interrupted": self.interrupted,
+            "notes": self.notes,
         }
 
     def json(self) -> str:
         """`as_dict`, as text."""
-        return json.dumps(self.as_dict(), indent=1, default=str)
+        return _json_text(self.as_dict())
 
     def csv(self) -> str:
         """One row for each candidate, timed or not."""
@@ -169,53 +183,11 @@ class Exploration:
 
     def html(self) -> str:
         """A self-contained page: a heat map, the front, and the ranking."""
-        from ascendsim.report.html import document, html_table
+        from ascendsim.explore.page import page, plots
 
-        values = {
-            name: list(dict.fromkeys(str(x.tiling.get(name)) for x in self._in_order(name)))
-            for name in self.default.tiling
-        }
-        across, down = [*sorted(values, key=lambda name: -len(values[name])), "", ""][:2]
-        cells: dict[tuple[str, str], float] = {}
-        for x in self.candidates:
-            cells.setdefault((str(x.tiling.get(across)), str(x.tiling.get(down))), x.duration_us)
-        columns, rows, front = (
-            values.get(across, ["None"]),
-            values.get(down, ["None"]),
-            set(map(id, self.front)),
-        )
-        data = {
-            "axes": [
-                {"name": across, "values": columns},
-                {"name": down, "values": rows if down else [""]},
-            ],
-            "cells": [[cells.get((column, row)) for column in columns] for row in rows],
-            "points": [
-                {
-                    "us": x.duration_us,
-                    "ubBytes": x.ub_bytes,
-                    "cores": x.cores,
-                    "front": id(x) in front,
-                    "label": self.spell(x.tiling),
-                }
-                for x in self.candidates
-            ],
-        }
-        remarks = "".join(f"<li>{escape(x)}</li>" for x in self._remarks())
-        body = f"""<article><h1>{escape(self.title)}</h1><ul>{remarks}</ul>
-<h2>Best time in µs</h2>
-<p class="hint">Over the other parameters. Blank cells were not tried, or do not fit.</p>
-<div class="heat"></div>
-<h2>Time against UB</h2><p class="hint">Larger dots use more cores.</p><div class="front"></div>
-<h2>Ranking</h2>{html_table(self._rows(self.candidates[:500]))}</article>"""
-        return document(self.title, body, "search.js", data)
-
-    def _in_order(self, name: str) -> list[Candidate]:
-        def key(candidate: Candidate) -> tuple[float, str]:
-            value = candidate.tiling.get(name)
-            return (value, "") if isinstance(value, int | float) else (0, str(value))
-
-        return sorted(self.candidates, key=key)
+        ranking = self._rows(self.candidates[:_CANDIDATES_ON_A_PAGE])
+        data = plots(self.candidates, self.parameter_names, self.spell)
+        return page(self.title, self._remarks(), ranking, data)
 
     def save_html(self, path: FilePath) -> None:
         """Writes `html`."""
@@ -236,61 +208,46 @@ class Sweep(list[Exploration]):
         self.interrupted = False
 
     def __str__(self) -> str:
+        lines = [found.title for found in self if found.cautions]
         rows: list[Sequence[object]] = [
             ("case", "device", "default µs", "best µs", "bottleneck", "winner")
         ]
-        for found in (x for x in self if x.candidates):
-            times = (f"{x.duration_us:.2f}" for x in (found.default, found.best))
-            rows.append(
-                (
-                    found.name,
-                    found.device.label,
-                    *times,
-                    found.best.bottleneck,
-                    found.spell(found.best.tiling),
-                )
+        for found in self:
+            if found.candidates:
+                best = found.best
+                times = f"{found.default.duration_us:.2f}", f"{best.duration_us:.2f}"
+                winner = found.spell(best.tiling)
+                rows.append((found.name, found.device.label, *times, best.bottleneck, winner))
+        lines.append(table(rows, (2, 3)))
+        lines.extend(dict.fromkeys(note for found in self for note in found.notes))
+        lines.extend(self.failures)
+        if self.interrupted:
+            lines.append(
+                "Interrupted: later cases are missing, and the last may be unfinished and "
+                "unchecked."
             )
-        cut = [
-            "Interrupted: later cases are missing, and the last may be unfinished and unchecked."
-        ]
-        return "\n".join(
-            [table(rows, (2, 3)), *map(printable, self.failures), *cut * self.interrupted]
-        )
+        return printable("\n".join(lines))
 
     __repr__ = __str__
 
     def json(self) -> str:
         """{"sweep": [each Exploration], "failures": [...], "interrupted": false}."""
-        return json.dumps(
-            {
-                "sweep": [x.as_dict() for x in self],
-                "failures": self.failures,
-                "interrupted": self.interrupted,
-            },
-            indent=1,
-            default=str,
+        cases = [found.as_dict() for found in self]
+        return _json_text(
+            {"sweep": cases, "failures": self.failures, "interrupted": self.interrupted}
         )
 
     def csv(self) -> str:
         """One row for each candidate of each Exploration. Parameters come last."""
-        names = list(dict.fromkeys(name for found in self for name in found.default.tiling))
-        figures = ("cycles", "duration_us", "bottleneck", "ub_bytes", "same_bits")
+        names = list(dict.fromkeys(name for found in self for name in found.parameter_names))
         rows: list[Sequence[object]] = [
-            ("case", "device", "status", *figures, "is_default", "reason", *names)
+            ("case", "device", "status", *_CSV_FIGURES, "is_default", "reason", *names)
         ]
         for found in self:
-            for x in (*found.candidates, *found.others):
-                measured = (getattr(x, name) if x.cycles else "" for name in figures)
-                parameters = (x.tiling.get(name) for name in names)
-                rows.append(
-                    (
-                        found.name,
-                        found.device.label,
-                        x.status,
-                        *measured,
-                        x is found.default,
-                        x.reason,
-                        *parameters,
-                    )
-                )
+            case = found.name, found.device.label
+            for one in (*found.candidates, *found.others):
+                figures = [getattr(one, name) if one.cycles else "" for name in _CSV_FIGURES]
+                is_default = one is found.default
+                parameters = [one.tiling.get(name) for name in names]
+                rows.append((*case, one.status, *figures, is_default, one.reason, *parameters))
         return csv_text(rows)

@@ -1,201 +1,209 @@
-"""Runs a search: hands out the candidates, ranks them, and verifies the winner."""
+"""Runs a search: times the candidates, ranks them, and verifies the winner."""
 
-import contextlib
-import math
-import os
-import signal
-import sys
-import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from ascendsim.comparison import compare
-from ascendsim.device import Device
 from ascendsim.device import device as find_device
-from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob, Parameters
-from ascendsim.explore.results import Candidate, Exploration, Sweep, front_of
-from ascendsim.explore.trial import Rival, Setting, attempt_packed, reason
-from ascendsim.operators import Grid, Operator, find_operator, operator_names
+from ascendsim.explore import dispatch, verification
+from ascendsim.explore.board import Board
+from ascendsim.explore.candidate import Candidate
+from ascendsim.explore.grid import as_lists, identity, points_of
+from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob
+from ascendsim.explore.results import Exploration, Sweep
+from ascendsim.explore.trial import Outcome, Setting, Trial, attempt, measure, reason
+from ascendsim.operators import Grid, Operator, Parameters, find_operator, operator_names
 from ascendsim.progress import LazyProgress
-from ascendsim.simulator import Simulator, active
+from ascendsim.simulator import Part, active
 from ascendsim_isa.errors import KernelError
 
-Target = str | Operator | Callable[..., Any]
-Part = str | os.PathLike[str] | Device | None
-Outcome = tuple[Candidate, Hashable]
-
-MOST_CANDIDATES = 100_000
-# A search that is over by then is not worth starting processes for.
-_ALONE_SECONDS = 0.5
-_QUEUED_ON_AN_EXECUTOR = 256
+Target = str | Operator | Callable[..., object]
 
 
-def _points(grid: Grid) -> list[Parameters]:
-    points: list[Parameters] = []
-    for part in [grid] if isinstance(grid, Mapping) else grid:
-        axes = {
-            name: list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x]
-            for name, x in part.items()
-        }
-        size = math.prod(map(len, axes.values()))
-        if not 0 < size <= MOST_CANDIDATES - len(points):
-            raise ValueError(
-                f"the grid has {len(points) + size} points; a search takes 1 to {MOST_CANDIDATES}"
-            )
-        points += [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    return points
+def _operator_or_function(target: Target) -> Operator | Callable[..., object]:
+    if isinstance(target, str):
+        return find_operator(target)
+    name = getattr(target, "__name__", "")
+    if name in operator_names() and find_operator(name).function is target:
+        return find_operator(name)
+    return target
 
 
 def _job(
     target: Target,
-    grid: Grid | None,
-    shape: Any,
-    dtype: Any,
-    optional: Iterable[str],
+    shape: Sequence[int] | None,
+    dtype: str | None,
+    optional: list[str],
     types: Mapping[str, str],
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
 ) -> Job:
-    if callable(target) and (name := getattr(target, "__name__", "")) in operator_names():
-        target = name if find_operator(name).function is target else target
-    if callable(target):
-        given = {"shape": shape, "dtype": dtype}
-        return FunctionJob(
-            target,
-            {**{k: v for k, v in given.items() if v is not None}, **options},
-            _points(grid)[0] if grid else {},
+    searched = _operator_or_function(target)
+    if isinstance(searched, Operator):
+        searched.require_options(options)
+        inputs = searched.inputs_for(shape, dtype, optional, types)
+        for name in types:
+            if inputs[name].optional:
+                raise ValueError(
+                    f"{name} is given a type but is left out: add --with {name}, or "
+                    f"optional=[{name!r}]"
+                )
+        return OperatorJob(searched, inputs, options)
+    if optional or types:
+        raise ValueError(
+            "optional inputs and their types (--with, --type) are for operators; a function "
+            "takes options (--set)"
         )
-    operator = find_operator(target) if isinstance(target, str) else target
-    operator.require_options(options)
-    return OperatorJob(operator, operator.inputs_for(shape, dtype, optional, types), options)
+    fixed = dict(options)
+    for name, value in (("shape", shape), ("dtype", dtype)):
+        if value is None:
+            continue
+        if name in fixed:
+            raise ValueError(f"{name} is given twice: by itself, and as an option")
+        fixed[name] = value
+    return FunctionJob(searched, fixed)
+
+
+def _baseline_and_points(
+    setting: Setting, grid: Grid | None, default: Mapping[str, object]
+) -> tuple[Outcome, list[Parameters]]:
+    """Times the default tiling, which also shows early whether the job can run at all."""
+    job = setting.job
+    points = points_of(grid)
+    if not points:
+        with Trial(setting).running():
+            points = points_of(job.grid())
+    names = dict.fromkeys(name for point in [*points, default] for name in point)
+    declared = job.defaults(names)
+    tiling = declared | dict(default)
+    if isinstance(job, FunctionJob):
+        tiling = points[0] | tiling
+    baseline = measure(setting, tiling).at(tiling)
+    known = baseline.candidate.tiling
+    unknown = [name for name in names if name not in known]
+    if unknown and isinstance(job, OperatorJob):
+        raise ValueError(
+            f"{job.name} has no parameter {', '.join(unknown)}; it has {', '.join(known)}"
+        )
+    return baseline, [declared | point for point in points]
 
 
 class _Search:
-    def __init__(self, setting: Setting, prune: bool, progress: LazyProgress) -> None:
-        self._setting, self._prune, self._progress = setting, prune, progress
-        self.outcomes: list[Outcome] = []
-        self._front: list[Candidate] = []
-        self._total = 0
-
-    def add(self, outcome: Outcome) -> None:
-        self.outcomes.append(outcome)
-        if outcome[0].status == "timed":
-            self._front = front_of([*self._front, outcome[0]])
-        self._progress(len(self.outcomes) - 1, self._total)
-
-    def _rivals(self) -> list[Rival]:
-        return [(x.cycles, x.ub_bytes, x.cores) for x in self._front if self._prune]
-
-    def run(self, points: list[Parameters], executor: Executor | None, workers: int | None) -> None:
-        self._total, waiting, started = len(points), iter(points), time.monotonic()
-        if executor:
-            return self._run_on(executor, waiting, workers or _QUEUED_ON_AN_EXECUTOR)
-        for point in waiting:
-            self.add(self._setting.attempt(point, self._rivals()))
-            slow = time.monotonic() - started > _ALONE_SECONDS
-            if slow and workers != 1 and self._total > len(self.outcomes):
-                with _local_processes(workers) as (pool, size):
-                    self._run_on(pool, waiting, 2 * size)
-        return None
-
-    def _run_on(self, executor: Executor, waiting: Iterator[Parameters], queued: int) -> None:
-        import cloudpickle
-
-        packed = cloudpickle.dumps(self._setting)
-        running: dict[Future[Outcome], Parameters] = {}
-        try:
-            while True:
-                while len(running) < queued and (point := next(waiting, None)) is not None:
-                    running[executor.submit(attempt_packed, packed, point, self._rivals())] = point
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    point, error = running.pop(future), future.exception()
-                    self.add(
-                        (Candidate(point, "failed", f"its worker failed: {error!r}"), None)
-                        if error
-                        else future.result()
-                    )
-        finally:
-            for future in running:
-                future.cancel()
-
-
-def _quieten_worker() -> None:
-    """Ctrl-C reaches the whole process group, but it and the standard output are the parent's."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.stdout = sys.stderr
-
-
-class _Respawning(Executor):
-    """Local processes that need no main guard, and are started anew if one of them dies."""
-
-    def __init__(self, workers: int) -> None:
+    def __init__(self, board: Board, executor: Executor | None, workers: int | None) -> None:
+        self._board = board
+        self._setting = board.setting
+        self._default = board.baseline.candidate
+        self._default.same_bits = True
+        self._executor = executor
         self._workers = workers
+        self._rejected: list[Candidate] = []  # Winners that failed when they ran again.
+        self._cautions: list[str] = []
+        self._verification = "not run with values or checks"
 
-    def pool(self) -> Any:
-        import loky
-
-        return loky.get_reusable_executor(self._workers, initializer=_quieten_worker)
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return self.pool().submit(function, *args, **kwargs)
-
-
-@contextlib.contextmanager
-def _local_processes(workers: int | None) -> Iterator[tuple[Executor, int]]:
-    import loky
-
-    size = workers or loky.cpu_count()
-    executor = _Respawning(size)
-    try:
-        yield executor, size
-    except KeyboardInterrupt:
-        executor.pool().shutdown(wait=False, kill_workers=True)
-        raise
-
-
-def _run_in_full(setting: Setting, parameters: Parameters) -> list[Any] | None:
-    """The outputs; or None if the kernel has no data, and so could only be checked."""
-    settings = setting.warm, setting.max_instructions
-    try:
-        with Simulator(setting.device, True, True, *settings):
-            return setting.job.run(parameters)[2]
-    except KernelError as error:
-        if not error.summary.endswith("is a placeholder"):
-            raise
-    with Simulator(setting.device, False, True, *settings):
-        setting.job.run(parameters)
-    return None
-
-
-def _verify(setting: Setting, found: Exploration) -> None:
-    """A candidate that fails its checks is no winner, and the next is tried."""
-    while found.candidates:
-        winner = found.best
-        try:
-            outputs = _run_in_full(setting, winner.tiling)
-            break
-        except Exception as error:
-            found.others.insert(
-                0, replace(found.candidates.pop(0), status="failed", reason=reason(error))
+    def time_all(self) -> None:
+        board = self._board
+        dispatch.run_all(board, self._executor, self._workers)
+        if not board.used_workers:
+            return
+        best = self.result().best
+        if attempt(self._setting, best.tiling).candidate.cycles != best.cycles:
+            board.notes.append(
+                "The search was done again in this process, because the winner's time on a worker "
+                "was not its time here."
             )
-    else:
-        found.verification = "every candidate failed its checks"
-        return
-    found.verification = "passed the checks, with values"
-    if outputs is None:
-        found.verification = (
-            "passed the checks, without values: make its inputs with ascendsim.sample"
+            self._executor = None
+            self._workers = 1
+            self._time_again(list(board.outcomes))
+
+    def _time_again(self, indices: list[int]) -> None:
+        """Without pruning, since the times that it went by have proved unsound."""
+        self._board.prune = False
+        for index in indices:
+            del self._board.outcomes[index]
+        self._board.waiting.extend(indices)
+        dispatch.run_all(self._board, self._executor, self._workers)
+
+    def verify(self) -> None:
+        """A candidate that fails is no winner, and the next is tried."""
+        ranked = self.result().candidates
+        while ranked:
+            winner = ranked.pop(0)
+            try:
+                run = verification.run_in_full(self._setting, winner)
+            except (Exception, SystemExit) as error:
+                self._rejected.append(replace(winner, status="failed", reason=reason(error)))
+                outcomes = self._board.outcomes
+                pruned = [k for k in outcomes if outcomes[k].candidate.status == "pruned"]
+                if pruned:
+                    self._time_again(pruned)
+                    ranked = self.result().candidates
+            else:
+                self._accept(winner, run)
+                return
+        self._verification = "every candidate failed its checks"
+
+    def _accept(self, winner: Candidate, run: verification.FullRun) -> None:
+        self._verification = "passed the checks, with values"
+        if not run.has_values:
+            self._verification = (
+                "passed the checks, without values: make its inputs with ascendsim.sample"
+            )
+        if winner is self._default:
+            return
+        try:
+            if run.outputs and winner.same_bits is not False:
+                self._compare_bits(winner, run)
+            else:
+                again = measure(self._setting, self._default.tiling).candidate
+                verification.require_same_cycles(self._default, again.cycles)
+        except (Exception, SystemExit) as error:
+            self._cautions.append("the default, which speed-ups go by, failed when it ran again")
+            self._board.notes.append(f"The default failed: {reason(error)}")
+
+    def _compare_bits(self, winner: Candidate, run: verification.FullRun) -> None:
+        found = verification.same_bits(self._setting, winner, run, self._default)
+        if found is None:
+            self._board.notes.append(
+                "Bits cannot be compared, as the default gives other bits each time."
+            )
+        if winner.same_bits and not found:
+            # The operator's word on bits has proved wrong, so it is not taken for the others.
+            for outcome in self._board.outcomes.values():
+                outcome.candidate.same_bits = None
+        winner.same_bits = found
+
+    def result(self) -> Exploration:
+        """The ranking so far. Points that came to the same tiling count once."""
+        board = self._board
+        outcomes = [board.baseline, *(board.outcomes[k] for k in sorted(board.outcomes))]
+        seen = {identity(candidate.tiling) for candidate in self._rejected}
+        timed = []
+        others = list(self._rejected)
+        for candidate, _, _ in outcomes:
+            key = identity(candidate.tiling)
+            if key in seen:
+                continue
+            seen.add(key)
+            if candidate.status == "timed":
+                timed.append(candidate)
+            else:
+                others.append(candidate)
+        timed.sort(
+            key=lambda one: (one.cycles, one is not self._default, one.cost, repr(one.tiling))
         )
-    elif outputs and winner.same_bits is None:
-        with contextlib.suppress(
-            Exception
-        ):  # The default may be faulty itself; then nothing is claimed.
-            expected = _run_in_full(setting, found.default.tiling) or []
-            winner.same_bits = all(compare(*pair) for pair in zip(outputs, expected, strict=True))
+        cautions = sorted({caution for outcome in outcomes for caution in outcome.cautions})
+        return Exploration(
+            self._setting.job.name,
+            self._setting.device,
+            self._default,
+            timed,
+            others,
+            self._setting.job.spelled,
+            self._verification,
+            doubts=[*cautions, *self._cautions],
+            notes=list(dict.fromkeys(board.notes)),
+        )
 
 
 def explore(
@@ -206,8 +214,8 @@ def explore(
     dtype: str | None = None,
     optional: Iterable[str] = (),
     types: Mapping[str, str] | None = None,
-    options: Mapping[str, Any] | None = None,
-    default: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
+    default: Mapping[str, object] | None = None,
     device: Part = None,
     executor: Executor | None = None,
     workers: int | None = None,
@@ -224,44 +232,23 @@ def explore(
     default: the tiling to compare with; otherwise the operator's own, or the function's defaults.
     executor: any concurrent.futures executor; otherwise `workers` local processes, one per core.
     """
-    simulator, job = (
-        active(),
-        _job(target, grid, shape, dtype, optional, types or {}, options or {}),
-    )
-    setting = Setting(
-        job, find_device(device or simulator.device), simulator.warm, simulator.max_instructions
-    )
-    baseline, bits = setting.time(job.default() | dict(default or {}))
-    if (
-        unknown := {name for point in _points(grid or {}) for name in point}
-        - baseline.tiling.keys()
-    ):
-        raise ValueError(
-            f"{job.name} has no parameter {', '.join(sorted(unknown))}; it has "
-            f"{', '.join(baseline.tiling)}"
-        )
-    with Simulator(setting.device, values=False, checks=False):
-        points = _points(grid or job.grid())
+    if workers is not None and workers < 1:
+        raise ValueError(f"workers is {workers}; give 1 or more, or None for one per core")
+    simulator = active()
+    job = _job(target, shape, dtype, list(optional), types or {}, options or {})
+    part = find_device(device or simulator.device)
+    setting = Setting(job, part, simulator.warm, simulator.max_instructions)
+    baseline, points = _baseline_and_points(setting, grid, default or {})
     interrupted = False
     with LazyProgress(f"exploring {job.name}", simulator.progress) as progress:
-        search = _Search(setting, prune, progress)
-        search.add((baseline, bits))
+        search = _Search(Board(setting, points, baseline, prune, progress), executor, workers)
         try:
-            search.run(points, executor, workers)
+            search.time_all()
+            if verify:
+                search.verify()
         except KeyboardInterrupt:
             interrupted = True
-    for candidate, its_bits in search.outcomes:
-        candidate.same_bits = (
-            True if candidate is baseline else None if its_bits is None else its_bits == bits
-        )
-    found = Exploration.ranking(
-        job.name, setting.device, [candidate for candidate, _ in search.outcomes], job.spelled
-    )
-    try:
-        if verify and not interrupted:
-            _verify(setting, found)
-    except KeyboardInterrupt:
-        interrupted = True
+    found = search.result()
     found.interrupted = interrupted
     return found
 
@@ -272,18 +259,24 @@ def sweep(
     *,
     shapes: Iterable[Sequence[int] | None] = (None,),
     devices: Iterable[Part] = (None,),
+    optional: Iterable[str] = (),
     **arguments: Any,
 ) -> Sweep:
     """`explore`, for each shape on each device."""
+    axes = as_lists(grid)
+    included = list(optional)
+    parts = [find_device(part or active().device) for part in devices]
     found = Sweep()
-    for shape, part in product(shapes, [find_device(part or active().device) for part in devices]):
+    for shape, part in product(shapes, parts):
         try:
-            found.append(explore(target, grid, shape=shape, device=part, **arguments))
+            case = explore(target, axes, shape=shape, device=part, optional=included, **arguments)
         except KeyboardInterrupt:
             found.interrupted = True
         except (ValueError, KernelError) as error:
             found.failures.append(f"{list(shape or ())} on {part.label}: {reason(error)}")
-        found.interrupted |= bool(found and found[-1].interrupted)
+        else:
+            found.append(case)
+            found.interrupted = case.interrupted
         if found.interrupted:
             break
     return found

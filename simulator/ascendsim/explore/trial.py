@@ -1,116 +1,167 @@
-"""Times one candidate. This is what runs in the workers."""
+"""Runs one candidate, and counts every launch that it makes. This is what workers do."""
 
-import pickle
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.execute.core import Core
-from ascendsim.explore.jobs import Job, Parameters
-from ascendsim.explore.results import MODEL_ERROR, Candidate
-from ascendsim.simulator import Simulator
+from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
+from ascendsim.explore.jobs import Job
+from ascendsim.operators import Parameters
+from ascendsim.report.profile import Profile
+from ascendsim.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor, supervised_by
 from ascendsim.timing.bound import lower_bound
 from ascendsim_isa.errors import KernelError
 
-Rival = tuple[int, int, int]  # Cycles, UB bytes, cores.
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the candidates of a search share."""
+
+    job: Job
+    device: Device
+    warm: bool
+    max_instructions: int
+
+
+class Outcome(NamedTuple):
+    """What a worker sends back. Its tiling is empty unless an operator completed it.
+
+    So the values of a grid never have to travel, and the result holds the caller's own objects.
+    """
+
+    candidate: Candidate
+    bits: Hashable = None
+    cautions: tuple[str, ...] = ()
+
+    def at(self, point: Parameters) -> "Outcome":
+        tiling = self.candidate.tiling or point
+        return self._replace(candidate=replace(self.candidate, tiling=tiling))
 
 
 class _Beaten(BaseException):
     """Not an Exception, so that a user's handler does not take it for a fault."""
 
 
+class Trial(Supervisor):
+    """Holds a candidate to the search's device, also in Simulators that it makes for itself."""
+
+    def __init__(self, setting: Setting, values: bool = False, checks: bool = False) -> None:
+        self._setting = setting
+        self._values = values
+        self._checks = checks
+        self.profiles: list[Profile] = []
+        self.cautions: set[str] = set()
+
+    @property
+    def cycles(self) -> int:
+        return sum(profile.cycles for profile in self.profiles)
+
+    def adjust(self, simulator: Simulator, names_device: bool) -> None:
+        if not names_device:
+            simulator.device = self._setting.device
+        if simulator.max_instructions == MAX_INSTRUCTIONS:
+            simulator.max_instructions = self._setting.max_instructions
+        simulator.warm |= self._setting.warm
+        simulator.values |= self._values
+        simulator.checks |= self._checks
+
+    def platform(self, asked: Device) -> Device:
+        if asked.name != self._setting.device.name:
+            self.cautions.add(f"set_platform({asked.name}) was overruled by the search's device")
+        return self._setting.device
+
+    def launch_finished(self, profile: Profile) -> None:
+        self.profiles.append(profile)
+
+    @contextmanager
+    def running(self, rivals: Sequence[Cost] = ()) -> Iterator[None]:
+        strays = PROCESS.launches_outside_a_simulator
+        with supervised_by(self), _Pruning(self, rivals):
+            yield
+        if PROCESS.launches_outside_a_simulator != strays:
+            self.cautions.add("launches on other threads are not counted")
+        name = self._setting.job.name
+        if not self.profiles:
+            raise ValueError(f"{name} launched no kernel in the thread that called it")
+        for profile in self.profiles:
+            if profile.device != self._setting.device:
+                raise ValueError(
+                    f"{name} launched on {profile.device.label}, and the search is on "
+                    f"{self._setting.device.label}; give the device to the search instead"
+                )
+
+
 class _Pruning(Simulator):
     """Gives up after the first core of a launch that cannot win, tie, or reach the front."""
 
-    def __init__(self, setting: "Setting", rivals: Sequence[Rival]) -> None:
-        super().__init__(
-            setting.device,
-            False,
-            False,
-            setting.warm,
-            setting.max_instructions,
-            progress=lambda *_: None,
-        )
+    def __init__(self, trial: Trial, rivals: Sequence[Cost]) -> None:
+        # The trial adjusts these settings to its own. The search draws the only progress bar.
+        super().__init__(values=False, checks=False, progress=lambda done, total: None)
+        self._trial = trial
         self._rivals = rivals
 
     def core_finished(self, core: Core) -> None:
         if core.index or not self._rivals:
             return
-        cycles, limit = lower_bound(core.stream, self.device, core.launch.cores)
-        cycles += sum(profile.cycles for profile in self.profiles)
-        ub_bytes = max(
-            (b.address + b.size_bytes for b in core.allocator.history.values()), default=0
-        )
+        cores = core.launch.cores
+        cycles, limit = lower_bound(core.stream, self.device, cores)
+        cycles += self._trial.cycles
+        buffers = core.allocator.history.values()
+        ub_bytes = max((buffer.address + buffer.size_bytes for buffer in buffers), default=0)
         dominated = any(
-            theirs < cycles and ub <= ub_bytes and cores <= core.launch.cores
-            for theirs, ub, cores in self._rivals
+            rival.cycles < cycles and rival.ub_bytes <= ub_bytes and rival.cores <= cores
+            for rival in self._rivals
         )
-        if dominated and cycles > (1 + MODEL_ERROR) * min(self._rivals)[0]:
+        if dominated and cycles > (1 + MODEL_ERROR) * min(self._rivals).cycles:
             raise _Beaten(
                 f"at least {cycles:.0f} cycles from its {limit}, and a faster tiling needs no "
                 "more UB or cores"
             )
 
 
-def reason(error: Exception) -> str:
+def reason(error: BaseException) -> str:
     if isinstance(error, KernelError):
         return f"{error.kind}: {error.summary}"
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, ValueError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
-def _cannot_fit(error: Exception) -> bool:
-    return getattr(error, "kind", "") == "capacity" or getattr(error, "reason", "") == "tiling"
+def _status_after(error: BaseException) -> Status:
+    """A tiling that does not fit is skipped. Operators refuse one with the reason `tiling`."""
+    if isinstance(error, KernelError) and error.kind == "capacity":
+        return "skipped"
+    if getattr(error, "reason", None) == "tiling":
+        return "skipped"
+    return "failed"
 
 
-@dataclass(frozen=True)
-class Setting:
-    job: Job
-    device: Device
-    warm: bool
-    max_instructions: int
-
-    def time(
-        self, parameters: Parameters, rivals: Sequence[Rival] = ()
-    ) -> tuple[Candidate, Hashable]:
-        with _Pruning(self, rivals) as simulator:
-            parameters, bits, _ = self.job.run(parameters)
-        if not (profiles := simulator.profiles):
-            raise ValueError(f"{self.job.name} launched no kernel")
-        cycles, longest = sum(p.cycles for p in profiles), max(profiles, key=lambda p: p.cycles)
-        needs = max(p.ub_used_bytes for p in profiles), max(p.cores for p in profiles)
-        return Candidate(
-            parameters,
-            "timed",
-            "",
-            cycles,
-            cycles / self.device.clock_mhz,
-            longest.bottleneck,
-            *needs,
-        ), bits
-
-    def attempt(
-        self, parameters: Parameters, rivals: Sequence[Rival]
-    ) -> tuple[Candidate, Hashable]:
-        try:
-            return self.time(parameters, rivals)
-        except _Beaten as beaten:
-            return Candidate(parameters, "pruned", str(beaten)), None
-        except Exception as error:
-            return Candidate(
-                parameters, "skipped" if _cannot_fit(error) else "failed", reason(error)
-            ), None
+def measure(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
+    """Times a point without values or checks, and raises what it raises."""
+    trial = Trial(setting)
+    with trial.running(rivals):
+        returned = setting.job.run(point)
+    longest = max(trial.profiles, key=lambda profile: profile.cycles)
+    candidate = Candidate(
+        returned.tiling or {},
+        "timed",
+        cycles=trial.cycles,
+        duration_us=trial.cycles / setting.device.clock_mhz,
+        bottleneck=longest.bottleneck,
+        ub_bytes=max(profile.ub_used_bytes for profile in trial.profiles),
+        cores=max(profile.cores for profile in trial.profiles),
+    )
+    return Outcome(candidate, returned.bits, tuple(sorted(trial.cautions)))
 
 
-@lru_cache(maxsize=4)
-def _unpacked(packed: bytes) -> Any:
-    return pickle.loads(packed)  # Made by this package a moment ago, never read from a file.
-
-
-def attempt_packed(
-    packed: bytes, parameters: Parameters, rivals: Sequence[Rival]
-) -> tuple[Candidate, Hashable]:
-    """A Setting travels as bytes, so that any executor can carry a notebook's functions."""
-    setting: Setting = _unpacked(packed)
-    return setting.attempt(parameters, rivals)
+def attempt(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
+    """As `measure`, but whatever goes wrong concerns this point alone."""
+    try:
+        return measure(setting, point, rivals)
+    except _Beaten as beaten:
+        return Outcome(Candidate({}, "pruned", str(beaten)))
+    except (Exception, SystemExit) as error:
+        return Outcome(Candidate({}, _status_after(error), reason(error)))

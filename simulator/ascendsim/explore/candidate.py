@@ -1,0 +1,53 @@
+"""One point of a search, and how points compare."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ascendsim.operators import Parameters
+
+# Durations closer than this are ties: the bar that docs/accuracy.md holds the mean error to.
+MODEL_ERROR = 0.04
+
+Status = Literal["timed", "pruned", "skipped", "failed"]
+
+
+class Cost(NamedTuple):
+    cycles: int
+    ub_bytes: int
+    cores: int
+
+
+@dataclass
+class Candidate:
+    """`reason` says why one was not timed. `same_bits` is None where it is not known."""
+
+    tiling: Parameters
+    status: Status
+    reason: str = ""
+    cycles: int = 0
+    duration_us: float = 0.0
+    bottleneck: str = ""
+    ub_bytes: int = 0
+    cores: int = 0
+    same_bits: bool | None = None
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.cycles, self.ub_bytes, self.cores)
+
+    def dominates(self, other: "Candidate") -> bool:
+        no_worse = (
+            self.cycles <= other.cycles
+            and self.ub_bytes <= other.ub_bytes
+            and self.cores <= other.cores
+        )
+        return no_worse and self.cost != other.cost
+
+
+def front_of(candidates: Iterable[Candidate]) -> list[Candidate]:
+    front: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda candidate: candidate.cost):
+        if not any(better.dominates(candidate) for better in front):
+            front.append(candidate)
+    return front
