@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from ascendsim_kernels import rms_norm_quant_v3
 from command import ascendsim_command
 from harness import assert_same
 
-X, GAMMA = ascendsim.sample((6, 64), "bfloat16"), ascendsim.sample(64, "bfloat16", seed=1)
+X = ascendsim.sample((6, 64), "bfloat16")
+GAMMA = ascendsim.sample(64, "bfloat16", seed=1)
 SCALES = np.float32([0.25])
 RMS = "run rms_norm_quant_v3 "
 
@@ -25,6 +27,11 @@ def run(tmp_path, monkeypatch, capsys):
     np.save("bits.npy", X.view(np.uint16))
     np.save("gamma_bits.npy", GAMMA.view(np.uint16))
     np.savez("none.npz")
+    np.savez("unnamed.npz", X)
+    np.savez_compressed("torch.npz", x=X.view(np.int16), gamma=GAMMA.view(np.int16), scales1=SCALES)
+    with zipfile.ZipFile("saved_by_torch.npz", "w") as archive:
+        archive.writestr("x/data.pkl", "")
+    (tmp_path / "header.bin").write_bytes((tmp_path / "x.npy").read_bytes())
     (tmp_path / "part.toml").write_text("vector_cores = 8")
     np.save("double.npy", X.astype(float))
     np.save("objects.npy", np.array([{}]), allow_pickle=True)
@@ -48,6 +55,9 @@ def run(tmp_path, monkeypatch, capsys):
     "inputs",
     [
         "--input all.npz",
+        "--input torch.npz --dtype bfloat16",
+        "--input torch.npz --input x=x.npy",
+        "--input unnamed.npz --input gamma=torch.npz --input scales1=torch.npz",
         "--input x=x.npy --input gamma=all.npz --input scales1=all.npz",
         "--input all.npz --input x=bits.npy --dtype bf16",
         "--shape 6x64 --dtype bfloat16 --input x.bin --input gamma=gamma.bin --input "
@@ -57,6 +67,45 @@ def run(tmp_path, monkeypatch, capsys):
 def test_every_kind_of_file_gives_the_same_output(run, inputs):
     assert run(f"{RMS}{inputs} --output y1=y.npy")[0] == 0
     assert_same(np.load("y.npy"), rms_norm_quant_v3(X, GAMMA, SCALES).y1)
+
+
+def test_scales_saved_from_torch_as_x_is_are_bfloat16(run):
+    tensors = {"x": X, "gamma": GAMMA, "scales1": SCALES.astype("bfloat16")}
+    np.savez("in.npz", **{name: tensor.view(np.int16) for name, tensor in tensors.items()})
+    code, text = run(f"{RMS}--input in.npz --dtype bfloat16 --output y1=y.npy")
+    assert code == 0
+    assert "scales1 read as" in text
+    assert_same(np.load("y.npy"), rms_norm_quant_v3(**tensors).y1)
+
+
+@pytest.mark.parametrize(
+    ("dst_type", "saved"),
+    [
+        ("float8_e5m2", lambda y: y),
+        ("float8_e4m3fn", lambda y: y),
+        ("float8_e4m3fn", lambda y: y.view(np.int8)),
+        ("hifloat8", lambda y: y.view(np.int8)),
+        ("int4", lambda y: y),
+        ("int4", lambda y: y.astype(np.int8)),
+        ("int4", lambda y: ascendsim.pack_int4(y).view(np.int8)),
+        ("int4", lambda y: ascendsim.pack_int4(y).view(np.int32)),
+    ],
+)
+def test_expected_outputs_as_people_save_them(run, dst_type, saved):
+    np.savez("y.npz", y1=saved(rms_norm_quant_v3(X, GAMMA, SCALES, dst_type=dst_type).y1))
+    code, text = run(f"{RMS}--input all.npz --set dst_type={dst_type} --expect y.npz")
+    assert code == 0, text
+    assert "all 384 elements are equal" in text
+
+
+@pytest.mark.parametrize(
+    ("grid", "phrase"),
+    [("cores=1,024", "leading zero"), ("cores=1,,2", "joined by commas"), ("cores=1;2", "commas")],
+)
+def test_a_doubtful_grid_is_refused(run, grid, phrase):
+    code, text = run(f"explore softmax --shape 8x64 --grid {grid}")
+    assert code == 2
+    assert phrase in text
 
 
 @pytest.mark.parametrize("dst_type", ["int8", "int4", "hifloat8", "float8_e4m3fn"])
@@ -82,6 +131,16 @@ def test_an_output_compares_with_itself_and_not_with_another(run, dst_type, file
         ("--input x.npy --dtype float16", "not float16"),
         ("--shape 6x64 --dtype float16 --input gamma=gamma_bits.npy", "uint16"),
         ("--input x.npy --dims x=3x128", "--dims says"),
+        ("--input torch.npz", "--dtype bfloat16"),
+        ("--input x.pt", "t.view(torch.int16)"),
+        ("--input saved_by_torch.npz", "torch.save wrote it"),
+        ("--input header.bin --shape 6x64 --dtype bf16", "name it .npy"),
+        ("--input all.npz --input torch.npz", "both hold x"),
+        ("--shape 6x64 --shape 8x64", "--shape is given twice"),
+        ("--shape 6x64 --dims x=8x64", "different shapes"),
+        ("--dtype bf16 --type x=float16", "different types"),
+        ("--type beta=float16", "add --with beta"),
+        ("--dims beta=64", "add --with beta"),
         ("--input none.npz", "holds none of"),
         ("--device part.toml --save part.toml", "overwritten"),
         ("--msprof x.npy", "is a file"),
@@ -133,7 +192,8 @@ def test_json_version_and_devices(run):
     ],
 )
 def test_device_files_as_people_save_them(tmp_path, content, phrase):
-    (path := tmp_path / "mine.toml").write_bytes(content)
+    path = tmp_path / "mine.toml"
+    path.write_bytes(content)
     if phrase:
         with pytest.raises(ValueError, match=phrase):
             ascendsim.device(str(path))

@@ -91,6 +91,7 @@ def test_ctrl_c_keeps_what_is_done():
 def test_standard_executors(exhaustive, make):
     with make() as executor:
         found = ascendsim.explore(vector_add.launch, GRID, **SMALL, executor=executor, prune=False)
+    assert not found.notes
     assert figures(found.candidates) == figures(exhaustive.candidates)
 
 
@@ -103,13 +104,15 @@ def test_a_real_local_dask_cluster():
     )
     with cluster, Client(cluster) as client:
         found = ascendsim.explore("softmax", **search, executor=client.get_executor())
+    assert not found.notes  # It would say so if it had left the cluster.
     assert not found.others and figures(found.candidates) == figures(
         ascendsim.explore("softmax", **search).candidates
     )
 
 
 def test_local_processes_need_no_main_guard(tmp_path):
-    (script := tmp_path / "search.py").write_text(
+    script = tmp_path / "search.py"
+    script.write_text(
         "import os, time, ascendsim\n"
         "from ascendsim import asc\n"
         "kernel, parent = asc.jit(lambda: asc.pipe_barrier(asc.PipeID.PIPE_ALL)), os.getpid()\n"

@@ -11,10 +11,9 @@ from ascendsim_kernels import softmax
 from command import ascendsim_command
 from harness import assert_same, fault
 
-FLAGS, QUEUES = (
-    Path(__file__).parent / "pyasc_programs" / name
-    for name in ("manual_flags.py", "queues_and_struct.py")
-)
+PROGRAMS = Path(__file__).parent / "pyasc_programs"
+FLAGS = PROGRAMS / "manual_flags.py"
+QUEUES = PROGRAMS / "queues_and_struct.py"
 
 
 def test_set_platform_picks_the_part():

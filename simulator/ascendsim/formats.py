@@ -34,7 +34,7 @@ def unpack_int4(packed: Array | Placeholder) -> Array | Placeholder:
     pairs = as_numpy(packed).view(np.uint8).astype("<u2", order="C")
     pairs |= pairs << 4
     pairs &= 0x0F0F
-    return pairs.view(ml_dtypes.int4)
+    return np.asarray(pairs.view(ml_dtypes.int4))
 
 
 def decode_hifloat8(codes: ArrayLike) -> Array:

@@ -26,6 +26,7 @@ from ascendsim.operators import Parameters
 from ascendsim_isa.source import is_library_file
 
 _INSTALLED_ON_WORKERS = ("ascendsim", "ascendsim_isa", "ascendsim_kernels")
+_NOT_COMPARED = ("ascendsim.cli", "ascendsim.explore", "ascendsim.report")
 _PLAIN = (bool, int, float, str, type(None))
 
 
@@ -57,16 +58,11 @@ class Parcel:
             packed = _pack(contents, modules)
         except Exception as error:
             raise UnfitWorkersError(f"the function cannot be sent ({error})") from None
-        home = str(getattr(contents.setting.job.function, "__module__", "")).partition(".")[0]
-        compared = [
-            name
-            for name in list(sys.modules)
-            if name.partition(".")[0] in (*_INSTALLED_ON_WORKERS, home) and name not in modules
-        ]
+        compared = _modules_behind(contents.setting.job.function) - modules.keys()
         return Parcel(
             packed,
             frozenset(modules),
-            {name: _module_digest(sys.modules[name]) for name in compared},
+            {name: _module_digest(sys.modules[name]) for name in sorted(compared)},
             _environment_digests(packed),
             platform.node(),
             os.getcwd(),
@@ -84,6 +80,18 @@ class Parcel:
         # These bytes were made by the caller a moment ago, and never read from a file.
         contents: Contents = _Unpacker(self.packed, self.users_modules).load()
         return contents
+
+
+def _modules_behind(function: object) -> set[str]:
+    """Those of the simulator and of the function's package, as far as they bear on a time."""
+    home = str(getattr(function, "__module__", "")).partition(".")[0]
+    return {
+        name
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in (*_INSTALLED_ON_WORKERS, home)
+        and not name.startswith(_NOT_COMPARED)
+        and getattr(module, "__file__", None)
+    }
 
 
 def _users_modules() -> dict[str, ModuleType]:
