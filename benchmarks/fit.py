@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import ascendsim
+from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import table
 from ascendsim.timing.replay import replay
@@ -77,7 +78,7 @@ class Bench:
             streams, device, old.recording.gm_bytes, WORKLOADS[case["id"]].warm, again=True
         )
         return figures(
-            case["id"], Profile.of_launch(old.kernel, device, old.warm, timing, old.recording)
+            case["id"], result_of_launch(old.kernel, device, old.warm, timing, old.recording)
         )
 
 

@@ -71,7 +71,7 @@ def test_damaged_and_newer_profiles_are_refused(tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         ascendsim.load_profile(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("header.json", '{"format": 2}')
+        archive.writestr("header.json", '{"format": 3}')
     with pytest.raises(ValueError, match="upgrade"):
         ascendsim.load_profile(path)
 

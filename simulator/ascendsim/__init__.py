@@ -8,8 +8,7 @@ from ascendsim.explore import Candidate, Exploration, Sweep, explore, sweep
 from ascendsim.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.operators import Input, Operator, Tiling, as_tiling
 from ascendsim.pyasc import install_pyasc
-from ascendsim.report.profile import Profile
-from ascendsim.report.storage import load_profile
+from ascendsim.report.profile import Profile, load_profile
 from ascendsim.samples import sample
 from ascendsim.simulator import Simulator, active, empty
 from ascendsim.teaching import Exercise, Grade, Picture

@@ -9,9 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+FilePath = str | os.PathLike[str]
+
+_FORMULA_OPENINGS = ("=", "+", "-", "@", "\t", "\r")
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     target = Path(path)
     if target.exists() and not target.is_file() and not target.is_dir():
@@ -31,18 +35,26 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def encoded(text: str) -> bytes:
+    """UTF-8. A name taken from the file system may hold bytes that are not; those are escaped."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def write_text(path: FilePath, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(encoded(text))
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """CSV in which a spreadsheet takes no text cell for a formula."""
-
-    def cell(value: object) -> object:
-        risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
-        return f"'{value}" if risky else value
-
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([_never_a_formula(cell) for cell in row])
     return text.getvalue()
+
+
+def _never_a_formula(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_OPENINGS):
+        return f"'{cell}"
+    return cell

@@ -16,8 +16,10 @@ from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim.execute.arrays import map_into_gm, mark_filled
 from ascendsim.execute.core import RESERVED_UB_BYTES, RUNNING, Core
 from ascendsim.execute.values import Crew
+from ascendsim.profile.from_launch import result_of_launch
+from ascendsim.profile.retime import Recording
 from ascendsim.progress import LazyProgress
-from ascendsim.report.profile import Profile, Recording
+from ascendsim.report.profile import Profile
 from ascendsim.simulator import Simulator, active
 from ascendsim.timing.replay import replay
 from ascendsim.timing.vector_time import VectorTimer
@@ -71,7 +73,7 @@ def launch(body: Body, cores: int, arguments: Mapping[str, Any], options: Kernel
         array.data = None  # A Profile must not keep the caller's arrays alive.
     recording = Recording(run.streams, gm_bytes, run.buffers, tuple(run.warnings.values()))
     timing = replay(run.streams, device, gm_bytes, simulator.warm)
-    profile = Profile.of_launch(options.name, device, simulator.warm, timing, recording)
+    profile = Profile.of(result_of_launch(options.name, device, simulator.warm, timing, recording))
     simulator.launch_finished(profile)
     return profile
 

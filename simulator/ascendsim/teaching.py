@@ -8,7 +8,7 @@ from typing import Any
 from ascendsim.comparison import compare
 from ascendsim.report.picture import svg
 from ascendsim.report.profile import Profile
-from ascendsim.report.text import BOTTLENECKS
+from ascendsim.report.text import bottleneck_text
 from ascendsim.simulator import Simulator, empty
 from ascendsim_isa.errors import KernelError, printable
 
@@ -91,7 +91,7 @@ def _hint(profile: Profile) -> str:
             f"({part.where})."
         )
     if profile.bottleneck != "launch":
-        hints.append(f"The limit is {BOTTLENECKS[profile.bottleneck]}.")
+        hints.append(f"The limit is {bottleneck_text(profile)}.")
     hints += [advice.text for advice in profile.advice if "first launch" not in advice.text][:1]
     return f"Hint: {' '.join(hints)}"
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from ascendsim.device import Device
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, front_of
-from ascendsim.files import csv_text, write_text
+from ascendsim.files import FilePath, csv_text, write_text
 from ascendsim.operators import Parameters
-from ascendsim.report.profile import FilePath
 from ascendsim.report.text import table
 from ascendsim_isa.errors import printable
 

@@ -1,42 +1,26 @@
 """Where the time went, read from the trace."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ascendsim.report.advice import Advice
-from ascendsim.report.profile import Profile
-from ascendsim.report.text import is_work, table
-from ascendsim.report.trace import Function, Line, Trace
+from ascendsim.profile.result import Advice, Result
+from ascendsim.profile.trace import Function, Line, is_work
+from ascendsim.report.causes import Part, critical_path, idle_time
+from ascendsim.report.text import table
+from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import printable
-from ascendsim_isa.instructions import (
-    BARRIER,
-    COPY,
-    PIPE_NAMES,
-    PIPES,
-    RENDEZVOUS,
-    SCALAR,
-    VECTOR,
-    WAIT,
-    S,
-)
 
+NO_ADVICE = "No change that was tried gains 3%."
 _SHOWN_ROWS = 8
-_SAME_CYCLE = 1e-6
+_SMALLEST_SHOWN_SHARE = 0.005
 
-
-class Part(NamedTuple):
-    """Cycles that went to one cause. `where` is a pipe, or a place in the source."""
-
-    where: str
-    what: str
-    cycles: float
+Row = tuple[str, ...]
 
 
 class HotLine(NamedTuple):
-    """Calls and busy cycles are means over the cores."""
+    """Calls and busy cycles are means over the cores that have the pipe."""
 
     line: Line
     pipe: str
@@ -56,157 +40,90 @@ class Explanation:
     functions: list[Function]
     advice: list[Advice]
 
-    def tables(self) -> dict[str, list[tuple[str, ...]]]:
-        def parts(found: list[Part]) -> list[tuple[str, ...]]:
-            shown = [part for part in found if part.cycles >= 0.005 * self.cycles]
-            return [
-                (f"{x.cycles:,.0f}", f"{x.cycles / self.cycles:.0%}", x.where, x.what)
-                for x in shown
-            ]
-
+    def tables(self) -> dict[str, list[Row]]:
+        """By title. The first row of each holds the headings."""
         return {
             f"Idle time on core {self.core}": [
                 ("cycles", "share", "pipe", "waiting for"),
-                *parts(self.idle),
+                *self._part_rows(self.idle),
             ],
             "Critical path": [
                 ("cycles", "share", "where", "what"),
-                *parts(self.critical_path)[:_SHOWN_ROWS],
+                *self._part_rows(self.critical_path)[:_SHOWN_ROWS],
             ],
             "Hot lines, per core": [
                 ("cycles", "calls", "pipe", "line", "source"),
-                *(
-                    (
-                        f"{x.cycles:,.0f}",
-                        f"{x.calls:.4g}",
-                        x.pipe,
-                        x.line.location,
-                        x.line.text.strip()[:70],
-                    )
-                    for x in self.hot_lines[:_SHOWN_ROWS]
-                ),
+                *map(_hot_line_row, self.hot_lines[:_SHOWN_ROWS]),
             ],
             "Vector functions": [
                 ("cycles", "calls", "IPC of 2", "function", "limited by"),
-                *(
-                    (f"{x.cycles:,.0f}", str(x.calls), f"{x.ipc:.2f}", x.name[:60], x.limit)
-                    for x in self.functions[:_SHOWN_ROWS]
-                ),
+                *map(_function_row, self.functions[:_SHOWN_ROWS]),
             ],
         }
 
+    def _part_rows(self, parts: list[Part]) -> list[Row]:
+        return [
+            (f"{part.cycles:,.0f}", f"{part.cycles / self.cycles:.0%}", part.where, part.what)
+            for part in parts
+            if part.cycles >= _SMALLEST_SHOWN_SHARE * self.cycles
+        ]
+
     def __str__(self) -> str:
-        sections = [
-            f"{title}\n{table(rows, (0, 1), '  ')}"
-            for title, rows in self.tables().items()
-            if rows[1:]
-        ]
-        advice = [printable(f"  {item.text}") for item in self.advice] or [
-            "  No change that was tried gains 3%."
-        ]
-        return "\n\n".join([*sections, "\n".join(["Advice", *advice])])
+        sections = []
+        for title, rows in self.tables().items():
+            if len(rows) > 1:
+                sections.append(f"{title}\n{table(rows, right=(0, 1), indent='  ')}")
+        advice = [item.text for item in self.advice] or [NO_ADVICE]
+        sections.append("\n  ".join(["Advice", *map(printable, advice)]))
+        return "\n\n".join(sections)
 
 
-def explain(profile: Profile) -> Explanation:
-    trace, core = profile.trace, profile.slowest_core
-    start, end = profile.core_spans[core]
+def _hot_line_row(hot: HotLine) -> Row:
+    source = hot.line.text.strip()[:70]
+    return f"{hot.cycles:,.0f}", f"{hot.calls:.4g}", hot.pipe, hot.line.location, source
+
+
+def _function_row(function: Function) -> Row:
+    figures = (f"{function.cycles:,.0f}", str(function.calls), f"{function.ipc:.2f}")
+    return *figures, function.name[:60], function.limit
+
+
+def explain(result: Result) -> Explanation:
+    core = result.slowest_core
+    start, end = result.core_spans[core]
+    functions = result.trace.tables.functions
     return Explanation(
-        core,
-        max(1, end - start),
-        [part for pipe in PIPES for part in _idle(profile, core, pipe)],
-        _critical_path(trace, core, start),
-        _hot_lines(trace, profile.cores),
-        sorted(trace.tables.functions, key=lambda function: -function.calls * function.cycles),
-        profile.advice,
+        core=core,
+        cycles=max(1, end - start),
+        idle=idle_time(result, core),
+        critical_path=critical_path(result, core),
+        hot_lines=_hot_lines(result),
+        functions=sorted(functions, key=lambda function: -function.total_cycles),
+        advice=result.advice,
     )
 
 
-def _ranked(totals: dict[tuple[str, str], float]) -> list[Part]:
-    return sorted(
-        (Part(*key, cycles) for key, cycles in totals.items() if cycles > 0),
-        key=lambda x: -x.cycles,
-    )
-
-
-def _idle(profile: Profile, core: int, pipe: int) -> list[Part]:
-    trace, (now, core_end) = profile.trace, profile.core_spans[core]
-    events, tables = trace.events[trace.of_core(core)], trace.tables
-    totals: dict[str, float] = defaultdict(float)
-    columns = events[events["pipe"] == pipe][
-        ["kind", "name", "subject", "cause", "start", "end", "bytes"]
-    ]
-    for kind, name, subject, cause, start, end, size in columns.tolist():
-        if pipe != S:
-            totals["the scalar pipe to issue its next instruction"] += max(0, start - now)
-        spent, now = end - max(now, start), max(now, end)
-        if spent <= 0:
-            continue
-        if kind == WAIT:
-            reason = tables.subjects[subject] or "a barrier"
-            totals[
-                f"{reason} ({tables.names[name]}), from {PIPE_NAMES[trace.events['pipe'][cause]]}"
-            ] += spent
-        elif kind == COPY:
-            totals["memory: latency, and the other cores' requests"] += max(
-                0, spent - size / profile.device.dma_bytes_per_cycle
-            )
-        elif kind in (BARRIER, RENDEZVOUS):
-            totals[tables.names[name]] += spent
-    if pipe == S:
-        now = max(now, events["issue"].max(initial=0))
-    totals["nothing: it has finished"] += core_end - now
-    return _ranked({(PIPE_NAMES[pipe], what): cycles for what, cycles in totals.items()})
-
-
-def _critical_path(trace: Trace, core: int, core_start: float) -> list[Part]:
-    """Walks back from the last instruction, always to whatever held the present one up."""
-    rows, tables = trace.of_core(core), trace.tables
-    events = trace.events[rows][
-        ["kind", "pipe", "name", "line", "cause", "issue", "start", "end"]
-    ].tolist()
-    totals: dict[tuple[str, str], float] = defaultdict(float)
-    row = max(range(len(events)), key=lambda k: events[k][-1], default=-1)
-    now, pipe = (events[row][-1], events[row][1]) if events else (core_start, S)
-    while row >= 0:
-        kind, own_pipe, name, line, cause, issue, start, end = events[row]
-        row -= 1
-        if own_pipe != pipe:
-            continue
-        if pipe == S and end < now:
-            totals["S", "issuing instructions"] += now - end
-            now = end
-        if kind == WAIT and end > start and end >= now - _SAME_CYCLE:
-            row = cause - rows.start
-            pipe, released = events[row][1], min(now, events[row][-1])
-            totals["between pipes", "flag latency"] += now - released
-            now = released
-            continue
-        if kind in (COPY, VECTOR, SCALAR, RENDEZVOUS) and start < now:
-            totals[tables.lines[line].location, f"{tables.names[name]} on {PIPE_NAMES[pipe]}"] += (
-                now - start
-            )
-            now = start
-        if issue >= now - _SAME_CYCLE:
-            pipe = S
-    totals["S", "issuing instructions"] += now - core_start
-    return _ranked(totals)
-
-
-def _hot_lines(trace: Trace, cores: int) -> list[HotLine]:
-    work, found = trace.events[is_work(trace.events)], []
-    for pipe in PIPES:
-        events = work[work["pipe"] == pipe]
-        # Copies overlap; each gets the time by which it extends its pipe's busy stretch.
-        before = np.where(np.diff(events["core"], prepend=-1) == 0, np.roll(events["end"], 1), 0)
-        cycles = np.bincount(events["line"], events["end"] - np.maximum(events["start"], before))
-        for line, calls in enumerate(np.bincount(events["line"])):
-            if calls:
-                found.append(
-                    HotLine(
-                        trace.tables.lines[line],
-                        PIPE_NAMES[pipe],
-                        float(calls / cores),
-                        float(cycles[line] / cores),
-                    )
-                )
+def _hot_lines(result: Result) -> list[HotLine]:
+    trace = result.trace
+    work = trace.events[is_work(trace.events)]
+    found = []
+    for kind in result.core_kinds:
+        cores = result.cores_of(kind)
+        on_these_cores = np.isin(work["core"], cores)
+        for pipe in range(len(kind.pipes)):
+            events = work[on_these_cores & (work["pipe"] == pipe)]
+            label = result.pipe_label(kind, pipe)
+            calls = np.bincount(events["line"]) / len(cores)
+            cycles = np.bincount(events["line"], _added_cycles(events)) / len(cores)
+            for index in np.flatnonzero(calls):
+                line = trace.tables.lines[index]
+                found.append(HotLine(line, label, float(calls[index]), float(cycles[index])))
     return sorted(found, key=lambda hot: -hot.cycles)
+
+
+def _added_cycles(events: Array) -> Array:
+    """Copies overlap, so each event gets the time by which it extends its pipe's busy stretch."""
+    follows_on_its_core = np.diff(events["core"], prepend=-1) == 0
+    previous_end = np.where(follows_on_its_core, np.roll(events["end"], 1), 0)
+    added: Array = events["end"] - np.maximum(events["start"], previous_end)
+    return added

@@ -5,38 +5,41 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
-from plotly.offline import get_plotlyjs
-
-from ascendsim.report.explain import Explanation
-from ascendsim.report.picture import COLOURS
-from ascendsim.report.profile import Profile
-from ascendsim.report.text import facts, is_work, title
-from ascendsim.report.trace import Line
-from ascendsim_isa.instructions import PIPE_NAMES, WAIT
+from ascendsim.profile.cores import Role
+from ascendsim.profile.result import Result
+from ascendsim.profile.trace import NO_INDEX, Kind, Line, is_work
+from ascendsim.report.explain import NO_ADVICE, Explanation, explain
+from ascendsim.report.text import core_label, facts, title
 
 _ASSETS = Path(__file__).parent / "page"
 _NOTHING_FROM_OUTSIDE = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
     "style-src 'unsafe-inline'; img-src data: blob:"
 )
+_COMPUTE_PORTS = 2  # Of a vector core.
 
 
-def document(heading: str, body: str, script: str, data: Any) -> str:
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text("utf-8")
+
+
+def document(heading: str, body: str, script: str, data: object) -> str:
     """A page whose `script`, a file of ours, draws `data`."""
+    from plotly.offline import get_plotlyjs  # It is slow to import, and only pages need it.
+
     # With < escaped, no text can end the element that holds it.
     held = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="{_NOTHING_FROM_OUTSIDE}">
 <link rel="icon" href="data:,"><title>{escape(heading)}</title>
-<style>{(_ASSETS / "style.css").read_text("utf-8")}</style></head>
+<style>{_asset("style.css")}</style></head>
 <body>{body}
 <footer>Estimated by ascendsim. Nothing here was measured on a device.</footer>
 <script type="application/json" id="data">{held}</script>
 <script>{get_plotlyjs()}</script>
-<script>{"".join((_ASSETS / name).read_text("utf-8") for name in ("shared.js", script))}</script>
+<script>{_asset("shared.js")}{_asset(script)}</script>
 </body></html>
 """
 
@@ -52,21 +55,38 @@ def html_table(
 ) -> str:
     lines = []
     for number, row in enumerate(rows):
-        tag = "th" if header and not number else "td"
-        lines.append(f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in row)}</tr>")
+        tag = "th" if header and number == 0 else "td"
+        cells = "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in row)
+        lines.append(f"<tr>{cells}</tr>")
     return f'<table class="{style}">{"".join(lines)}</table>'
 
 
-def _column(profile: Profile, explanation: Explanation) -> str:
-    advice = "".join(f"<li>{escape(item.text)}</li>" for item in explanation.advice)
+def page(results: Sequence[Result]) -> str:
+    columns = []
+    runs = []
+    for result in results:
+        explanation = explain(result)
+        columns.append(_column(result, explanation))
+        runs.append(_data(result, explanation))
+    heading = " and ".join(result.kernel for result in results)
+    return document(heading, f"<main>{''.join(columns)}</main>", "profile.js", {"runs": runs})
+
+
+def _column(result: Result, explanation: Explanation) -> str:
+    sentences = [item.text for item in explanation.advice] or [NO_ADVICE]
+    advice = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
     tables = "".join(
         f"<h2>{escape(name)}</h2>{html_table(rows)}"
         for name, rows in explanation.tables().items()
-        if rows[1:]
+        if len(rows) > 1
     )
-    return f"""<section class="run"><h1>{escape(title(profile))}</h1>
-<div class="head">{html_table(facts(profile), header=False, style="facts")}
-<h2>Advice</h2><ul>{advice or "<li>No change that was tried gains 3%.</li>"}</ul></div>
+    maps = "".join(
+        f'<h2>{escape(memory.name)} map</h2><div class="memory"></div>'
+        for memory in result.memories
+    )
+    return f"""<section class="run"><h1>{escape(title(result))}</h1>
+<div class="head">{html_table(facts(result), header=False, style="facts")}
+<h2>Advice</h2><ul>{advice}</ul></div>
 <div><h2>Timeline of core <select class="core" aria-label="core"></select></h2>
 <p class="hint">Drag to zoom, double-click to reset, click an instruction for its line.
 Pale bars are waits.</p>
@@ -74,62 +94,90 @@ Pale bars are waits.</p>
 <div><h2>All cores: <select class="pipe" aria-label="pipe"></select> busy</h2>
 <p class="hint">Click a core to show it above.</p>
 <div class="cores"></div></div><div>{tables}</div>
-<div><h2>UB map</h2><div class="ub"></div>
+<div>{maps}
 <h2>Roofline</h2><div class="roofline"></div></div></section>"""
 
 
-def _data(profile: Profile, explanation: Explanation) -> dict[str, Any]:
-    events, tables, device = profile.trace.events, profile.trace.tables, profile.device
-    shown = events[is_work(events) | ((events["kind"] == WAIT) & (events["end"] > events["start"]))]
-    columns = {name: shown[name].tolist() for name in ("core", "pipe", "name", "line", "subject")}
-    columns |= {
-        name: (shown[name] / device.clock_mhz).round(4).tolist() for name in ("start", "end")
-    }
-    busy: dict[Line, float] = defaultdict(float)
-    for hot in explanation.hot_lines:
-        busy[hot.line] += hot.cycles
+def _data(result: Result, explanation: Explanation) -> dict[str, object]:
+    """What profile.js draws one run from."""
+    tables = result.trace.tables
+    kinds = result.core_kinds
+    group = [kinds.index(kind) for kind in result.group]
     return {
-        "events": columns | {"waits": (shown["kind"] == WAIT).astype(int).tolist()},
+        "events": _event_columns(result),
         "names": tables.names,
         "subjects": tables.subjects,
         "lines": [line.location for line in tables.lines],
-        "listing": [
-            (
-                line.location,
-                line.text,
-                round(busy.get(line, 0)),
-                tables.lines.index(line) if line in tables.lines else -1,
-            )
-            for line in tables.listing
+        "listing": _listing(result, explanation),
+        "pipes": _pipes(result),
+        "cores": [
+            {"label": core_label(result, core), "kind": group[core % len(group)]}
+            for core in range(result.cores)
         ],
-        "cores": profile.cores,
-        "slowest": profile.slowest_core,
-        "endUs": max(1, profile.core_cycles) / device.clock_mhz,
-        "buffers": profile.buffers,
-        "ubBytes": device.ub_bytes,
-        "roofline": {
-            "instructions": sum(f.calls * f.ipc * f.cycles for f in tables.functions),
-            "bytes": profile.traffic.read_bytes + profile.traffic.written_bytes,
-            "cycles": profile.cycles,
-            "peak": 2 * min(profile.cores, device.vector_cores),
-            "slopes": {
-                "HBM": device.bytes_per_cycle(device.hbm_tb_s),
-                "L2": device.bytes_per_cycle(device.l2_tb_s),
-            },
+        "slowest": result.slowest_core,
+        "endUs": max(1, result.core_cycles) / result.device.clock_mhz,
+        "memories": [
+            {"sizeBytes": memory.size_bytes, "buffers": result.memory_maps.get(memory.name, [])}
+            for memory in result.memories
+        ],
+        "roofline": _roofline(result),
+    }
+
+
+def _event_columns(result: Result) -> dict[str, object]:
+    events = result.trace.events
+    waited = (events["kind"] == Kind.WAIT) & (events["end"] > events["start"])
+    shown = events[is_work(events) | waited]
+    columns: dict[str, object] = {}
+    for name in ("core", "pipe", "name", "line", "subject"):
+        columns[name] = shown[name].tolist()
+    for name in ("start", "end"):
+        columns[name] = (shown[name] / result.device.clock_mhz).round(4).tolist()
+    columns["waits"] = (shown["kind"] == Kind.WAIT).astype(int).tolist()
+    return columns
+
+
+def _pipes(result: Result) -> list[dict[str, object]]:
+    """Every pipe of every kind of core."""
+    pipes: list[dict[str, object]] = []
+    for number, kind in enumerate(result.core_kinds):
+        for index, pipe in enumerate(kind.pipes):
+            described = {
+                "kind": number,
+                "index": index,
+                "name": pipe.name,
+                "label": result.pipe_label(kind, index),
+                "colour": pipe.colour,
+                "computes": pipe.role.computes,
+            }
+            pipes.append(described)
+    return pipes
+
+
+def _listing(result: Result, explanation: Explanation) -> list[tuple[str, str, int, int]]:
+    """For each line of source: its place, its text, its busy cycles, and its index in `lines`."""
+    tables = result.trace.tables
+    busy_cycles: dict[Line, float] = defaultdict(float)
+    for hot in explanation.hot_lines:
+        busy_cycles[hot.line] += hot.cycles
+    index_of = {line: index for index, line in enumerate(tables.lines)}
+    return [
+        (line.location, line.text, round(busy_cycles[line]), index_of.get(line, NO_INDEX))
+        for line in tables.listing
+    ]
+
+
+def _roofline(result: Result) -> dict[str, object]:
+    device = result.device
+    functions = result.trace.tables.functions
+    vector_cores = result.blocks * sum(kind.has(Role.VECTOR) for kind in result.group)
+    return {
+        "instructions": sum(x.calls * x.ipc * x.cycles for x in functions),
+        "bytes": result.traffic.read_bytes + result.traffic.written_bytes,
+        "cycles": result.cycles,
+        "peak": _COMPUTE_PORTS * min(vector_cores, device.vector_cores),
+        "slopes": {
+            "HBM": device.bytes_per_cycle(device.hbm_tb_s),
+            "L2": device.bytes_per_cycle(device.l2_tb_s),
         },
     }
-
-
-def page(profiles: Sequence[Profile]) -> str:
-    explanations = [profile.explain() for profile in profiles]
-    body = f"<main>{''.join(map(_column, profiles, explanations))}</main>"
-    data = {
-        "pipes": PIPE_NAMES,
-        "colours": COLOURS,
-        "runs": list(map(_data, profiles, explanations)),
-    }
-    return document(" and ".join(profile.kernel for profile in profiles), body, "profile.js", data)
-
-
-def inline(profile: Profile) -> str:
-    return framed(page([profile]), 900)

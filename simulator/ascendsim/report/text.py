@@ -1,116 +1,154 @@
 """A Profile in the terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ascendsim.report.profile import Profile
-from ascendsim_isa.dtypes import Array
+from ascendsim.profile.cores import Role
+from ascendsim.profile.result import Result
+from ascendsim.profile.trace import busy_before
 from ascendsim_isa.errors import printable
-from ascendsim_isa.instructions import COPY, PIPE_NAMES, PIPES, SCALAR, VECTOR
 
-BOTTLENECKS = {
+# By `Result.bottleneck`. {pipe} stands for the pipe that is busiest.
+_BOTTLENECKS = {
     "launch": "launch: the kernel is shorter than the cost of starting it",
     "memory": "memory bandwidth, shared by all cores",
-    "vector": "the vector unit",
-    "scalar": "the scalar unit",
-    "load": "loads: the latency and rate of each core's MTE2",
-    "store": "stores: the latency and rate of each core's MTE3",
     "overlap": "too little overlap: the pipes take turns",
+    Role.SCALAR: "the scalar unit",
+    Role.VECTOR: "the vector unit",
+    Role.CUBE: "the cube unit",
+    Role.LOAD: "loads: the latency and rate of each core's {pipe}",
+    Role.STORE: "stores: the latency and rate of each core's {pipe}",
+    Role.FEED: "feeding the cube unit: the rate of each core's {pipe}",
+    Role.DRAIN: "draining the cube unit: the rate of each core's {pipe}",
 }
-_ROLES = ("scalar", "GM to UB", "vector", "UB to GM")
 _SHADES = "·░▒▓█"
+_BAR_CELLS = 20
+_SIZE_UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
 
 def size_text(size_bytes: float) -> str:
-    scale = min(3, (len(str(int(size_bytes))) - 1) // 3)
-    return f"{size_bytes / 1000**scale:.{1 if scale else 0}f} {('B', 'kB', 'MB', 'GB')[scale]}"
+    for unit, unit_bytes in _SIZE_UNITS:
+        if size_bytes >= unit_bytes:
+            return f"{size_bytes / unit_bytes:.1f} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
 
 
 def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "") -> str:
     """Aligned columns of plain text; those in `right` are aligned to the right."""
-    cells = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        indent
-        + "  ".join(
-            (x.rjust if k in right else x.ljust)(widths[k]) for k, x in enumerate(row)
-        ).rstrip()
-        for row in cells
-    )
+    lines = []
+    for row in cells:
+        padded = []
+        for column, cell in enumerate(row):
+            if column in right:
+                padded.append(cell.rjust(widths[column]))
+            else:
+                padded.append(cell.ljust(widths[column]))
+        lines.append(indent + "  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
-def facts(profile: Profile) -> list[tuple[str, str]]:
-    device, traffic, mhz = profile.device, profile.traffic, profile.device.clock_mhz
-    first = f" + up to {profile.first_launch_cycles / mhz:.2f} µs on a first launch" * (
-        not profile.warm
-    )
+def bottleneck_text(result: Result) -> str:
+    return _BOTTLENECKS[result.bottleneck].format(pipe=result.limiting_pipe.label)
+
+
+def facts(result: Result) -> list[tuple[str, str]]:
+    device = result.device
+    traffic = result.traffic
+    clock = f"{result.cycles:,} cycles at {device.clock_mhz:g} MHz"
     rows = [
-        (
-            "duration",
-            f"{profile.duration_us:.2f} µs, {profile.cycles:,} cycles at {mhz:g} MHz (estimated)",
-        ),
-        ("launch", f"{profile.launch_cycles / mhz:.2f} µs{first}, included above"),
+        ("duration", f"{result.duration_us:.2f} µs, {clock} (estimated)"),
+        ("launch", _launch_text(result)),
     ]
-    for (name, share), role in zip(profile.pipe_shares.items(), _ROLES, strict=True):
-        rows.append((name, f"{'█' * round(20 * share):·<20} {share:4.0%} busy, {role}"))
+    for use in result.pipe_uses:
+        bar = ("█" * round(_BAR_CELLS * use.share)).ljust(_BAR_CELLS, "·")
+        rows.append((use.label, f"{bar} {use.share:4.0%} busy, {use.pipe.purpose}"))
     rows += [
         ("moved", f"{size_text(traffic.read_bytes)} in, {size_text(traffic.written_bytes)} out"),
-        *(
-            (name, f"{rate:.2f} TB/s, {rate / peak:.0%} of {peak:g}")
-            for name, rate, peak in (
-                ("HBM", profile.hbm_tb_s, device.hbm_tb_s),
-                ("L2", profile.l2_tb_s, device.l2_tb_s),
-            )
-        ),
-        ("UB", f"{profile.ub_used_bytes:,} of {device.ub_bytes:,} bytes"),
-        ("bottleneck", BOTTLENECKS[profile.bottleneck]),
-        *profile.notes.items(),
+        ("HBM", _rate_text(result.hbm_tb_s, device.hbm_tb_s)),
+        ("L2", _rate_text(result.l2_tb_s, device.l2_tb_s)),
     ]
-    if profile.assumed_timings:
-        rows.append(("assumed", f"no published timing for {', '.join(profile.assumed_timings)}"))
+    for memory in result.memories:
+        used_bytes = result.used_bytes(memory.name)
+        rows.append((memory.name, f"{used_bytes:,} of {memory.size_bytes:,} bytes"))
+    rows.append(("bottleneck", bottleneck_text(result)))
+    rows += result.notes.items()
+    if result.assumed_timings:
+        rows.append(("assumed", f"no published timing for {', '.join(result.assumed_timings)}"))
+    rows += [("warning", warning) for warning in result.warnings]
     return rows
 
 
-def title(profile: Profile) -> str:
-    cores = f"{profile.cores} core{'s' * (profile.cores > 1)}"
-    return f"{profile.kernel} on {cores} of {profile.device.label}"
+def _launch_text(result: Result) -> str:
+    mhz = result.device.clock_mhz
+    text = f"{result.launch_cycles / mhz:.2f} µs"
+    if not result.warm:
+        text += f" + up to {result.first_launch_cycles / mhz:.2f} µs on a first launch"
+    return f"{text}, included above"
 
 
-def summary(profile: Profile) -> str:
-    return f"{printable(title(profile))}\n{table(facts(profile), indent='  ')}"
+def _rate_text(tb_s: float, peak_tb_s: float) -> str:
+    return f"{tb_s:.2f} TB/s, {tb_s / peak_tb_s:.0%} of {peak_tb_s:g}"
 
 
-def is_work(events: Array) -> Array:
-    return np.isin(events["kind"], (COPY, VECTOR, SCALAR))
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def busy_before(events: Array, times: Array) -> Array:
-    """The time before each of `times` that lies inside some event of one pipe of one core."""
-    if not len(events):
-        return np.zeros(len(times))
-    ends = np.maximum.accumulate(events["end"])
-    starts = np.maximum(events["start"], np.append(0, ends[:-1]))
-    total = np.cumsum(ends - starts)
-    edges, levels = (
-        np.column_stack([starts, ends]),
-        np.column_stack([total - (ends - starts), total]),
-    )
-    return np.asarray(np.interp(times, edges.ravel(), levels.ravel()))
+def title(result: Result) -> str:
+    if len(result.group) == 1:
+        launched = _counted(result.cores, "core")
+    else:
+        members = Counter(kind.name for kind in result.group)
+        group = " + ".join(f"{count} {name}" for name, count in members.items())
+        launched = f"{_counted(result.blocks, 'block')} ({group})"
+    return f"{result.kernel} on {launched} of {result.device.label}"
 
 
-def timeline(profile: Profile, core: int, width: int) -> str:
-    if not 0 <= core < profile.cores:
-        raise ValueError(f"there is no core {core}: the launch had {profile.cores}")
-    events, (start, end) = (
-        profile.trace.events[profile.trace.of_core(core)],
-        profile.core_spans[core],
-    )
-    edges = np.linspace(start, max(end, start + 1), width + 1)
+def core_label(result: Result, core: int) -> str:
+    """Its number; and where a block has several cores, its kind and its block."""
+    if len(result.group) == 1:
+        return str(core)
+    return f"{core} ({result.kind_of(core).name} of block {result.block_of(core)})"
+
+
+def chosen_core(result: Result, core: int | None) -> int:
+    if core is None:
+        return result.slowest_core
+    if not 0 <= core < result.cores:
+        raise ValueError(f"there is no core {core}: the launch had {result.cores}")
+    return core
+
+
+def summary(result: Result) -> str:
+    return f"{printable(title(result))}\n{table(facts(result), indent='  ')}"
+
+
+def timeline(result: Result, core: int | None, width: int) -> str:
+    core = chosen_core(result, core)
+    if width < 1:
+        raise ValueError(f"a timeline needs a width of at least 1, not {width}")
+    start, end = result.core_spans[core]
+    cell_cycles = max(1, end - start) / width
+    edges = start + cell_cycles * np.arange(width + 1)
+    names = [one_line(pipe.name) for pipe in result.kind_of(core).pipes]
+    margin = max(len(name) for name in names)
+    darkest = len(_SHADES) - 1
     lines = []
-    for pipe in PIPES:
-        busy = np.diff(busy_before(events[is_work(events) & (events["pipe"] == pipe)], edges))
-        shades = np.ceil(busy / np.diff(edges) * (len(_SHADES) - 1) - 1e-6).astype(int)
-        lines.append(f"{PIPE_NAMES[pipe]:>4} {''.join(_SHADES[k] for k in shades)}")
-    scale = f"{(end - start) / profile.device.clock_mhz:.2f} µs"
-    return "\n".join([*lines, f"     {f'core {core}':{max(0, width - len(scale))}}{scale}"])
+    for pipe, name in enumerate(names):
+        busy_cycles = np.diff(busy_before(result.trace.work_on(core, pipe), edges))
+        # Any work at all shows, but an error of rounding does not.
+        shades = np.ceil(busy_cycles / cell_cycles * darkest - 1e-6).clip(0, darkest)
+        cells = "".join(_SHADES[int(shade)] for shade in shades)
+        lines.append(f"{name.rjust(margin)} {cells}")
+    label = one_line(f"core {core_label(result, core)}")
+    scale = f"{(end - start) / result.device.clock_mhz:.2f} µs"
+    lines.append(f"{' ' * margin} {label.ljust(width - len(scale))}{scale}")
+    return "\n".join(lines)
