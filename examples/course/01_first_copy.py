@@ -16,16 +16,23 @@ from ascendsim import asc
 
 
 @asc.jit
-def copy(y, x):
+def copy(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
+    # The kernel gets an address for each array. A GlobalTensor is a view of GM from there on.
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+    # A LocalTensor is a view of UB: here, 2048 elements from its first byte.
     tile = asc.LocalTensor(asc.float32, addr=0, tile_size=2048)
-    asc.data_copy(tile, asc.GlobalTensor(x), 2048)
+
+    asc.data_copy(tile, x_gm, 2048)  # The destination always comes first. This runs on MTE2.
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-    asc.data_copy(asc.GlobalTensor(y), tile, 2048)
+    asc.data_copy(y_gm, tile, 2048)  # This runs on MTE3.
 
 
-x, y = ascendsim.sample(2048, np.float32), ascendsim.empty(2048, np.float32)
-profile = copy[1](y, x)  # On one core.
-print(ascendsim.compare(y, x), profile, sep="\n")
+x = ascendsim.sample(2048, np.float32)
+y = ascendsim.empty(2048, np.float32)
+profile = copy[1](y, x)  # The number in brackets is the number of cores.
+print(ascendsim.compare(y, x))
+print(profile)
 picture = ascendsim.Picture({"in, then out": profile})
 picture.show()
 
@@ -42,7 +49,7 @@ picture.show()
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 

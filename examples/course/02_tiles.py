@@ -1,7 +1,8 @@
 # %% [markdown]
 # # 2. Tiles and the UB budget
 #
-# Real tensors do not fit in UB. Ask for too much, and you get the bill.
+# Real tensors do not fit in UB. A kernel that asks for more than there is gets an error, which
+# lists its buffers.
 
 # %%
 import numpy as np
@@ -13,20 +14,27 @@ SIZE = 262144  # One MiB of float32.
 
 
 @asc.jit
-def copy(y, x, tile_size):
-    pipe, buffer = asc.TPipe(), asc.TBuf()
+def copy(y: asc.GlobalAddress, x: asc.GlobalAddress, tile_size: int) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+
+    # A TPipe hands out UB, so that you need not choose addresses. A TBuf is one piece of it.
+    pipe = asc.TPipe()
+    buffer = asc.TBuf()
     pipe.init_buffer(buffer, 4 * tile_size)  # Sizes are in bytes; counts are in elements.
-    tile, x_gm, y_gm = buffer.get(asc.float32), asc.GlobalTensor(x), asc.GlobalTensor(y)
+    tile = buffer.get(asc.float32)
+
     for start in range(0, SIZE, tile_size):
         asc.data_copy(tile, x_gm[start:], tile_size)
-        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)  # The tile must arrive before it leaves.
         asc.data_copy(y_gm[start:], tile, tile_size)
-        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)  # It must leave before the next one replaces it.
 
 
-x, y = ascendsim.sample(SIZE, np.float32), ascendsim.empty(SIZE, np.float32)
+x = ascendsim.sample(SIZE, np.float32)
+y = ascendsim.empty(SIZE, np.float32)
 try:
-    copy[1](y, x, SIZE)
+    copy[1](y, x, tile_size=SIZE)
 except ascendsim.KernelError as error:
     print(error)
 
@@ -35,7 +43,9 @@ except ascendsim.KernelError as error:
 # So work in tiles. Every copy pays the same latency whatever its size, so large tiles win.
 
 # %%
-picture = ascendsim.Picture({f"tiles of {size}": copy[1](y, x, size) for size in (4096, 32768)})
+small = copy[1](y, x, tile_size=4096)
+large = copy[1](y, x, tile_size=32768)
+picture = ascendsim.Picture({"tiles of 4096": small, "tiles of 32768": large})
 picture.show()
 
 
@@ -47,7 +57,7 @@ picture.show()
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 

@@ -11,18 +11,21 @@ import numpy as np
 import ascendsim
 from ascendsim import asc
 
-SIZE, TILE = 10007, 4096
+SIZE = 10007
+TILE = 4096
 
 
 @asc.jit
-def copy(y, x, mind_the_tail):
-    tile, x_gm, y_gm = (
-        asc.LocalTensor(asc.float32, tile_size=TILE),
-        asc.GlobalTensor(x),
-        asc.GlobalTensor(y),
-    )
+def copy(y: asc.GlobalAddress, x: asc.GlobalAddress, mind_the_tail: bool) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+    tile = asc.LocalTensor(asc.float32, addr=0, tile_size=TILE)
+
     for start in range(0, SIZE, TILE):
-        count = min(TILE, SIZE - start) if mind_the_tail else TILE
+        count = TILE
+        if mind_the_tail:
+            count = min(TILE, SIZE - start)
+        # One run of bytes, and four bytes for each element.
         burst = asc.DataCopyExtParams(block_count=1, block_len=4 * count)
         asc.data_copy_pad(tile, x_gm[start:], burst)
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
@@ -30,28 +33,30 @@ def copy(y, x, mind_the_tail):
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
 
 
-x, y = ascendsim.sample(SIZE, np.float32), ascendsim.empty(SIZE, np.float32)
+x = ascendsim.sample(SIZE, np.float32)
+y = ascendsim.empty(SIZE, np.float32)
 try:
     copy[1](y, x, mind_the_tail=False)
 except ascendsim.KernelError as error:
     print(error)
-picture = ascendsim.Picture({"two tiles and a tail": copy[1](y, x, mind_the_tail=True)})
+
+profile = copy[1](y, x, mind_the_tail=True)
+picture = ascendsim.Picture({"two tiles and a tail": profile})
 picture.show()
 
 
 # %% [markdown]
 # ## Exercise
 #
-# Make `y = abs(x)` for 100,003 elements.
+# Make `y = abs(x)` for 100,003 elements, with `asc.abs(dst, src, count)`.
 
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise(
-    "Absolute value", [ascendsim.sample(100_003, np.float32)], np.abs, budget_cycles=22000
-)
+long_x = ascendsim.sample(100_003, np.float32)
+exercise = ascendsim.Exercise("Absolute value", [long_x], np.abs, budget_cycles=22000)
 print(exercise.check(answer[1]))

@@ -18,44 +18,57 @@ import numpy as np
 import ascendsim
 from ascendsim import asc
 
-SIZE, TILE = 262144, 16384
+SIZE = 262144
+TILE = 16384
 
 
 @asc.jit
-def add_one(y, x):
-    pipe, x_gm, y_gm = asc.TPipe(), asc.GlobalTensor(x), asc.GlobalTensor(y)
-    x_queue, y_queue = asc.TQue(asc.TPosition.VECIN), asc.TQue(asc.TPosition.VECOUT)
-    pipe.init_buffer(x_queue, 1, 4 * TILE)
+def add_one(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+
+    pipe = asc.TPipe()
+    x_queue = asc.TQue(asc.TPosition.VECIN)
+    y_queue = asc.TQue(asc.TPosition.VECOUT)
+    pipe.init_buffer(x_queue, 1, 4 * TILE)  # One buffer, of this many bytes.
     pipe.init_buffer(y_queue, 1, 4 * TILE)
+
     for start in range(0, SIZE, TILE):
+        # Copy in, on MTE2.
         source = x_queue.alloc_tensor(asc.float32)
         asc.data_copy(source, x_gm[start:], TILE)
         x_queue.enque(source)
 
-        source, result = x_queue.deque(asc.float32), y_queue.alloc_tensor(asc.float32)
+        # Compute, on V.
+        source = x_queue.deque(asc.float32)
+        result = y_queue.alloc_tensor(asc.float32)
         asc.adds(result, source, 1.0, TILE)
         x_queue.free_tensor(source)
         y_queue.enque(result)
 
+        # Copy out, on MTE3.
         result = y_queue.deque(asc.float32)
         asc.data_copy(y_gm[start:], result, TILE)
         y_queue.free_tensor(result)
 
 
 x = ascendsim.sample(SIZE, np.float32)
-picture = ascendsim.Picture({"queues": add_one[1](ascendsim.empty(SIZE, np.float32), x)})
+y = ascendsim.empty(SIZE, np.float32)
+profile = add_one[1](y, x)
+picture = ascendsim.Picture({"queues": profile})
 picture.show()
 
 
 # %% [markdown]
 # ## Exercise
 #
-# Make `y = x * x` with queues. With barriers, no tile size meets the budget.
+# Make `y = x * x` with queues and `asc.mul(dst, src0, src1, count)`. With barriers, no tile size
+# meets the budget.
 
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 

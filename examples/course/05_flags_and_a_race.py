@@ -14,31 +14,37 @@ import numpy as np
 import ascendsim
 from ascendsim import asc
 
-SIZE, TILE, Event = 262144, 16384, asc.HardEvent
+SIZE = 262144
+TILE = 16384
 
 
-def sync(event):
+def sync(event: asc.HardEvent) -> None:
+    """From here on, the event's second pipe waits for all that its first has been given so far."""
     asc.set_flag(event)
     asc.wait_flag(event)
 
 
 @asc.jit
-def answer(y, x):
-    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
     source = asc.LocalTensor(asc.float32, addr=0, tile_size=TILE)
     result = asc.LocalTensor(asc.float32, addr=4 * TILE, tile_size=TILE)
+
     for start in range(0, SIZE, TILE):
         asc.data_copy(source, x_gm[start:], TILE)
-        sync(Event.MTE2_V)
+        sync(asc.HardEvent.MTE2_V)  # relu waits until source has arrived.
         asc.relu(result, source, TILE)
-        sync(Event.V_MTE3)
+        sync(asc.HardEvent.V_MTE3)  # The store waits until result has been computed.
         asc.data_copy(y_gm[start:], result, TILE)
 
 
-x, y = ascendsim.sample(SIZE, np.float32), ascendsim.empty(SIZE, np.float32)
+x = ascendsim.sample(SIZE, np.float32)
+y = ascendsim.empty(SIZE, np.float32)
 with ascendsim.Simulator(checks=False):
-    picture = ascendsim.Picture({"the loads do not wait for V": answer[1](y, x)})
+    profile = answer[1](y, x)
 print(ascendsim.compare(y, np.maximum(x, 0)))
+picture = ascendsim.Picture({"the loads do not wait for V": profile})
 picture.show()
 
 

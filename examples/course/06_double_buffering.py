@@ -2,8 +2,15 @@
 # # 6. Double buffering
 #
 # With one buffer, MTE2 must wait until V has finished reading. With two, it fills one while V reads
-# the other. With queues, that is one number. From here on, `load_tile` and `store_tile` stand for
-# the queue calls of lesson 4.
+# the other. With queues, that is one number.
+#
+# From here on, three helpers stand for the calls of lesson 4:
+#
+# | helper | calls |
+# |---|---|
+# | `make_queue` | `TQue` and `init_buffer` |
+# | `load_tile` | `alloc_tensor`, the copy in, `enque` and `deque` |
+# | `store_tile` | `enque`, `deque`, the copy out and `free_tensor` |
 
 # %%
 import numpy as np
@@ -12,29 +19,31 @@ import ascendsim
 from ascendsim import asc
 from ascendsim_kernels.tiles import IN, OUT, load_tile, make_queue, store_tile
 
-SIZE, TILE = 262144, 8192
+SIZE = 262144
+TILE = 8192
 
 
 @asc.jit
-def root(y, x, buffers):
-    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
-    asc.TPipe()
-    x_queue, y_queue = (
-        make_queue(IN, buffers, 4 * TILE, "x"),
-        make_queue(OUT, buffers, 4 * TILE, "y"),
-    )
+def root(y: asc.GlobalAddress, x: asc.GlobalAddress, buffers: int) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+
+    asc.TPipe()  # make_queue takes its UB from this.
+    x_queue = make_queue(IN, buffers, size_bytes=4 * TILE, name="x")
+    y_queue = make_queue(OUT, buffers, size_bytes=4 * TILE, name="y")
+
     for start in range(0, SIZE, TILE):
-        source, result = (
-            load_tile(x_queue, x_gm[start:], 1, TILE),
-            y_queue.alloc_tensor(asc.float32),
-        )
+        source = load_tile(x_queue, x_gm[start:], rows=1, length=TILE)
+        result = y_queue.alloc_tensor(asc.float32)
         asc.sqrt(result, source, TILE)
         x_queue.free_tensor(source)
-        store_tile(y_queue, y_gm[start:], result, 1, TILE)
+        store_tile(y_queue, y_gm[start:], result, rows=1, length=TILE)
 
 
-x, y = ascendsim.sample(SIZE, np.float32, 1, 2), ascendsim.empty(SIZE, np.float32)
-single, double = root[1](y, x, buffers=1), root[1](y, x, buffers=2)
+x = ascendsim.sample(SIZE, np.float32, low=1, high=2)
+y = ascendsim.empty(SIZE, np.float32)
+single = root[1](y, x, buffers=1)
+double = root[1](y, x, buffers=2)
 picture = ascendsim.Picture({"one buffer": single, "two buffers": double})
 picture.show()
 print(single.explain())
@@ -49,7 +58,7 @@ print(single.explain())
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 

@@ -11,33 +11,41 @@ import ascendsim
 from ascendsim import asc
 from ascendsim_kernels.tiles import IN, OUT, load_tile, make_queue, store_tile
 
-SIZE, TILE = 1 << 22, 8192
+SIZE = 4 * 1024 * 1024
+TILE = 8192
 
 
 @asc.jit
-def halve(y, x):
-    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
-    asc.TPipe()
-    x_queue, y_queue = make_queue(IN, 2, 4 * TILE, "x"), make_queue(OUT, 2, 4 * TILE, "y")
-    for start in range(asc.get_block_idx() * TILE, SIZE, asc.get_block_num() * TILE):
-        source, result = (
-            load_tile(x_queue, x_gm[start:], 1, TILE),
-            y_queue.alloc_tensor(asc.float32),
-        )
+def halve(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
+    y_gm = asc.GlobalTensor(y)
+    x_gm = asc.GlobalTensor(x)
+
+    asc.TPipe()  # make_queue takes its UB from this.
+    x_queue = make_queue(IN, buffers=2, size_bytes=4 * TILE, name="x")
+    y_queue = make_queue(OUT, buffers=2, size_bytes=4 * TILE, name="y")
+
+    # The cores take the tiles in turn: of 8 cores, core 3 has tiles 3, 11, 19 and so on.
+    first = asc.get_block_idx() * TILE
+    stride = asc.get_block_num() * TILE
+    for start in range(first, SIZE, stride):
+        source = load_tile(x_queue, x_gm[start:], rows=1, length=TILE)
+        result = y_queue.alloc_tensor(asc.float32)
         asc.muls(result, source, 0.5, TILE)
         x_queue.free_tensor(source)
-        store_tile(y_queue, y_gm[start:], result, 1, TILE)
+        store_tile(y_queue, y_gm[start:], result, rows=1, length=TILE)
 
 
-with ascendsim.Simulator(values=False):  # Time needs no data.
-    y, x = ascendsim.empty(SIZE, np.float32), ascendsim.placeholder(SIZE, np.float32)
-    runs = {cores: halve[cores](y, x) for cores in (1, 2, 4, 8, 16, 32, 64)}
+runs = {}
+with ascendsim.Simulator(values=False):  # Time needs no data, only shapes and types.
+    x = ascendsim.placeholder(SIZE, np.float32)
+    y = ascendsim.empty(SIZE, np.float32)
+    for cores in (1, 2, 4, 8, 16, 32, 64):
+        runs[cores] = halve[cores](y, x)
+
+print("cores      µs  HBM TB/s  bottleneck")
 for cores, run in runs.items():
-    print(
-        f"{cores:2} cores: {run.duration_us:6.1f} µs, HBM at {run.hbm_tb_s:.2f} TB/s, "
-        f"{run.bottleneck}"
-    )
-picture = ascendsim.Picture({f"{cores} cores": runs[cores] for cores in (8, 64)})
+    print(f"{cores:5}{run.duration_us:8.1f}{run.hbm_tb_s:10.2f}  {run.bottleneck}")
+picture = ascendsim.Picture({"8 cores": runs[8], "64 cores": runs[64]})
 picture.show()
 
 
@@ -50,11 +58,10 @@ picture.show()
 
 # %%
 @asc.jit
-def answer(y, x):
+def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise(
-    "Many cores", [ascendsim.sample(2_000_003, np.float32)], lambda x: x + 3, budget_cycles=14000
-)
-print(exercise.check(answer[1]))
+long_x = ascendsim.sample(2_000_003, np.float32)
+exercise = ascendsim.Exercise("Many cores", [long_x], lambda x: x + 3, budget_cycles=14000)
+print(exercise.check(answer[1]))  # Choose the number of cores here.

@@ -9,6 +9,8 @@
 # small whole numbers, for which every order agrees.
 
 # %%
+from functools import partial
+
 import numpy as np
 
 import ascendsim
@@ -20,43 +22,53 @@ SIZE = 32768
 
 
 @asc.vf
-def total(y, x, ways):
-    value, every = reg.RegTensor(asc.float32), reg.create_mask(asc.float32)
+def total(y: asc.LocalTensor, x: asc.LocalTensor, ways: int) -> None:
+    value = reg.RegTensor(asc.float32)
+    every = reg.create_mask(asc.float32)
     sums = [reg.RegTensor(asc.float32) for _ in range(ways)]
-    for partial in sums:
-        reg.duplicate(partial, 0.0)
+    for k in range(ways):
+        reg.duplicate(sums[k], 0.0)
+
+    # Each trip adds one register of 64 elements to each accumulator.
     for start in asc.range(0, SIZE, 64 * ways):
-        for k, partial in enumerate(sums):
+        for k in range(ways):
             reg.load_align(value, x[start + 64 * k :])
-            reg.add(partial, partial, value, every)
-    for partial in sums[1:]:
-        reg.add(sums[0], sums[0], partial, every)
+            reg.add(sums[k], sums[k], value, every)
+
+    # Fold the accumulators into the first, and then its 64 lanes into one.
+    for k in range(1, ways):
+        reg.add(sums[0], sums[0], sums[k], every)
     reg.reduce_sum(value, sums[0], every)
-    reg.store_align(y, value, dist=reg.StoreDist.FIRST_ELEMENT_B32)
+    reg.store_align(y, value, dist=reg.StoreDist.FIRST_ELEMENT_B32)  # Stores lane 0 alone.
 
 
-x, y = ascendsim.sample(SIZE, np.float32, -9, 9).round(), ascendsim.empty(1, np.float32)
-runs = {
-    f"accumulators: {n}": on_one_tile[1](y, x, lambda y, x, n=n: total(y, x, n)) for n in (1, 4)
-}
-print(y[0], x.sum())
-picture = ascendsim.Picture(runs)
+x = ascendsim.sample(SIZE, np.float32, low=-9, high=9).round()
+y = ascendsim.empty(1, np.float32)
+one = on_one_tile[1](y, x, partial(total, ways=1))
+four = on_one_tile[1](y, x, partial(total, ways=4))
+print(f"the sum is {y[0]}; NumPy gives {x.sum()}")
+picture = ascendsim.Picture({"accumulators: 1": one, "accumulators: 4": four})
 picture.show()
 
 
 # %% [markdown]
 # ## Exercise
 #
-# x is 128 rows of 256. Put the largest element of each row in y. (`reg.max`, `reg.reduce_max`.)
+# x is 128 rows of 256. Put the largest element of each row in y, with `reg.max` and
+# `reg.reduce_max`.
 
 
 # %%
 @asc.vf
-def answer(y, x):
+def answer(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise(
-    "Row maxima", [x.reshape(128, 256) + 20], lambda x: x.max(axis=1), budget_cycles=5800
-)
-print(exercise.check(lambda y, x: on_one_tile[1](y, x, answer)))
+# Each row lies around a level of its own, and half of the levels are negative. The largest element
+# of row k is in column 129 * k % 256, so every lane and every register of a row gets its turn.
+levels = ascendsim.sample((128, 1), np.float32, low=-1000, high=1000, seed=1)
+rows = levels + ascendsim.sample((128, 256), np.float32)
+for k in range(128):
+    rows[k, 129 * k % 256] += 5
+exercise = ascendsim.Exercise("Row maxima", [rows], lambda x: x.max(axis=1), budget_cycles=5800)
+print(exercise.check(partial(on_one_tile[1], compute=answer)))

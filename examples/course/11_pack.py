@@ -6,6 +6,8 @@
 # at a time. Registers do not care what their bits mean, so the vector unit can do 64 at once.
 
 # %%
+from functools import partial
+
 import numpy as np
 
 import ascendsim
@@ -17,16 +19,23 @@ from ascendsim_kernels.tiles import on_one_tile
 SIZE = 1024
 
 
-def one_at_a_time(y, x):
+def one_at_a_time(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     bits = x.reinterpret_cast(asc.uint32)
     for k in range(SIZE):
-        y.set_value(k, 1 << 46 | int(bits.get_value(k)) & 0xFFFFE000)
+        top_19_bits = int(bits.get_value(k)) & 0xFFFFE000
+        y.set_value(k, (1 << 46) | top_19_bits)
 
 
-x, y = ascendsim.sample(SIZE, np.float32, 0.001, 1), ascendsim.empty(SIZE, np.uint64)
-scalar, vector = on_one_tile[1](y, x, one_at_a_time), trans_quant_param(x)
-print(f"{x[0]} packs to {y[0]:#018x}; {ascendsim.compare(y, vector.out)}")
-picture = ascendsim.Picture({"on the scalar pipe": scalar, "on the vector unit": vector.profile})
+x = ascendsim.sample(SIZE, np.float32, low=0.001, high=1)
+y = ascendsim.empty(SIZE, np.uint64)
+scalar_profile = on_one_tile[1](y, x, one_at_a_time)
+print(f"{x[0]} packs to {y[0]:#018x}")
+
+vector = trans_quant_param(x)  # The operator that ships with ascendsim.
+print(ascendsim.compare(y, vector.out))
+picture = ascendsim.Picture(
+    {"on the scalar pipe": scalar_profile, "on the vector unit": vector.profile}
+)
 picture.show()
 
 
@@ -40,14 +49,15 @@ picture.show()
 
 # %%
 @asc.vf
-def answer(y, x):
+def answer(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise(
-    "Pack",
-    [x],
-    lambda x: x.view(np.uint32).astype(np.uint64) >> 13 << 13 | 1 << 46,
-    budget_cycles=4500,
-)
-print(exercise.check(lambda y, x: on_one_tile[1](y, x, answer)))
+def packed(x: np.ndarray) -> np.ndarray:
+    top_19_bits = x.view(np.uint32) & 0xFFFFE000
+    return (1 << 46) | top_19_bits.astype(np.uint64)
+
+
+scales = ascendsim.sample(SIZE, np.float32, low=-4, high=4)  # The sign is one of the 19 bits.
+exercise = ascendsim.Exercise("Pack", [scales], packed, budget_cycles=4500)
+print(exercise.check(partial(on_one_tile[1], compute=answer)))

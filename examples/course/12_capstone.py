@@ -3,25 +3,35 @@
 #
 # Normalise each row of a float16 [4096, 8192] by its root mean square, and quantise it to int8.
 # Read the folder `ascendsim_kernels/rms_norm_steps` beside this: it has one file for each step.
+# Each differs from the one before in one idea, which you can see with `diff`.
 #
 # The vendor's times are from its own tutorial (hicann/cann-samples, `rms_norm_quant_story`). Those
 # four are among the figures that the model was fitted to, so their agreement is no proof of it.
 
 # %%
+import numpy as np
+
 import ascendsim
 from ascendsim_kernels import rms_norm_quant_v3
 from ascendsim_kernels.rms_norm_steps import STEPS, rms_norm_quant_step
 
 PUBLISHED_US = {0: 7693, 2: 113.6, 3: 84.1, 4: 54.3}
 
-with ascendsim.Simulator(values=False, checks=False):
-    shapes = ((4096, 8192), "float16"), (8192, "float16"), (1, "float16"), (1, "int8")
-    inputs = [ascendsim.placeholder(*shape) for shape in shapes]
-    runs = [rms_norm_quant_step(k, *inputs).profile for k in range(len(STEPS))]
+x = ascendsim.placeholder((4096, 8192), np.float16)
+gamma = ascendsim.placeholder(8192, np.float16)
+scale = ascendsim.placeholder(1, np.float16)
+offset = ascendsim.placeholder(1, np.int8)
+
+many_core_runs = {}
 print(f"{'step':18}{'ours, µs':>10}{'vendor':>8}  bottleneck")
-for k, (step, run) in enumerate(zip(STEPS, runs, strict=True)):
-    print(f"{step.name:18}{run.duration_us:10.1f}{PUBLISHED_US.get(k, ''):>8}  {run.bottleneck}")
-picture = ascendsim.Picture({step.name: run for step, run in zip(STEPS[2:], runs[2:], strict=True)})
+for number, step in enumerate(STEPS):
+    with ascendsim.Simulator(values=False, checks=False):
+        run = rms_norm_quant_step(number, x, gamma, scale, offset).profile
+    published_us = PUBLISHED_US.get(number, "")
+    print(f"{step.name:18}{run.duration_us:10.1f}{published_us:>8}  {run.bottleneck}")
+    if run.cores > 1:  # Beside the steps on one core, these would be too short to see.
+        many_core_runs[step.name] = run
+picture = ascendsim.Picture(many_core_runs)
 picture.show()
 
 
@@ -42,20 +52,30 @@ print(ascendsim.explore("rms_norm_quant_v3", grid, shape=(333, 5120), workers=1)
 # the budget, and paste it in.
 
 # %%
-TILING = None
+TILING: dict[str, int] | None = None  # Fields as in the grid above, with one number for each.
 
 
-def answer(y, x, gamma, scales, tiling=TILING):
+def answer(
+    y: np.ndarray,
+    x: np.ndarray,
+    gamma: np.ndarray,
+    scales: np.ndarray,
+    tiling: dict[str, int] | None = TILING,
+) -> None:
     if tiling is None:
         raise NotImplementedError
-    y[...] = rms_norm_quant_v3(x, gamma, scales, tiling=tiling | {"cores": 8}).y1
+    result = rms_norm_quant_v3(x, gamma, scales, tiling=tiling | {"cores": 8})
+    y[...] = result.y1
 
 
-tensors = [
-    ascendsim.sample((512, 2048), "float16"),
-    *ascendsim.sample((2, 2048), "float16", 0.1, 1),
-]
+def with_the_default_tiling(x: np.ndarray, gamma: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    return rms_norm_quant_v3(x, gamma, scales).y1
+
+
+x = ascendsim.sample((512, 2048), np.float16)
+gamma = ascendsim.sample(2048, np.float16, low=0.5, high=1.5, seed=1)
+scales = ascendsim.sample(2048, np.float16, low=0.02, high=0.05, seed=2)
 exercise = ascendsim.Exercise(
-    "Tune it", tensors, lambda *inputs: rms_norm_quant_v3(*inputs).y1, budget_cycles=21500
+    "Tune it", [x, gamma, scales], with_the_default_tiling, budget_cycles=21500
 )
 print(exercise.check(answer))
