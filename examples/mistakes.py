@@ -4,7 +4,6 @@ Run this file to see the messages; docs/mistakes.md is made from it.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,36 +12,50 @@ from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim_kernels import rms_norm_quant_v3
 
-Event, IN, F32 = asc.HardEvent, asc.TPosition.VECIN, asc.float32
-MISTAKES: list[Callable[[bool], Any]] = []
+Body = Callable[[asc.GlobalTensor, asc.GlobalTensor, bool], None]
+# Called with `fixed`. It raises the error, or returns a report of wrong values, or else None.
+Mistake = Callable[[bool], str | None]
+
+MISTAKES: list[Mistake] = []
+
+
+def listed(run: Mistake) -> Mistake:
+    MISTAKES.append(run)
+    return run
 
 
 def mistake(
-    cores: int = 1, size: int = 64, dtype: str = "float32", blank: bool = False, **options: Any
-) -> Any:
-    """Makes a kernel of (y, x, fixed) on two tensors of `size` elements, with a TPipe."""
+    cores: int = 1,
+    size: int = 64,
+    dtype: str = "float32",
+    empty_output: bool = False,
+    auto_sync: bool = True,
+) -> Callable[[Body], Mistake]:
+    """Puts a body into a kernel that has a TPipe, and two tensors y and x of `size` elements."""
 
-    def register(body: Callable[..., None]) -> Callable[[bool], Any]:
-        @asc.jit(name=body.__name__, **options)
+    def wrap(body: Body) -> Mistake:
+        @asc.jit(name=body.__name__, auto_sync=auto_sync)
         def kernel(y: asc.GlobalAddress, x: asc.GlobalAddress, fixed: bool) -> None:
             asc.TPipe()
             body(asc.GlobalTensor(y), asc.GlobalTensor(x), fixed)
 
         def run(fixed: bool) -> None:
-            kernel[cores](
-                (ascendsim.empty if blank else np.zeros)(size, dtype), np.ones(size, dtype), fixed
-            )
+            x = np.ones(size, dtype)
+            y = ascendsim.empty(size, dtype) if empty_output else np.zeros(size, dtype)
+            kernel[cores](y, x, fixed)
 
-        run.__doc__, run.__name__ = body.__doc__, body.__name__
-        MISTAKES.append(run)
-        return run
+        run.__name__ = body.__name__
+        run.__doc__ = body.__doc__
+        return listed(run)
 
-    return register
+    return wrap
 
 
-def buffer(name: str, size_bytes: int = 256, dtype: asc.DataType = F32) -> asc.LocalTensor:
-    asc.get_tpipe_ptr().init_buffer(held := asc.TBuf(), size_bytes, name=name)
-    return held.get(dtype)
+def buffer(name: str, size_bytes: int = 256, dtype: asc.DataType = asc.float32) -> asc.LocalTensor:
+    """A new piece of UB, which messages call `name`."""
+    piece = asc.TBuf()
+    asc.get_tpipe_ptr().init_buffer(piece, size_bytes, name=name)
+    return piece.get(dtype)
 
 
 def sync(event: asc.HardEvent) -> None:
@@ -51,41 +64,43 @@ def sync(event: asc.HardEvent) -> None:
 
 
 @mistake()
-def compute_before_the_load_lands(y: Any, x: Any, fixed: bool) -> None:
+def compute_before_the_load_lands(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """A tile is used with nothing between it and its copy. Put a queue or a flag between."""
     tile = buffer("tile")
     asc.data_copy(tile, x, 64)
     if fixed:
-        sync(Event.MTE2_V)
+        sync(asc.HardEvent.MTE2_V)
     asc.muls(tile, tile, 2.0, 64)
 
 
 @mistake(size=128)
-def buffer_reused_too_early(y: Any, x: Any, fixed: bool) -> None:
+def buffer_reused_too_early(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """The next round refills a buffer that V still reads. Add the backward flag."""
-    tile, result = buffer("tile"), buffer("result", 512)
+    tile = buffer("tile")
+    result = buffer("result", size_bytes=512)
     for start in (0, 64):
         asc.data_copy(tile, x[start:], 64)
-        sync(Event.MTE2_V)
+        sync(asc.HardEvent.MTE2_V)
         asc.muls(result[start:], tile, 2.0, 64)
         if fixed:
-            sync(Event.V_MTE2)
+            sync(asc.HardEvent.V_MTE2)
 
 
 @mistake(auto_sync=False)
-def scalar_reads_too_soon(y: Any, x: Any, fixed: bool) -> None:
+def scalar_reads_too_soon(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """With `auto_sync=False`, a barrier on V does not hold the scalar pipe. Use a V_S flag."""
     tile = buffer("tile")
     asc.duplicate(tile, 1.0, 64)
     asc.pipe_barrier(asc.PipeID.PIPE_V)
     if fixed:
-        sync(Event.V_S)
+        sync(asc.HardEvent.V_S)
     tile.get_value(0)
 
 
 @asc.vf
-def round_trip(result: Any, scratch: Any, fixed: bool) -> None:
-    value, every = reg.RegTensor(F32), reg.create_mask(F32)
+def round_trip(result: asc.LocalTensor, scratch: asc.LocalTensor, fixed: bool) -> None:
+    value = reg.RegTensor(asc.float32)
+    every = reg.create_mask(asc.float32)
     reg.duplicate(value, 1.0)
     reg.store_align(scratch, value, every)
     if fixed:
@@ -95,69 +110,77 @@ def round_trip(result: Any, scratch: Any, fixed: bool) -> None:
 
 
 @mistake()
-def store_then_load_in_a_vector_function(y: Any, x: Any, fixed: bool) -> None:
+def store_then_load_in_a_vector_function(
+    y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool
+) -> None:
     """The load can overtake the store. Add a memory barrier, or keep the value in its register."""
-    round_trip(buffer("result"), buffer("scratch"), fixed)
+    result = buffer("result")
+    scratch = buffer("scratch")
+    round_trip(result, scratch, fixed)
 
 
 @mistake()
-def a_wait_that_nobody_answers(y: Any, x: Any, fixed: bool) -> None:
+def a_wait_that_nobody_answers(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """The first round waits for a buffer that was never marked free. Prime the flag."""
     tile = buffer("tile")
     if fixed:
-        asc.set_flag(Event.V_MTE2)
-    asc.wait_flag(Event.V_MTE2)
+        asc.set_flag(asc.HardEvent.V_MTE2)
+    asc.wait_flag(asc.HardEvent.V_MTE2)
     asc.data_copy(tile, x, 64)
-    sync(Event.MTE2_V)
-    asc.set_flag(Event.V_MTE2)
+    sync(asc.HardEvent.MTE2_V)
+    asc.set_flag(asc.HardEvent.V_MTE2)
     if fixed:
-        asc.wait_flag(Event.V_MTE2)
+        asc.wait_flag(asc.HardEvent.V_MTE2)
 
 
 @mistake()
-def a_set_that_nobody_takes(y: Any, x: Any, fixed: bool) -> None:
+def a_set_that_nobody_takes(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """A flag is left set, or set twice. Match every set with a wait."""
-    asc.set_flag(Event.MTE3_V)
+    asc.set_flag(asc.HardEvent.MTE3_V)
     if fixed:
-        asc.wait_flag(Event.MTE3_V)
+        asc.wait_flag(asc.HardEvent.MTE3_V)
 
 
 @mistake()
-def queue_buffer_never_returned(y: Any, x: Any, fixed: bool) -> None:
+def queue_buffer_never_returned(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """A path skips `free_tensor`. Free on every path."""
-    x_queue = asc.TQue(IN)
+    x_queue = asc.TQue(asc.TPosition.VECIN)
     asc.get_tpipe_ptr().init_buffer(x_queue, 2, 256)
     for _ in range(3):
-        tile = x_queue.alloc_tensor(F32)
+        tile = x_queue.alloc_tensor(asc.float32)
         if fixed:
             x_queue.free_tensor(tile)
 
 
 @mistake()
-def tiling_exceeds_ub(y: Any, x: Any, fixed: bool) -> None:
+def tiling_exceeds_ub(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """Double buffering doubles the bytes. Shrink the tile."""
-    pipe, x_queue, y_queue = asc.get_tpipe_ptr(), asc.TQue(IN), asc.TQue(asc.TPosition.VECOUT)
+    pipe = asc.get_tpipe_ptr()
+    x_queue = asc.TQue(asc.TPosition.VECIN)
+    y_queue = asc.TQue(asc.TPosition.VECOUT)
     tile_bytes = 32768 if fixed else 65536
     pipe.init_buffer(x_queue, 2, tile_bytes)
     pipe.init_buffer(y_queue, 2, tile_bytes)
 
 
 @mistake()
-def count_larger_than_the_tensor(y: Any, x: Any, fixed: bool) -> None:
+def count_larger_than_the_tensor(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """The buffer was sized in elements. Size it in bytes."""
-    tile = buffer("tile", 2048 if fixed else 1024, asc.float16)
+    size_bytes = 2048 if fixed else 1024
+    tile = buffer("tile", size_bytes, asc.float16)
     asc.duplicate(tile, 0.0, 1024)
 
 
 @mistake()
-def ub_slice_off_the_grid(y: Any, x: Any, fixed: bool) -> None:
+def ub_slice_off_the_grid(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """A UB operand starts between two 32-byte blocks. Only the GM side may."""
-    tile, start = buffer("tile"), 8 if fixed else 1
+    tile = buffer("tile")
+    start = 8 if fixed else 1
     asc.data_copy(tile[start:], x[1:], 8)
 
 
 @mistake(dtype="float16")
-def short_plain_copy(y: Any, x: Any, fixed: bool) -> None:
+def short_plain_copy(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """`data_copy` moves whole blocks only. Use `data_copy_pad`."""
     tile = buffer("tile", dtype=asc.float16)
     if fixed:
@@ -167,99 +190,113 @@ def short_plain_copy(y: Any, x: Any, fixed: bool) -> None:
 
 
 @mistake(cores=2)
-def copy_tramples_the_neighbour(y: Any, x: Any, fixed: bool) -> None:
+def copy_tramples_the_neighbour(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """Each core owns 20 elements, and rounds its copy up to 24. Copy the exact length."""
-    tile, length = buffer("tile"), 4 * (20 if fixed else 24)
+    tile = buffer("tile")
+    start = 20 * asc.get_block_idx()
+    count = 20 if fixed else 24
     asc.duplicate(tile, 1.0, 64)
-    sync(Event.V_MTE3)
-    asc.data_copy_pad(y[20 * asc.get_block_idx() :], tile, asc.DataCopyExtParams(1, length))
+    sync(asc.HardEvent.V_MTE3)
+    asc.data_copy_pad(y[start:], tile, asc.DataCopyExtParams(1, 4 * count))
 
 
 @mistake(size=36, dtype="float16")
-def narrow_rows_taken_as_dense(y: Any, x: Any, fixed: bool) -> None:
+def narrow_rows_taken_as_dense(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """Rows of 18 bytes lie 32 bytes apart in UB. Use that pitch, or a Compact copy."""
-    tile, mode = (
-        buffer("tile", dtype=asc.float16),
-        asc.PaddingMode["Compact" if fixed else "Normal"],
-    )
+    tile = buffer("tile", dtype=asc.float16)
+    mode = asc.PaddingMode.Compact if fixed else asc.PaddingMode.Normal
     asc.data_copy_pad(tile, x, asc.DataCopyExtParams(4, 18), mode=mode)
-    sync(Event.MTE2_V)
+    sync(asc.HardEvent.MTE2_V)
     asc.muls(tile, tile, 2.0, 36)
-    sync(Event.V_MTE3)
+    sync(asc.HardEvent.V_MTE3)
     asc.data_copy_pad(y, tile, asc.DataCopyExtParams(1, 72))
 
 
 @mistake(size=96)
-def full_tile_on_the_tail(y: Any, x: Any, fixed: bool) -> None:
+def full_tile_on_the_tail(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """The last tile is shorter than the others. Copy only what is left."""
-    tile, count = buffer("tile"), 32 if fixed else 64
+    tile = buffer("tile")
+    count = 32 if fixed else 64
     asc.data_copy(tile, x[64:], count)
 
 
 @mistake(size=20000)
-def a_field_overflows(y: Any, x: Any, fixed: bool) -> None:
+def a_field_overflows(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """`DataCopyParams` has 16-bit fields. `DataCopyExtParams` has wider ones."""
-    params = asc.DataCopyExtParams if fixed else asc.DataCopyParams
-    asc.data_copy_pad(buffer("tile"), x, params(2, 32, 70000, 0))
+    tile = buffer("tile")
+    if fixed:
+        bursts = asc.DataCopyExtParams(block_count=2, block_len=32, src_stride=70000)
+    else:
+        bursts = asc.DataCopyParams(block_count=2, block_len=32, src_stride=70000)
+    asc.data_copy_pad(tile, x, bursts)
 
 
 @mistake(cores=2)
-def scalar_stores_share_a_cache_line(y: Any, x: Any, fixed: bool) -> None:
+def scalar_stores_share_a_cache_line(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """Each core writes back a whole 64-byte line. Give each a line of its own."""
     spacing = 16 if fixed else 1
     y.set_value(spacing * asc.get_block_idx(), 1.0)
 
 
 @mistake()
-def stale_ub_in_a_result(y: Any, x: Any, fixed: bool) -> None:
+def stale_ub_in_a_result(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """An accumulator is never cleared. Fresh UB is not zero."""
-    tile, total = buffer("tile"), buffer("total")
+    tile = buffer("tile")
+    total = buffer("total")
     if fixed:
         asc.duplicate(total, 0.0, 64)
     asc.data_copy(tile, x, 64)
-    sync(Event.MTE2_V)
+    sync(asc.HardEvent.MTE2_V)
     asc.add(total, total, tile, 64)
-    sync(Event.V_MTE3)
+    sync(asc.HardEvent.V_MTE3)
     asc.data_copy(y, total, 64)
 
 
-@mistake(size=70, blank=True)
-def output_left_unwritten(y: Any, x: Any, fixed: bool) -> None:
+@mistake(size=70, empty_output=True)
+def output_left_unwritten(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
     """The tail is never stored. This is found for outputs from `ascendsim.empty`."""
-    tile = buffer("tile", 512)
+    tile = buffer("tile", size_bytes=512)
+    count = 70 if fixed else 64
     asc.duplicate(tile, 1.0, 70)
-    sync(Event.V_MTE3)
-    asc.data_copy_pad(y, tile, asc.DataCopyExtParams(1, 4 * (70 if fixed else 64)))
+    sync(asc.HardEvent.V_MTE3)
+    asc.data_copy_pad(y, tile, asc.DataCopyExtParams(1, 4 * count))
 
 
 @asc.jit
 def round_to_whole(x: asc.GlobalAddress, mode: asc.RoundMode) -> None:
-    tile = asc.LocalTensor(F32, tile_size=8)
-    asc.data_copy(tile, asc.GlobalTensor(x), 8)
-    sync(Event.MTE2_V)
-    asc.cast(tile.reinterpret_cast(asc.int32), tile, mode, 8)
-    sync(Event.V_MTE3)
-    asc.data_copy(asc.GlobalTensor(x), tile, 8)
+    """Replaces eight floats by their int32, in place."""
+    x_gm = asc.GlobalTensor(x)
+    tile = asc.LocalTensor(asc.float32, tile_size=8)
+    whole = tile.reinterpret_cast(asc.int32)
+    asc.data_copy(tile, x_gm, 8)
+    sync(asc.HardEvent.MTE2_V)
+    asc.cast(whole, tile, mode, 8)
+    sync(asc.HardEvent.V_MTE3)
+    asc.data_copy(x_gm, tile, 8)
 
 
-@MISTAKES.append
+@listed
 def wrong_tie_rule(fixed: bool) -> str | None:
     """CAST_ROUND takes ties away from zero. NumPy goes to even: use CAST_RINT, and `compare`."""
     x = np.arange(8, dtype=np.float32) + 0.5
     expected = np.rint(x).astype(np.int32)
-    round_to_whole[1](x, asc.RoundMode.CAST_RINT if fixed else asc.RoundMode.CAST_ROUND)
+    mode = asc.RoundMode.CAST_RINT if fixed else asc.RoundMode.CAST_ROUND
+    round_to_whole[1](x, mode)
     comparison = ascendsim.compare(x.view(np.int32), expected)
     return None if comparison else str(comparison)
 
 
-@MISTAKES.append
+@listed
 def quantiser_arguments_misread(fixed: bool) -> None:
     """A wrong type is refused. A profile's `call` line shows `div_mode` and the optional inputs."""
     x = np.ones((2, 64), np.float32)
-    rms_norm_quant_v3(x, x[0], np.ones(64, np.float32 if fixed else np.float16))
+    gamma = np.ones(64, np.float32)
+    scales = np.ones(64, np.float32 if fixed else np.float16)
+    rms_norm_quant_v3(x, gamma, scales)
 
 
-def message(run: Callable[[bool], Any], fixed: bool = False) -> str | None:
+def message(run: Mistake, fixed: bool = False) -> str | None:
+    """What the simulator says of the mistake, or None if it has no complaint."""
     try:
         return run(fixed)
     except (ascendsim.KernelError, ValueError) as error:

@@ -1,16 +1,22 @@
 """Exercises that grade values, safety and cycles, and pictures for lessons."""
 
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ascendsim.comparison import compare
+from ascendsim.profile.result import Change
 from ascendsim.report.picture import svg
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import bottleneck_text
 from ascendsim.simulator import Simulator, empty
+from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, printable
+
+# The width in characters of the longest timeline of a Picture, and the least that any other gets.
+_FULL_WIDTH = 72
+_LEAST_WIDTH = 20
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,11 @@ class Grade:
 
     def __str__(self) -> str:
         marks = {True: "yes", False: "no", None: "-"}
-        asked = {"safe": self.safe, "right values": self.correct, "in budget": self.fast}
-        verdicts = ", ".join(f"{name}: {marks[held]}" for name, held in asked.items())
-        return printable(
-            f"{self.title}: {'passed' if self else 'not yet'} ({verdicts})\n{self.text}"
-        )
+        verdict = "passed" if self else "not yet"
+        safe = f"safe: {marks[self.safe]}"
+        correct = f"right values: {marks[self.correct]}"
+        fast = f"in budget: {marks[self.fast]}"
+        return printable(f"{self.title}: {verdict} ({safe}, {correct}, {fast})\n{self.text}")
 
 
 @dataclass(frozen=True)
@@ -44,56 +50,65 @@ class Exercise:
     """
 
     title: str
-    inputs: Sequence[Any]
-    expected: Callable[..., Any]
+    inputs: Sequence[Array]
+    expected: Callable[..., Array]
     budget_cycles: int
 
-    def check(self, answer: Callable[..., Any]) -> Grade:
+    def check(self, answer: Callable[..., object]) -> Grade:
         """Runs the answer and grades it. A fault in the answer is reported, not raised."""
         wanted = self.expected(*self.inputs)
+        inputs = [x.copy() for x in self.inputs]  # The answer may overwrite them.
         with Simulator() as simulator:
             output = empty(wanted.shape, wanted.dtype)
             try:
-                answer(output, *(x.copy() for x in self.inputs))
+                answer(output, *inputs)
             except NotImplementedError:
-                return Grade(
-                    self.title, None, None, None, "Your turn: fill in the stub, and run this again."
-                )
+                return self._ungraded("Your turn: fill in the stub, and run this again.")
             except KernelError as error:
-                return Grade(self.title, False, None, None, str(error))
+                return Grade(self.title, safe=False, correct=None, fast=None, text=str(error))
             except Exception as error:
-                return Grade(self.title, None, None, None, _crash(error))
+                return self._ungraded(_describe_crash(error))
         if not simulator.profiles:
-            return Grade(self.title, None, None, None, "The answer launched no kernel.")
-        if not (values := compare(output, wanted)):
-            return Grade(self.title, True, False, None, f"{values}.")
-        cycles = sum(profile.core_cycles for profile in simulator.profiles)
-        text, fast = (
-            f"{cycles:,.0f} cycles, of a budget of {self.budget_cycles:,}.",
-            cycles <= self.budget_cycles,
-        )
-        slowest = max(simulator.profiles, key=lambda profile: profile.core_cycles)
-        return Grade(self.title, True, True, fast, text if fast else f"{text}\n{_hint(slowest)}")
+            return self._ungraded("The answer launched no kernel.")
+
+        comparison = compare(output, wanted)
+        if not comparison:
+            return Grade(self.title, safe=True, correct=False, fast=None, text=f"{comparison}.")
+        return self._grade_cycles(simulator.profiles)
+
+    def _ungraded(self, text: str) -> Grade:
+        return Grade(self.title, safe=None, correct=None, fast=None, text=text)
+
+    def _grade_cycles(self, profiles: list[Profile]) -> Grade:
+        cycles = sum(profile.core_cycles for profile in profiles)
+        fast = cycles <= self.budget_cycles
+        text = f"{cycles:,.0f} cycles, of a budget of {self.budget_cycles:,}."
+        if not fast:
+            slowest = max(profiles, key=lambda profile: profile.core_cycles)
+            text += f"\nHint: {_hint(slowest)}"
+        return Grade(self.title, safe=True, correct=True, fast=fast, text=text)
 
 
-def _crash(error: Exception) -> str:
-    import traceback
-
+def _describe_crash(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error}\n  in {frame.name}, line {frame.lineno}: {frame.line}"
 
 
 def _hint(profile: Profile) -> str:
-    explanation, hints = profile.explain(), []
-    for part in explanation.critical_path[:1]:
-        hints.append(
-            f"{part.cycles / explanation.cycles:.0%} of the critical path is {part.what} "
-            f"({part.where})."
-        )
+    """Where the time went, what limits the kernel, and the best change that a student can make."""
+    sentences = []
+    explanation = profile.explain()
+    if explanation.critical_path:
+        longest = explanation.critical_path[0]
+        share = longest.cycles / explanation.cycles
+        sentences.append(f"{share:.0%} of the critical path is {longest.what} ({longest.where}).")
     if profile.bottleneck != "launch":
-        hints.append(f"The limit is {bottleneck_text(profile)}.")
-    hints += [advice.text for advice in profile.advice if "first launch" not in advice.text][:1]
-    return f"Hint: {' '.join(hints)}"
+        sentences.append(f"The limit is {bottleneck_text(profile)}.")
+    for advice in profile.advice:
+        if advice.change is not Change.REPEATED_LAUNCH:
+            sentences.append(advice.text)
+            break
+    return " ".join(sentences)
 
 
 @dataclass(frozen=True)
@@ -106,13 +121,17 @@ class Picture:
         return svg(list(self.runs.items()))
 
     def __str__(self) -> str:
-        longest = max(run.core_cycles for run in self.runs.values()) or 1
-        return "\n\n".join(
-            f"{printable(label)}: {run.duration_us:.2f} µs with the "
-            f"launch\n{run.timeline(width=max(20, round(72 * run.core_cycles / longest)))}"
-            for label, run in self.runs.items()
-        )
+        longest_cycles = max(run.core_cycles for run in self.runs.values()) or 1
+        timelines = []
+        for label, run in self.runs.items():
+            width = max(_LEAST_WIDTH, round(_FULL_WIDTH * run.core_cycles / longest_cycles))
+            heading = f"{printable(label)}: {run.duration_us:.2f} µs with the launch"
+            timelines.append(f"{heading}\n{run.timeline(width=width)}")
+        return "\n\n".join(timelines)
 
     def show(self) -> None:
         """Draws in a notebook, and prints elsewhere."""
-        (sys.modules["IPython.display"].display if "ipykernel" in sys.modules else print)(self)
+        if "ipykernel" in sys.modules:
+            sys.modules["IPython.display"].display(self)
+        else:
+            print(self)
