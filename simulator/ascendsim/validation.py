@@ -2,18 +2,22 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MOST_FIELDS_LISTED = 8
 
-def validated(model: type[Model], fields: Mapping[str, Any], what: str) -> Model:
-    numbers = [key for key, field in model.model_fields.items() if field.annotation in (int, float)]
-    problems = [
-        f"{key} is {fields[key]}, not a number" for key in numbers if type(fields.get(key)) is bool
-    ]
+
+def validated(model: type[Model], fields: Mapping[str, object], what: str) -> Model:
+    problems = []
+    for key, field in model.model_fields.items():
+        # Pydantic would take True for 1.
+        if field.annotation in (int, float) and isinstance(fields.get(key), bool):
+            problems.append(f"{key} is {fields[key]}, not a number")
     try:
         result = model.model_validate(fields)
     except ValidationError as error:
@@ -23,16 +27,21 @@ def validated(model: type[Model], fields: Mapping[str, Any], what: str) -> Model
     return result
 
 
-def _describe(problem: Mapping[str, Any], known: list[str]) -> str:
+def _describe(problem: ErrorDetails, known: list[str]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "missing":
         return f"{key} is missing"
-    if problem["type"] != "extra_forbidden":
-        return f"{key} is {problem['input']!r:.80}: {problem['msg'][0].lower()}{problem['msg'][1:]}"
+    if problem["type"] == "extra_forbidden":
+        return f"there is no field {key!r} ({_hint(key, known)})"
+    message = problem["msg"]
+    return f"{key} is {problem['input']!r:.80}: {message[0].lower()}{message[1:]}"
+
+
+def _hint(key: str, known: list[str]) -> str:
     close = difflib.get_close_matches(key.lower(), known, 1)
-    hint = (
-        f"did you mean {close[0]}?"
-        if close
-        else f"it has {', '.join(known[:8])}{', ...' * (len(known) > 8)}"
-    )
-    return f"there is no field {key!r} ({hint})"
+    if close:
+        return f"did you mean {close[0]}?"
+    listed = known[:_MOST_FIELDS_LISTED]
+    if len(known) > len(listed):
+        listed.append("...")
+    return f"it has {', '.join(listed)}"

@@ -5,9 +5,9 @@ import os
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ascendsim.device.model import Device
+from ascendsim.device.tables import fields_of_part, part_names
 from ascendsim.validation import validated
 
 DEFAULT_PART = "Ascend950PR_9589"
@@ -15,34 +15,15 @@ FORMAT_VERSION = 1
 
 
 @cache
-def data_file(name: str) -> dict[str, Any]:
-    return tomllib.loads((Path(__file__).parent / "data" / f"{name}.toml").read_text("utf-8"))
-
-
-def part_names() -> list[str]:
-    """The names of all built-in parts."""
-    return list(data_file("parts"))
-
-
-def constants() -> dict[str, dict[str, Any]]:
-    """The constants that all parts share, each with its `value`, `basis` and `source`."""
-    return {name: dict(entry) for name, entry in data_file("constants").items()}
-
-
-@cache
 def _part(name: str) -> Device:
-    spellings = {
-        spelling.lower(): full
-        for full in part_names()
-        for spelling in (full, full.removeprefix("Ascend"), full.removeprefix("Ascend950"))
-    }
-    full = spellings.get(name.strip().lower())
-    if full is None:
-        close = difflib.get_close_matches(name, part_names(), 1)
-        hint = f" Did you mean {close[0]}?" if close else ""
-        raise ValueError(f"there is no part {name!r}; `ascendsim devices` lists them.{hint}")
-    shared = {key: entry["value"] for key, entry in constants().items()}
-    return Device(name=full, **shared, **data_file("parts")[full])
+    wanted = name.strip().lower()
+    for full in part_names():
+        spellings = (full, full.removeprefix("Ascend"), full.removeprefix("Ascend950"))
+        if wanted in [spelling.lower() for spelling in spellings]:
+            return Device.model_validate(fields_of_part(full))
+    close = difflib.get_close_matches(name, part_names(), 1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    raise ValueError(f"there is no part {name!r}; `ascendsim devices` lists them.{hint}")
 
 
 def _from_file(path: Path) -> Device:
@@ -52,24 +33,29 @@ def _from_file(path: Path) -> Device:
         raise ValueError(f"cannot read the device file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # Also a number or a nesting that is too long.
         raise ValueError(f"{path} is not valid TOML: {error}") from None
     if not fields:
         raise ValueError(f"the device file {path} sets nothing")
-    version, base = fields.pop("format", FORMAT_VERSION), fields.pop("base", DEFAULT_PART)
+    version = fields.pop("format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise ValueError(
             f"{path} has format = {version!r}; this release reads format = {FORMAT_VERSION}"
         )
-    return validated(Device, dict(_part(str(base))) | {"name": path.stem} | fields, str(path))
+    base = _part(str(fields.pop("base", DEFAULT_PART)))
+    return validated(Device, dict(base) | {"name": path.stem} | fields, str(path))
 
 
-def device(part: str | os.PathLike[str] | Device | None = None, /, **overrides: Any) -> Device:
+def device(part: str | os.PathLike[str] | Device | None = None, /, **overrides: object) -> Device:
     """A part by name (by default Ascend950PR_9589) or from a TOML file, with fields overridden."""
-    if isinstance(part, Device):
+    if part is None:
+        found = _part(DEFAULT_PART)
+    elif isinstance(part, Device):
         found = part
-    elif isinstance(part, os.PathLike) or (part and (Path(part).suffix or os.sep in part)):
+    elif isinstance(part, os.PathLike) or Path(part).suffix or os.sep in part:
         found = _from_file(Path(part).expanduser())
     else:
-        found = _part(DEFAULT_PART if part is None else part)
-    return validated(Device, dict(found) | overrides, "the device") if overrides else found
+        found = _part(part)
+    if not overrides:
+        return found
+    return validated(Device, dict(found) | overrides, "the device")

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ascendsim.device.tables import fields_of_part, part_names
+
 Count = Annotated[int, Field(ge=1, le=4096)]
 WholeCycles = Annotated[int, Field(ge=0, le=4096)]
 Cost = Annotated[float, Field(ge=0, le=1e9)]
@@ -62,9 +64,9 @@ class Device(BaseModel):
     @property
     def label(self) -> str:
         """Its name, and where it differs from the part of that name."""
-        from ascendsim.device.catalog import device, part_names
-
-        stock = dict(device(self.name)) if self.name in part_names() else dict(self)
+        if self.name not in part_names():
+            return self.name
+        stock = fields_of_part(self.name)
         changes = ", ".join(f"{key}={value:g}" for key, value in self if value != stock[key])
         return f"{self.name} ({changes})" if changes else self.name
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from ascendsim.device.catalog import data_file
+from ascendsim.device.tables import data_file
 
 KIND_NAMES = ("alu", "math", "cross_lane", "load", "store")
 ALU, MATH, CROSS_LANE, LOAD, STORE = range(len(KIND_NAMES))
