@@ -6,7 +6,7 @@ Views trust what they are given, so whatever they rely on is checked here.
 from collections.abc import Iterable
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from ascendsim.profile.cores import CoreKind, Role
 from ascendsim.profile.ranges import MOST_BYTES, Cycles, WholeCycles
@@ -31,7 +31,7 @@ class Header(BaseModel):
     core_kinds: list[CoreKind]
     group: list[str] = Field(min_length=1)  # The name of the kind of each core in a block.
     core_spans: list[tuple[Cycles, Cycles]] = Field(min_length=1)
-    busy_cycles: list[list[Cycles]]
+    busy_cycles: list[list[FiniteFloat]]  # Rounding can leave one just under zero.
     traffic: Traffic
     notes: dict[str, str]
     warnings: list[str]
@@ -82,6 +82,7 @@ def _check_cores(header: Header) -> None:
     _require(counted == pipes, "its busy times do not match its cores and pipes")
     for (start, end), busy in zip(header.core_spans, header.busy_cycles, strict=True):
         _require(start <= end, "a core ends before it starts")
+        _require(min(busy) >= -_slack(end), "a pipe is busy for less than no time")
         _require(max(busy) <= end - start + _slack(end), "a pipe is busy after its core has ended")
         # The duration is rounded to whole cycles.
         _require(end <= header.cycles + 1 + _slack(end), "a core ends after the launch")

@@ -142,7 +142,7 @@ class Result:
             ran_cycles = sum(end - start for start, end in spans) / len(cores)
             for index, pipe in enumerate(kind.pipes):
                 cycles = sum(self.busy_cycles[core][index] for core in cores) / len(cores)
-                share = min(1, cycles / (ran_cycles or 1))
+                share = min(1, max(cycles, 0) / (ran_cycles or 1))
                 uses.append(PipeUse(self.pipe_label(kind, index), kind, pipe, cycles, share))
         return uses
 
