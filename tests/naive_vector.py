@@ -118,7 +118,7 @@ class Naive:
                     else np.ones(lanes.count, bool)
                 )
                 if loads and pattern.gate:
-                    active = active.reshape(8, -1).any(axis=1).repeat(pattern.run)
+                    active = active.reshape(8, -1).any(axis=1).repeat(lanes.count // 8)
             values = np.zeros(lanes.count, lanes.dtype)
             if not loads:
                 values = (

@@ -9,6 +9,7 @@ import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.check.undefined import FRESH, Shadow
+from ascendsim.execute.vector import liveness, reach
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
@@ -46,7 +47,7 @@ class Writer:
                 r.choice(
                     [self.elementwise] * 3
                     + [self.load, self.store] * 2
-                    + [self.cast, self.mask, self.lanes, self.indexed]
+                    + [self.cast, self.mask, self.lanes, self.indexed, self.packed_mask]
                 )(r, counters)
 
     def pick(self, r, dtype, count=1):
@@ -108,6 +109,19 @@ class Writer:
             ]
         )()
 
+    def packed_mask(self, r, counters):
+        """A mask goes to UB, through a bitwise operation there, and back."""
+        first, second = self.place(r, counters, t.uint8), self.place(r, counters, t.uint8)
+        holds, words = r.choice(self.masks[1:]), self.pick(r, t.uint16)
+        reg.compare(holds, *self.pick(r, t.int32, 2), self.masks[0], asc.CMPMODE.LT)
+        reg.store_align(first, holds, dist=r.choice([reg.MaskDist.NORM, reg.MaskDist.PACK]))
+        reg.load_align(words, first.reinterpret_cast(t.uint16))
+        combine = r.choice([reg.bitwise_and, reg.bitwise_or, reg.bitwise_xor])
+        combine(words, words, self.pick(r, t.uint16), r.choice(self.masks))
+        reg.store_align(second.reinterpret_cast(t.uint16), words, r.choice(self.masks))
+        reg.load_align(holds, r.choice([first, second]))
+        r.choice([reg.bitwise_and, reg.bitwise_or])(holds, holds, *r.sample(self.masks, 2))
+
     def lanes(self, r, counters):
         dtype, mask = r.choice([t.int32, t.uint32, t.float32, t.float16]), r.choice(self.masks)
         a, b, c, d = self.pick(r, dtype, 4)
@@ -154,14 +168,11 @@ class Writer:
     def load(self, r, counters):
         dtype, dist = r.choice(TYPES), r.choice([reg.LoadDist.NORM] * 8 + list(reg.LoadDist))
         place = self.place(r, counters, dtype)
+        filled = r.sample(self.registers, 2 if dist.name.startswith("DINTLV") else 1)
+        filled = [register.reinterpret_cast(dtype) for register in filled]
         r.choice(
             [
-                *[
-                    lambda: reg.load_align(
-                        self.pick(r, dtype, 1 + dist.name.startswith("DINTLV")), place, dist
-                    )
-                ]
-                * 4,
+                *[lambda: reg.load_align(filled, place, dist)] * 4,
                 lambda: reg.load(self.pick(r, dtype), place[3:]),
                 lambda: reg.load_align(
                     self.pick(r, dtype),
@@ -220,11 +231,16 @@ def random_call(seed):
 
 
 @pytest.mark.parametrize("seed", [*range(250), 486, 495, 786, 859])
-def test_bulk_stepped_and_naive_execution_agree(seed):
+def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
+    if seed % 2:
+        # What is meant for long loop nests, on these short ones.
+        monkeypatch.setattr(liveness, "_MOST_TRIPS_APART", 0)
+        monkeypatch.setattr(liveness, "_LAST_TRIPS", 2)
+        monkeypatch.setattr(reach, "_FEW_TRIPS", 0)
     call, random_bits = random_call(seed), np.random.default_rng(seed)
     start = (random_bits.standard_normal(2 * UB_BYTES) * 20).astype(np.float16).view(np.uint8)
     layout, expected = bind(call, len(start)).executed, start.copy()
-    undefined = (random_bits.random(len(start) // 32) < 0.05).repeat(32)
+    undefined = (random_bits.random(len(start) // 16) < 0.05).repeat(16)
     with np.errstate(all="ignore"):
         Naive(call, expected)
         for bulk in (True, False):
@@ -235,7 +251,7 @@ def test_bulk_stepped_and_naive_execution_agree(seed):
             layout.on_cores(2, len(start)).run(call, both := np.append(start[::-1], start))
             np.testing.assert_array_equal(both[len(start) :], expected)
 
-        # Whatever the undefined bytes hold, the bytes that end up defined must not change.
+        # Whatever the undefined bytes hold, the bits that end up defined must not change.
         shadow, ub = Shadow(len(start)), np.where(undefined, ~start, start)
         shadow.codes[...] = undefined * FRESH
         try:
@@ -243,4 +259,5 @@ def test_bulk_stepped_and_naive_execution_agree(seed):
         except ascendsim.KernelError as error:
             assert "index" in error.summary
         else:
-            np.testing.assert_array_equal(ub[shadow.codes == 0], expected[shadow.codes == 0])
+            known = shadow.known_bits(shadow.codes)
+            np.testing.assert_array_equal(ub & known, expected & known)

@@ -274,7 +274,7 @@ def test_each_hazard_inside_a_function_needs_its_own_barrier(bar, phrase):
             reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
             reg.store_align(y, loaded(spare), every)
             reg.local_mem_bar(*(reg.MemType[f"VEC_{side}"] for side in bar.split()))
-        reg.store_align(spare, value, every)
+        reg.store_align(spare, loaded(x), every)
 
     if phrase == "load-to-store":
         # The load feeds a store that the barrier waits for, so it is ordered too.

@@ -65,7 +65,8 @@ class Meaning:
     array per input; None is a plain move. Lane k of the output depends on lane k of each input,
     unless `flow` gives a matrix [output lane, input lane] for each. `gate` names the mask bit of
     each output lane; with `idle` set it gates input 0 instead, whose inactive lanes read as `idle`.
-    `permutes` says that input 0 is only moved about, as the other inputs direct.
+    `permutes` says that input 0 is only moved about, as the other inputs direct. `packs_bits` says
+    that it converts between a mask and its packed bytes, bit for bit.
     """
 
     compute: Callable[..., Any] | None
@@ -75,6 +76,7 @@ class Meaning:
     flow: tuple[Array, ...] | None = None
     idle: float | None = None
     permutes: bool = False
+    packs_bits: bool = False
     cast: Cast | None = None
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -71,16 +71,32 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Transfer:
-    """A load or store: one pattern per register, and the instruction that it is timed as."""
+    """A load or store: one pattern per register, and the instruction that it is timed as.
+
+    `stream_bytes` is how far an unaligned access moves its stream on.
+    """
 
     patterns: tuple[Pattern, ...]
     mnemonic: str | None
     alignment_bytes: int = BLOCK_BYTES
     block_stride: int = 1
+    stream_bytes: int = 0
 
     @property
     def span_bytes(self) -> int:
         return max(int(p.offsets.max()) + p.lanes.dtype.itemsize for p in self.patterns)
+
+
+@dataclass(frozen=True)
+class ByteOffsets:
+    """The mode of a gather or scatter that stands for a tensor call.
+
+    Its last source holds the byte offsets that the kernel gave, from which the indices before it
+    were computed. They count from `base_bytes`, and must lie below `limit_bytes`.
+    """
+
+    base_bytes: int
+    limit_bytes: int
 
 
 def _element(dtype: DataType, size_bytes: int) -> np.dtype[Any]:
@@ -120,22 +136,35 @@ def aligned_store(dist: StoreDist, dtype: DataType) -> Transfer:
     return Transfer((Pattern(lanes, size, gate=lanes.mask_bits),), "VSTS")
 
 
-@cache
-def block_strided(dtype: DataType, block_stride: int, *, store: bool, spacing: int = 1) -> Transfer:
-    """Every `spacing`-th lane, to or from 32-byte blocks that start `block_stride` blocks apart."""
-    lanes, size = Lanes.of(dtype, 0, spacing), dtype.sizeof()
+@lru_cache(maxsize=1024)
+def block_strided(
+    dtype: DataType, block_stride: int, *, store: bool, spacing: int = 1, by_blocks: bool = False
+) -> Transfer:
+    """Every `spacing`-th lane, to or from 32-byte blocks that start `block_stride` blocks apart.
+
+    A load reads only the blocks that have an active lane. With a stride of 1 it is a plain load,
+    which has no mask, unless the kernel asked for one `by_blocks`.
+    """
+    lanes = Lanes.of(dtype, 0, spacing)
+    size = dtype.sizeof()
     if block_stride == 1:
-        gate = lanes.mask_bits if store else None
+        gate = lanes.mask_bits if store or by_blocks else None
         return Transfer((Pattern(lanes, size, gate=gate),), "VSTS" if store else "VLDS")
-    run, pitch = BLOCK_BYTES // size, BLOCK_BYTES * block_stride
+    run = BLOCK_BYTES // size
+    pitch = BLOCK_BYTES * block_stride
     pattern = Pattern(lanes, size, run=run, run_stride_bytes=pitch, gate=lanes.mask_bits)
     return Transfer((pattern,), "VSSTB" if store else "VSLDB", block_stride=block_stride)
 
 
-@cache
-def unaligned(dtype: DataType, count: int, mnemonic: str | None) -> Transfer:
+@lru_cache(maxsize=1024)
+def unaligned(
+    dtype: DataType, count: int, mnemonic: str | None, stream_bytes: int | None = None
+) -> Transfer:
+    """The first `count` lanes. By default its stream moves on past them."""
     pattern = Pattern(Lanes.of(dtype).take(range(count)), dtype.sizeof())
-    return Transfer((pattern,), mnemonic, dtype.sizeof())
+    if stream_bytes is None:
+        stream_bytes = count * dtype.sizeof()
+    return Transfer((pattern,), mnemonic, dtype.sizeof(), stream_bytes=stream_bytes)
 
 
 @cache
@@ -153,9 +182,9 @@ def mask_transfer(bits: Lanes, *, store: bool, repeat: int = 1, skip: int = 1) -
         return active[..., ::skip].repeat(repeat, axis=-1)[..., : bits.count]
 
     if store:
-        meaning = Meaning(pack, ((0, bits),), packed, flow=(flow.T,))
+        meaning = Meaning(pack, ((0, bits),), packed, flow=(flow.T,), packs_bits=True)
     else:
-        meaning = Meaning(unpack, ((0, packed),), bits, flow=(flow,))
+        meaning = Meaning(unpack, ((0, packed),), bits, flow=(flow,), packs_bits=True)
     pattern = Pattern(packed, 1, bits=meaning)
     return Transfer((pattern,), "PSTS" if store else "PLDS", min(size, BLOCK_BYTES))
 

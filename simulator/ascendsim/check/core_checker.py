@@ -7,7 +7,7 @@ from ascendsim.check.hazards import require_ordered
 from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
 from ascendsim.check.scalar_cache import ScalarCaches
-from ascendsim.check.undefined import DEFINED, FRESH, Origin, Shadow, UndefinedScalar
+from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
 from ascendsim.execute.core import Core, Effect
 from ascendsim.execute.dma import padded_rows
 from ascendsim.execute.vector.binding import bind
@@ -45,7 +45,7 @@ class CoreChecker:
         self._clocks = [[0] * len(PIPES) for _ in PIPES]
         self._ticks = [0] * len(PIPES)
         self._ub: History[Work] = History()
-        self._shadow = Shadow(core.physical_bytes) if core.values else None
+        self._shadow = Shadow(core.physical_bytes, core.stream) if core.values else None
         if core.values:
             self._values = core.values
         gm.streams[core.index] = core.stream
@@ -91,7 +91,7 @@ class CoreChecker:
                 self._core.pass_on(self._clocks[S])
         if wait.name == "alloc_tensor" and self._shadow:
             buffer = wait.subject
-            self._shadow.fill(buffer.address, buffer.address + buffer.size_bytes, FRESH)
+            self._shadow.renew(buffer)
 
     def _begin(self, work: Work) -> None:
         pipe = work.pipe
@@ -161,7 +161,7 @@ class CoreChecker:
         binding, shadow, buffers = bind(call, self._core.physical_bytes), self._shadow, call.buffers
         for pointer, part, writes in binding.touches:
             self._touch(call, part, writes, buffers[pointer])
-        indexed = {}
+        visits = {}
         if shadow:
             clean = binding.plain and not (
                 call.scalars and UndefinedScalar in map(type, call.scalars)
@@ -173,14 +173,16 @@ class CoreChecker:
                 elif shadow.holds_undefined(part):
                     clean = False
                     break
-            indexed = self._values.call(call, binding, None if clean else shadow.watching(call))
-        for node, offsets in indexed.items():
-            assert node.step.address is not None
-            pointer, size = node.step.address.pointer, node.pattern.lanes.dtype.itemsize
-            if used := Footprint.of_elements(offsets[offsets >= 0] + call.spans[2 * pointer], size):
-                self._touch(call, used, node.source is not None, buffers[pointer])
+            visits = self._values.call(call, binding, None if clean else shadow.watching(call))
+        else:
+            for pointer, part, writes in binding.possible_stores:
+                self._touch(call, part, writes, buffers[pointer])
+        for visited in visits.values():
+            used = visited.footprint(call)
+            if used:
+                self._touch(call, used, visited.reach.writes, buffers[visited.reach.pointer])
         if not binding.checked.hazard_free:
-            require_ordered(call, binding.checked, indexed)
+            require_ordered(call, binding.checked, visits)
 
     def _scalar(self, access: ScalarAccess) -> None:
         self._begin(access)
@@ -216,7 +218,11 @@ class CoreChecker:
 
 def _blank_origin(array: GmArray, read: Instruction) -> Origin:
     cause = f"{array.name} came from ascendsim.empty, and nothing has written that part of it"
-    return Origin(cause, "write it first, or pass np.zeros.", (("loaded", read.site),))
+    fix = (
+        "check the offset and length of this read, and that the kernel or the host writes that "
+        "part first. Pass np.zeros only for a sum that is meant to start from zero."
+    )
+    return Origin(cause, fix, (("loaded", read.site),))
 
 
 def require_tidy(core: Core) -> None:

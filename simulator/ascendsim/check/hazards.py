@@ -1,16 +1,20 @@
 """Races inside one vector function: UB accesses that no barrier or register orders."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
+from ascendsim.check.barriers import unfenced_accesses
 from ascendsim.check.history import History
 from ascendsim.check.overlap import require_legal_overlap
 from ascendsim.execute.vector.binding import Layout
 from ascendsim.execute.vector.graph import Access
+from ascendsim.execute.vector.limits import stays_inside
 from ascendsim.execute.vector.reach import Reach
+from ascendsim.execute.vector.tasks import Visits
 from ascendsim_isa import ops
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
@@ -19,37 +23,70 @@ from ascendsim_isa.program import Body, Loop, Step, walk
 _KINDS = {False: "load", True: "store"}
 
 
-def require_ordered(call: VectorCall, layout: Layout, indexed: dict[Access, Array]) -> None:
-    """Walks the function trip by trip, once per layout unless its addresses come from data."""
-    special = call.program.special_pointer
-    colliding = {node for pair in layout.collisions.pairs for node in pair}
-    reaches = [r for r in layout.analysis.reaches if r.node in colliding and r.pointer != special]
+class _Watched(NamedTuple):
+    """An access to follow. With `used`, its offsets on each trip are those that it really had."""
+
+    reach: Reach
+    used: Array | None = None
+    clipped: bool = False  # Lanes outside its tensor do not count.
+
+
+def require_ordered(call: VectorCall, layout: Layout, visits: dict[Access, Visits]) -> None:
+    """Walks the function trip by trip: once for each layout, unless the data decides."""
     if call.program.library:
         require_legal_overlap(call, layout)
-    elif reaches:
-        _Walk(call, reaches, indexed).run(call.program.body, ())
-    layout.hazard_free = call.program.library or not any(reach.indexed for reach in reaches)
+        layout.hazard_free = True
+        return
+    if layout.unfenced is None:
+        layout.unfenced = unfenced_accesses(layout)
+        layout.hazard_free = _safe_with_any_data(call, layout.unfenced)
+    if not layout.hazard_free:
+        _Walk(call, _as_they_ran(call, layout.unfenced, visits)).run(call.program.body, ())
+
+
+def _safe_with_any_data(call: VectorCall, reaches: list[Reach]) -> bool:
+    if not reaches:
+        return True
+    if any(reach.indexed for reach in reaches):
+        return False
+    try:
+        _Walk(call, [_Watched(reach) for reach in reaches]).run(call.program.body, ())
+    except KernelError:
+        return False
+    return True
+
+
+def _as_they_ran(
+    call: VectorCall, reaches: list[Reach], visits: dict[Access, Visits]
+) -> list[_Watched]:
+    # A function that prints runs on a graph of its own, which shares only the steps.
+    offsets = {id(node.step): visited.by_trip for node, visited in visits.items()}
+    watched = []
+    for reach in reaches:
+        if reach.certain:
+            watched.append(_Watched(reach, clipped=not stays_inside(call, reach)))
+        elif offsets.get(id(reach.node.step)) is not None:
+            watched.append(_Watched(reach, offsets[id(reach.node.step)]))
+    return watched
 
 
 class _Walk:
-    """Sets of accesses are the bits of an integer. `_after` holds what each register follows."""
+    """Sets of accesses are the bits of an integer."""
 
-    def __init__(
-        self, call: VectorCall, reaches: list[Reach], indexed: dict[Access, Array]
-    ) -> None:
+    def __init__(self, call: VectorCall, accesses: list[_Watched]) -> None:
         self._call = call
-        self._watched: dict[int, list[tuple[Reach, Array, Array]]] = defaultdict(list)
-        for reach in reaches:
-            offsets = indexed.get(reach.node)
-            if offsets is not None:
-                self._watched[id(reach.node.step)].append((reach, offsets, offsets >= 0))
-            elif not reach.indexed:
-                self._watched[id(reach.node.step)].append((reach, *reach.elements()))
+        self._watched: dict[int, list[_Watched]] = defaultdict(list)
+        for access in accesses:
+            self._watched[id(access.reach.node.step)].append(access)
         self._reads = {id(s): [r.number for r in s.reads] for s, _ in walk(call.program.body)}
         self._history: History[tuple[int, Step]] = History()
+        # For each register: what its value follows, and the accesses that went through it.
         self._after: dict[int, int] = defaultdict(int)
+        self._through: dict[int, int] = defaultdict(int)
         self._issued = {False: 0, True: 0}  # The loads, and the stores, with all they follow.
         self._fenced = {False: 0, True: 0}  # What every later load, and store, follows.
+        # For each stream of unaligned stores, the bytes that its register still holds.
+        self._held: dict[int, tuple[Footprint, Reach]] = {}
         self._count = 0
         self._shapes: dict[bytes, Footprint | None] = {}
 
@@ -59,60 +96,136 @@ class _Walk:
                 for number in range(step.trips):
                     self.run(step.body, (*trip, number))
             elif step.op is ops.BARRIER:
-                earlier, later = step.mode
-                done = 0
-                for writes in earlier:
-                    done |= self._issued[writes]
-                for writes in later:
-                    self._fenced[writes] |= done
+                self._barrier(step)
             else:
                 self._step(step, trip)
+
+    def _barrier(self, step: Step) -> None:
+        earlier, later = step.mode
+        done = 0
+        for writes in earlier:
+            done |= self._issued[writes]
+        for writes in later:
+            self._fenced[writes] |= done
 
     def _step(self, step: Step, trip: tuple[int, ...]) -> None:
         follows = 0
         for number in self._reads[id(step)]:
             follows |= self._after[number]
-        if step.op in (ops.LOAD, ops.GATHER, ops.STORE, ops.SCATTER):
-            writes = not step.dsts
-            follows |= self._fenced[writes]
-            if id(step) in self._watched:
-                self._count += 1
-                follows |= 1 << self._count
-                for watched in self._watched[id(step)]:
-                    self._access(step, trip, follows, *watched)
-            self._issued[writes] |= follows
+        if step.address is not None and step.op is not ops.PRIME_STREAM:
+            follows = self._memory_step(step, trip, follows)
         for register in step.dsts:
             self._after[register.number] = follows
 
-    def _access(
-        self, step: Step, trip: tuple[int, ...], follows: int, reach: Reach, at: Array, on: Array
-    ) -> None:
-        index = tuple(min(n, size - 1) for n, size in zip(trip, at.shape, strict=False))
-        starts = at[index][on[index]]
+    def _memory_step(self, step: Step, trip: tuple[int, ...], follows: int) -> int:
+        """Returns all that the access follows, itself included."""
+        writes = not step.dsts
+        registers = _data_registers(step)
+        follows |= self._fenced[writes]
+        if writes:
+            # A store stays behind the earlier accesses that used its register.
+            for number in registers:
+                follows |= self._through[number]
+        held = self._held.pop(step.stream, None) if writes and step.stream is not None else None
+        if held or id(step) in self._watched:
+            self._count += 1
+            follows |= 1 << self._count
+        if held:
+            self._access(step, follows, *held)
+        for watched in self._watched.get(id(step), ()):
+            footprint = self._footprint(watched, trip)
+            if footprint is None:
+                continue
+            self._access(step, follows, footprint, watched.reach)
+            if writes and step.stream is not None:
+                start = held[0].start if held else footprint.start
+                self._hold_tail(step.stream, start, footprint.end, watched.reach)
+        self._issued[writes] |= follows
+        for number in registers:
+            self._through[number] |= follows
+        return follows
+
+    def _hold_tail(self, stream: int, start: int, end: int, reach: Reach) -> None:
+        if end % BLOCK_BYTES:
+            self._held[stream] = Footprint(max(start, end - end % BLOCK_BYTES), end), reach
+
+    def _footprint(self, watched: _Watched, trip: tuple[int, ...]) -> Footprint | None:
+        reach = watched.reach
+        address, end = reach.span_in(self._call)
+        if watched.used is None:
+            starts = reach.offsets_on(trip)
+        else:
+            starts = watched.used[trip].reshape(-1)
+            starts = starts[starts >= 0].astype(np.int64)
+        if watched.clipped:
+            starts = starts[(starts >= 0) & (starts < end - address)]
         if not starts.size:
-            return
-        key = np.append(starts - starts[0], reach.element_bytes).tobytes()
+            return None
+        distances = starts - starts[0]
+        key = distances.tobytes() + bytes([reach.element_bytes])
         if key not in self._shapes:
-            self._shapes[key] = Footprint.of_elements(starts - starts[0], reach.element_bytes)
+            self._shapes[key] = Footprint.of_elements(distances, reach.element_bytes)
         shape = self._shapes[key]
         assert shape is not None
-        mine = shape.shifted(self._call.spans[2 * reach.pointer] + int(starts[0]))
+        return shape.shifted(address + int(starts[0]))
+
+    def _access(self, step: Step, follows: int, mine: Footprint, reach: Reach) -> None:
+        for tail, store in self._held.values():
+            shared = mine.shared(tail)
+            if shared:
+                raise self._unflushed(store.node.step, step, reach, shared)
         near = self._history.add(mine, reach.writes, self._count, (self._count, step))
         for theirs, wrote, (number, other) in near:
-            if not follows >> number & 1 and (shared := mine.shared(theirs)):
-                raise self._error(other, wrote, reach, shared)
+            shared = None if follows >> number & 1 else mine.shared(theirs)
+            if shared:
+                raise self._hazard(other, wrote, step, reach, shared)
 
-    def _error(self, earlier: Step, wrote: bool, reach: Reach, shared: Footprint) -> KernelError:
-        buffer, later = self._call.buffers[reach.pointer], reach.node.step
-        first, second = _KINDS[wrote], _KINDS[reach.writes]
+    def _name(self, reach: Reach, shared: Footprint) -> str:
+        buffer = self._call.buffers[reach.pointer]
+        span = byte_range(shared.start - buffer.address, shared.end - buffer.address)
+        return f"{span} of {buffer.name}"
+
+    def _hazard(
+        self, earlier: Step, wrote: bool, later: Step, reach: Reach, shared: Footprint
+    ) -> KernelError:
+        first = _KINDS[wrote]
+        second = _KINDS[reach.writes]
         assert earlier.site and later.site
+        barrier = f"reg.local_mem_bar(reg.MemType.VEC_{first.upper()}, "
+        barrier += f"reg.MemType.VEC_{second.upper()})"
+        purpose = "overwrite those bytes" if reach.writes else "read what was stored"
         return KernelError(
             "race",
-            f"{first}-to-{second} hazard inside {self._call.name}, on "
-            f"{byte_range(shared.start - buffer.address, shared.end - buffer.address)} of "
-            f"{buffer.name}",
+            f"{first}-to-{second} hazard inside {self._call.name}, on {self._name(reach, shared)}",
             places=[(first, earlier.site), (second, later.site), ("called from", self._call.site)],
             rule="the vector unit runs out of order, and does not compare UB addresses.",
-            fix=f"put reg.local_mem_bar(reg.MemType.VEC_{first.upper()}, "
-            f"reg.MemType.VEC_{second.upper()}) between the two.",
+            fix=f"if the {second} is meant to {purpose}, put {barrier} between the two. If not, "
+            "correct the offset or the mask that makes them meet.",
         )
+
+    def _unflushed(self, store: Step, later: Step, reach: Reach, shared: Footprint) -> KernelError:
+        kind = _KINDS[reach.writes]
+        assert store.site and later.site
+        return KernelError(
+            "race",
+            f"a {kind} inside {self._call.name} touches {self._name(reach, shared)}, which an "
+            "unaligned store has not yet written out",
+            places=[("store", store.site), (kind, later.site), ("called from", self._call.site)],
+            rule="what lies past the last 32-byte boundary stays in the unaligned register.",
+            fix=f"call reg.store_unalign_post, and then reg.local_mem_bar, before the {kind}.",
+        )
+
+
+def _data_registers(step: Step) -> list[int]:
+    """The registers that the bytes of an access come from, pass through, or go to."""
+    if step.op is ops.SCATTER:
+        numbers = [step.reads[0].number]
+    elif step.op is ops.STORE:
+        numbers = [register.number for register in step.reads[: len(step.srcs)]]
+    else:
+        return [register.number for register in step.dsts] or _stream_of(step)
+    return numbers + _stream_of(step)
+
+
+def _stream_of(step: Step) -> list[int]:
+    return [] if step.stream is None else [step.stream]

@@ -1,23 +1,40 @@
 """Which bytes of a core's UB hold no defined value, and why."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from ascendsim.check.gaps import NEVER_WRITTEN, Diagnosis, diagnose, rows_taken_apart
 from ascendsim.execute.dma import padded_rows, padding_parts
 from ascendsim.execute.opaque import Opaque
-from ascendsim_isa.dtypes import Array
-from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.dtypes import MASK, Array
+from ascendsim_isa.errors import KernelError, Kind, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import Buffer, Copy, Instruction, VectorCall
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.program import Step
 from ascendsim_isa.source import Site, here
 
-DEFINED, FRESH, _FIRST_ORIGIN, _LAST_ORIGIN = 0, 1, 2, 255
+DEFINED = 0
+FRESH = 1
+# The codes of origins, and those of bytes in which only some bits are undefined.
+_ORIGIN_CODES = range(2, 192)
+_PARTIAL_CODES = range(192, 256)
+_ALL_BITS = 0xFF
 _LOWEST_BIT = np.array([(bits & -bits).bit_length() for bits in range(256)])
 
-_FRESH_FIX = "clear the buffer first (asc.duplicate), or keep the operation to the valid count."
+
+class Gap(NamedTuple):
+    """A byte that nothing had written when it was read, and the instructions to ask why."""
+
+    address: int
+    buffer: Buffer
+    stream: Sequence[Instruction]
+    positions: slice
+
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.address, self.buffer, self.stream[self.positions])
 
 
 class Origin(NamedTuple):
@@ -27,9 +44,12 @@ class Origin(NamedTuple):
     fix: str
     places: tuple[tuple[str, Site], ...] = ()
     read: str = ""
+    kind: Kind = "undefined"
+    gap: Gap | None = None
 
-
-_NEVER_WRITTEN = Origin("nothing has written them; fresh buffers are not zero", _FRESH_FIX)
+    def explained_by(self, diagnosis: Diagnosis) -> "Origin":
+        places = (*diagnosis.places, *self.places)
+        return self._replace(cause=diagnosis.cause, fix=diagnosis.fix, places=places, gap=None)
 
 
 class Shadow:
@@ -39,17 +59,22 @@ class Shadow:
     and the codes are filled in only when something needs them.
     """
 
-    def __init__(self, size_bytes: int) -> None:
+    def __init__(self, size_bytes: int, stream: Sequence[Instruction] = ()) -> None:
+        """`stream` is the core's list of instructions, in which an error looks for its cause."""
         self._codes: Array = np.empty(size_bytes, np.uint8)
         self._unfilled = {(0, size_bytes): FRESH}  # Ranges still to be set, oldest first.
         self._defined = Intervals()  # Some of the defined bytes.
-        self._origins: dict[int, Origin] = {FRESH: _NEVER_WRITTEN}
+        self._origins = {FRESH: Origin(NEVER_WRITTEN.cause, NEVER_WRITTEN.fix)}
         self._numbers: dict[object, int] = {}
+        # For each code of a partly defined byte: the code of its other bits, and the defined ones.
+        self._partial: dict[int, tuple[int, int]] = {}
+        self._stream = stream
+        self._renewed_at: dict[int, int] = {}  # By a buffer's address, a position in the stream.
         self._call: VectorCall
         self._bits: list[int] = []
 
     def code_of(self, origin: Origin) -> int:
-        spare = min(_FIRST_ORIGIN + len(self._numbers), _LAST_ORIGIN)
+        spare = _ORIGIN_CODES[min(len(self._numbers), len(_ORIGIN_CODES) - 1)]
         code = self._numbers.setdefault((origin.cause, origin.places), spare)
         self._origins[code] = origin
         return code
@@ -70,6 +95,11 @@ class Shadow:
         self._unfilled.pop((start, end), None)
         self._unfilled[start, end] = code
         (self._defined.remove if code else self._defined.add)(start, end)
+
+    def renew(self, buffer: Buffer) -> None:
+        """A queue hands the buffer out again, with nothing in it."""
+        self._renewed_at[buffer.address] = len(self._stream)
+        self.fill(buffer.address, buffer.address + buffer.size_bytes, FRESH)
 
     def holds_undefined(self, part: Footprint) -> bool:
         if self._defined.covers(part.start, part.end):
@@ -93,8 +123,16 @@ class Shadow:
         cause = f"they are padding, which holds no data: the copy moves {length} bytes"
         if number > 1:
             cause += f" a row, and its rows lie {copy.bursts.ub_pitch} bytes apart in UB"
-        fix = f"step through rows at their pitch in UB and use {length} of every {pitch} bytes, "
-        origin = Origin(cause, fix + "or supply a padding value.", (("padded", copy.site),))
+            fix = (
+                f"step through rows at their pitch in UB and use {length} of every {pitch} bytes, "
+                "or copy in Compact mode, which leaves no gaps."
+            )
+        else:
+            fix = (
+                "keep to the bytes that were copied. A padding value is right only where it "
+                "cannot change the result, as 0 in a sum."
+            )
+        origin = Origin(cause, fix, (("padded", copy.site),))
         before, _, after = padding_parts(copy, self.codes)
         before[...] = after[...] = self.code_of(origin)
         self.doubt(copy.address, copy.address + (number - 1) * copy.bursts.ub_pitch + pitch)
@@ -105,10 +143,19 @@ class Shadow:
         length = int(run.argmax()) if run.any() else len(run)
         return f"{byte_range(start, start + length)} of {buffer.name}"
 
+    def _origin_at(self, address: int, buffer: Buffer) -> Origin:
+        code = int(self.codes[address])
+        if code in self._partial:
+            code, _ = self._partial[code]
+        if code != FRESH:
+            return self._origins[code]
+        positions = slice(self._renewed_at.get(buffer.address, 0), len(self._stream))
+        return self._origins[FRESH]._replace(gap=Gap(address, buffer, self._stream, positions))
+
     def on_reading(self, address: int, count: int, buffer: Buffer, site: Site) -> Origin:
         """The origin of an element's first undefined byte, with the read that first used it."""
         address += int((self.codes[address : address + count] != 0).argmax())
-        origin = self._origins[int(self.codes[address])]
+        origin = self._origin_at(address, buffer)
         if origin.read:
             return origin
         read = self._run_at(address, buffer)
@@ -117,8 +164,19 @@ class Shadow:
     def error(self, part: Footprint, buffer: Buffer, use: Instruction, sink: str) -> KernelError:
         undefined = (self.codes[part.start : part.end] != 0) & part.within(part.start, part.end)
         address = part.start + int(undefined.argmax())
+        origin = self._origin_at(address, buffer)
+        if isinstance(use, Copy) and self._lies_at_another_pitch(use, address):
+            origin = Origin("", "").explained_by(rows_taken_apart(use))
         summary = f"undefined data in {self._run_at(address, buffer)} reaches {sink}"
-        return _error(summary, self._origins[int(self.codes[address])], use.site)
+        return _error(summary, origin, use.site)
+
+    def _lies_at_another_pitch(self, copy: Copy, address: int) -> bool:
+        """Whether the data of a copy's rows is all there, but closer together than it expects."""
+        number, length, _, pitch = copy.bursts
+        if number == 1 or address < copy.address + number * length:
+            return False
+        gap = self.codes[copy.address + length : copy.address + pitch]
+        return bool((gap == DEFINED).any())
 
     # What follows serves the vector-function executor.
 
@@ -145,14 +203,64 @@ class Shadow:
         return self._bit(self.code_of(value.origin)) if isinstance(value, UndefinedScalar) else 0
 
     def bit_for_register(self, step: Step) -> int:
-        fix = "give it a value first: reg.duplicate(register, 0)."
+        fix = "load or compute it first. An accumulator gets its starting value from reg.duplicate."
+        if all(register.dtype is MASK for register in step.reads):
+            fix = "make the mask first, with reg.create_mask, reg.update_mask or a comparison."
         places = (("read", self._site(step)),)
         return self._bit(self.code_of(Origin("nothing has written it", fix, places, "a register")))
+
+    def _element_at(self, step: Step, address: int) -> str:
+        assert step.address is not None
+        buffer = self._call.buffers[step.address.pointer]
+        return f"byte {address - buffer.address} of {buffer.name}"
+
+    def bit_for_overrun(self, step: Step, address: int) -> int:
+        origin = Origin(
+            "that lies outside the tensor, and a mask or an index lets the lane through",
+            "correct the mask or the index, so that it picks only lanes inside the tensor.",
+            (("read", self._site(step)),),
+            self._element_at(step, address),
+            "bounds",
+        )
+        return self._bit(self.code_of(origin))
+
+    def bit_for_clash(self, step: Step, address: int) -> int:
+        origin = Origin(
+            "several lanes scatter different values to that element, and any of them may win",
+            "give each lane a place of its own, or mask off all but one. A scatter does not add.",
+            (("scattered", self._site(step)),),
+            self._element_at(step, address),
+        )
+        return self._bit(self.code_of(origin))
 
     def codes_for(self, bits: Array) -> Array:
         table = np.array([DEFINED, *self._bits], np.uint8).take(_LOWEST_BIT, mode="clip")
         codes: Array = table.take(bits)
         return codes
+
+    def known_bits(self, codes: Array) -> Array:
+        """For each byte with such a code, the bits of it that are defined."""
+        table = np.zeros(256, np.uint8)
+        table[DEFINED] = _ALL_BITS
+        for code, (_, known) in self._partial.items():
+            table[code] = known
+        return table.take(codes)
+
+    def partly_known(self, codes: Array, known_bits: Array) -> Array:
+        """The codes of bytes that are as `codes` says, but for the bits known to be defined."""
+        codes, known_bits = np.broadcast_arrays(codes, known_bits)
+        codes = np.where(known_bits == _ALL_BITS, np.uint8(DEFINED), codes)
+        mixed = (codes != DEFINED) & (known_bits != 0)
+        for code, known in set(zip(codes[mixed].tolist(), known_bits[mixed].tolist(), strict=True)):
+            alike = mixed & (codes == code) & (known_bits == known)
+            codes[alike] = self._partial_code(code, known)
+        return codes
+
+    def _partial_code(self, code: int, known: int) -> int:
+        for partial in _PARTIAL_CODES:
+            if self._partial.setdefault(partial, (code, known)) == (code, known):
+                return partial
+        return code  # With no code to spare, the whole byte counts as undefined.
 
     def reached_address(self, step: Step, bits: int) -> NoReturn:
         origin = self._origins[self._bits[_LOWEST_BIT[bits] - 1]]
@@ -162,9 +270,11 @@ class Shadow:
 
 
 def _error(summary: str, origin: Origin, site: Site) -> KernelError:
+    if origin.gap is not None:
+        origin = origin.explained_by(origin.gap.diagnosis())
     source = f"It comes from {origin.read}: " if origin.read else "Why: "
     return KernelError(
-        "undefined",
+        origin.kind,
         summary,
         places=[*origin.places, ("used", site)],
         details=[f"{source}{origin.cause}."],

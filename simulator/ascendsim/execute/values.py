@@ -11,7 +11,7 @@ from ascendsim.execute.dma import transfer
 from ascendsim.execute.vector.binding import Binding
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.planner import POISON_BYTE
-from ascendsim.execute.vector.tasks import Watcher
+from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import Copy, VectorCall
@@ -101,8 +101,8 @@ class Values:
 
     def call(
         self, call: VectorCall, binding: Binding, watcher: Watcher | None = None
-    ) -> dict[Access, Array]:
-        """Returns the offsets that its gathers and scatters used."""
+    ) -> dict[Access, Visits]:
+        """With a watcher, returns where the accesses went whose bytes depend on data."""
         if watcher or binding.observable:
             with np.errstate(all="ignore"):
                 return binding.executed.run(call, self.settled(), watcher)

@@ -1,48 +1,95 @@
 """Gather and scatter on UB tensors."""
 
-from typing import Any
+from collections.abc import Iterator
 
 from ascendsim.asc import reg
-from ascendsim.asc.arguments import require_dtype, require_same_dtype, whole
-from ascendsim.asc.calls.library import Extent, Mask, extent, repeats, run, trips
-from ascendsim.asc.reg.tracer import Pointer
+from ascendsim.asc.arguments import UINT32_MAX, of_type, require_dtype, require_same_dtype, whole
+from ascendsim.asc.calls.library import Extent, Mask, Repeats, Trip, extent, repeats, run, trips
+from ascendsim.asc.reg.registers import mask_of, predicate, vector
+from ascendsim.asc.reg.tracer import Pointer, hardware_range, tracing
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa import dtypes as t
+from ascendsim_isa import ops
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.ops import ANY
+from ascendsim_isa.patterns import ByteOffsets
+from ascendsim_isa.program import Register
 
-_WORD_TYPES = tuple(dtype for dtype in ANY if dtype.bits in (16, 32))
+_TYPES = tuple(dtype for dtype in ops.ANY if dtype.bits >= 8)
+_OFFSET_BYTES = 4
+# For 8- and 16-bit data the device narrows each offset to a 16-bit element index.
+_NARROW_INDICES = 1 << 16
 
 
-def _indexed(
-    span: Extent, scatters: bool, base: int, plain: Pointer, table: Pointer, offsets: Pointer
-) -> None:
-    require_same_dtype("gather and scatter", (plain.dtype, table.dtype))
-    require_dtype("gather or scatter", plain.dtype, _WORD_TYPES)
+def _trips(span: Extent, dtype: t.DataType) -> Iterator[tuple[Trip, int]]:
+    """Each register of offsets, with the element of its repeat that it starts at."""
+    if not isinstance(span, Repeats) or dtype.bits >= 32:
+        for trip in trips(span, t.uint64 if dtype.bits == 64 else t.uint32):
+            yield trip, 0
+        return
+    # A repeat of narrow elements needs several registers of offsets.
+    if isinstance(span.mask, int):
+        bits = (1 << whole(span.mask, f"the mask for {dtype}", dtype.lanes)) - 1
+    else:
+        bits = sum(word << 64 * k for k, word in enumerate(span.mask))
+    lanes = tuple(bool(bits >> lane & 1) for lane in range(dtype.lanes))
+    masks = {}
+    for first in range(0, dtype.lanes, t.uint32.lanes):
+        masks[first] = mask_of(t.uint32, lanes[first : first + t.uint32.lanes])
+    for index in hardware_range(span.times):
+        for first, mask in masks.items():
+            yield Trip(index, mask, t.uint32, span), first
+
+
+def _indices(trip: Trip, offsets: Pointer, base: int, size_bytes: int) -> list[Register]:
+    """The element indices of one trip, and the byte offsets that they come from."""
+    given = trip.load(offsets.reinterpret_cast(t.uint32), 1)
+    index = reg.RegTensor(t.uint32)
+    reg.adds(index, given, base, trip.mask)
+    reg.shift_rights(index, index, size_bytes.bit_length() - 1, trip.mask)
+    return [vector(register.reinterpret_cast(trip.widest)) for register in (index, given)]
+
+
+def _mode(name: str, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> ByteOffsets:
+    require_same_dtype(name, (dst.dtype, src.dtype))
+    require_dtype(name, dst.dtype, _TYPES)
     require_dtype("byte offset", offsets.dtype, (t.uint32, t.int32))
-    for trip in trips(span, t.uint32):
-        index = trip.load(offsets.reinterpret_cast(t.uint32), 1)
-        reg.adds(index, index, base, trip.mask)
-        reg.shift_rights(index, index, plain.dtype.sizeof() // 2, trip.mask)
-        if scatters:
-            reg.scatter(table, trip.load(plain, 0), index, trip.mask)
-        else:
-            reg.gather(picked := reg.RegTensor(plain.dtype), table, index, trip.mask)
-            trip.store(plain, picked)
+    size_bytes = dst.dtype.sizeof()
+    if base % size_bytes:
+        raise KernelError(
+            "alignment",
+            f"the base of {name} is {base}, which is not a multiple of {size_bytes}, the size of "
+            "an element",
+            rule="the base counts bytes, as the offsets do.",
+            fix=f"multiply the element index by {size_bytes}.",
+        )
+    return ByteOffsets(base, _NARROW_INDICES * size_bytes if size_bytes <= 2 else UINT32_MAX + 1)
 
 
-def _offset_span(
-    dtype: t.DataType, count: Any, times: int | None, stride: int, mask: Any
+def _gather(span: Extent, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> None:
+    mode = _mode("gather", base, dst, src, offsets)
+    for trip, first in _trips(span, dst.dtype):
+        indices = _indices(trip, offsets[first], base, dst.dtype.sizeof())
+        picked = reg.RegTensor(dst.dtype)
+        tracing().step(ops.GATHER, [vector(picked)], indices, predicate(trip.mask), mode, at=src)
+        trip.store(dst[first], picked)
+
+
+def _scatter(span: Extent, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> None:
+    mode = _mode("scatter", base, dst, src, offsets)
+    for trip, first in _trips(span, dst.dtype):
+        indices = _indices(trip, offsets[first], base, dst.dtype.sizeof())
+        values = vector(trip.load(src[first], 0))
+        tracing().step(ops.SCATTER, [], [values, *indices], predicate(trip.mask), mode, at=dst)
+
+
+def _extent(
+    dst: LocalTensor, count: Mask | None, times: int | None, stride: int, mask: Mask | None
 ) -> Extent:
     if times is None:
         return extent(count, None, None, mask)
-    if dtype.bits != 32:
-        raise KernelError(
-            "argument",
-            f"the mask/repeat form of gather and scatter is not modelled for {dtype}",
-            fix="use the count form.",
-        )
-    return repeats(count if mask is None else mask, times, (1, stride), (1, 8))
+    # The offsets of one repeat follow those of the last, whatever the mask.
+    offset_blocks = of_type(dst, LocalTensor, "dst").dtype.lanes * _OFFSET_BYTES // t.BLOCK_BYTES
+    return repeats(count if mask is None else mask, times, (1, stride), (1, offset_blocks))
 
 
 def gather(
@@ -56,9 +103,14 @@ def gather(
     *,
     mask: Mask | None = None,
 ) -> None:
-    """dst[i] is the element of src at byte src_base + src_offset[i], rounded down to one."""
-    span = _offset_span(dst.dtype, count, repeat_times, dst_rep_stride, mask)
-    run("gather", _indexed, (span, False, whole(src_base, "src_base")), [dst, src, src_offset])
+    """dst[i] is the element of src at byte src_base + src_offset[i].
+
+    Both are multiples of the element size. For 8- and 16-bit data, an offset reaches at most
+    65,536 elements past the base.
+    """
+    span = _extent(dst, count, repeat_times, dst_rep_stride, mask)
+    base = whole(src_base, "src_base", UINT32_MAX)
+    run("gather", _gather, (span, base), [dst, src, src_offset])
 
 
 def scatter(
@@ -72,6 +124,10 @@ def scatter(
     *,
     mask: Mask | None = None,
 ) -> None:
-    """src[i] goes to byte dst_base + dst_offset[i] of dst."""
-    span = _offset_span(dst.dtype, count, repeat_times, src_rep_stride, mask)
-    run("scatter", _indexed, (span, True, whole(dst_base, "dst_base")), [src, dst, dst_offset])
+    """src[i] goes to byte dst_base + dst_offset[i] of dst, under the rules of gather.
+
+    An element that is given several different values is undefined.
+    """
+    span = _extent(dst, count, repeat_times, src_rep_stride, mask)
+    base = whole(dst_base, "dst_base", UINT32_MAX)
+    run("scatter", _scatter, (span, base), [dst, src, dst_offset])

@@ -3,79 +3,142 @@
 from enum import Enum
 from typing import Any
 
-from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, whole
+from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, require_same_dtype, whole
+from ascendsim.asc.reg.inductions import Advance
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, UnalignReg, either, predicate, vector
 from ascendsim.asc.reg.tracer import Pointer, tracing
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops, patterns
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import LoadDist, MaskDist, StoreDist, Transfer
-from ascendsim_isa.program import Op
+from ascendsim_isa.program import Op, Register
 
 Registers = RegTensor | MaskReg | tuple[RegTensor, RegTensor]
+Dist = LoadDist | StoreDist | MaskDist
 
 
 class MemType(Enum):
     """The accesses on one side of a local_mem_bar. The values say which are stores."""
 
-    VEC_LOAD, VEC_STORE, VEC_ALL = (False,), (True,), (False, True)
+    VEC_LOAD = (False,)
+    VEC_STORE = (True,)
+    VEC_ALL = (False, True)
+
+
+_BARRIERS = (
+    (MemType.VEC_STORE, MemType.VEC_LOAD),
+    (MemType.VEC_LOAD, MemType.VEC_STORE),
+    (MemType.VEC_STORE, MemType.VEC_STORE),
+    (MemType.VEC_ALL, MemType.VEC_ALL),
+)
+_MASK_LOADS = (MaskDist.NORM, MaskDist.US, MaskDist.DS)
+_MASK_STORES = (MaskDist.NORM, MaskDist.PACK)
+
+
+def _listed(registers: Registers) -> list[Register]:
+    if isinstance(registers, tuple | list):
+        return [either(register) for register in registers]
+    return [either(registers)]
 
 
 def transfer(
-    op: Op, registers: Any, at: Any, how: Transfer, mask: Any = None, stream: Any = None
+    op: Op,
+    registers: Registers,
+    at: Any,
+    how: Transfer,
+    mask: MaskReg | None = None,
+    stream: UnalignReg | None = None,
 ) -> None:
-    listed = [
-        either(r) for r in (registers if isinstance(registers, tuple | list) else [registers])
-    ]
+    listed = _listed(registers)
     if len(listed) != len(how.patterns):
         raise KernelError(
             "argument",
             f"this {op.name} takes {len(how.patterns)} registers, given as a tuple if two",
         )
     gate = predicate(mask) if any(pattern.gate for pattern in how.patterns) else None
-    dsts, srcs = (listed, []) if op is ops.LOAD else ([], listed)
     number = None if stream is None else of_type(stream, UnalignReg, "ureg").number
-    tracing().step(op, dsts, srcs, gate, how, at=at, stream=number)
+    if op is ops.LOAD:
+        tracing().step(op, listed, [], gate, how, at=at, stream=number)
+    else:
+        tracing().step(op, [], listed, gate, how, at=at, stream=number)
+
+
+def _require_no_conversion(name: str, register: t.DataType, tensor: t.DataType) -> None:
+    if register is not tensor:
+        raise KernelError(
+            "argument",
+            f"a {name} does not convert: the tensor is {tensor}, the register {register}",
+            fix="use reg.cast with an UNPACK load or a PACK store, or reinterpret_cast one side.",
+        )
+
+
+def _mask_transfer(op: Op, dist: Dist, block_stride: int | None) -> Transfer:
+    store = op is ops.STORE
+    if dist in (LoadDist.NORM, StoreDist.NORM):
+        dist = MaskDist.NORM
+    dist = of_type(dist, MaskDist, "dist")
+    if dist not in (_MASK_STORES if store else _MASK_LOADS):
+        raise KernelError("argument", f"a mask {op.name} has no {dist.name} form")
+    if block_stride is not None:
+        raise KernelError("argument", f"a mask {op.name} takes no block_stride")
+    return patterns.mask_distribution(dist, store=store)
+
+
+def _vector_transfer(
+    op: Op, register: t.DataType, tensor: t.DataType, dist: Dist, block_stride: int | None
+) -> Transfer:
+    store = op is ops.STORE
+    if store:
+        how = patterns.aligned_store(of_type(dist, StoreDist, "dist"), register)
+    else:
+        how = patterns.aligned_load(of_type(dist, LoadDist, "dist"), register)
+    plain = dist in (LoadDist.NORM, StoreDist.NORM)
+    if plain:
+        _require_no_conversion(op.name, register, tensor)
+    if block_stride is None:
+        return how
+    if not plain:
+        raise KernelError(
+            "argument",
+            f"a {op.name} with a block_stride has no {dist.name} form",
+            rule="DATA_BLOCK_COPY moves whole blocks as they are.",
+        )
+    stride = whole(block_stride, "block_stride", UINT16_MAX)
+    return patterns.block_strided(register, stride, store=store, by_blocks=True)
 
 
 def _aligned(
     op: Op,
-    registers: Any,
+    registers: Registers,
     at: Any,
-    mask: Any,
-    dist: Any,
+    mask: MaskReg | None,
+    dist: Dist,
     offset: Any,
     post_update: int,
     block_stride: int | None,
 ) -> None:
-    first, store = (
-        either(registers[0] if isinstance(registers, tuple | list) else registers),
-        op is ops.STORE,
-    )
+    listed = _listed(registers)
+    whole(len(listed), f"the number of registers of a {op.name}", 2, 1)
+    require_same_dtype(f"a {op.name}", (register.dtype for register in listed))
+    if op is ops.LOAD and len(set(listed)) < len(listed):
+        raise KernelError("argument", "the two registers that a load fills must differ")
+    dtype = listed[0].dtype
     pointer = tracing().pointer(at)
-    if first.dtype is t.MASK:
-        dist = of_type(dist, MaskDist, "dist") if dist.name != "NORM" else MaskDist.NORM
-        if dist in ((MaskDist.US, MaskDist.DS) if store else (MaskDist.PACK,)):
-            raise KernelError("argument", f"a mask {op.name} has no {dist.name} form")
-        how = patterns.mask_distribution(dist, store=store)
-    elif block_stride is not None:
-        how = patterns.block_strided(
-            first.dtype, whole(block_stride, "block_stride", UINT16_MAX), store=store
-        )
-    elif store:
-        how = patterns.aligned_store(of_type(dist, StoreDist, "dist"), first.dtype)
+    if dtype is t.MASK:
+        how = _mask_transfer(op, dist, block_stride)
     else:
-        how = patterns.aligned_load(of_type(dist, LoadDist, "dist"), first.dtype)
-    if first.dtype is not t.MASK and dist.name == "NORM" and first.dtype is not pointer.dtype:
-        raise KernelError(
-            "argument",
-            f"a {op.name} does not convert: the tensor is {pointer.dtype}, the register "
-            f"{first.dtype}",
-            fix="use reg.cast with an UNPACK load or a PACK store, or reinterpret_cast one side.",
-        )
+        how = _vector_transfer(op, dtype, pointer.dtype, dist, block_stride)
     transfer(op, registers, pointer[offset], how, mask)
-    if post_update:
-        tracing().advance(at, post_update)
+
+    steps = whole(post_update, "post_update", low=-(1 << 31))
+    if dtype is t.MASK:
+        distance_bytes = steps
+    elif block_stride is not None:
+        distance_bytes = steps * t.BLOCK_BYTES
+    else:
+        distance_bytes = pointer.in_bytes(steps)
+    if distance_bytes:
+        tracing().add(Advance(pointer.variable, distance_bytes))
 
 
 def load_align(
@@ -91,8 +154,16 @@ def load_align(
     """Loads a register from element `offset` of `src`, then moves `src` on by `post_update`.
 
     DINTLV fills a pair. With `block_stride`, the eight blocks start that many blocks apart, and
-    `mask` says which to read. Lanes past the end of the tensor may be loaded, but not used.
+    those in which `mask` has no active lane read as zero. Lanes past the end of the tensor may be
+    loaded, but not used. As in AscendC, `post_update` counts elements; but bytes for a mask
+    register, and 32-byte blocks with `block_stride`.
     """
+    if mask is not None and block_stride is None:
+        raise KernelError(
+            "argument",
+            "a load without a block_stride takes no mask: it reads every lane",
+            fix="give the mask to the instructions that use the value.",
+        )
     _aligned(ops.LOAD, dst, src, mask, dist, offset, post_update, block_stride)
 
 
@@ -106,7 +177,10 @@ def store_align(
     post_update: int = 0,
     block_stride: int | None = None,
 ) -> None:
-    """Stores the active lanes. FIRST_ELEMENT, INTLV (a pair) and mask stores ignore the mask."""
+    """Stores the active lanes. FIRST_ELEMENT, INTLV (a pair) and mask stores ignore the mask.
+
+    `post_update` has the units that it has in load_align.
+    """
     _aligned(ops.STORE, src, dst, mask, dist, offset, post_update, block_stride)
 
 
@@ -119,7 +193,11 @@ def load_unalign_pre(ureg: UnalignReg, src: Any) -> None:
 
 
 def load_unalign(dst: RegTensor, ureg: UnalignReg, src: Any, post_update: int = 0) -> None:
-    """Loads a register from any element of `src`, then moves `src` on by `post_update`."""
+    """Loads a register from any element of `src`, then moves `src` on by `post_update`.
+
+    The next load of the stream starts there, or else one register on. Any other place needs a new
+    load_unalign_pre.
+    """
     if not of_type(ureg, UnalignReg, "ureg").primed:
         raise KernelError(
             "undefined",
@@ -127,12 +205,20 @@ def load_unalign(dst: RegTensor, ureg: UnalignReg, src: Any, post_update: int = 
             fix="call reg.load_unalign_pre first.",
         )
     dtype = vector(dst).dtype
-    transfer(ops.LOAD, dst, src, patterns.unaligned(dtype, dtype.lanes, "VLDUS"), stream=ureg)
+    pointer = tracing().pointer(src)
+    stream_bytes = pointer.in_bytes(whole(post_update, "post_update", low=-(1 << 31)))
+    if not 0 < stream_bytes <= t.REGISTER_BYTES:
+        stream_bytes = t.REGISTER_BYTES  # The stream can hold only a block that this load reads.
+    how = patterns.unaligned(dtype, dtype.lanes, "VLDUS", stream_bytes)
+    transfer(ops.LOAD, dst, src, how, stream=ureg)
     tracing().advance(src, post_update)
 
 
 def store_unalign(dst: Any, src: RegTensor, ureg: UnalignReg, count: int) -> None:
-    """Stores the first `count` lanes at any element of `dst`, and moves `dst` past them."""
+    """Stores the first `count` lanes at any element of `dst`, and moves `dst` past them.
+
+    The next store of the stream starts there. Before any other place, call store_unalign_post.
+    """
     dtype = vector(src).dtype
     if whole(count, "count", dtype.lanes):
         transfer(ops.STORE, src, dst, patterns.unaligned(dtype, count, "VSTUS"), stream=ureg)
@@ -162,11 +248,13 @@ def store(dst: Any, src: RegTensor, count: int | None = None) -> None:
     store_unalign_post(cursor, ureg)
 
 
-def _index_for(call: str, data: RegTensor, index: RegTensor) -> Any:
-    allowed = (t.uint16, t.uint32) if data.dtype.bits <= 16 else (t.uint32, t.uint64)
-    require_dtype(
-        f"{call} index of {data.dtype}", vector(index).dtype, allowed[: 1 + (data.dtype.bits != 32)]
-    )
+def _index_for(call: str, data: RegTensor, index: RegTensor) -> Register:
+    allowed: tuple[t.DataType, ...] = (t.uint32,)
+    if data.dtype.bits <= 16:
+        allowed = (t.uint16, t.uint32)
+    elif data.dtype.bits == 64:
+        allowed = (t.uint32, t.uint64)
+    require_dtype(f"{call} index of {data.dtype}", vector(index).dtype, allowed)
     return vector(index)
 
 
@@ -182,14 +270,23 @@ def gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = No
             (t.as_dtype(t.unsigned(src.dtype.sizeof())),),
         )
         return tracing().step(ops.PICK_LANES, [vector(dst)], [vector(src), vector(index)])
-    data = dst.reinterpret_cast(tracing().pointer(src).dtype)
+    stored = tracing().pointer(src).dtype
+    if vector(dst).dtype.bits not in (stored.bits, max(stored.bits, vector(index).dtype.bits)):
+        _require_no_conversion("gather", dst.dtype, stored)
+    data = dst.reinterpret_cast(stored)
     return tracing().step(
         ops.GATHER, [vector(data)], [_index_for("gather", data, index)], predicate(mask), at=src
     )
 
 
 def scatter(dst: Any, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
-    """dst[index[i]] = src[i] for the active lanes. Of equal indices, the last lane wins here."""
+    """dst[index[i]] = src[i] for the active lanes. Indices count elements.
+
+    An element to which several lanes give different values is undefined.
+    """
+    stored = tracing().pointer(dst).dtype
+    if vector(src).dtype.bits != stored.bits:
+        _require_no_conversion("scatter", src.dtype, stored)
     tracing().step(
         ops.SCATTER, [], [vector(src), _index_for("scatter", src, index)], predicate(mask), at=dst
     )
@@ -228,5 +325,12 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
 
 def local_mem_bar(src: MemType, dst: MemType) -> None:
     """Later UB accesses of kind `dst` wait for the earlier ones of kind `src`."""
-    kinds = of_type(src, MemType, "src").value, of_type(dst, MemType, "dst").value
-    tracing().step(ops.BARRIER, [], [], None, kinds)
+    pair = of_type(src, MemType, "src"), of_type(dst, MemType, "dst")
+    if pair not in _BARRIERS:
+        raise KernelError(
+            "argument",
+            f"the 950 has no local_mem_bar from {src.name} to {dst.name}",
+            rule=f"the pairs are {', '.join(f'{a.name} to {b.name}' for a, b in _BARRIERS)}.",
+            fix="VEC_ALL to VEC_ALL orders everything.",
+        )
+    tracing().step(ops.BARRIER, [], [], None, (src.value, dst.value))

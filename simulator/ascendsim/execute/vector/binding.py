@@ -10,10 +10,16 @@ import numpy as np
 
 from ascendsim.execute.vector import tasks
 from ascendsim.execute.vector.graph import Access, Graph
-from ascendsim.execute.vector.limits import require_aligned, require_in_bounds
+from ascendsim.execute.vector.limits import (
+    require_aligned,
+    require_inside_tensors,
+    require_inside_ub,
+    stays_inside,
+)
 from ascendsim.execute.vector.liveness import mark_live
 from ascendsim.execute.vector.planner import Planner
 from ascendsim.execute.vector.reach import Distances, Reach, collisions, reaches_of
+from ascendsim.execute.vector.streams import Seam, require_contiguous, seams_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import REGISTER_BYTES, Array
@@ -49,6 +55,19 @@ class Analysis:
         prints = not printing and any(step.op is ops.PRINT for step, _ in walk(program.body))
         self.executed = Analysis(program, control_bits, printing=True) if prints else self
 
+    @cached_property
+    def sure_reaches(self) -> list[Reach]:
+        """The accesses with only the lanes that matter whatever the data."""
+        if self.program.library:
+            return self.reaches  # A tensor call needs its whole count of every operand.
+        graph = Graph(self.program, self.control_bits, printing=False)
+        mark_live(graph, surely=True)
+        return [reach for reach in reaches_of(graph) if reach.certain]
+
+    @cached_property
+    def seams(self) -> list[Seam]:
+        return [] if self.program.library else seams_of(self.program)
+
     def layout(self, spans: tuple[int, ...]) -> "Layout":
         extents: dict[int, tuple[int, int]] = {}
         for reach in self.reaches:
@@ -73,7 +92,9 @@ class Layout:
     def __init__(self, analysis: Analysis, distances: Distances) -> None:
         self.analysis, self.distances = analysis, distances
         self.collisions = collisions(analysis.reaches, distances)
-        self.hazard_free = False  # The checker's note that it has been here.
+        # The checker's notes: the accesses that it must follow, and that no data makes them race.
+        self.unfenced: list[Reach] | None = None
+        self.hazard_free = False
         self.runs = 0
         self._lockstep: dict[tuple[int, int], Layout] = {}
         self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[Any]]] = {}
@@ -93,7 +114,7 @@ class Layout:
 
     def run(
         self, call: VectorCall, ub: Array, watcher: tasks.Watcher | None = None, bulk: bool = True
-    ) -> dict[Access, Array]:
+    ) -> dict[Access, tasks.Visits]:
         key = (watcher is not None, bulk)
         if key not in self._plans:
             make, analysis = TrackingPlanner if watcher else Planner, self.analysis
@@ -106,12 +127,15 @@ class Layout:
         frame = slots[tasks.FRAME] = tasks.Frame(call, ub, watcher, slots, trips, {})
         tasks.run(compiled, slots)
         slots.clear()  # The frame and its slots refer to each other.
-        return frame.indexed
+        return frame.visits
 
     @cached_property
     def touches(self) -> list[Touch]:
-        """What it reads of its own writes is left out: those bytes count as written."""
-        stores = [reach for reach in self.analysis.reaches if reach.writes and not reach.indexed]
+        """What it touches, but for the accesses whose bytes depend on data.
+
+        What it reads of its own writes is left out: those bytes count as written.
+        """
+        stores = [reach for reach in self.analysis.reaches if reach.writes and reach.certain]
         return self.inputs + _merged([Touch(r.pointer, r.footprint, True) for r in stores])
 
     @cached_property
@@ -146,30 +170,59 @@ class Binding:
 
     def __init__(self, analysis: Analysis, call: VectorCall, physical_bytes: int) -> None:
         require_aligned(call)
-        require_in_bounds(call, analysis.reaches, analysis.executed.reaches, physical_bytes)
+        require_contiguous(call, analysis.seams)
+        direct = [reach for reach in analysis.reaches if not reach.indexed]
+        # Lanes outside a tensor are a fault now if they surely matter. If not, the data decides.
+        may_overrun = not all(stays_inside(call, reach) for reach in direct)
+        if may_overrun:
+            require_inside_tensors(call, analysis.sure_reaches)
+        require_inside_ub(call, analysis.executed.reaches, physical_bytes)
         self.spans = call.spans
         self.checked = analysis.layout(call.spans)
         self.executed = analysis.executed.layout(call.spans)
-        # Whether running it can print, or can find an index out of bounds.
-        self.observable = analysis.executed.printing or any(r.indexed for r in analysis.reaches)
+        # Whether running it can print, or can find an access out of bounds.
+        has_index = len(direct) < len(analysis.reaches)
+        self.observable = analysis.executed.printing or has_index or may_overrun
         # Whether definedness can be told from the footprints alone.
-        self.plain = all(reach.certain for reach in analysis.reaches) and all(
-            node.live is None for node in analysis.graph.unwritten
+        self.plain = (
+            not may_overrun
+            and all(reach.certain for reach in analysis.reaches)
+            and all(node.live is None for node in analysis.graph.unwritten)
         )
 
     @cached_property
     def touches(self) -> list[Touch]:
-        return [
-            Touch(p, x.shifted(self.spans[2 * p]), writes) for p, x, writes in self.checked.touches
-        ]
+        return self._placed(self.checked.touches)
+
+    @cached_property
+    def possible_stores(self) -> list[Touch]:
+        """All that its stores under masks from data could write, for a run that has no data."""
+        stores = [r for r in self.checked.analysis.reaches if not (r.certain or r.indexed)]
+        return self._placed([Touch(reach.pointer, reach.footprint, True) for reach in stores])
+
+    def _placed(self, touches: list[Touch]) -> list[Touch]:
+        placed = []
+        for pointer, footprint, writes in touches:
+            address, end = self.spans[2 * pointer : 2 * pointer + 2]
+            part: Footprint | None = footprint.shifted(address)
+            if footprint.start < 0 or address + footprint.end > end:
+                part = footprint.shifted(address).shared(Footprint(address, end))
+            if part is not None:
+                placed.append(Touch(pointer, part, writes))
+        return placed
 
 
-def bind(call: VectorCall, physical_bytes: int) -> Binding:
+def analysis_of(call: VectorCall) -> Analysis:
     cache = call.program.cache
     analysis: Analysis | None = cache.get(call.control)
     if analysis is None:
         with np.errstate(all="ignore"):
             analysis = cache[call.control] = Analysis(call.program, call.control)
+    return analysis
+
+
+def bind(call: VectorCall, physical_bytes: int) -> Binding:
+    analysis: Analysis = call.program.cache.get(call.control) or analysis_of(call)
     key = (call.spans, physical_bytes)
     binding = analysis.bindings.get(key)
     if binding is None:

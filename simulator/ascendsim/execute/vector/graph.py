@@ -1,12 +1,13 @@
 """A vector function as a graph of values. Masking of every kind becomes a Select or a Store."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ascendsim_isa import ops
-from ascendsim_isa.dtypes import MASK, REGISTER_BYTES, Array
+from ascendsim_isa.dtypes import BLOCK_BYTES, MASK, REGISTER_BYTES, Array
 from ascendsim_isa.lanes import Lanes, Meaning
 from ascendsim_isa.patterns import Pattern
 from ascendsim_isa.program import Body, Loop, Program, Register, Scalar, Step, walk
@@ -121,8 +122,9 @@ def _read_before_written(body: Body) -> dict[int, tuple[Register, Step]]:
     return {number: use for number, use in exposed.items() if number in written}
 
 
-def _whole_blocks(gate: Lanes, run: int) -> Meaning:
+def _whole_blocks(gate: Lanes, element_bytes: int) -> Meaning:
     """A block-strided load reads each block that has any active lane."""
+    run = BLOCK_BYTES // element_bytes
     block = np.arange(gate.count) // run
 
     def widen(active: Array) -> Any:
@@ -137,11 +139,21 @@ class Graph:
         self.nodes: list[Node] = []
         self.accesses: list[Access] = []
         self.unwritten: list[Unwritten] = []
+        self.masks: list[KnownMask] = []
         self._control_bits, self._printing = control_bits, printing
         self._registers: dict[int, Node] = {}
         self._loops: tuple[Repeat, ...] = ()
         self._trips: tuple[int, ...] = ()
         self._lower(program.body)
+
+    def every_node(self) -> Iterator[Node]:
+        """Loops and all that is in them. Known masks and unwritten registers are listed apart."""
+        waiting = list(self.nodes)
+        while waiting:
+            node = waiting.pop()
+            yield node
+            if isinstance(node, Repeat):
+                waiting += [*node.carried, *node.body]
 
     def _add(self, node: Node) -> Node:
         (self._loops[-1].body if self._loops else self.nodes).append(node)
@@ -195,6 +207,8 @@ class Graph:
             bits = Lanes.of(step.srcs[0].dtype).mask_bits
             left = step.srcs[0][0]
             assert not isinstance(left, int)
+            if left.extremes(trips)[0] >= bits.count:
+                return [self._known(bits, np.ones(bits.count, bool))]
             return [self._known(bits, np.arange(bits.count) < left.values(trips, self.rank + 1))]
         sources = [self._read(operand, step) for operand in step.srcs]
         mask = None if step.mask is None else self._read(step.mask, step)
@@ -221,7 +235,9 @@ class Graph:
 
     def _known(self, bits: Lanes, active: Array) -> KnownMask:
         every = bits.marks_to_bytes(active)
-        return KnownMask(self._trips, every[(None,) * (self.rank + 1 - every.ndim)])
+        mask = KnownMask(self._trips, every[(None,) * (self.rank + 1 - every.ndim)])
+        self.masks.append(mask)
+        return mask
 
     def _apply(self, meaning: Meaning, sources: list[Node]) -> Node:
         inputs = [sources[position] for position, _ in meaning.inputs]
@@ -262,7 +278,7 @@ class Graph:
             return self._apply(pattern.bits, [value])
         if mask is None or pattern.gate is None:
             return value
-        blocks = self._apply(_whole_blocks(pattern.gate, pattern.run), [mask])
+        blocks = self._apply(_whole_blocks(pattern.gate, pattern.lanes.dtype.itemsize), [mask])
         return self._select(pattern.lanes, pattern.gate, blocks, value, None)
 
     def _indexed(self, step: Step, sources: list[Node], mask: Node | None) -> list[Node]:

@@ -1,4 +1,4 @@
-"""Alignment and bounds of a vector function's loads and stores."""
+"""Alignment and bounds of a vector function's loads and stores, as far as addresses tell."""
 
 from ascendsim.execute.vector.reach import Reach
 from ascendsim_isa import ops
@@ -17,15 +17,13 @@ def places(call: VectorCall, step: Step) -> list[tuple[str, Site]]:
 
 
 def require_aligned(call: VectorCall) -> None:
-    unflushed: dict[int, tuple[Step, int]] = {}
     for step, trips in walk(call.program.body):
-        if step.op is ops.FLUSH_STREAM and step.stream is not None:
-            unflushed.pop(step.stream, None)
         if step.address is None or step.op in (ops.PRIME_STREAM, ops.FLUSH_STREAM):
             continue
         pointer, offset = step.address
         grid = step.mode.alignment_bytes if isinstance(step.mode, Transfer) else BLOCK_BYTES
-        start, buffer = call.spans[2 * pointer] + offset.constant, call.buffers[pointer]
+        start = call.spans[2 * pointer] + offset.constant
+        buffer = call.buffers[pointer]
         strides = [stride for stride, n in zip(offset.strides, trips, strict=False) if n > 1]
         for address in (start, *(start + stride for stride in strides)):
             if address % grid:
@@ -38,31 +36,27 @@ def require_aligned(call: VectorCall) -> None:
                     "first-element and unaligned accesses need only that of their elements.",
                     fix="round each row or slice up to 32 bytes, or use reg.load and reg.store.",
                 )
-        if step.op is ops.STORE and step.stream is not None:
-            end = call.spans[2 * pointer] + offset.extremes(trips)[1] + step.mode.span_bytes
-            unflushed[step.stream] = step, end % BLOCK_BYTES
-    for step, held_bytes in unflushed.values():
-        if held_bytes:
-            raise KernelError(
-                "undefined",
-                f"the last {held_bytes} bytes of an unaligned store never reach UB",
-                places=places(call, step),
-                rule="what lies past the last 32-byte boundary stays in the unaligned register.",
-                fix="call reg.store_unalign_post after the last store.",
-            )
 
 
-def require_in_bounds(
-    call: VectorCall, checked: list[Reach], executed: list[Reach], physical_bytes: int
-) -> None:
-    for reach in checked:
-        address, end = call.spans[2 * reach.pointer : 2 * reach.pointer + 2]
-        if not reach.indexed and (reach.extent[0] < 0 or address + reach.extent[1] > end):
-            raise _outside_tensor(call, reach, address, end)
-    for reach in executed:
+def stays_inside(call: VectorCall, reach: Reach) -> bool:
+    """Whether every lane that could matter lies inside the tensor."""
+    address, end = reach.span_in(call)
+    low, high = reach.extent
+    return low >= 0 and address + high <= end
+
+
+def require_inside_tensors(call: VectorCall, reaches: list[Reach]) -> None:
+    for reach in reaches:
+        if not reach.indexed and not stays_inside(call, reach):
+            raise outside_tensor(call, reach, *reach.extent)
+
+
+def require_inside_ub(call: VectorCall, reaches: list[Reach], physical_bytes: int) -> None:
+    for reach in reaches:
         low, high = reach.offset.extremes(reach.node.trips)
-        address, span = call.spans[2 * reach.pointer], int(reach.node.pattern.offsets.max())
-        if address + low < 0 or address + high + span + reach.element_bytes > physical_bytes:
+        address = call.spans[2 * reach.pointer]
+        span_bytes = int(reach.node.pattern.offsets.max()) + reach.element_bytes
+        if address + low < 0 or address + high + span_bytes > physical_bytes:
             raise KernelError(
                 "bounds",
                 f"an access to {call.buffers[reach.pointer].name} runs outside UB, to address "
@@ -73,9 +67,15 @@ def require_in_bounds(
             )
 
 
-def _outside_tensor(call: VectorCall, reach: Reach, address: int, end: int) -> KernelError:
-    buffer, (low, high) = call.buffers[reach.pointer], reach.extent
+def outside_tensor(call: VectorCall, reach: Reach, low: int, high: int) -> KernelError:
+    """`low` and `high` bound the bytes of the access, counted from its pointer."""
+    address, end = reach.span_in(call)
+    buffer = call.buffers[reach.pointer]
     base = address - buffer.address
+    if call.program.library:
+        fix = "enlarge the buffer or lower the count."
+    else:
+        fix = "enlarge the buffer, or mask the tail with reg.update_mask."
     return KernelError(
         "bounds",
         f"{call.name} {'writes' if reach.writes else 'reads'} "
@@ -85,7 +85,5 @@ def _outside_tensor(call: VectorCall, reach: Reach, address: int, end: int) -> K
         f"{byte_range(base, end - buffer.address)}",
         places=places(call, reach.node.step),
         rule="an operand stays inside its tensor. Buffer sizes are in bytes, counts in elements.",
-        fix="enlarge the buffer or lower the count."
-        if call.program.library
-        else "enlarge the buffer, or mask the tail with reg.update_mask.",
+        fix=fix,
     )

@@ -1,5 +1,7 @@
 """Finds the bytes of each value that can reach a store. Only those are computed or checked."""
 
+import math
+
 import numpy as np
 
 from ascendsim.execute.vector import graph as g
@@ -8,10 +10,42 @@ from ascendsim_isa.lanes import spread
 
 # Trips through which a carried value is followed exactly, before all trips are treated alike.
 _EXACT_ROUNDS = 2
+# In a nest of more trips than this, only the last few of each loop are told apart where the masks
+# allow. The marks would otherwise take 256 bytes for each trip of the nest.
+_MOST_TRIPS_APART = 1 << 12
+_LAST_TRIPS = 8
 
 
-def mark_live(graph: g.Graph) -> None:
-    _Liveness(graph.rank).visit(graph.nodes)
+def mark_live(graph: g.Graph, *, surely: bool = False) -> None:
+    """With `surely`, only the bytes that reach a store whatever the data are marked."""
+    shortened = _shortened_loops(graph)
+    _Liveness(graph.rank, surely, shortened).visit(graph.nodes)
+    if shortened:
+        _spread_over_trips(graph, shortened)
+
+
+def _shortened_loops(graph: g.Graph) -> set[tuple[int, ...]]:
+    """Loops whose early trips are all alike, each named by the trip counts down to its own."""
+    long: set[tuple[int, ...]] = set()
+    for node in graph.every_node():
+        if math.prod(node.trips) > _MOST_TRIPS_APART and len(node.trips) > 1:
+            long.update(_loops_around(node))
+    for mask in graph.masks:
+        long -= {loop for loop in _loops_around(mask) if mask.bits.shape[len(loop) - 1] > 1}
+    return {loop for loop in long if loop[-1] > _LAST_TRIPS}
+
+
+def _loops_around(node: g.Node) -> list[tuple[int, ...]]:
+    return [node.trips[: axis + 1] for axis in range(len(node.trips))]
+
+
+def _spread_over_trips(graph: g.Graph, shortened: set[tuple[int, ...]]) -> None:
+    """Gives each early trip of a shortened loop the marks that stood for them all."""
+    for node in graph.every_node():
+        for axis, loop in enumerate(_loops_around(node)):
+            if loop in shortened and node.live is not None and node.live.shape[axis] > 1:
+                standing_for = (np.arange(loop[-1]) - (loop[-1] - _LAST_TRIPS)).clip(0)
+                node.live = node.live.take(standing_for, axis)
 
 
 def active_lanes(access: g.Access, rank: int) -> Array | None:
@@ -32,8 +66,10 @@ def _collapsed(marks: Array) -> Array:
 
 
 class _Liveness:
-    def __init__(self, rank: int) -> None:
+    def __init__(self, rank: int, surely: bool, shortened: set[tuple[int, ...]]) -> None:
         self._rank = rank
+        self._surely = surely
+        self._shortened = shortened
 
     def _need(self, node: g.Node | None, marks: Array) -> bool:
         """Adds to the live bytes of a node, and says whether they grew."""
@@ -45,8 +81,10 @@ class _Liveness:
         node.live = _collapsed(marks if node.live is None else marks | node.live)
         return True
 
-    def _trip_numbers(self, trips: tuple[int, ...]) -> Array:
-        return np.arange(trips[-1]).reshape(-1, *(1,) * (self._rank + 1 - len(trips)))
+    def _on_last_trip(self, trips: tuple[int, ...]) -> Array:
+        count = _LAST_TRIPS if trips in self._shortened else trips[-1]
+        numbers = np.arange(count).reshape(-1, *(1,) * (self._rank + 1 - len(trips)))
+        return np.asarray(numbers == count - 1)
 
     def visit(self, nodes: list[g.Node]) -> None:
         for node in reversed(nodes):
@@ -59,25 +97,39 @@ class _Liveness:
             elif node.live is None:
                 continue
             elif isinstance(node, g.Apply):
-                wanted = node.meaning.output.marks_from_bytes(node.live)
-                for k, (_, lanes) in enumerate(node.meaning.inputs):
-                    read = spread(wanted, node.meaning.flow[k].T) if node.meaning.flow else wanted
-                    self._need(node.sources[k], lanes.marks_to_bytes(read))
+                self._apply(node, node.live)
             elif isinstance(node, g.Select):
-                wanted = node.lanes.marks_from_bytes(node.live)
-                on = g.possible(node.mask)[..., node.gate.index]
-                off = wanted & ~on if isinstance(node.mask, g.KnownMask) else wanted
-                self._need(node.chosen, node.lanes.marks_to_bytes(wanted & on))
-                self._need(node.other, node.lanes.marks_to_bytes(off))
-                self._need(node.mask, node.gate.marks_to_bytes(wanted))
-            elif isinstance(node, g.Last) and len(trips := node.source.trips) > len(node.trips):
-                self._need(node.source, node.live & (self._trip_numbers(trips) == trips[-1] - 1))
+                self._select(node, node.live)
+            elif isinstance(node, g.Last) and len(node.source.trips) > len(node.trips):
+                self._need(node.source, node.live & self._on_last_trip(node.source.trips))
             elif isinstance(node, g.Last):
                 self._need(node.source, node.live)
+
+    def _apply(self, node: g.Apply, live: Array) -> None:
+        meaning = node.meaning
+        wanted = meaning.output.marks_from_bytes(live)
+        for k, (_, lanes) in enumerate(meaning.inputs):
+            if self._surely and meaning.permutes and k == 0:
+                continue
+            read = spread(wanted, meaning.flow[k].T) if meaning.flow else wanted
+            self._need(node.sources[k], lanes.marks_to_bytes(read))
+
+    def _select(self, node: g.Select, live: Array) -> None:
+        wanted = node.lanes.marks_from_bytes(live)
+        known = isinstance(node.mask, g.KnownMask)
+        self._need(node.mask, node.gate.marks_to_bytes(wanted))
+        if self._surely and not known:
+            return
+        on = g.possible(node.mask)[..., node.gate.index]
+        off = wanted & ~on if known else wanted
+        self._need(node.chosen, node.lanes.marks_to_bytes(wanted & on))
+        self._need(node.other, node.lanes.marks_to_bytes(off))
 
     def _access(self, node: g.Access) -> None:
         active, pattern = active_lanes(node, self._rank), node.pattern
         if active is None:
+            return
+        if self._surely and not isinstance(node.mask, g.KnownMask | None):
             return
         self._need(node.source, pattern.lanes.marks_to_bytes(active))
         if pattern.gate:
@@ -94,10 +146,12 @@ class _Liveness:
                 if node.live is None:
                     continue
                 self._need(node.first, node.live.take([0], axis))
-                exact = rounds < _EXACT_ROUNDS
-                ahead = (
-                    np.roll(node.live, -1, axis) if exact else node.live.any(axis, keepdims=True)
-                )
-                has_next = self._trip_numbers(node.trips) < loop.count - 1
-                grew |= self._need(node.later, ahead & has_next)
+                if rounds < _EXACT_ROUNDS:
+                    ahead = np.roll(node.live, -1, axis)
+                    if node.trips in self._shortened:
+                        # The first trip stands for many, so it also follows itself.
+                        ahead.swapaxes(0, axis)[0] |= node.live.swapaxes(0, axis)[0]
+                else:
+                    ahead = np.asarray(node.live.any(axis, keepdims=True))
+                grew |= self._need(node.later, ahead & ~self._on_last_trip(node.trips))
             rounds += 1

@@ -8,7 +8,6 @@ import numpy as np
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.tasks import Frame
 from ascendsim_isa.dtypes import Array
-from ascendsim_isa.errors import KernelError
 
 View = Callable[[Frame, Array], Array]
 
@@ -77,48 +76,13 @@ def storer(reach: Reach) -> Callable[..., Any]:
     return make
 
 
-def this_trip(frame: Frame, stepped: set[int], shape: tuple[int, ...]) -> tuple[slice, ...]:
-    """Indexes an array over all trips down to those being run."""
-    return tuple(
-        slice(trip, trip + 1) if axis in stepped and shape[axis] > 1 else slice(None)
-        for axis, trip in enumerate(frame.trips)
-    )
-
-
-def indexer(reach: Reach) -> Callable[..., Any]:
-    """Turns an index register into element numbers in UB, -1 for inactive lanes."""
-    size, rank = reach.element_bytes, reach.active.ndim
-    starts = reach.offset.values(reach.node.trips, rank)
-    shape = (*reach.node.trips, *(1,) * (rank - 1 - len(reach.node.trips)), reach.active.shape[-1])
-
-    def make(stepped: set[int]) -> Callable[..., Array]:
-        def locate(frame: Frame, index: Array, active: Array) -> Array:
-            address, end = frame.call.spans[2 * reach.pointer : 2 * reach.pointer + 2]
-            offsets = starts[this_trip(frame, stepped, starts.shape)] + index.astype(int) * size
-            outside = active & ((offsets < 0) | (address + offsets + size > end))
-            if outside.any():
-                worst = np.broadcast_to(index, outside.shape)[outside][0]
-                assert reach.node.step.site is not None
-                raise KernelError(
-                    "bounds",
-                    f"index {worst} is outside {frame.call.buffers[reach.pointer].name}, which has "
-                    f"{(end - address) // size} elements from this address",
-                    places=[
-                        (
-                            "at",
-                            frame.call.site if frame.call.program.library else reach.node.step.site,
-                        )
-                    ],
-                    rule="the index of every active lane lies inside the tensor.",
-                    fix="mask off the lane, or correct the index; it counts elements.",
-                )
-            log = frame.indexed.setdefault(reach.node, np.full(shape, -1))
-            log[this_trip(frame, stepped, shape)] = np.where(active, offsets, -1)
-            return np.where(active, (address + offsets) // size, -1)
-
-        return locate
-
-    return make
+def addresses_of(reach: Reach, viewed: Array, memory: Array) -> Array:
+    """The address of each lane of a view of `memory`."""
+    addresses = np.array(viewed.ctypes.data - memory.ctypes.data)
+    indices: tuple[Array, ...] = np.indices(viewed.shape, sparse=True)
+    for index, stride in zip(indices, viewed.strides, strict=True):
+        addresses = addresses + index * stride
+    return as_lanes(reach, addresses)
 
 
 def scatter(memory: Array, where: Array, values: Array) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector import memory
+from ascendsim.execute.vector.addressing import Addressing
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice, hull
 from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task, leaves, outs
 from ascendsim_isa.casts import Cast, decode
@@ -214,7 +215,17 @@ class Planner:
         assert node.index is not None
         active = self.emit(np.logical_and, *self.store_gate(reach), self.constant(reach.active))
         index = self.fetch_all(*node.index)
-        return self.emit(memory.indexer(reach), FRAME, index, active, access=node)
+        locator = self._addressing(reach).locator
+        return self.emit(locator, FRAME, index, active, access=node)
+
+    def _addressing(self, reach: Reach) -> Addressing:
+        meets_another = any(reach.node in (a, b) and a is not b for a, b in self._met.pairs)
+        return Addressing(reach, by_trip=meets_another)
+
+    def guard_store(self, reach: Reach, gate: int) -> None:
+        """Checks a store whose mask comes from data, before it writes."""
+        guard = self._addressing(reach).store_guard
+        self.emit(guard, FRAME, gate, access=reach.node, effect=True)
 
     def access(self, reach: Reach) -> Held | None:
         node = reach.node
@@ -232,6 +243,8 @@ class Planner:
                 self.fetch_all(source, lanes) if node.pattern.run else self.fetch(source, lanes)[0]
             )
             gate = self.store_gate(reach)
+            if not reach.certain:
+                self.guard_store(reach, *gate)
             self.emit(memory.storer(reach), FRAME, data, *gate, access=node, effect=True)
         else:
             uniform = not (node.pattern.stride_bytes or node.pattern.run)

@@ -12,9 +12,13 @@ from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector.liveness import active_lanes
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.instructions import VectorCall
 
 # For pointers p and q whose accesses may meet: the address of q less the address of p.
 Distances = Mapping[tuple[int, int], int]
+
+# Up to this many trips, listing them all is quicker than finding those that are alike.
+_FEW_TRIPS = 1024
 
 
 class Reach:
@@ -31,13 +35,36 @@ class Reach:
         self.certain = not self.indexed and isinstance(node.mask, g.KnownMask | None)
         self.lanes = hull(active)
 
-    def elements(self) -> tuple[Array, Array]:
-        """The offset of each lane in `lanes` on each trip, and whether it is active."""
+    def span_in(self, call: VectorCall) -> tuple[int, int]:
+        """The start and end in UB of the tensor that it goes to."""
+        return call.spans[2 * self.pointer], call.spans[2 * self.pointer + 1]
+
+    def offsets_on(self, trip: tuple[int, ...]) -> Array:
+        """The offsets of the lanes that are active on one trip."""
+        index = tuple(min(n, size - 1) for n, size in zip(trip, self.active.shape, strict=False))
+        start = self.offset.constant
+        for number, stride in zip(trip, self.offset.strides, strict=False):
+            start += number * stride
+        return np.asarray(start + self.node.pattern.offsets[self.active[index].reshape(-1)])
+
+    def _distinct_trips(self) -> tuple[Array, Array, Array]:
+        """Trips with the same start and the same lanes count once, as a long nest has few kinds.
+
+        For each kind: the offsets of the lanes in `lanes`, and which are active. Then, on the
+        axes of the loops, the kind of each trip.
+        """
         part = as_slice(self.lanes)
-        trip_starts = self.offset.values(self.node.trips, self.active.ndim)
-        starts, active = trip_starts + self.node.pattern.offsets[part], self.active[..., part]
-        starts, active = np.broadcast_arrays(starts, active)
-        return starts, active
+        rows = self.active.reshape(-1, self.active.shape[-1])[:, part]
+        row_numbers = np.arange(len(rows)).reshape(self.active.shape[:-1])
+        starts = self.offset.values(self.node.trips, self.active.ndim)[..., 0]
+        keys = np.asarray(starts * len(rows) + row_numbers)
+        if keys.size > _FEW_TRIPS:
+            distinct, kinds = np.unique(keys, return_inverse=True)
+        else:
+            distinct, kinds = keys.reshape(-1), np.arange(keys.size)
+        distinct_starts, distinct_rows = np.divmod(distinct, len(rows))
+        offsets = distinct_starts[:, None] + self.node.pattern.offsets[part]
+        return offsets, rows[distinct_rows], kinds.reshape(keys.shape)
 
     @cached_property
     def extent(self) -> tuple[int, int]:
@@ -50,30 +77,39 @@ class Reach:
 
     @cached_property
     def footprint(self) -> Footprint:
-        starts, active = self.elements()
+        starts, active, _ = self._distinct_trips()
         footprint = Footprint.of_elements(starts[active], self.element_bytes)
         assert footprint is not None
         return footprint
 
     def revisits(self) -> bool:
         """Whether it touches some byte more than once."""
-        active, trips = self.elements()[1], self.node.trips
-        repeats = math.prod(trips) // math.prod(active.shape[: len(trips)])
-        return bool(active.sum() * repeats * self.element_bytes > self.footprint.size_bytes)
+        trips = self.node.trips
+        repeats = math.prod(trips) // math.prod(self.active.shape[: len(trips)])
+        touched_bytes = np.count_nonzero(self.active) * repeats * self.element_bytes
+        return bool(touched_bytes > self.footprint.size_bytes)
 
     def trips_at(self, axis: int, window: Footprint) -> tuple[Array, Array]:
         """For each byte of `window`, the first and last trip of a loop that touch it (or -1)."""
-        starts, active = self.elements()
-        count, size = self.node.trips[axis], window.end - window.start
-        numbers: Array = np.indices(starts.shape, sparse=True)[axis]
-        trip = np.broadcast_to(numbers, starts.shape)[active]
-        final = trip if starts.shape[axis] == count else np.full_like(trip, count - 1)
-        first, last = np.full(size + 2, count), np.full(size + 2, -1)
+        starts, active, kinds = self._distinct_trips()
+        count = self.node.trips[axis]
+        numbers: Array = np.indices(kinds.shape, sparse=True)[axis]
+        trips = np.broadcast_to(numbers, kinds.shape).reshape(-1)
+        finals = trips if kinds.shape[axis] == count else np.full_like(trips, count - 1)
+        earliest = np.full(len(starts), count)
+        latest = np.full(len(starts), -1)
+        np.minimum.at(earliest, kinds.reshape(-1), trips)
+        np.maximum.at(latest, kinds.reshape(-1), finals)
+
+        size = window.end - window.start
+        first = np.full(size + 2, count)
+        last = np.full(size + 2, -1)
+        kind_of_element = np.nonzero(active)[0]
         for byte in range(self.element_bytes):
             # Bytes outside the window land in the two spare places.
             at = (starts[active] + (byte + 1 - window.start)).clip(0, size + 1)
-            np.minimum.at(first, at, trip)
-            np.maximum.at(last, at, final)
+            np.minimum.at(first, at, earliest[kind_of_element])
+            np.maximum.at(last, at, latest[kind_of_element])
         return first[1:-1], last[1:-1]
 
 

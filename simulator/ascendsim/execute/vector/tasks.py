@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import ge, itemgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ascendsim.execute.vector.graph import Access
+from ascendsim.execute.vector.reach import Reach
 from ascendsim_isa.arithmetic import FOLDABLE, fold
 from ascendsim_isa.dtypes import Array
+from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Step
 
@@ -27,20 +29,39 @@ class Watcher(Protocol):
     def bit_for_bytes(self, step: Step, address: int, count: int) -> int: ...
     def bit_for_register(self, step: Step) -> int: ...
     def bit_for_scalar(self, value: object) -> int: ...
+    def bit_for_overrun(self, step: Step, address: int) -> int: ...
+    def bit_for_clash(self, step: Step, address: int) -> int: ...
     def codes_for(self, bits: Array) -> Array: ...
+    def known_bits(self, codes: Array) -> Array: ...
+    def partly_known(self, codes: Array, known_bits: Array) -> Array: ...
     def reached_address(self, step: Step, bits: int) -> None: ...
+
+
+class Visits(NamedTuple):
+    """Where an access went whose bytes depend on data. Offsets are bytes from its pointer."""
+
+    reach: Reach
+    starts: Array  # For each offset, whether an element that it used starts there.
+    by_trip: Array | None  # The offset of each lane on each trip, or -1.
+
+    def footprint(self, call: VectorCall) -> Footprint | None:
+        address, _ = self.reach.span_in(call)
+        addresses = address + np.flatnonzero(self.starts)
+        return Footprint.of_elements(addresses, self.reach.element_bytes)
 
 
 @dataclass(slots=True)
 class Frame:
-    """The state of one call. `indexed` logs the offsets that gathers and scatters used."""
+    """The state of one call. `visits` and `scattered` are kept only for a watcher."""
 
     call: VectorCall
     ub: Array
     watcher: Watcher | None
     slots: list[Any]
     trips: list[int]
-    indexed: dict[Access, Array]
+    visits: dict[Access, Visits]
+    # For each element of UB, how many different values a tensor call has scattered there: 0 to 2.
+    scattered: Array | None = None
 
 
 @dataclass(eq=False)

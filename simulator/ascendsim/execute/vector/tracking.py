@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector import memory
+from ascendsim.execute.vector.limits import stays_inside
 from ascendsim.execute.vector.planner import Held, Planner, on_any_trip
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice
 from ascendsim.execute.vector.tasks import FRAME, Frame, Watcher
 from ascendsim_isa.dtypes import REGISTER_BYTES, Array, unsigned
 from ascendsim_isa.lanes import Lanes, spread
+from ascendsim_isa.patterns import ByteOffsets
 from ascendsim_isa.program import Formula
+
+# Each bit of their result follows from the same bit of the operands. None is a move.
+_BIT_FOR_BIT = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, None)
 
 
 def _watcher(frame: Frame) -> Watcher:
@@ -21,17 +25,52 @@ def _watcher(frame: Frame) -> Watcher:
     return frame.watcher
 
 
-def _as_elements(codes: Array, lanes: Lanes) -> Array:
-    """Each lane's code in every one of its bytes."""
-    return codes.repeat(lanes.dtype.itemsize, axis=-1).view(lanes.dtype)
+def _bit_sources(node: g.Node | None) -> list[g.Node] | None:
+    """The values that a value's bits are made of, bit for bit; None if there is more to it."""
+    if isinstance(node, g.Access) and node.index is None:
+        return []
+    if isinstance(node, g.Select) and isinstance(node.mask, g.KnownMask) and node.other is None:
+        return [node.chosen]
+    if not isinstance(node, g.Apply) or node.meaning.output.dtype == bool:
+        return None
+    meaning = node.meaning
+    if meaning.packs_bits:
+        return []
+    same_lanes = all(lanes == meaning.output for _, lanes in meaning.inputs)
+    return node.sources if same_lanes and meaning.compute in _BIT_FOR_BIT else None
+
+
+def _followed_by_bit(graph: g.Graph) -> set[g.Node]:
+    """The values that may be packed masks on their way from or to UB.
+
+    A comparison whose count was rounded up leaves a byte with only some bits defined. Bitwise
+    operations and copies keep them apart, and a mask that is loaded from there has them still.
+    """
+    ends = [node.source for node in graph.accesses if node.source is not None]
+    for node in graph.every_node():
+        if isinstance(node, g.Apply) and node.meaning.packs_bits:
+            ends += node.sources
+    followed: set[g.Node] = set()
+    while ends:
+        node = ends.pop()
+        sources = _bit_sources(node)
+        if sources is not None and node not in followed:
+            followed.add(node)
+            ends += sources
+    return followed
 
 
 class TrackingPlanner(Planner):
-    """Beside each value runs its shade: one mark per byte, zero where the byte is defined."""
+    """Beside each value runs its shade: one mark per byte, zero where the byte is defined.
+
+    Some values also have, for each byte, the bits that are known to be defined all the same.
+    """
 
     def __init__(self, graph: g.Graph, reaches: list[Reach], met: Collisions, bulk: bool) -> None:
         super().__init__(graph, reaches, met, bulk)
         self._shades: dict[g.Node | None, int] = {}
+        self._by_bit = _followed_by_bit(graph)
+        self._known_bits: dict[g.Node | None, int] = {}
         self._located: dict[Reach, int] = {}
         self._clean = self.constant(np.zeros(REGISTER_BYTES, np.uint8))
 
@@ -62,6 +101,21 @@ class TrackingPlanner(Planner):
             self._shades[node] = self.last_trip(node, self._shade(node.source))
         elif isinstance(node, g.Unwritten):
             self._shades[node] = self._filled(lambda f: _watcher(f).bit_for_register(node.step))
+        if node in self._by_bit and not isinstance(node, g.Access):
+            self._follow_bits(node)
+
+    def _follow_bits(self, node: g.Node) -> None:
+        if isinstance(node, g.Apply) and node.meaning.packs_bits:
+            _, bits = node.meaning.inputs[0]
+            assert node.meaning.compute is not None
+            defined = self.emit(np.logical_not, self._marks(node.sources[0], bits))
+            packed = self.emit(node.meaning.compute, defined)
+            self._known_bits[node] = self.emit(node.meaning.output.marks_to_bytes, packed)
+            return
+        sources = _bit_sources(node)
+        if sources and all(source in self._known_bits for source in sources):
+            known = [self._known_bits[source] for source in sources]
+            self._known_bits[node] = reduce(partial(self.emit, np.bitwise_and), known)
 
     def _apply_shade(self, node: g.Apply) -> int:
         meaning = node.meaning
@@ -74,6 +128,16 @@ class TrackingPlanner(Planner):
             elif meaning.flow:
                 marks = self.emit(partial(spread, flow=meaning.flow[k]), marks)
             parts.append(marks)
+        if meaning.packs_bits and meaning.compute and node.sources[0] in self._known_bits:
+            _, packed = reads[0]
+            known = self.emit(packed.marks_from_bytes, self._known_bits[node.sources[0]])
+            unknown = self.emit(np.logical_not, self.emit(meaning.compute, known))
+            parts[0] = self.emit(np.multiply, parts[0], unknown)
+        if meaning.output.dtype == bool and meaning.compute in (np.bitwise_and, np.bitwise_or):
+            # A defined 0 settles an AND of masks, and a defined 1 an OR, whatever the other bit.
+            leaves_open = meaning.compute is np.bitwise_and
+            bits = [self.fetch_all(*read) for read in reads]
+            parts = [self.emit(partial(_unsettled, leaves_open), *bits, *parts)]
         return self.emit(
             meaning.output.marks_to_bytes, reduce(partial(self.emit, np.bitwise_or), parts)
         )
@@ -92,6 +156,11 @@ class TrackingPlanner(Planner):
         marks = self._marks(reach.node.mask, reach.node.pattern.gate.take(part))
         return self.emit(np.multiply, marks, self.constant(reach.active[..., as_slice(part)]))
 
+    def guard_store(self, reach: Reach, gate: int) -> None:
+        """A lane whose mask bit is undefined may be written, so it counts as written."""
+        doubt = self._mask_doubt(reach, memory.lanes_moved(reach))
+        super().guard_store(reach, self.emit(np.logical_or, gate, doubt))
+
     def locate(self, reach: Reach) -> int:
         node = reach.node
         assert node.index is not None
@@ -103,64 +172,175 @@ class TrackingPlanner(Planner):
         args = self._marks(*node.index), *self.store_gate(reach), self.constant(reach.active)
         doubt = self._mask_doubt(reach, memory.lanes_moved(reach))
         self.emit(on_any_trip(guard), FRAME, *args, doubt, access=node, effect=True)
-        self._located[reach] = super().locate(reach)
-        return self._located[reach]
+        where = super().locate(reach)
+        self._located[reach] = where
+        if reach.writes:
+            # This looks at UB as it was, so it comes before the values are written.
+            lanes = node.pattern.lanes
+            values = self.fetch(node.source, lanes).slot
+            marks = self._marks(node.source, lanes)
+            clashes = on_any_trip(partial(_with_clashes, reach))
+            marks = self.emit(clashes, FRAME, where, values, marks, access=node)
+            scatter = on_any_trip(partial(_scatter_codes, lanes))
+            self.emit(scatter, FRAME, where, marks, access=node, effect=True)
+        return where
 
     def access(self, reach: Reach) -> Held | None:
         held = super().access(reach)
-        node, part = reach.node, memory.lanes_moved(reach)
-        lanes = node.pattern.lanes.take(part)
-        where = [self._located[reach]] if reach.indexed else []
-        if reach.writes:
-            marks = self._marks(node.source, lanes)
-            args = where or self.store_gate(reach)
-            if not (reach.certain or reach.indexed):
-                # An undefined mask bit leaves its lane undefined, whether it stores or not.
-                doubt = self._mask_doubt(reach, part)
-                marks = self.emit(np.bitwise_or, marks, doubt)
-                args = [self.emit(np.logical_or, *args, doubt)]
-            self.emit(partial(_store, reach, lanes), FRAME, marks, *args, access=node, effect=True)
-        else:
-            live = self.constant(reach.active[..., as_slice(part)])
-            marks = self.emit(partial(_load, reach), FRAME, live, *where, access=node)
-            self._shades[node] = self.emit(lanes.marks_to_bytes, marks)
+        if not reach.writes:
+            self._track_load(reach)
+        elif not reach.indexed:
+            self._track_store(reach)
         return held
 
+    def _track_load(self, reach: Reach) -> None:
+        node = reach.node
+        part = memory.lanes_moved(reach)
+        lanes = node.pattern.lanes.take(part)
+        if reach.indexed:
+            gather = on_any_trip(partial(_gather_marks, reach))
+            marks = self.emit(gather, FRAME, self._located[reach], access=node)
+        else:
+            live = self.constant(reach.active[..., as_slice(part)])
+            marks = self.emit(partial(_load_marks, reach), FRAME, live, access=node)
+        self._shades[node] = self.emit(lanes.marks_to_bytes, marks)
+        if node in self._by_bit:
+            load = partial(_load_known_bits, reach, lanes)
+            self._known_bits[node] = self.emit(load, FRAME, access=node)
 
-def _store(reach: Reach, lanes: Lanes, stepped: set[int]) -> Callable[..., None]:
+    def _track_store(self, reach: Reach) -> None:
+        node = reach.node
+        part = memory.lanes_moved(reach)
+        lanes = node.pattern.lanes.take(part)
+        marks = self._marks(node.source, lanes)
+        gate = self.store_gate(reach)
+        known = []
+        if not reach.certain:
+            # An undefined mask bit leaves its lane undefined, whether it stores or not.
+            doubt = self._mask_doubt(reach, part)
+            marks = self.emit(np.bitwise_or, marks, doubt)
+            gate = [self.emit(np.logical_or, *gate, doubt)]
+        elif node.source in self._known_bits:
+            known = [self._known_bits[node.source]]
+        codes = self.emit(partial(_codes, lanes), FRAME, marks, *known)
+        self.emit(partial(_store_codes, reach), FRAME, codes, *gate, access=node, effect=True)
+
+
+def _unsettled(leaves_open: bool, a: Array, b: Array, a_marks: Array, b_marks: Array) -> Array:
+    """The marks of an AND or an OR of masks, whose bits settle it unless they are `leaves_open`."""
+    a_open = (a == leaves_open) | (a_marks != 0)
+    b_open = (b == leaves_open) | (b_marks != 0)
+    return np.asarray((a_marks | b_marks) * (a_open & b_open))
+
+
+def _codes(lanes: Lanes, frame: Frame, marks: Array, known_bits: Array | None = None) -> Array:
+    """The code of each byte of the lanes, held as elements like theirs."""
+    watcher = _watcher(frame)
+    size = lanes.dtype.itemsize
+    codes = watcher.codes_for(marks).repeat(size, axis=-1)
+    if known_bits is not None and codes.any():
+        of_lanes = np.ascontiguousarray(known_bits).view(unsigned(size))[..., lanes.index]
+        codes = watcher.partly_known(codes, np.ascontiguousarray(of_lanes).view(np.uint8))
+    return np.ascontiguousarray(codes).view(lanes.dtype)
+
+
+def _store_codes(reach: Reach, stepped: set[int]) -> Callable[..., None]:
     view = memory.view_of(reach, stepped)
 
-    def store(frame: Frame, marks: Array, *where: Array) -> None:
-        watcher = _watcher(frame)
-        codes = _as_elements(watcher.codes_for(marks), lanes)
-        if reach.indexed:
-            memory.scatter(watcher.codes, where[0], codes)
-        else:
-            memory.write(reach, view(frame, watcher.codes), codes, *where)
+    def store(frame: Frame, codes: Array, *gate: Array) -> None:
+        memory.write(reach, view(frame, _watcher(frame).codes), codes, *gate)
 
     return store
 
 
-def _load(reach: Reach, stepped: set[int]) -> Callable[..., Any]:
-    view, size = memory.view_of(reach, stepped), reach.element_bytes
+def _scatter_codes(lanes: Lanes, frame: Frame, where: Array, marks: Array) -> None:
+    memory.scatter(_watcher(frame).codes, where, _codes(lanes, frame, marks))
 
-    def load(frame: Frame, live: Array, *where: Array) -> Any:
-        watcher, bits = _watcher(frame), unsigned(size)
-        if reach.indexed:
-            addresses = where[0] * size
-            undefined = (watcher.codes.view(bits).take(where[0]) != 0) & (addresses >= 0)
-        else:
-            viewed = view(frame, watcher.codes).view(bits)
-            undefined = (memory.as_lanes(reach, viewed) != 0) & live
-        if not undefined.any():
+
+def _with_clashes(reach: Reach, frame: Frame, where: Array, values: Array, marks: Array) -> Array:
+    """Marks the lanes that scatter different values to one element, where any of them may win.
+
+    That is among the lanes of one instruction, or among all the elements of a tensor call. A
+    scatter may meet itself on any trip, so it always runs one trip at a time.
+    """
+    size = reach.element_bytes
+    where, values, marks = np.broadcast_arrays(where, values.view(unsigned(size)), marks)
+    on = where >= 0
+    order = np.argsort(where[on])
+    targets = where[on][order]
+    bits = values[on][order]
+    defined = marks[on][order] == 0
+    differ = (bits[1:] != bits[:-1]) | (defined[1:] != defined[:-1])
+    clashing = targets[1:][differ & (targets[1:] == targets[:-1])]
+    if isinstance(reach.node.step.mode, ByteOffsets):
+        if frame.scattered is None:
+            frame.scattered = np.zeros(len(frame.ub) // size, np.uint8)
+        before = frame.scattered[targets]
+        changed = frame.ub.view(bits.dtype)[targets] != bits
+        clashing = np.append(clashing, targets[(before > 1) | ((before == 1) & changed)])
+        frame.scattered[targets] = 1
+        frame.scattered[clashing] = 2
+    if not clashing.size:
+        return marks
+    bit = _watcher(frame).bit_for_clash(reach.node.step, int(clashing.min()) * size)
+    return np.where(np.isin(where, clashing), np.uint8(bit), marks)
+
+
+def _gather_marks(reach: Reach, frame: Frame, where: Array) -> Array:
+    size = reach.element_bytes
+    codes = _watcher(frame).codes.view(unsigned(size)).take(where)
+    return _marks_of(reach, frame, (codes != 0) & (where >= 0), where * size)
+
+
+def _load_marks(reach: Reach, stepped: set[int]) -> Callable[[Frame, Array], Array]:
+    view = memory.view_of(reach, stepped)
+    size = reach.element_bytes
+
+    def load(frame: Frame, live: Array) -> Array:
+        watcher = _watcher(frame)
+        viewed = view(frame, watcher.codes).view(unsigned(size))
+        undefined: Array = (memory.as_lanes(reach, viewed) != 0) & live
+        inside = stays_inside(frame.call, reach)
+        if inside and not undefined.any():
             return undefined.view(np.uint8)
-        if not reach.indexed:
-            grid: Any = zip(np.indices(viewed.shape, sparse=True), viewed.strides, strict=True)
-            offsets = np.asarray(sum(index * stride for index, stride in grid))
-            addresses = (
-                memory.as_lanes(reach, offsets) + viewed.ctypes.data - watcher.codes.ctypes.data
-            )
-        first = int(np.broadcast_to(addresses, undefined.shape)[undefined].min())
-        return undefined * np.uint8(watcher.bit_for_bytes(reach.node.step, first, size))
+        addresses = memory.addresses_of(reach, viewed, watcher.codes)
+        if inside:
+            return _marks_of(reach, frame, undefined, addresses)
+        # Lanes outside the tensor hold nothing that the function may use.
+        start, end = reach.span_in(frame.call)
+        outside = ((addresses < start) | (addresses + size > end)) & live
+        marks = _marks_of(reach, frame, undefined & ~outside, addresses)
+        if not outside.any():
+            return marks
+        bit = watcher.bit_for_overrun(reach.node.step, _lowest(addresses, outside))
+        return np.where(outside, np.uint8(bit), marks)
+
+    return load
+
+
+def _marks_of(reach: Reach, frame: Frame, undefined: Array, addresses: Array) -> Array:
+    if not undefined.any():
+        return undefined.view(np.uint8)
+    first = _lowest(addresses, undefined)
+    bit = _watcher(frame).bit_for_bytes(reach.node.step, first, reach.element_bytes)
+    return undefined * np.uint8(bit)
+
+
+def _lowest(addresses: Array, marked: Array) -> int:
+    return int(np.broadcast_to(addresses, marked.shape)[marked].min())
+
+
+def _load_known_bits(reach: Reach, lanes: Lanes, stepped: set[int]) -> Callable[[Frame], Array]:
+    view = memory.view_of(reach, stepped)
+    bits = unsigned(reach.element_bytes)
+
+    def load(frame: Frame) -> Array:
+        watcher = _watcher(frame)
+        codes = memory.as_lanes(reach, view(frame, watcher.codes).view(bits))
+        register = np.zeros((*codes.shape[:-1], REGISTER_BYTES), np.uint8)
+        if stays_inside(frame.call, reach):
+            known = watcher.known_bits(np.ascontiguousarray(codes).view(np.uint8))
+            register.view(bits)[..., lanes.index] = known.view(bits)
+        return register
 
     return load

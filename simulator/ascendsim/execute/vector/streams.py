@@ -1,0 +1,144 @@
+"""Streams of unaligned accesses, which must be contiguous.
+
+An unaligned register carries the partial 32-byte block from one access to the next. A load takes
+its head from there, and a store leaves its tail there.
+"""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ascendsim.execute.vector.limits import places
+from ascendsim_isa import ops
+from ascendsim_isa.dtypes import BLOCK_BYTES, Array
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.instructions import VectorCall
+from ascendsim_isa.program import Body, Loop, Program, Step, walk
+
+
+class Break(Enum):
+    LOAD_JUMPS = 0
+    STORE_JUMPS = 1
+    NEVER_FLUSHED = 2
+
+
+class Seam(NamedTuple):
+    """Two neighbours in a stream, which may not join. Offsets are bytes from their pointers."""
+
+    kind: Break
+    earlier: Step
+    ends_at: int
+    later: Step
+    starts_at: int
+
+
+def seams_of(program: Program) -> list[Seam]:
+    """Where its streams do not plainly join. Whether that matters depends on the addresses."""
+    streams: dict[tuple[int, bool], list[Step]] = {}
+    for step, _ in walk(program.body):
+        if step.stream is not None:
+            loads = step.op in (ops.PRIME_STREAM, ops.LOAD)
+            streams.setdefault((step.stream, loads), []).append(step)
+    seams = []
+    for (_, loads), steps in streams.items():
+        seams += _seams_in(program.body, steps, loads)
+    return seams
+
+
+def _seams_in(body: Body, steps: list[Step], loads: bool) -> list[Seam]:
+    numbers = {id(step): number for number, step in enumerate(steps)}
+    which, starts = _in_order(body, numbers, ()).T
+    pointers = np.array([_pointer(step) for step in steps])[which]
+    moves_data = np.array([step.op in (ops.LOAD, ops.STORE) for step in steps])[which]
+    ends = starts + np.array([_advance_bytes(step) for step in steps])[which]
+    apart = (pointers[:-1] != pointers[1:]) | (ends[:-1] != starts[1:])
+    # Any load needs what came before it, and any store leaves something to what follows.
+    apart &= moves_data[1:] if loads else moves_data[:-1]
+    # Jumps that lie alike on the 32-byte grid are all right or all wrong, so one stands for all.
+    at = np.flatnonzero(apart)
+    crosses = pointers[at] != pointers[at + 1]
+    gaps = np.where(crosses, starts[at + 1] - ends[at], 0)
+    looks = (which[at], which[at + 1], ends[at] % BLOCK_BYTES, starts[at + 1] % BLOCK_BYTES, gaps)
+    firsts = np.unique(np.stack(looks), axis=1, return_index=True)[1] if at.size else at
+    kind = Break.LOAD_JUMPS if loads else Break.STORE_JUMPS
+    seams = [
+        Seam(kind, steps[which[k]], int(ends[k]), steps[which[k + 1]], int(starts[k + 1]))
+        for k in at[np.sort(firsts)]
+    ]
+    last = steps[which[-1]]
+    if last.op is ops.STORE:
+        seams.append(Seam(Break.NEVER_FLUSHED, last, int(ends[-1]), last, 0))
+    return seams
+
+
+def _in_order(body: Body, numbers: dict[int, int], trips: tuple[int, ...]) -> Array:
+    """For each trip of the loops around `body`, its (step number, offset) pairs as they run."""
+    parts = [np.empty((*trips, 0, 2), np.int64)]
+    for item in body:
+        if isinstance(item, Loop):
+            if any(id(step) in numbers for step, _ in walk(item.body)):
+                inner = _in_order(item.body, numbers, (*trips, item.trips))
+                parts.append(inner.reshape(*trips, -1, 2))
+        elif id(item) in numbers:
+            assert item.address is not None
+            pairs = np.empty((*trips, 1, 2), np.int64)
+            pairs[..., 0] = numbers[id(item)]
+            pairs[..., 1] = item.address.offset_bytes.values(trips, len(trips) + 1)
+            parts.append(pairs)
+    return np.concatenate(parts, axis=-2)
+
+
+def _pointer(step: Step) -> int:
+    assert step.address is not None
+    return step.address.pointer
+
+
+def _advance_bytes(step: Step) -> int:
+    """How far past the step's own address the stream stands afterwards."""
+    return int(step.mode.stream_bytes) if step.op in (ops.LOAD, ops.STORE) else 0
+
+
+def require_contiguous(call: VectorCall, seams: list[Seam]) -> None:
+    """A stream may jump only where its register holds nothing that is needed."""
+    for seam in seams:
+        end = call.spans[2 * _pointer(seam.earlier)] + seam.ends_at
+        start = call.spans[2 * _pointer(seam.later)] + seam.starts_at
+        held_bytes = end % BLOCK_BYTES
+        if seam.kind is Break.NEVER_FLUSHED and held_bytes:
+            raise KernelError(
+                "undefined",
+                f"the last {held_bytes} bytes of an unaligned store never reach UB",
+                places=places(call, seam.earlier),
+                rule="what lies past the last 32-byte boundary stays in the unaligned register.",
+                fix="call reg.store_unalign_post after the last store.",
+            )
+        if seam.kind is Break.STORE_JUMPS and start != end and held_bytes:
+            raise KernelError(
+                "undefined",
+                f"a stream of unaligned stores jumps {_jump(call, seam, end, start)}, so the last "
+                f"{held_bytes} bytes before the jump never reach their place",
+                places=places(call, seam.later),
+                rule="what lies past the last 32-byte boundary stays in the unaligned register, "
+                "and is written in front of the next address.",
+                fix="call reg.store_unalign_post where the last store ended, before storing "
+                "elsewhere; or use reg.store for each piece.",
+            )
+        if seam.kind is Break.LOAD_JUMPS and start != end and start % BLOCK_BYTES:
+            raise KernelError(
+                "undefined",
+                f"a stream of unaligned loads jumps {_jump(call, seam, end, start)}, so the head "
+                "of this load comes from the old place",
+                places=places(call, seam.later),
+                rule="a load takes its first, partial block from the unaligned register. That "
+                "follows post_update forwards, by at most 256 bytes.",
+                fix="call reg.load_unalign_pre at each new place, or use reg.load for each piece.",
+            )
+
+
+def _jump(call: VectorCall, seam: Seam, end: int, start: int) -> str:
+    old = call.buffers[_pointer(seam.earlier)]
+    new = call.buffers[_pointer(seam.later)]
+    return (
+        f"from byte {end - old.address} of {old.name} to byte {start - new.address} of {new.name}"
+    )
