@@ -14,7 +14,7 @@ from ascendsim_kernels import (
     trans_quant_param,
 )
 from ascendsim_kernels.rms_norm_quant.problem import describe
-from ascendsim_kernels.rms_norm_quant.tiling import ub_needed
+from ascendsim_kernels.rms_norm_quant.tiling import make_plan, ub_needed
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
 from harness import assert_same
 
@@ -76,9 +76,8 @@ def test_rms_norm_quant_on_random_shapes_and_tilings(seed):
         assert_same(getattr(result, name).reshape(expected.shape), expected)
     assert before == {name: tensor.tobytes() for name, tensor in tensors.items()}
     t = result.tiling
-    assert result.profile.ub_used_bytes == ub_needed(
-        describe(tensors, **options, output_rstd=True), t.rows_per_tile, t.buffers, t.tile_length
-    )
+    problem = describe(tensors, **options, output_rstd=True)
+    assert result.profile.ub_used_bytes == ub_needed(problem, make_plan(problem, t))
     with ascendsim.Simulator(values=False, checks=False):
         assert (
             rms_norm_quant_v3(**tensors, **options, output_rstd=True, tiling=t).profile.cycles
@@ -131,7 +130,9 @@ def test_awkward_arrays_give_the_same_result(dtype):
     expected, frozen = rms_norm_quant_v3(x, gamma, scales).y1, x.copy()
     frozen.flags.writeable = False
     awkward = [np.asfortranarray(x), np.repeat(x, 2, axis=1)[:, ::2], frozen, x[::-1].copy()[::-1]]
-    for layout in awkward + [x.astype(x.dtype.newbyteorder())] * (dtype != "bfloat16"):
+    if dtype != "bfloat16":
+        awkward.append(x.astype(x.dtype.newbyteorder()))
+    for layout in awkward:
         assert_same(rms_norm_quant_v3(layout, gamma[::-1].copy()[::-1], scales).y1, expected)
 
 
@@ -147,8 +148,9 @@ def test_awkward_arrays_give_the_same_result(dtype):
 )
 def test_a_bad_tiling_is_refused(tiling, phrase):
     x = np.ones((64, 4096), np.float16)
-    with pytest.raises(ValueError, match=phrase):
+    with pytest.raises(ValueError, match=phrase) as refusal:
         rms_norm_quant_v3(x, x[0], x[0], tiling=tiling)
+    assert refusal.value.reason == "tiling"
 
 
 ROW_CASES = [

@@ -1,18 +1,36 @@
-"""What the operators share on the host: refusals, and the division of rows among cores."""
+"""What the operators share on the host: refusals, and the division of rows among cores.
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any
+The host is the CPU that launches a kernel. It checks the call, and chooses a tiling: how many
+cores work, and how much data each of them holds at a time in its Unified Buffer (UB). A tiling
+that the kernel could not run is refused here, before anything is launched.
+"""
 
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 import ascendsim
 from ascendsim import asc
 
+# The limits of one copy between global memory (GM) and UB.
 MOST_ROWS_PER_COPY = 4095
+LONGEST_COPIED_ROW_BYTES = (1 << 21) - 1
+
 FLOAT_TYPES = ("float32", "float16", "bfloat16")
+
+# In a timing-only run, a placeholder stands for an array. It has a shape and a type, but no values.
+HostArray = NDArray[Any] | ascendsim.Placeholder
+# What a caller may pass for a tensor: also a torch tensor, or an array in any layout.
+TensorLike = ArrayLike | ascendsim.Placeholder
+# Some fields of a tiling, by name.
+TilingFields = Mapping[str, object]
 
 Positive = Annotated[int, Field(ge=1)]
 Buffers = Annotated[int, Field(ge=1, le=4)]
+
+TilingT = TypeVar("TilingT", bound=ascendsim.Tiling)
 
 
 class Refusal(ValueError):
@@ -31,11 +49,26 @@ def require(holds: object, reason: str, message: str) -> None:
         raise Refusal(reason, message)
 
 
-def as_epsilon(value: Any) -> float:
+def required_input(tensor: TensorLike | None, name: str) -> HostArray:
+    """The tensor in the layout that a launch needs."""
+    require(tensor is not None, "missing_input", f"{name} is required")
+    array: HostArray = ascendsim.as_launchable(tensor)
+    return array
+
+
+def as_epsilon(value: float) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise Refusal("attribute", f"epsilon is {value!r}; it must be a number") from None
+
+
+def read_tiling(model: type[TilingT], tiling: TilingT | TilingFields | None) -> TilingT:
+    """The `tiling=` of a call, as an instance of the operator's own tiling class."""
+    try:
+        return ascendsim.as_tiling(model, tiling)
+    except ValueError as error:
+        raise Refusal("tiling", str(error)) from None
 
 
 class RowTiling(ascendsim.Tiling):
@@ -46,13 +79,41 @@ class RowTiling(ascendsim.Tiling):
     buffers: Buffers = 2
 
 
+class RowPlan(NamedTuple):
+    """What the host tells a row kernel: the size of the job, and a tiling with no field open."""
+
+    rows: int
+    length: int
+    cores: int
+    rows_per_tile: int
+    buffers: int
+
+    def tiling(self) -> RowTiling:
+        return RowTiling(cores=self.cores, rows_per_tile=self.rows_per_tile, buffers=self.buffers)
+
+
+class UbUse(NamedTuple):
+    """The UB that a row kernel allocates."""
+
+    queued_bytes: int  # For each row of a tile, in each buffer.
+    scratch_bytes: int = 0  # For each row of a tile, once.
+    fixed_bytes: int = 0  # Whatever the tile. This includes the rounding of buffers to 32 bytes.
+
+
 def cores_for(units: int, wanted: int | None) -> int:
     """Each core takes an equal run of units, rounded up; this many cores are then needed."""
     available = ascendsim.active().device.vector_cores
-    require(
-        (wanted or 1) <= available, "tiling", f"the tiling asks for {wanted} cores of {available}"
-    )
-    return int(asc.ceildiv(units, asc.ceildiv(units, wanted or available)))
+    if wanted is None:
+        wanted = available
+    require(wanted <= available, "tiling", f"the tiling asks for {wanted} cores of {available}")
+    share = asc.ceildiv(units, wanted)
+    return int(asc.ceildiv(units, share))
+
+
+def tiles_between(start: int, end: int, per_tile: int) -> Iterator[tuple[int, int]]:
+    """The first unit and the size of each tile. Only the last tile can be short."""
+    for first in range(start, end, per_tile):
+        yield first, min(per_tile, end - first)
 
 
 def my_tiles(units: int, per_tile: int) -> Iterator[tuple[int, int]]:
@@ -60,66 +121,80 @@ def my_tiles(units: int, per_tile: int) -> Iterator[tuple[int, int]]:
     share = asc.ceildiv(units, asc.get_block_num())
     start = asc.get_block_idx() * share
     end = min(units, start + share)
-    return ((first, min(per_tile, end - first)) for first in range(start, end, per_tile))
+    return tiles_between(start, end, per_tile)
 
 
-def rows_of(x: Any, name: str = "x") -> tuple[int, int]:
-    """The rows, and their length, of a float tensor that is worked on along its last axis."""
-    require(x is not None, "missing_input", f"{name} is required")
+def require_float_rows(x: HostArray, name: str) -> None:
+    """Refuses a tensor that cannot be worked on along its last axis."""
+    allowed = ", ".join(FLOAT_TYPES)
+    require(x.dtype.name in FLOAT_TYPES, "dtype", f"{name} is {x.dtype}; allowed: {allowed}")
+    require(x.ndim > 0 and x.size > 0, "empty", f"{name} has the shape {x.shape}, and so no rows")
+
+
+def plan_whole_rows(x: HostArray, tiling: RowTiling | TilingFields | None, use: UbUse) -> RowPlan:
+    """Completes the tiling of a kernel that holds whole rows of x in UB."""
+    asked = read_tiling(RowTiling, tiling)
+    length = x.shape[-1]
+    rows = x.size // length
+    cores = cores_for(rows, asked.cores)
+    rows_per_core = asc.ceildiv(rows, cores)
+
+    ub_bytes = ascendsim.active().device.ub_bytes
+    bytes_per_row = asked.buffers * use.queued_bytes + use.scratch_bytes
+    rows_that_fit = (ub_bytes - use.fixed_bytes) // bytes_per_row
+
+    if asked.rows_per_tile is None:
+        # A core can load one tile while it computes another only if it has several: aim for four.
+        quarter = asc.ceildiv(rows_per_core, 4)
+        rows_per_tile = max(1, min(quarter, rows_that_fit, MOST_ROWS_PER_COPY))
+    else:
+        rows_per_tile = min(asked.rows_per_tile, rows_per_core)
+
+    needed_bytes = use.fixed_bytes + rows_per_tile * bytes_per_row
     require(
-        x.dtype.name in FLOAT_TYPES,
-        "dtype",
-        f"{name} is {x.dtype}; allowed: {', '.join(FLOAT_TYPES)}",
-    )
-    require(x.ndim and x.size, "empty", f"{name} has the shape {x.shape}, and so no rows")
-    return x.size // x.shape[-1], x.shape[-1]
-
-
-def whole_row_tiling(
-    tiling: RowTiling | Mapping[str, Any] | None,
-    rows: int,
-    queued_bytes: int,
-    scratch_bytes: int = 0,
-    fixed_bytes: int = 0,
-) -> RowTiling:
-    """Completes a tiling in which each row takes `queued_bytes` per buffer, and `scratch_bytes`.
-
-    By default a tile is as large as fits, but leaves each core four, so that the pipes overlap.
-    """
-    asked, ub_bytes = ascendsim.as_tiling(RowTiling, tiling), ascendsim.active().device.ub_bytes
-    cores, row_bytes = cores_for(rows, asked.cores), asked.buffers * queued_bytes + scratch_bytes
-    fit, share = (ub_bytes - fixed_bytes) // row_bytes, asc.ceildiv(rows, cores)
-    per_tile = min(
-        asked.rows_per_tile or max(1, min(fit, asc.ceildiv(share, 4), MOST_ROWS_PER_COPY)), share
-    )
-    needed = fixed_bytes + per_tile * row_bytes
-    require(
-        per_tile <= fit,
+        needed_bytes <= ub_bytes,
         "tiling",
-        f"{per_tile} rows in {asked.buffers} buffers need {needed} bytes of UB, which has "
-        f"{ub_bytes}",
+        f"{rows_per_tile} rows in {asked.buffers} buffers need {needed_bytes} bytes of UB, "
+        f"which has {ub_bytes}",
     )
-    return RowTiling(cores=cores, rows_per_tile=per_tile, buffers=asked.buffers)
+    row_size_bytes = length * x.dtype.itemsize
+    require(
+        row_size_bytes <= LONGEST_COPIED_ROW_BYTES,
+        "tiling",
+        f"a row has {row_size_bytes} bytes, and a copy moves at most {LONGEST_COPIED_ROW_BYTES}",
+    )
+    return RowPlan(rows, length, cores, rows_per_tile, asked.buffers)
+
+
+def note_call(profile: ascendsim.Profile, x: HostArray, tiling: ascendsim.Tiling) -> None:
+    """Says in the profile what was run."""
+    profile.notes["call"] = f"{x.dtype} {list(x.shape)}"
+    profile.notes["tiling"] = str(tiling)
 
 
 def core_choices(default: int) -> list[int]:
-    return sorted({max(1, default * eighths // 8) for eighths in (1, 2, 4, 6, 7, 8)})
+    """The numbers of cores that a search tries: some eighths of the default."""
+    choices = {max(1, default * eighths // 8) for eighths in (1, 2, 4, 6, 7, 8)}
+    return sorted(choices)
 
 
 def size_choices(default: int, smallest: int = 1, largest: int = MOST_ROWS_PER_COPY) -> list[int]:
     """The default, and the powers of two from a sixteenth of it to twice it."""
-    powers = (1 << bit for bit in range(max(0, default.bit_length() - 5), default.bit_length() + 1))
-    return sorted({default, *(size for size in powers if smallest <= size <= largest)})
+    choices = {default}
+    highest_bit = default.bit_length()
+    for bit in range(max(0, highest_bit - 5), highest_bit + 1):
+        size = 1 << bit
+        if smallest <= size <= largest:
+            choices.add(size)
+    return sorted(choices)
 
 
-def row_grid(default: Any) -> dict[str, Sequence[Any]]:
+def row_grid(default: RowTiling) -> dict[str, list[int]]:
+    """The tilings that a search tries, given the one that the operator chose by itself."""
+    assert default.cores is not None
+    assert default.rows_per_tile is not None
     return {
         "cores": core_choices(default.cores),
         "rows_per_tile": size_choices(default.rows_per_tile),
-        "buffers": (1, 2, 3),
+        "buffers": [1, 2, 3],
     }
-
-
-def noted(profile: ascendsim.Profile, x: Any, tiling: ascendsim.Tiling) -> ascendsim.Profile:
-    profile.notes.update(call=f"{x.dtype} {list(x.shape)}", tiling=str(tiling))
-    return profile

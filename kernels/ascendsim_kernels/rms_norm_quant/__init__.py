@@ -1,17 +1,19 @@
-"""RmsNormQuantV3: RMS normalisation, fused with one or two quantisations."""
+"""RmsNormQuantV3: RMS normalisation, fused with one or two quantisations.
 
-from collections.abc import Mapping
+On the host, `problem` checks the call and `tiling` divides the work. On the core, `kernel` moves
+the tiles, `statistics` finds each row's rstd, and `quantise` computes the outputs.
+"""
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 import ascendsim
 from ascendsim import Input, asc
-from ascendsim_kernels.common import core_choices, size_choices
+from ascendsim_kernels.common import HostArray, TensorLike, TilingFields, row_grid
 from ascendsim_kernels.rms_norm_quant.kernel import rms_norm_quant_kernel
-from ascendsim_kernels.rms_norm_quant.problem import describe
-from ascendsim_kernels.rms_norm_quant.tiling import RmsNormQuantTiling, complete
+from ascendsim_kernels.rms_norm_quant.problem import Problem, describe
+from ascendsim_kernels.rms_norm_quant.tiling import RmsNormQuantTiling, make_plan
 
 __all__ = ["OPERATOR", "RmsNormQuantResult", "RmsNormQuantTiling", "rms_norm_quant_v3"]
 
@@ -20,26 +22,26 @@ __all__ = ["OPERATOR", "RmsNormQuantResult", "RmsNormQuantTiling", "rms_norm_qua
 class RmsNormQuantResult:
     """`y2` and `rstd` are None when they are not written. hifloat8 comes as uint8 codes."""
 
-    y1: Any
-    y2: Any
-    rstd: Any
+    y1: HostArray
+    y2: HostArray | None
+    rstd: HostArray | None
     tiling: RmsNormQuantTiling
     profile: ascendsim.Profile
 
 
 def rms_norm_quant_v3(
-    x: Any,
-    gamma: Any,
-    scales1: Any,
-    scales2: Any = None,
-    zero_points1: Any = None,
-    zero_points2: Any = None,
-    beta: Any = None,
+    x: TensorLike,
+    gamma: TensorLike,
+    scales1: TensorLike,
+    scales2: TensorLike | None = None,
+    zero_points1: TensorLike | None = None,
+    zero_points2: TensorLike | None = None,
+    beta: TensorLike | None = None,
     epsilon: float = 1e-6,
     div_mode: bool = True,
     dst_type: int | str = 2,
     output_rstd: bool = False,
-    tiling: RmsNormQuantTiling | Mapping[str, Any] | None = None,
+    tiling: RmsNormQuantTiling | TilingFields | None = None,
 ) -> RmsNormQuantResult:
     """y = cast((x * rstd * gamma + beta) / scales + zero_points), over the axes of gamma.
 
@@ -55,54 +57,89 @@ def rms_norm_quant_v3(
         "scales2": scales2,
         "zero_points2": zero_points2,
     }
-    tensors = {
-        name: ascendsim.as_launchable(value) for name, value in given.items() if value is not None
-    }
+    tensors: dict[str, HostArray] = {}
+    for name, tensor in given.items():
+        if tensor is not None:
+            tensors[name] = ascendsim.as_launchable(tensor)
     problem = describe(tensors, epsilon, div_mode, dst_type, output_rstd)
-    chosen, packed = complete(problem, tiling), problem.output is asc.int4
-    shape, axes = tensors["x"].shape or (1,), max(1, tensors["gamma"].ndim)
-    stored = (*shape[:-1], shape[-1] // 2) if packed else shape
-    y1, y2 = (
-        ascendsim.empty(stored, problem.output) if k < problem.outputs else None for k in range(2)
-    )
-    rstd = ascendsim.empty((*shape[:-axes], *(1,) * axes), np.float32) if output_rstd else None
-    profile = rms_norm_quant_kernel[chosen.cores or 1](
-        problem, chosen, **tensors, y1=y1, y2=y2, rstd=rstd
-    )
-    optional = (
-        ", ".join(name for name in tensors if name not in ("x", "gamma", "scales1")) or "none"
-    )
-    profile.notes.update(
-        call=f"{tensors['x'].dtype} {list(shape)} to {problem.output}, "
-        f"div_mode={problem.div_mode}, optional inputs: {optional}",
-        tiling=str(chosen),
-    )
-    y1, y2 = (ascendsim.unpack_int4(y) if packed and y is not None else y for y in (y1, y2))
+    plan = make_plan(problem, tiling)
+
+    shape = tensors["x"].shape or (1,)
+    y1 = _empty_output(shape, problem.output)
+    y2 = None
+    if problem.outputs == 2:
+        y2 = _empty_output(shape, problem.output)
+    rstd = None
+    if problem.output_rstd:
+        rstd = _empty_rstd(shape, max(1, tensors["gamma"].ndim))
+
+    profile = rms_norm_quant_kernel[plan.cores](problem, plan, **tensors, y1=y1, y2=y2, rstd=rstd)
+
+    if problem.output is asc.int4:
+        y1 = ascendsim.unpack_int4(y1)
+        if y2 is not None:
+            y2 = ascendsim.unpack_int4(y2)
+    chosen = plan.tiling()
+    profile.notes["call"] = _summary(tensors, shape, problem)
+    profile.notes["tiling"] = str(chosen)
     return RmsNormQuantResult(y1, y2, rstd, chosen, profile)
+
+
+def _empty_output(shape: tuple[int, ...], dtype: asc.DataType) -> HostArray:
+    if dtype is asc.int4:
+        shape = (*shape[:-1], shape[-1] // 2)  # The kernel writes bytes, with two values in each.
+    output: HostArray = ascendsim.empty(shape, dtype)
+    return output
+
+
+def _empty_rstd(shape: tuple[int, ...], row_axes: int) -> HostArray:
+    """One value for each row: the shape of x, with 1 for each axis that is normalised."""
+    rstd: HostArray = ascendsim.empty(shape[:-row_axes] + (1,) * row_axes, np.float32)
+    return rstd
+
+
+def _summary(tensors: dict[str, HostArray], shape: tuple[int, ...], problem: Problem) -> str:
+    optional = [name for name in tensors if name not in ("x", "gamma", "scales1")]
+    listed = ", ".join(optional) or "none"
+    return (
+        f"{tensors['x'].dtype} {list(shape)} to {problem.output}, "
+        f"div_mode={problem.div_mode}, optional inputs: {listed}"
+    )
 
 
 def _inputs(shape: tuple[int, ...], dtype: str) -> dict[str, Input]:
     row = shape[-1:]
     return {
         "x": Input(shape, dtype),
-        "gamma": Input(row, dtype, 0.5, 1.5),
-        "scales1": Input(row, "float32", 0.02, 0.04),
-        "scales2": Input(row, "float32", 0.04, 0.08, optional=True),
-        "zero_points1": Input(row, "float32", -8, 8, optional=True),
-        "zero_points2": Input(row, "float32", -8, 8, optional=True),
-        "beta": Input(row, dtype, -0.5, 0.5, optional=True),
+        "gamma": Input(row, dtype, low=0.5, high=1.5),
+        "scales1": Input(row, "float32", low=0.02, high=0.04),
+        "scales2": Input(row, "float32", low=0.04, high=0.08, optional=True),
+        "zero_points1": Input(row, "float32", low=-8, high=8, optional=True),
+        "zero_points2": Input(row, "float32", low=-8, high=8, optional=True),
+        "beta": Input(row, dtype, low=-0.5, high=0.5, optional=True),
     }
 
 
-def _grid(default: Any) -> list[dict[str, Any]]:
-    rows = size_choices(default.rows_per_tile)
-    shared = {"cores": core_choices(default.cores), "rows_per_tile": rows, "buffers": (1, 2, 3)}
-    full_load = shared | {"strategy": ["full_load"]}
-    recompute = shared | {"strategy": ["recompute"], "tile_length": (2048, 4096, 8192, 16384)}
+def _grid(default: RmsNormQuantTiling) -> list[dict[str, list[int] | list[str]]]:
+    """One grid for each strategy."""
+    shared = row_grid(default)
+    full_load: dict[str, list[int] | list[str]] = {**shared, "strategy": ["full_load"]}
+    recompute: dict[str, list[int] | list[str]] = {
+        **shared,
+        "strategy": ["recompute"],
+        "tile_length": [2048, 4096, 8192, 16384],
+    }
     if default.strategy == "full_load":
         # Recompute reads x twice, so a few of its tilings are enough to show what that costs.
-        recompute |= {"cores": [default.cores], "rows_per_tile": rows[-3:], "buffers": [2]}
+        recompute["cores"] = [max(shared["cores"])]
+        recompute["rows_per_tile"] = shared["rows_per_tile"][-3:]
+        recompute["buffers"] = [2]
     return [full_load, recompute]
+
+
+def _order_of_the_sum(tiling: RmsNormQuantTiling) -> tuple[str | None, int | None]:
+    """The fields of a tiling that can change the bits."""
+    return tiling.strategy, tiling.tile_length
 
 
 OPERATOR = ascendsim.Operator(
@@ -111,5 +148,5 @@ OPERATOR = ascendsim.Operator(
     inputs=_inputs,
     outputs=("y1", "y2", "rstd"),
     grid=_grid,
-    bits=lambda tiling: (tiling.strategy, tiling.tile_length),
+    bits=_order_of_the_sum,
 )

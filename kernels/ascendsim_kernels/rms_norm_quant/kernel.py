@@ -1,21 +1,33 @@
-"""The RmsNormQuantV3 kernel: what moves between GM and UB, and when."""
+"""The RmsNormQuantV3 kernel: what moves between GM and UB, and when.
 
-from typing import Any
+No element of y can be computed until the whole row has been summed. Full-load keeps the row in UB
+meanwhile. Recompute is for rows that do not fit: it reads x once for the sums, and again for y.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim import asc
-from ascendsim_kernels.common import my_tiles
-from ascendsim_kernels.rms_norm_quant.problem import PARAMETERS, Problem
-from ascendsim_kernels.rms_norm_quant.quantise import quantise
-from ascendsim_kernels.rms_norm_quant.statistics import add_tile, rstd_of_rows, sums_to_rstd
+from ascendsim_kernels.common import my_tiles, tiles_between
+from ascendsim_kernels.rms_norm_quant.problem import Problem
+from ascendsim_kernels.rms_norm_quant.quantise import Output, quantise
+from ascendsim_kernels.rms_norm_quant.statistics import (
+    TileShape,
+    add_tile,
+    rstd_of_rows,
+    sums_to_rstd,
+)
 from ascendsim_kernels.rms_norm_quant.tiling import (
     ROWS_PER_GROUP,
+    Plan,
     folded_tiles,
     parameter_buffers,
     partials_pitch,
+    tree_levels,
 )
 from ascendsim_kernels.tiles import (
+    FLOAT_BYTES,
     IN,
     OUT,
     load_tile,
@@ -25,187 +37,249 @@ from ascendsim_kernels.tiles import (
     store_tile,
 )
 
-_SATURATION_BIT = 60  # While it is clear, each cast decides for itself whether to saturate.
+# Of the control register. While it is clear, each cast decides for itself whether to saturate.
+_SATURATION_BIT = 60
+
+# The tile of each parameter that is present, by name.
+_Parameters = dict[str, asc.LocalTensor]
+
+
+class _Window(NamedTuple):
+    """Where a tile lies in x, and so in y."""
+
+    first_row: int
+    rows: int
+    first_column: int
+    columns: int
+
+
+class _Destination(NamedTuple):
+    """y1 or y2, its queue, and the names of its parameters."""
+
+    gm: asc.GlobalTensor
+    queue: asc.TQue
+    scales_name: str
+    zero_points_name: str
 
 
 class _Core:
     """One core's tensors and queues, and the steps that both strategies take."""
 
-    def __init__(self, addresses: dict[str, Any], problem: Problem, tiling: Any) -> None:
-        self.problem, self.tiling = problem, tiling
-        self.gm = {
-            name: asc.GlobalTensor(address) for name, address in addresses.items() if address
-        }
+    def __init__(self, problem: Problem, plan: Plan, gm: dict[str, asc.GlobalTensor]) -> None:
+        self.problem = problem
+        self.plan = plan
+        self.gm = gm
+        # The mean multiplies by this. The vendor's host works it out in float32.
         self.inverse_length = float(np.float32(1) / np.float32(problem.length))
-        length, rows, buffers = (
-            tiling.tile_length or problem.length,
-            tiling.rows_per_tile,
-            tiling.buffers,
-        )
-        asc.TPipe()
-        self.x_queue = make_queue(IN, buffers, rows * row_bytes(length, self.gm["x"].dtype), "x")
-        self.y_queues = [
-            (
-                self.gm[name].reinterpret_cast(problem.output),
-                make_queue(OUT, buffers, rows * row_bytes(length, problem.output), name),
-            )
-            for name in ("y1", "y2")[: problem.outputs]
-        ]
-        spare = parameter_buffers(rows, buffers) if tiling.tile_length else 1
-        self.parameter_queues = {
-            name: make_queue(IN, spare, size * (1 if problem.is_single(name) else length), name)
-            for name, size in problem.parameter_bytes.items()
-        }
-        statistics = ROWS_PER_GROUP if tiling.tile_length else rows
+
+        self.x_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, gm["x"].dtype)
+        self.x_queue = make_queue(IN, plan.buffers, self.x_tile_bytes, "x")
+
+        self.destinations = [self._make_destination("y1", "scales1", "zero_points1")]
+        if problem.outputs == 2:
+            self.destinations.append(self._make_destination("y2", "scales2", "zero_points2"))
+
+        self.parameter_queues: dict[str, asc.TQue] = {}
+        buffers = parameter_buffers(problem, plan)
+        for name in problem.parameter_bytes:
+            size_bytes = problem.parameter_tile_bytes(name, plan.columns)
+            self.parameter_queues[name] = make_queue(IN, buffers, size_bytes, name)
+
         if problem.output_rstd:
-            self.rstd_queue = make_queue(OUT, buffers, 4 * statistics, "rstd")
+            self.rstd_queue = make_queue(OUT, plan.buffers, plan.rows_of_rstd * FLOAT_BYTES, "rstd")
         else:
-            self.rstd_scratch = make_scratch(statistics, "rstd")
+            self.rstd_scratch = make_scratch(plan.rows_of_rstd, "rstd")
 
-    def load_parameters(self, column: int, length: int) -> list[Any]:
-        tiles = dict.fromkeys(PARAMETERS)
+    def _make_destination(self, name: str, scales_name: str, zero_points_name: str) -> _Destination:
+        # NumPy holds int4 and hifloat8 as plain bytes, so the kernel says what they are.
+        gm = self.gm[name].reinterpret_cast(self.problem.output)
+        tile_bytes = self.plan.rows_per_tile * row_bytes(self.plan.columns, self.problem.output)
+        queue = make_queue(OUT, self.plan.buffers, tile_bytes, name)
+        return _Destination(gm, queue, scales_name, zero_points_name)
+
+    def load_parameters(self, first_column: int, columns: int) -> _Parameters:
+        parameters = {}
         for name, queue in self.parameter_queues.items():
-            first, count = (0, 1) if self.problem.is_single(name) else (column, length)
-            tiles[name] = load_tile(queue, self.gm[name][first:], 1, count)
-        return list(tiles.values())
+            source = self.gm[name]
+            if self.problem.is_single(name):
+                parameters[name] = load_tile(queue, source, 1, 1)
+            else:
+                parameters[name] = load_tile(queue, source[first_column:], 1, columns)
+        return parameters
 
-    def free_parameters(self, tiles: list[Any]) -> None:
-        for name, tile in zip(PARAMETERS, tiles, strict=True):
-            if tile is not None:
-                self.parameter_queues[name].free_tensor(tile)
+    def free_parameters(self, parameters: _Parameters) -> None:
+        for name, tile in parameters.items():
+            self.parameter_queues[name].free_tensor(tile)
 
-    def load_x(
-        self, queue: asc.TQue, row: int, rows: int, column: int, length: int
-    ) -> asc.LocalTensor:
-        width = self.problem.length
-        return load_tile(queue, self.gm["x"][row * width + column :], rows, length, width - length)
+    def load_x(self, queue: asc.TQue, window: _Window) -> asc.LocalTensor:
+        start = window.first_row * self.problem.length + window.first_column
+        gap = self.problem.length - window.columns
+        return load_tile(queue, self.gm["x"][start:], window.rows, window.columns, gap)
 
-    def new_rstd(self) -> asc.LocalTensor:
-        return (
-            self.rstd_queue.alloc_tensor(asc.float32)
-            if self.problem.output_rstd
-            else self.rstd_scratch
-        )
-
-    def send_rstd(self, rstd: asc.LocalTensor, row: int, rows: int) -> None:
+    def alloc_rstds(self) -> asc.LocalTensor:
         if self.problem.output_rstd:
-            store_tile(self.rstd_queue, self.gm["rstd"][row:], rstd, 1, rows)
+            return self.rstd_queue.alloc_tensor(asc.float32)
+        return self.rstd_scratch
 
-    def new_outputs(self) -> list[asc.LocalTensor]:
-        return [queue.alloc_tensor(y.dtype) for y, queue in self.y_queues]
+    def store_rstds(self, rstds: asc.LocalTensor, first_row: int, rows: int) -> None:
+        if self.problem.output_rstd:
+            store_tile(self.rstd_queue, self.gm["rstd"][first_row:], rstds, 1, rows)
 
-    def finish_tile(
+    def alloc_outputs(self, parameters: _Parameters) -> tuple[Output, ...]:
+        outputs = []
+        for destination in self.destinations:
+            y = destination.queue.alloc_tensor(self.problem.output)
+            scales = parameters[destination.scales_name]
+            zero_points = parameters.get(destination.zero_points_name)
+            outputs.append(Output(y, scales, zero_points))
+        return tuple(outputs)
+
+    def quantise_tile(
         self,
-        ys: list[Any],
-        x: Any,
-        rstd: Any,
-        parameters: list[Any],
-        row: int,
-        rows: int,
-        column: int,
-        length: int,
+        outputs: tuple[Output, ...],
+        x: asc.LocalTensor,
+        rstds: asc.LocalTensor,
+        parameters: _Parameters,
+        window: _Window,
     ) -> None:
-        p = self.problem
         quantise(
-            ys[0],
-            ys[1] if ys[1:] else None,
+            outputs,
             x,
-            rstd,
-            *parameters,
-            rows,
-            length,
-            p.per_tensor,
-            p.div_mode,
+            rstds,
+            parameters["gamma"],
+            parameters.get("beta"),
+            window.rows,
+            window.columns,
+            self.problem.per_tensor,
+            self.problem.div_mode,
         )
-        self.x_queue.free_tensor(x)
-        for (y, queue), tile in zip(self.y_queues, ys, strict=True):
-            store_tile(queue, y[row * p.length + column :], tile, rows, length, p.length - length)
+
+    def store_outputs(self, outputs: tuple[Output, ...], window: _Window) -> None:
+        start = window.first_row * self.problem.length + window.first_column
+        gap = self.problem.length - window.columns
+        for destination, output in zip(self.destinations, outputs, strict=True):
+            target = destination.gm[start:]
+            store_tile(destination.queue, target, output.y, window.rows, window.columns, gap)
 
 
 def _full_load(core: _Core) -> None:
-    length, epsilon = core.problem.length, core.problem.epsilon
-    parameters = core.load_parameters(0, length)
-    for row, rows in my_tiles(core.problem.rows, core.tiling.rows_per_tile):
-        x, ys, rstd = (
-            core.load_x(core.x_queue, row, rows, 0, length),
-            core.new_outputs(),
-            core.new_rstd(),
-        )
-        # The output tile is idle until quantisation, so it holds the partial sums meanwhile.
-        partials = ys[0].reinterpret_cast(asc.float32)
-        rstd_of_rows(rstd, x, partials, rows, length, core.inverse_length, epsilon)
-        core.finish_tile(ys, x, rstd, parameters, row, rows, 0, length)
-        core.send_rstd(rstd, row, rows)
+    problem = core.problem
+    parameters = core.load_parameters(0, problem.length)  # Once: they serve every row.
+    for first_row, rows in my_tiles(problem.rows, core.plan.rows_per_tile):
+        window = _Window(first_row, rows, 0, problem.length)
+        x = core.load_x(core.x_queue, window)
+        outputs = core.alloc_outputs(parameters)
+        rstds = core.alloc_rstds()
+
+        # The tile of y1 is idle until quantisation, so it holds the partial sums meanwhile.
+        partials = outputs[0].y.reinterpret_cast(asc.float32)
+        rstd_of_rows(rstds, x, partials, rows, problem.length, core.inverse_length, problem.epsilon)
+        core.quantise_tile(outputs, x, rstds, parameters, window)
+
+        core.x_queue.free_tensor(x)
+        core.store_outputs(outputs, window)
+        core.store_rstds(rstds, first_row, rows)
     core.free_parameters(parameters)
 
 
-def _recompute(core: _Core) -> None:
-    width, step, per_tile = core.problem.length, core.tiling.tile_length, core.tiling.rows_per_tile
-    tiles = folded_tiles(width, step)
-    far_queue = make_queue(
-        IN, core.tiling.buffers, per_tile * row_bytes(step, core.gm["x"].dtype), "x_far"
-    )
-    partials = make_scratch(per_tile * partials_pitch(step // 2), "partial_sums")
-    pending = make_scratch(per_tile * tiles.bit_length(), "pending_sums")
+def _trailing_ones(number: int) -> int:
+    """How many places carry when a binary counter goes from `number` to the next."""
+    ones = 0
+    while number % 2 == 1:
+        ones += 1
+        number //= 2
+    return ones
 
-    def sum_squares(sums: asc.LocalTensor, row: int, rows: int) -> None:
-        for tile in range(tiles):
-            near_length, far_column = min(step, width), (tiles + tile) * step
-            far_length = max(0, min(step, width - far_column))
-            near = core.load_x(core.x_queue, row, rows, tile * step, near_length)
-            far = core.load_x(far_queue, row, rows, far_column, far_length) if far_length else None
-            carries = (tile ^ (tile + 1)).bit_length() - 1
-            add_tile(
-                sums if tile == tiles - 1 else None,
-                near,
-                far,
-                partials,
-                pending,
-                rows,
-                near_length,
-                far_length,
-                step,
-                carries,
-            )
+
+class _SquareSummer:
+    """The first pass of recompute, and the buffers that only it needs.
+
+    The row is folded: each of its first tiles, a near one, is summed with the far tile that lies
+    as far beyond the fold. The row may end before that.
+    """
+
+    def __init__(self, core: _Core) -> None:
+        plan = core.plan
+        self.core = core
+        self.near_tiles = folded_tiles(core.problem.length, plan.columns)
+        self.far_queue = make_queue(IN, plan.buffers, core.x_tile_bytes, "x_far")
+        partials_per_row = partials_pitch(plan.columns // 2)
+        self.partials = make_scratch(plan.rows_per_tile * partials_per_row, "partial_sums")
+        levels = tree_levels(core.problem.length, plan.columns)
+        self.pending = make_scratch(plan.rows_per_tile * levels, "pending_sums")
+
+    def sum_rows(self, sums: asc.LocalTensor, first_row: int, rows: int) -> None:
+        core = self.core
+        length = core.problem.length
+        columns = core.plan.columns
+        fold = self.near_tiles * columns
+        near_length = min(columns, length)
+
+        for tile in range(self.near_tiles):
+            near_column = tile * columns
+            near = core.load_x(core.x_queue, _Window(first_row, rows, near_column, near_length))
+
+            far_column = fold + near_column
+            far_length = max(0, min(columns, length - far_column))
+            far = None
+            if far_length > 0:
+                far = core.load_x(self.far_queue, _Window(first_row, rows, far_column, far_length))
+
+            shape = TileShape(rows, columns, near_length, far_length)
+            finished = sums if tile == self.near_tiles - 1 else None
+            add_tile(finished, near, far, self.partials, self.pending, shape, _trailing_ones(tile))
+
             core.x_queue.free_tensor(near)
             if far is not None:
-                far_queue.free_tensor(far)
+                self.far_queue.free_tensor(far)
 
-    for group, size in my_tiles(core.problem.rows, ROWS_PER_GROUP):
-        rstd, steps = (
-            core.new_rstd(),
-            [(k, min(per_tile, size - k)) for k in range(0, size, per_tile)],
-        )
-        for first, rows in steps:
-            sum_squares(rstd[first:], group + first, rows)
-        sums_to_rstd(rstd, size, core.inverse_length, core.problem.epsilon)
-        for column in range(0, width, step):
-            length = min(step, width - column)
-            parameters = core.load_parameters(column, length)
-            for first, rows in steps:
-                x = core.load_x(core.x_queue, group + first, rows, column, length)
-                core.finish_tile(
-                    core.new_outputs(),
-                    x,
-                    rstd[first:],
-                    parameters,
-                    group + first,
-                    rows,
-                    column,
-                    length,
-                )
+
+def _recompute(core: _Core) -> None:
+    problem = core.problem
+    plan = core.plan
+    summer = _SquareSummer(core)
+
+    for group_start, group_rows in my_tiles(problem.rows, ROWS_PER_GROUP):
+        # The first pass finds the rstd of every row of the group.
+        rstds = core.alloc_rstds()
+        for row, rows in tiles_between(0, group_rows, plan.rows_per_tile):
+            summer.sum_rows(rstds[row:], group_start + row, rows)
+        sums_to_rstd(rstds, group_rows, core.inverse_length, problem.epsilon)
+
+        # The second has the columns outside, so that the whole group shares a load of parameters.
+        for first_column, columns in tiles_between(0, problem.length, plan.columns):
+            parameters = core.load_parameters(first_column, columns)
+            for row, rows in tiles_between(0, group_rows, plan.rows_per_tile):
+                window = _Window(group_start + row, rows, first_column, columns)
+                x = core.load_x(core.x_queue, window)
+                outputs = core.alloc_outputs(parameters)
+                core.quantise_tile(outputs, x, rstds[row:], parameters, window)
+                core.x_queue.free_tensor(x)
+                core.store_outputs(outputs, window)
             core.free_parameters(parameters)
-        core.send_rstd(rstd, group, size)
+        core.store_rstds(rstds, group_start, group_rows)
 
 
 @asc.jit(name="rms_norm_quant_v3")
 def rms_norm_quant_kernel(
-    problem: Problem, tiling: Any, **addresses: asc.GlobalAddress | None
+    problem: Problem, plan: Plan, **addresses: asc.GlobalAddress | None
 ) -> None:
-    before = asc.get_ctrl_spr(_SATURATION_BIT, _SATURATION_BIT)
+    """`addresses` holds the inputs and outputs, by the names that the operator gives them."""
+    gm = {}
+    for name, address in addresses.items():
+        if address is not None:
+            gm[name] = asc.GlobalTensor(address)
+
+    # Making a TPipe resets the control register, so this comes first.
+    asc.TPipe()
+    saturation_before = asc.get_ctrl_spr(_SATURATION_BIT, _SATURATION_BIT)
     if problem.output.is_float():
+        # Casts to integers saturate as it is. Those to 8-bit floats must be allowed to ask for it.
         asc.set_ctrl_spr(0, _SATURATION_BIT, _SATURATION_BIT)
-    (_recompute if tiling.strategy == "recompute" else _full_load)(
-        _Core(addresses, problem, tiling)
-    )
-    asc.set_ctrl_spr(before, _SATURATION_BIT, _SATURATION_BIT)
+
+    core = _Core(problem, plan, gm)
+    if plan.strategy == "full_load":
+        _full_load(core)
+    else:
+        _recompute(core)
+    asc.set_ctrl_spr(saturation_before, _SATURATION_BIT, _SATURATION_BIT)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from ascendsim import asc
-from ascendsim_kernels.common import as_epsilon, require
+from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, require
 
+# The inputs that every row shares, in the order in which the kernel loads them.
 PARAMETERS = ("gamma", "beta", "scales1", "zero_points1", "scales2", "zero_points2")
+# By the vendor's code for each type.
 OUTPUT_TYPES = {
     2: asc.int8,
     29: asc.int4,
@@ -25,15 +26,25 @@ _ZERO_POINT_TYPES = {
     ("float16", "float16"): ("float16", "int8"),
     ("bfloat16", "bfloat16"): ("bfloat16", "int8"),
 }
+# Inputs, and the input whose shape or type each must have.
+_SHAPED_LIKE = {
+    "scales2": "scales1",
+    "beta": "gamma",
+    "zero_points1": "scales1",
+    "zero_points2": "scales2",
+}
+_TYPED_LIKE = {"gamma": "x", "beta": "x", "scales2": "scales1", "zero_points2": "zero_points1"}
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A valid call, without its data. x is seen as `rows` rows of `length` elements."""
+
     rows: int
     length: int
-    x_bytes: int
+    x_bytes: int  # The size of an element of x.
     parameter_bytes: dict[str, int]  # The element size of each parameter that is present.
-    per_tensor: bool
+    per_tensor: bool  # One scale and one zero point serve all columns.
     output: asc.DataType
     div_mode: bool
     epsilon: float
@@ -41,27 +52,27 @@ class Problem:
 
     @property
     def outputs(self) -> int:
-        return 1 + ("scales2" in self.parameter_bytes)
+        return 2 if "scales2" in self.parameter_bytes else 1
 
     def is_single(self, parameter: str) -> bool:
         """Whether one value of the parameter serves a whole row."""
         return self.per_tensor and parameter not in ("gamma", "beta")
 
+    def parameter_tile_bytes(self, parameter: str, columns: int) -> int:
+        """The size of the part of a parameter that goes with so many columns of x."""
+        if self.is_single(parameter):
+            return self.parameter_bytes[parameter]
+        return self.parameter_bytes[parameter] * columns
 
-def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> bool:
-    """Returns whether the scales are per-tensor."""
+
+def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
     for name, shape in shapes.items():
         require(
             len(shape) <= _HIGHEST_RANK,
             "rank",
             f"{name} has rank {len(shape)}; the most is {_HIGHEST_RANK}",
         )
-    for name, like in (
-        ("scales2", "scales1"),
-        ("beta", "gamma"),
-        ("zero_points1", "scales1"),
-        ("zero_points2", "scales2"),
-    ):
+    for name, like in _SHAPED_LIKE.items():
         if name in shapes:
             require(
                 shapes[name] == shapes[like],
@@ -69,12 +80,16 @@ def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> bool:
                 f"{name} has the shape {shapes[name]}, and must have that of {like}, "
                 f"{shapes[like]}",
             )
-    x, gamma, scales = shapes["x"], shapes["gamma"], shapes["scales1"]
+
+    x = shapes["x"]
+    gamma = shapes["gamma"]
     require(
         x[-len(gamma) :] == gamma,
         "gamma_shape",
         f"gamma has the shape {gamma}, which is not the last axes of x, {x}",
     )
+
+    scales = shapes["scales1"]
     per_tensor = math.prod(scales) == 1
     per_channel = x[-len(scales) :] == scales and math.prod(scales) == math.prod(gamma)
     require(
@@ -82,73 +97,91 @@ def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> bool:
         "scales_shape",
         f"scales1 has the shape {scales}; give one scale, or one for each of gamma's {gamma}",
     )
-    return per_tensor
+
+
+def _refusal_of_types(x: str, scales: str, zero_points: str | None) -> Refusal:
+    found = f"x is {x}, scales1 {scales}"
+    if zero_points is not None:
+        found += f", the zero points {zero_points}"
+    allowed = []
+    for (x_type, scale_type), zero_point_types in _ZERO_POINT_TYPES.items():
+        choices = " or ".join(zero_point_types)
+        allowed.append(f"x {x_type}, scales {scale_type}, zero points {choices}")
+    return Refusal("dtype", f"{found}. Allowed: {'; '.join(allowed)}")
 
 
 def _require_types(types: dict[str, str]) -> None:
-    x, scales = types["x"], types["scales1"]
+    x = types["x"]
+    scales = types["scales1"]
     zero_points = types.get("zero_points1") or types.get("zero_points2")
-    allowed = _ZERO_POINT_TYPES.get((x, scales), ())
-    table = "; ".join(
-        f"x {a}, scales {b}, zero points {' or '.join(c)}"
-        for (a, b), c in _ZERO_POINT_TYPES.items()
-    )
-    found = f"x is {x}, scales1 {scales}" + f", the zero points {zero_points}" * bool(zero_points)
-    require(allowed and zero_points in (None, *allowed), "dtype", f"{found}. Allowed: {table}")
-    for name, wanted in (
-        ("gamma", x),
-        ("beta", x),
-        ("scales2", scales),
-        ("zero_points2", zero_points),
-    ):
-        like = {"scales2": "scales1", "zero_points2": "zero_points1"}.get(name, "x")
-        require(
-            types.get(name, wanted) == wanted,
-            "dtype",
-            f"{name} is {types.get(name)}, and must be {wanted}, like {like}",
-        )
+    if (x, scales) not in _ZERO_POINT_TYPES:
+        raise _refusal_of_types(x, scales, zero_points)
+    if zero_points is not None and zero_points not in _ZERO_POINT_TYPES[x, scales]:
+        raise _refusal_of_types(x, scales, zero_points)
+
+    for name, like in _TYPED_LIKE.items():
+        if name in types and like in types:
+            require(
+                types[name] == types[like],
+                "dtype",
+                f"{name} is {types[name]}, and must be {types[like]}, like {like}",
+            )
+
+
+def _output_type(dst_type: object) -> asc.DataType:
+    """`dst_type` is a code, a name, a dtype, or a class such as np.int8."""
+    spelling = getattr(dst_type, "__name__", str(dst_type))
+    for code, dtype in OUTPUT_TYPES.items():
+        if spelling in (str(code), dtype.name):
+            return dtype
+    choices = ", ".join(f"{code} ({dtype})" for code, dtype in OUTPUT_TYPES.items())
+    raise Refusal("dst_type", f"dst_type is {dst_type!r}; allowed: {choices}")
+
+
+def _as_flag(value: bool, name: str) -> bool:
+    require(value in (True, False), "attribute", f"{name} is {value!r}; it must be True or False")
+    return bool(value)
 
 
 def describe(
-    tensors: dict[str, Any], epsilon: float, div_mode: bool, dst_type: Any, output_rstd: bool
+    tensors: dict[str, HostArray],
+    epsilon: float,
+    div_mode: bool,
+    dst_type: int | str,
+    output_rstd: bool,
 ) -> Problem:
     """`tensors` holds the inputs that are present."""
     for name in ("x", "gamma", "scales1"):
         require(name in tensors, "missing_input", f"{name} is required")
-    require(
-        "scales2" in tensors or "zero_points2" not in tensors,
-        "zp2_without_scales2",
-        "zero_points2 needs scales2",
-    )
+    if "zero_points2" in tensors:
+        require("scales2" in tensors, "zp2_without_scales2", "zero_points2 needs scales2")
+
+    # A tensor without axes counts as one of a single element.
     shapes = {name: tuple(tensor.shape) or (1,) for name, tensor in tensors.items()}
-    per_tensor = _require_shapes(shapes)
+    _require_shapes(shapes)
     _require_types({name: tensor.dtype.name for name, tensor in tensors.items()})
-    require(tensors["x"].size, "empty", f"x has the shape {shapes['x']}, and no elements")
-    named = getattr(dst_type, "__name__", str(dst_type))
-    output = next((t for code, t in OUTPUT_TYPES.items() if named in (str(code), t.name)), None)
-    choices = ", ".join(f"{code} ({dtype})" for code, dtype in OUTPUT_TYPES.items())
-    require(output, "dst_type", f"dst_type is {dst_type!r}; allowed: {choices}")
-    assert output is not None
-    require(
-        output is not asc.int4 or shapes["x"][-1] % 2 == 0,
-        "int4_odd",
-        f"int4 packs in pairs, and the last axis of x is {shapes['x'][-1]}",
-    )
-    for name, flag in (("div_mode", div_mode), ("output_rstd", output_rstd)):
-        require(flag in (True, False), "attribute", f"{name} is {flag!r}; it must be True or False")
-    length, sizes = (
-        tensors["gamma"].size,
-        {name: tensors[name].dtype.itemsize for name in PARAMETERS if name in tensors},
-    )
-    rows, x_bytes = tensors["x"].size // length, tensors["x"].dtype.itemsize
+    x = tensors["x"]
+    require(x.size > 0, "empty", f"x has the shape {shapes['x']}, and no elements")
+
+    output = _output_type(dst_type)
+    if output is asc.int4:
+        last_axis = shapes["x"][-1]
+        require(
+            last_axis % 2 == 0,
+            "int4_odd",
+            f"int4 packs in pairs, and the last axis of x is {last_axis}",
+        )
+
+    length = tensors["gamma"].size
+    parameter_bytes = {name: tensors[name].dtype.itemsize for name in PARAMETERS if name in tensors}
     return Problem(
-        rows,
-        length,
-        x_bytes,
-        sizes,
-        per_tensor,
-        output,
-        bool(div_mode),
-        as_epsilon(epsilon),
-        bool(output_rstd),
+        rows=x.size // length,
+        length=length,
+        x_bytes=x.dtype.itemsize,
+        parameter_bytes=parameter_bytes,
+        per_tensor=tensors["scales1"].size == 1,
+        output=output,
+        div_mode=_as_flag(div_mode, "div_mode"),
+        output_rstd=_as_flag(output_rstd, "output_rstd"),
+        epsilon=as_epsilon(epsilon),
     )

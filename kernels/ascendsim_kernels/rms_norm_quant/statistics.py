@@ -1,12 +1,17 @@
 """The sum of squares and rstd, in the vendor's order of operations.
 
-A row is folded onto itself at a power of two, each register of the fold is summed as a tree, and
-then so are those sums. The order of a float sum decides its bits, so none of it may change.
+The order of a float sum decides its bits, so none of it may change. A row is first folded at a
+power of two: the squares beyond the fold are added to those before it, element by element. For a
+row of 300, the fold is at 256:
+
+    squares     0..63     64..127   128..191  192..255
+              + 256..299
+    partials    sum       sum       sum       sum         one for each register of 64 lanes
+    total       the sum of the partials
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+import math
+from typing import NamedTuple
 
 from ascendsim import asc
 from ascendsim.asc import reg
@@ -21,146 +26,236 @@ from ascendsim_kernels.tiles import (
     stores_then_loads,
 )
 
-# Where a stretch of a row starts, and how many of its elements exist.
-Stretch = tuple[Any, int]
+
+class _Stretch(NamedTuple):
+    """A part of a row: where it starts, and its number of elements. With 0 or less, it is empty."""
+
+    start: asc.LocalTensor
+    elements: int
+
+
+class TileShape(NamedTuple):
+    """Recompute: a tile, and the far tile that folds onto it. Either may end with the row."""
+
+    rows: int
+    full_length: int
+    near_length: int
+    far_length: int
+
+
+def _beyond(stretch: _Stretch, fold: int) -> _Stretch:
+    return _Stretch(stretch.start[fold:], stretch.elements - fold)
+
+
+def _loop_ends(stretches: list[_Stretch], trips: int) -> list[int]:
+    """The trips, in order, at which a stretch has run out. None comes later than `trips`."""
+    ends = []
+    for stretch in stretches:
+        end = min(trips, asc.ceildiv(stretch.elements, LANES))
+        if end > 0 and end not in ends:
+            ends.append(end)
+    return sorted(ends)
+
+
+def _squares(
+    stretches: list[_Stretch], trip: int, loop_end: int, every: reg.MaskReg
+) -> list[reg.RegTensor]:
+    """A register of squares from each stretch that lasts until the loop's last trip."""
+    at = trip * LANES
+    squares = []
+    for stretch in stretches:
+        if stretch.elements >= loop_end * LANES:
+            mask = every
+        elif stretch.elements > (loop_end - 1) * LANES:
+            mask = reg.update_mask(asc.float32, stretch.elements - at)
+        else:
+            continue
+        value = load_float(stretch.start[at:], mask)
+        reg.mul(value, value, value, mask)  # Lanes past the end of the stretch become 0.
+        squares.append(value)
+    return squares
 
 
 def _added(terms: list[reg.RegTensor], every: reg.MaskReg) -> reg.RegTensor:
+    """Adds the other registers to the first."""
+    total = terms[0]
     for term in terms[1:]:
-        reg.add(terms[0], terms[0], term, every)
-    return terms[0]
+        reg.add(total, total, term, every)
+    return total
 
 
-def _squares(stretch: Stretch, at: Any, whole: bool, every: reg.MaskReg) -> reg.RegTensor:
-    source, count = stretch
-    mask = every if whole else reg.update_mask(asc.float32, count - at)
-    value = load_float(source[at:], mask)
-    reg.mul(value, value, value, mask)
-    return value
-
-
-def _register_sums(out: Any, halves: Sequence[Sequence[Stretch]], trips: int) -> None:
-    """out[j] = the sum of register j, after adding the squares in each half, then the halves."""
+def _store_partials(partials: asc.LocalTensor, stretches: list[_Stretch], fold: int) -> None:
+    """Folds the sum of the stretches' squares, and stores the sum of each register of the fold."""
     every = reg.create_mask(asc.float32)
-    # A hardware loop cannot branch, so a new one starts wherever a stretch has run out.
-    ends = {min(trips, max(0, asc.ceildiv(count, LANES))) for half in halves for _, count in half}
-    for first, last in pairwise(sorted({0, *ends})):
-        present = [[s for s in half if s[1] > first * LANES] for half in halves]
-        for trip in asc.range(first, last):
-            squares = [
-                [_squares(s, trip * LANES, s[1] >= last * LANES, every) for s in half]
-                for half in present
-                if half
-            ]
-            total = _added([_added(half, every) for half in squares], every)
+    folded = []
+    for stretch in stretches:
+        folded.append(_beyond(stretch, fold))
+
+    # A hardware loop cannot branch, so a new loop starts wherever a stretch has run out.
+    loop_start = 0
+    for loop_end in _loop_ends(stretches + folded, fold // LANES):
+        for trip in asc.range(loop_start, loop_end):
+            before_fold = _squares(stretches, trip, loop_end, every)
+            beyond_fold = _squares(folded, trip, loop_end, every)
+            total = _added(before_fold, every)
+            if beyond_fold:
+                rest = _added(beyond_fold, every)
+                reg.add(total, total, rest, every)
             reg.reduce_sum(total, total, every)
-            store_first(out[trip:], total)
+            store_first(partials[trip:], total)
+        loop_start = loop_end
 
 
-def _sum_of_partials(partials: Any, count: int) -> reg.RegTensor:
-    """Up to 128 of them: a second register is added to the first lane by lane."""
-    mask, total = reg.update_mask(asc.float32, min(count, LANES)), reg.RegTensor(asc.float32)
-    reg.load_align(total, partials)
+def _sum_of_partials(partials: asc.LocalTensor, count: int) -> reg.RegTensor:
+    """The sum of up to 128 partials, in lane 0."""
+    mask = reg.update_mask(asc.float32, min(count, LANES))
+    total = load_float(partials, mask)
     if count > LANES:
-        rest = reg.update_mask(asc.float32, count - LANES)
-        reg.add(total, total, load_float(partials[LANES:], rest), rest, reg.MaskMergeMode.MERGING)
+        # They take two registers. MERGING keeps the lanes to which the second adds nothing.
+        rest_mask = reg.update_mask(asc.float32, count - LANES)
+        rest = load_float(partials[LANES:], rest_mask)
+        reg.add(total, total, rest, rest_mask, reg.MaskMergeMode.MERGING)
     reg.reduce_sum(total, total, mask)
     return total
 
 
-def _times(a: reg.RegTensor, b: reg.RegTensor | float, mask: reg.MaskReg) -> reg.RegTensor:
+def _product(a: reg.RegTensor, b: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
     product = reg.RegTensor(asc.float32)
-    (reg.mul if isinstance(b, reg.RegTensor) else reg.muls)(product, a, b, mask)  # type: ignore[arg-type]
+    reg.mul(product, a, b, mask)
     return product
 
 
+def _multiple(a: reg.RegTensor, factor: float, mask: reg.MaskReg) -> reg.RegTensor:
+    multiple = reg.RegTensor(asc.float32)
+    reg.muls(multiple, a, factor, mask)
+    return multiple
+
+
+def _inverse_root(variance: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
+    """1 / sqrt(variance), to the last bit. mul_add_dst(d, a, b) is d += a * b, rounded once."""
+    # The estimate, sqrt(1 / variance), has been rounded twice.
+    inverse = reg.RegTensor(asc.float32)
+    one = constant(1.0)
+    reg.div(inverse, one, variance, mask)
+    estimate = reg.RegTensor(asc.float32)
+    reg.sqrt(estimate, inverse, mask)
+
+    # A Newton step: rstd = estimate * (1.5 - 0.5 * variance * estimate * estimate).
+    step = constant(1.5)
+    minus_half_variance = _multiple(variance, -0.5, mask)
+    slope = _product(minus_half_variance, estimate, mask)
+    reg.mul_add_dst(step, slope, estimate, mask)
+    rstd = _product(estimate, step, mask)
+
+    # The residual, 1 - variance * rstd * rstd, is found in two parts that lose next to nothing:
+    # (1 - variance * inverse) + variance * (inverse - rstd * rstd).
+    residual = constant(1.0)
+    minus_variance = _multiple(variance, -1.0, mask)
+    reg.mul_add_dst(residual, minus_variance, inverse, mask)
+    minus_rstd = _multiple(rstd, -1.0, mask)
+    reg.mul_add_dst(inverse, minus_rstd, rstd, mask)
+    reg.mul_add_dst(residual, variance, inverse, mask)
+
+    # rstd += 0.5 * residual * rstd.
+    correction = _product(residual, rstd, mask)
+    reg.axpy(rstd, correction, 0.5, mask)
+    return rstd
+
+
+def _set_where(
+    rstd: reg.RegTensor, variance: reg.RegTensor, special: float, result: float, mask: reg.MaskReg
+) -> None:
+    """rstd = result, in the lanes where variance == special."""
+    found = reg.MaskReg()
+    reg.compares(found, variance, special, mask, asc.CMPMODE.EQ)
+    replacement = constant(result)
+    reg.select(rstd, replacement, rstd, found)
+
+
 @asc.vf
-def sums_to_rstd(sums: Any, rows: int, inverse_length: float, epsilon: float) -> None:
-    """In place, one row to a lane: an estimate, a Newton step, and a residual correction."""
+def sums_to_rstd(sums: asc.LocalTensor, rows: int, inverse_length: float, epsilon: float) -> None:
+    """Turns each row's sum of squares into its rstd, in place. Here a lane holds a whole row."""
     for at, mask in chunks(rows):
-        variance = _times(load_float(sums[at:], mask), inverse_length, mask)
+        total = load_float(sums[at:], mask)
+        variance = _multiple(total, inverse_length, mask)
         reg.adds(variance, variance, epsilon, mask)
-        inverse, root = reg.RegTensor(asc.float32), reg.RegTensor(asc.float32)
-        reg.div(inverse, constant(1.0), variance, mask)
-        reg.sqrt(root, inverse, mask)
-
-        reg.mul_add_dst(
-            step := constant(1.5), _times(_times(variance, -0.5, mask), root, mask), root, mask
-        )
-        rstd = _times(root, step, mask)
-
-        reg.mul_add_dst(residual := constant(1.0), _times(variance, -1.0, mask), inverse, mask)
-        reg.mul_add_dst(inverse, _times(rstd, -1.0, mask), rstd, mask)
-        reg.mul_add_dst(residual, variance, inverse, mask)
-        reg.axpy(rstd, _times(residual, rstd, mask), 0.5, mask)
-
-        for special, result in ((float("inf"), 0.0), (0.0, float("inf"))):
-            reg.compares(found := reg.MaskReg(), variance, special, mask, asc.CMPMODE.EQ)
-            reg.select(rstd, constant(result), rstd, found)
+        rstd = _inverse_root(variance, mask)
+        # For these two, the Newton step multiplies 0 by inf, which gives NaN.
+        _set_where(rstd, variance, math.inf, 0.0, mask)
+        _set_where(rstd, variance, 0.0, math.inf, mask)
         reg.store_align(sums[at:], rstd, mask)
 
 
 @asc.vf
 def rstd_of_rows(
-    rstd: Any, x: Any, partials: Any, rows: int, length: int, inverse_length: float, epsilon: float
+    rstds: asc.LocalTensor,
+    x: asc.LocalTensor,
+    partials: asc.LocalTensor,
+    rows: int,
+    length: int,
+    inverse_length: float,
+    epsilon: float,
 ) -> None:
-    """Full-load: each row lies whole in UB."""
+    """Full-load: each row lies whole in UB. `partials` is scratch."""
     fold = max(LANES, power_below(length))
-    trips, room = fold // LANES, partials_pitch(fold)
+    partials_per_row = fold // LANES
+    room = partials_pitch(fold)
+
     for row in asc.range(rows):
-        line = x[row * pitch(length, x.dtype) :]
-        _register_sums(
-            partials[row * room :] if trips > 1 else rstd[row:],
-            [[(line, length)], [(line[fold:], length - fold)]],
-            trips,
-        )
-    if trips > 1:
+        whole_row = _Stretch(x[row * pitch(length, x.dtype) :], length)
+        if partials_per_row == 1:
+            _store_partials(rstds[row:], [whole_row], fold)  # The one partial is the row's sum.
+        else:
+            _store_partials(partials[row * room :], [whole_row], fold)
+
+    if partials_per_row > 1:
         stores_then_loads()
         for row in asc.range(rows):
-            store_first(rstd[row:], _sum_of_partials(partials[row * room :], trips))
+            total = _sum_of_partials(partials[row * room :], partials_per_row)
+            store_first(rstds[row:], total)
+
     stores_then_loads()
-    sums_to_rstd(rstd, rows, inverse_length, epsilon)
+    sums_to_rstd(rstds, rows, inverse_length, epsilon)
 
 
 @asc.vf
 def add_tile(
-    out: Any,
-    near: Any,
-    far: Any,
-    partials: Any,
-    pending: Any,
-    rows: int,
-    near_length: int,
-    far_length: int,
-    tile_length: int,
-    levels: int,
+    sums: asc.LocalTensor | None,
+    near: asc.LocalTensor,
+    far: asc.LocalTensor | None,
+    partials: asc.LocalTensor,
+    pending: asc.LocalTensor,
+    shape: TileShape,
+    carries: int,
 ) -> None:
-    """Recompute: sums a tile of each row, with the `far` tile that folds onto it.
+    """Recompute: sums the squares of a tile of each row, and of the far tile that folds onto it.
 
-    Tile sums are added as a tree, the way a binary counter carries: `pending` holds a finished
-    subtree for each level, and this tile completes the lowest `levels` of them.
+    The sums of the tiles are added as a tree, in the way that a binary counter carries. Level k of
+    `pending` holds, for each row, the sum of 2**k tiles that still waits for its neighbour. This
+    tile takes in the lowest `carries` levels, and the result waits at the next one. With the last
+    tile, `sums` is given, and the result goes there.
     """
-    fold = max(LANES, tile_length // 2)
-    room, every = partials_pitch(fold), reg.create_mask(asc.float32)
+    rows = shape.rows
+    fold = max(LANES, shape.full_length // 2)
+    partials_per_row = asc.ceildiv(min(shape.near_length, fold), LANES)
+    room = partials_pitch(fold)
+    every = reg.create_mask(asc.float32)
+
     for row in asc.range(rows):
-        lines = [
-            (tile[row * pitch(n, tile.dtype) :], n)
-            for tile, n in ((near, near_length), (far, far_length))
-            if n
-        ]
-        _register_sums(
-            partials[row * room :],
-            [lines, [(line[fold:], n - fold) for line, n in lines]],
-            fold // LANES,
-        )
+        near_row = near[row * pitch(shape.near_length, near.dtype) :]
+        stretches = [_Stretch(near_row, shape.near_length)]
+        if far is not None:
+            far_row = far[row * pitch(shape.far_length, far.dtype) :]
+            stretches.append(_Stretch(far_row, shape.far_length))
+        _store_partials(partials[row * room :], stretches, fold)
+
     stores_then_loads()
     for row in asc.range(rows):
-        total = _sum_of_partials(partials[row * room :], asc.ceildiv(min(near_length, fold), LANES))
-        for level in range(levels):
-            reg.add(
-                total,
-                total,
-                load_float(pending[level * rows + row :], every, broadcast=True),
-                every,
-            )
-        store_first(pending[levels * rows + row :] if out is None else out[row:], total)
+        total = _sum_of_partials(partials[row * room :], partials_per_row)
+        for level in range(carries):
+            waiting = load_float(pending[level * rows + row :], every, broadcast=True)
+            reg.add(total, total, waiting, every)
+        if sums is None:
+            store_first(pending[carries * rows + row :], total)
+        else:
+            store_first(sums[row:], total)

@@ -5,28 +5,66 @@ defaults follow the vendor's rules (hicann/ops-nn, norm/rms_norm_quant_v2/op_hos
 """
 
 from bisect import bisect_right
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import ascendsim
 from ascendsim import asc
-from ascendsim_kernels.common import MOST_ROWS_PER_COPY, RowTiling, cores_for, require
+from ascendsim_kernels.common import (
+    MOST_ROWS_PER_COPY,
+    RowTiling,
+    TilingFields,
+    cores_for,
+    read_tiling,
+    require,
+)
 from ascendsim_kernels.rms_norm_quant.problem import Problem
-from ascendsim_kernels.tiles import BLOCK_BYTES, LANES, row_bytes
+from ascendsim_kernels.tiles import BLOCK_BYTES, FLOAT_BYTES, LANES, pitch, row_bytes
 
 LONGEST_TILE = 16384
 ROWS_PER_GROUP = 128  # Recompute finds the rstd of this many rows, then quantises them.
+_MOST_QUEUE_BUFFERS = 28  # Each buffer of a queue takes one of the core's hardware mutexes.
+
+Strategy = Literal["full_load", "recompute"]
 
 
 class RmsNormQuantTiling(RowTiling):
     """`full_load` keeps whole rows in UB; `recompute` reads each twice, `tile_length` at a time."""
 
-    strategy: Literal["full_load", "recompute"] | None = None
+    strategy: Strategy | None = None
     tile_length: int | None = None
+
+
+class Plan(NamedTuple):
+    """A tiling with no field open. A tile of x has `rows_per_tile` rows of `columns` elements."""
+
+    strategy: Strategy
+    cores: int
+    rows_per_tile: int
+    columns: int
+    buffers: int
+
+    def tiling(self) -> RmsNormQuantTiling:
+        return RmsNormQuantTiling(
+            cores=self.cores,
+            rows_per_tile=self.rows_per_tile,
+            buffers=self.buffers,
+            strategy=self.strategy,
+            tile_length=self.columns if self.strategy == "recompute" else None,
+        )
+
+    @property
+    def rows_of_rstd(self) -> int:
+        """The number of rows whose rstd is in UB at one time."""
+        if self.strategy == "recompute":
+            return ROWS_PER_GROUP
+        return self.rows_per_tile
 
 
 def power_below(n: int) -> int:
     """The largest power of two that is less than n, and at least 1."""
-    return 1 << max(0, (n - 1).bit_length() - 1)
+    if n <= 2:
+        return 1
+    return 1 << ((n - 1).bit_length() - 1)
 
 
 def folded_tiles(length: int, tile_length: int) -> int:
@@ -34,106 +72,164 @@ def folded_tiles(length: int, tile_length: int) -> int:
     return power_below(asc.ceildiv(length, tile_length))
 
 
+def tree_levels(length: int, tile_length: int) -> int:
+    """The levels of the tree in which recompute adds the sums of a row's tiles."""
+    return folded_tiles(length, tile_length).bit_length()
+
+
 def partials_pitch(fold: int) -> int:
     """Room for a row's partial sums: one for each register below the fold."""
-    return asc.align_up(asc.ceildiv(fold, LANES), BLOCK_BYTES // 4)
+    return pitch(asc.ceildiv(fold, LANES), asc.float32)
 
 
-def _vendor_rows(p: Problem, ub_bytes: int) -> int:
-    """How many whole rows the vendor reckons to fit."""
-    padded = asc.align_up(p.length, 32)
-    fold = power_below(asc.align_up(p.length, BLOCK_BYTES // p.x_bytes))
-    statistics = 4 * (1 + p.output_rstd) + asc.align_up(asc.ceildiv(fold, LANES), 32)
-    free = ub_bytes - 256 - padded * sum(p.parameter_bytes.values())
-    return free // (2 * padded * (p.x_bytes + p.outputs) + statistics)
+def parameter_buffers(problem: Problem, plan: Plan) -> int:
+    """The number of buffers in the queue of each parameter."""
+    if plan.strategy == "full_load":
+        return 1  # They are loaded once.
+    if plan.rows_per_tile > 1:
+        return 1  # Many rows share a load, so the room is better spent on x.
+
+    other_queues = 2 + problem.outputs  # Two for x, and one for each y.
+    if problem.output_rstd:
+        other_queues += 1
+    buffers_left = _MOST_QUEUE_BUFFERS - other_queues * plan.buffers
+    return min(plan.buffers, buffers_left // len(problem.parameter_bytes))
 
 
-def _vendor_tile_length(p: Problem, ub_bytes: int) -> int:
-    element_bytes = 2 * (2 * p.x_bytes + sum(p.parameter_bytes.values()) + p.outputs) + 4
+def _in_blocks(size_bytes: int) -> int:
+    return asc.align_up(size_bytes, BLOCK_BYTES)
+
+
+def ub_needed(problem: Problem, plan: Plan) -> int:
+    """The bytes that the kernel allocates."""
+    rows = plan.rows_per_tile
+    x_bytes = plan.buffers * rows * _in_blocks(plan.columns * problem.x_bytes)
+    y_bytes = plan.buffers * rows * row_bytes(plan.columns, problem.output)
+    total = x_bytes + problem.outputs * y_bytes
+
+    buffers_per_parameter = parameter_buffers(problem, plan)
+    for name in problem.parameter_bytes:
+        tile_bytes = _in_blocks(problem.parameter_tile_bytes(name, plan.columns))
+        total += buffers_per_parameter * tile_bytes
+
+    rstd_buffers = plan.buffers if problem.output_rstd else 1
+    total += rstd_buffers * _in_blocks(plan.rows_of_rstd * FLOAT_BYTES)
+
+    if plan.strategy == "recompute":
+        partial_sums = rows * partials_pitch(plan.columns // 2)
+        pending_sums = rows * tree_levels(problem.length, plan.columns)
+        total += x_bytes  # The far tile.
+        total += partial_sums * FLOAT_BYTES
+        total += _in_blocks(pending_sums * FLOAT_BYTES)
+    return total
+
+
+def _vendor_rstd_buffers(problem: Problem) -> int:
+    return 2 if problem.output_rstd else 1
+
+
+def _vendor_rows(problem: Problem, ub_bytes: int) -> int:
+    """How many whole rows the vendor reckons to fit. Its figures are for its own kernel."""
+    padded_length = asc.align_up(problem.length, 32)
+    parameter_bytes = padded_length * sum(problem.parameter_bytes.values())
+    free_bytes = ub_bytes - 256 - parameter_bytes
+
+    fold = power_below(asc.align_up(problem.length, BLOCK_BYTES // problem.x_bytes))
+    partial_sum_bytes = asc.align_up(asc.ceildiv(fold, LANES), 32)
+    rstd_bytes = FLOAT_BYTES * _vendor_rstd_buffers(problem)
+    x_and_y_bytes = 2 * padded_length * (problem.x_bytes + problem.outputs)
+    return free_bytes // (x_and_y_bytes + rstd_bytes + partial_sum_bytes)
+
+
+def _vendor_tile_length(problem: Problem, ub_bytes: int) -> int:
+    """The vendor doubles the tile while the row needs it, and while its own kernel would fit."""
+    queued_bytes = 2 * problem.x_bytes + sum(problem.parameter_bytes.values()) + problem.outputs
+    bytes_per_column = 2 * queued_bytes + FLOAT_BYTES
+    rstd_bytes = ROWS_PER_GROUP * FLOAT_BYTES * _vendor_rstd_buffers(problem)
+
     length = LANES
-    while (tiles := folded_tiles(p.length, length)) > 1 and 2 * length <= LONGEST_TILE:
-        if (
-            2 * length * element_bytes
-            > ub_bytes - 768 - 512 * (1 + p.output_rstd) - 32 * tiles.bit_length()
-        ):
+    while length < LONGEST_TILE and folded_tiles(problem.length, length) > 1:
+        tree_bytes = BLOCK_BYTES * tree_levels(problem.length, length)
+        free_bytes = ub_bytes - 768 - rstd_bytes - tree_bytes
+        if 2 * length * bytes_per_column > free_bytes:
             break
         length *= 2
     return length
 
 
-def parameter_buffers(rows_per_tile: int, buffers: int) -> int:
-    """In recompute. Parameters are worth double buffering only while few rows share them."""
-    return buffers if rows_per_tile == 1 else 1
+def _choose_strategy(problem: Problem, asked: RmsNormQuantTiling, ub_bytes: int) -> Strategy:
+    if asked.strategy is not None:
+        return asked.strategy
+    if asked.tile_length is not None:
+        return "recompute"
+    if problem.length <= LONGEST_TILE and _vendor_rows(problem, ub_bytes) >= 1:
+        return "full_load"
+    return "recompute"
 
 
-def ub_needed(p: Problem, rows: int, buffers: int, tile_length: int | None) -> int:
-    """The bytes that the kernel allocates."""
-
-    def blocks(size_bytes: int) -> int:
-        return asc.align_up(size_bytes, BLOCK_BYTES)
-
-    length = tile_length or p.length
-    x, y = rows * blocks(length * p.x_bytes), rows * p.outputs * row_bytes(length, p.output)
-    parameters = sum(
-        blocks(size * (1 if p.is_single(name) else length))
-        for name, size in p.parameter_bytes.items()
-    )
-    rstd = blocks(4 * (ROWS_PER_GROUP if tile_length else rows)) * (buffers if p.output_rstd else 1)
-    if not tile_length:
-        return parameters + buffers * (x + y) + rstd
-    scratch = 4 * rows * partials_pitch(length // 2) + blocks(
-        4 * rows * folded_tiles(p.length, length).bit_length()
-    )
-    return parameter_buffers(rows, buffers) * parameters + buffers * (2 * x + y) + rstd + scratch
-
-
-def complete(p: Problem, tiling: Any) -> RmsNormQuantTiling:
-    asked, ub_bytes = (
-        ascendsim.as_tiling(RmsNormQuantTiling, tiling),
-        ascendsim.active().device.ub_bytes,
-    )
-    cores, vendor_rows = cores_for(p.rows, asked.cores), _vendor_rows(p, ub_bytes)
-    whole_rows = p.length <= LONGEST_TILE and vendor_rows >= 1 and asked.tile_length is None
-    strategy, length = (
-        asked.strategy or ("full_load" if whole_rows else "recompute"),
-        asked.tile_length,
-    )
-    most_rows = min(asc.ceildiv(p.rows, cores), MOST_ROWS_PER_COPY)
-    if strategy == "full_load":
-        require(length is None, "tiling", "full_load keeps whole rows, and takes no tile_length")
-        require(
-            p.length <= LONGEST_TILE,
-            "tiling",
-            f"full_load takes rows of up to {LONGEST_TILE} elements, not {p.length}",
-        )
-        default_rows = min(most_rows, max(1, vendor_rows))
-    else:
-        length = _vendor_tile_length(p, ub_bytes) if length is None else length
-        legal = LANES <= length <= LONGEST_TILE and length.bit_count() == 1
-        require(
-            legal,
-            "tiling",
-            f"tile_length is {length}; it must be a power of two from {LANES} to {LONGEST_TILE}",
-        )
-        default_rows = most_rows = min(most_rows, ROWS_PER_GROUP)
-
-    def needed(rows: int) -> int:
-        return ub_needed(p, rows, asked.buffers, length)
-
-    rows = min(
-        asked.rows_per_tile or 1 + bisect_right(range(2, default_rows + 1), ub_bytes, key=needed),
-        most_rows,
+def _full_load_columns(problem: Problem, asked: RmsNormQuantTiling) -> int:
+    require(
+        asked.tile_length is None, "tiling", "full_load keeps whole rows, and takes no tile_length"
     )
     require(
-        needed(rows) <= ub_bytes,
+        problem.length <= LONGEST_TILE,
         "tiling",
-        f"{strategy} of {rows} x {length or p.length} elements in {asked.buffers} buffers needs "
-        f"{needed(rows)} bytes of UB, which has {ub_bytes}",
+        f"full_load takes rows of up to {LONGEST_TILE} elements, not {problem.length}",
     )
-    return RmsNormQuantTiling(
-        cores=cores,
-        rows_per_tile=rows,
-        buffers=asked.buffers,
-        strategy=strategy,
-        tile_length=length,
+    return problem.length
+
+
+def _recompute_columns(problem: Problem, asked: RmsNormQuantTiling, ub_bytes: int) -> int:
+    length = asked.tile_length
+    if length is None:
+        return _vendor_tile_length(problem, ub_bytes)
+    require(
+        LANES <= length <= LONGEST_TILE and length.bit_count() == 1,
+        "tiling",
+        f"tile_length is {length}; it must be a power of two from {LANES} to {LONGEST_TILE}",
     )
+    return length
+
+
+def _lowered_to_fit(problem: Problem, plan: Plan, ub_bytes: int) -> Plan:
+    """The plan with as many of its rows as fit in UB, and at least one."""
+
+    def bytes_for(rows: int) -> int:
+        return ub_needed(problem, plan._replace(rows_per_tile=rows))
+
+    larger_tiles = range(2, plan.rows_per_tile + 1)
+    larger_tiles_that_fit = bisect_right(larger_tiles, ub_bytes, key=bytes_for)
+    return plan._replace(rows_per_tile=1 + larger_tiles_that_fit)
+
+
+def make_plan(problem: Problem, tiling: RmsNormQuantTiling | TilingFields | None) -> Plan:
+    """Fills in the fields that the caller left open, and refuses what the kernel cannot run."""
+    asked = read_tiling(RmsNormQuantTiling, tiling)
+    ub_bytes = ascendsim.active().device.ub_bytes
+    cores = cores_for(problem.rows, asked.cores)
+    rows_per_core = asc.ceildiv(problem.rows, cores)
+
+    strategy = _choose_strategy(problem, asked, ub_bytes)
+    if strategy == "full_load":
+        columns = _full_load_columns(problem, asked)
+        most_rows = min(rows_per_core, MOST_ROWS_PER_COPY)
+        default_rows = min(most_rows, max(1, _vendor_rows(problem, ub_bytes)))
+    else:
+        columns = _recompute_columns(problem, asked, ub_bytes)
+        most_rows = min(rows_per_core, ROWS_PER_GROUP)
+        default_rows = most_rows
+
+    if asked.rows_per_tile is None:
+        plan = Plan(strategy, cores, default_rows, columns, asked.buffers)
+        plan = _lowered_to_fit(problem, plan, ub_bytes)
+    else:
+        plan = Plan(strategy, cores, min(asked.rows_per_tile, most_rows), columns, asked.buffers)
+
+    needed_bytes = ub_needed(problem, plan)
+    require(
+        needed_bytes <= ub_bytes,
+        "tiling",
+        f"{strategy} of {plan.rows_per_tile} x {columns} elements in {plan.buffers} buffers needs "
+        f"{needed_bytes} bytes of UB, which has {ub_bytes}",
+    )
+    return plan
