@@ -11,7 +11,7 @@ import numpy as np
 from ascendsim import asc
 from ascendsim_kernels.common import my_tiles, tiles_between
 from ascendsim_kernels.rms_norm_quant.problem import Problem
-from ascendsim_kernels.rms_norm_quant.quantise import Output, quantise
+from ascendsim_kernels.rms_norm_quant.quantise import Parameters, quantise
 from ascendsim_kernels.rms_norm_quant.statistics import (
     TileShape,
     add_tile,
@@ -40,9 +40,6 @@ from ascendsim_kernels.tiles import (
 # Of the control register. While it is clear, each cast decides for itself whether to saturate.
 _SATURATION_BIT = 60
 
-# The tile of each parameter that is present, by name.
-_Parameters = dict[str, asc.LocalTensor]
-
 
 class _Window(NamedTuple):
     """Where a tile lies in x, and so in y."""
@@ -53,13 +50,9 @@ class _Window(NamedTuple):
     columns: int
 
 
-class _Destination(NamedTuple):
-    """y1 or y2, its queue, and the names of its parameters."""
-
-    gm: asc.GlobalTensor
-    queue: asc.TQue
-    scales_name: str
-    zero_points_name: str
+class _Outputs(NamedTuple):
+    y1: asc.LocalTensor
+    y2: asc.LocalTensor | None
 
 
 class _Core:
@@ -75,9 +68,10 @@ class _Core:
         self.x_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, gm["x"].dtype)
         self.x_queue = make_queue(IN, plan.buffers, self.x_tile_bytes, "x")
 
-        self.destinations = [self._make_destination("y1", "scales1", "zero_points1")]
+        y_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, problem.output)
+        self.y1_queue = make_queue(OUT, plan.buffers, y_tile_bytes, "y1")
         if problem.outputs == 2:
-            self.destinations.append(self._make_destination("y2", "scales2", "zero_points2"))
+            self.y2_queue = make_queue(OUT, plan.buffers, y_tile_bytes, "y2")
 
         self.parameter_queues: dict[str, asc.TQue] = {}
         buffers = parameter_buffers(problem, plan)
@@ -90,26 +84,20 @@ class _Core:
         else:
             self.rstd_scratch = make_scratch(plan.rows_of_rstd, "rstd")
 
-    def _make_destination(self, name: str, scales_name: str, zero_points_name: str) -> _Destination:
-        # NumPy holds int4 and hifloat8 as plain bytes, so the kernel says what they are.
-        gm = self.gm[name].reinterpret_cast(self.problem.output)
-        tile_bytes = self.plan.rows_per_tile * row_bytes(self.plan.columns, self.problem.output)
-        queue = make_queue(OUT, self.plan.buffers, tile_bytes, name)
-        return _Destination(gm, queue, scales_name, zero_points_name)
-
-    def load_parameters(self, first_column: int, columns: int) -> _Parameters:
-        parameters = {}
+    def load_parameters(self, first_column: int, columns: int) -> Parameters:
+        tiles = {}
         for name, queue in self.parameter_queues.items():
             source = self.gm[name]
             if self.problem.is_single(name):
-                parameters[name] = load_tile(queue, source, 1, 1)
+                tiles[name] = load_tile(queue, source, 1, 1)
             else:
-                parameters[name] = load_tile(queue, source[first_column:], 1, columns)
-        return parameters
+                tiles[name] = load_tile(queue, source[first_column:], 1, columns)
+        return Parameters(**tiles)
 
-    def free_parameters(self, parameters: _Parameters) -> None:
-        for name, tile in parameters.items():
-            self.parameter_queues[name].free_tensor(tile)
+    def free_parameters(self, parameters: Parameters) -> None:
+        for name, queue in self.parameter_queues.items():
+            tile = getattr(parameters, name)
+            queue.free_tensor(tile)
 
     def load_x(self, queue: asc.TQue, window: _Window) -> asc.LocalTensor:
         start = window.first_row * self.problem.length + window.first_column
@@ -125,41 +113,41 @@ class _Core:
         if self.problem.output_rstd:
             store_tile(self.rstd_queue, self.gm["rstd"][first_row:], rstds, 1, rows)
 
-    def alloc_outputs(self, parameters: _Parameters) -> tuple[Output, ...]:
-        outputs = []
-        for destination in self.destinations:
-            y = destination.queue.alloc_tensor(self.problem.output)
-            scales = parameters[destination.scales_name]
-            zero_points = parameters.get(destination.zero_points_name)
-            outputs.append(Output(y, scales, zero_points))
-        return tuple(outputs)
+    def alloc_outputs(self) -> _Outputs:
+        y1 = self.y1_queue.alloc_tensor(self.problem.output)
+        y2 = None
+        if self.problem.outputs == 2:
+            y2 = self.y2_queue.alloc_tensor(self.problem.output)
+        return _Outputs(y1, y2)
 
     def quantise_tile(
         self,
-        outputs: tuple[Output, ...],
+        outputs: _Outputs,
         x: asc.LocalTensor,
         rstds: asc.LocalTensor,
-        parameters: _Parameters,
+        parameters: Parameters,
         window: _Window,
     ) -> None:
         quantise(
-            outputs,
+            outputs.y1,
+            outputs.y2,
             x,
             rstds,
-            parameters["gamma"],
-            parameters.get("beta"),
+            parameters,
             window.rows,
             window.columns,
             self.problem.per_tensor,
             self.problem.div_mode,
         )
 
-    def store_outputs(self, outputs: tuple[Output, ...], window: _Window) -> None:
+    def store_outputs(self, outputs: _Outputs, window: _Window) -> None:
+        rows = window.rows
+        columns = window.columns
         start = window.first_row * self.problem.length + window.first_column
-        gap = self.problem.length - window.columns
-        for destination, output in zip(self.destinations, outputs, strict=True):
-            target = destination.gm[start:]
-            store_tile(destination.queue, target, output.y, window.rows, window.columns, gap)
+        gap = self.problem.length - columns
+        store_tile(self.y1_queue, self.gm["y1"][start:], outputs.y1, rows, columns, gap)
+        if outputs.y2 is not None:
+            store_tile(self.y2_queue, self.gm["y2"][start:], outputs.y2, rows, columns, gap)
 
 
 def _full_load(core: _Core) -> None:
@@ -168,11 +156,11 @@ def _full_load(core: _Core) -> None:
     for first_row, rows in my_tiles(problem.rows, core.plan.rows_per_tile):
         window = _Window(first_row, rows, 0, problem.length)
         x = core.load_x(core.x_queue, window)
-        outputs = core.alloc_outputs(parameters)
+        outputs = core.alloc_outputs()
         rstds = core.alloc_rstds()
 
         # The tile of y1 is idle until quantisation, so it holds the partial sums meanwhile.
-        partials = outputs[0].y.reinterpret_cast(asc.float32)
+        partials = outputs.y1.reinterpret_cast(asc.float32)
         rstd_of_rows(rstds, x, partials, rows, problem.length, core.inverse_length, problem.epsilon)
         core.quantise_tile(outputs, x, rstds, parameters, window)
 
@@ -252,7 +240,7 @@ def _recompute(core: _Core) -> None:
             for row, rows in tiles_between(0, group_rows, plan.rows_per_tile):
                 window = _Window(group_start + row, rows, first_column, columns)
                 x = core.load_x(core.x_queue, window)
-                outputs = core.alloc_outputs(parameters)
+                outputs = core.alloc_outputs()
                 core.quantise_tile(outputs, x, rstds[row:], parameters, window)
                 core.x_queue.free_tensor(x)
                 core.store_outputs(outputs, window)
@@ -269,6 +257,10 @@ def rms_norm_quant_kernel(
     for name, address in addresses.items():
         if address is not None:
             gm[name] = asc.GlobalTensor(address)
+    # NumPy holds int4 and hifloat8 as plain bytes, so the kernel says what they are.
+    gm["y1"] = gm["y1"].reinterpret_cast(problem.output)
+    if problem.outputs == 2:
+        gm["y2"] = gm["y2"].reinterpret_cast(problem.output)
 
     # Making a TPipe resets the control register, so this comes first.
     asc.TPipe()

@@ -7,62 +7,71 @@ from ascendsim.asc import reg
 from ascendsim_kernels.tiles import chunks, load_float, pitch, store_float
 
 
-class Output(NamedTuple):
-    """A tile of y1 or y2, and the parameters that quantise it."""
+class Parameters(NamedTuple):
+    """The tiles that every row shares. An input that the call left out is None."""
 
-    y: asc.LocalTensor
-    scales: asc.LocalTensor
-    zero_points: asc.LocalTensor | None
+    gamma: asc.LocalTensor
+    scales1: asc.LocalTensor
+    beta: asc.LocalTensor | None = None
+    zero_points1: asc.LocalTensor | None = None
+    scales2: asc.LocalTensor | None = None
+    zero_points2: asc.LocalTensor | None = None
 
 
-class _Parameter(NamedTuple):
+class _Operand(NamedTuple):
     """Scales or zero points. A single value is held in a register from the start."""
 
     tensor: asc.LocalTensor
     held: reg.RegTensor | None
 
 
-class _Quantiser(NamedTuple):
-    """An Output, ready for the loop."""
+class _Output(NamedTuple):
+    """A tile of y1 or y2, and what quantises it."""
 
     y: asc.LocalTensor
-    scales: _Parameter
-    zero_points: _Parameter | None
+    scales: _Operand
+    zero_points: _Operand | None
 
 
-def _prepare_parameter(tensor: asc.LocalTensor, per_tensor: bool, every: reg.MaskReg) -> _Parameter:
+def _operand(tensor: asc.LocalTensor, per_tensor: bool, every: reg.MaskReg) -> _Operand:
     if per_tensor:
         held = load_float(tensor, every, broadcast=True)
-        return _Parameter(tensor, held)
-    return _Parameter(tensor, None)
+        return _Operand(tensor, held)
+    return _Operand(tensor, None)
 
 
-def _prepare(output: Output, per_tensor: bool, every: reg.MaskReg) -> _Quantiser:
-    scales = _prepare_parameter(output.scales, per_tensor, every)
-    zero_points = None
-    if output.zero_points is not None:
-        zero_points = _prepare_parameter(output.zero_points, per_tensor, every)
-    return _Quantiser(output.y, scales, zero_points)
+def _output(
+    y: asc.LocalTensor,
+    scales: asc.LocalTensor,
+    zero_points: asc.LocalTensor | None,
+    per_tensor: bool,
+    every: reg.MaskReg,
+) -> _Output:
+    scale_operand = _operand(scales, per_tensor, every)
+    zero_point_operand = None
+    if zero_points is not None:
+        zero_point_operand = _operand(zero_points, per_tensor, every)
+    return _Output(y, scale_operand, zero_point_operand)
 
 
-def _values_at(parameter: _Parameter, at: int, mask: reg.MaskReg) -> reg.RegTensor:
-    if parameter.held is not None:
-        return parameter.held
-    return load_float(parameter.tensor[at:], mask)
+def _values_at(operand: _Operand, at: int, mask: reg.MaskReg) -> reg.RegTensor:
+    if operand.held is not None:
+        return operand.held
+    return load_float(operand.tensor[at:], mask)
 
 
 def _scaled(
-    normal: reg.RegTensor, quantiser: _Quantiser, at: int, mask: reg.MaskReg, div_mode: bool
+    normal: reg.RegTensor, output: _Output, at: int, mask: reg.MaskReg, div_mode: bool
 ) -> reg.RegTensor:
     """normal / scales + zero_points, in a new register: the other output needs `normal` too."""
     scaled = reg.RegTensor(asc.float32)
-    scale = _values_at(quantiser.scales, at, mask)
+    scale = _values_at(output.scales, at, mask)
     if div_mode:
         reg.div(scaled, normal, scale, mask)
     else:
         reg.mul(scaled, normal, scale, mask)
-    if quantiser.zero_points is not None:
-        zero_point = _values_at(quantiser.zero_points, at, mask)
+    if output.zero_points is not None:
+        zero_point = _values_at(output.zero_points, at, mask)
         reg.add(scaled, scaled, zero_point, mask)
     return scaled
 
@@ -89,11 +98,11 @@ def _store_int4(
 
 @asc.vf
 def quantise(
-    outputs: tuple[Output, ...],
+    y1: asc.LocalTensor,
+    y2: asc.LocalTensor | None,
     x: asc.LocalTensor,
     rstds: asc.LocalTensor,
-    gamma: asc.LocalTensor,
-    beta: asc.LocalTensor | None,
+    parameters: Parameters,
     rows: int,
     length: int,
     per_tensor: bool,
@@ -105,9 +114,11 @@ def quantise(
     instructions it has, as templates do in C++, and take no time on the core.
     """
     every = reg.create_mask(asc.float32)
-    quantisers = []
-    for output in outputs:
-        quantisers.append(_prepare(output, per_tensor, every))
+    first = _output(y1, parameters.scales1, parameters.zero_points1, per_tensor, every)
+    outputs = [first]
+    if y2 is not None and parameters.scales2 is not None:
+        second = _output(y2, parameters.scales2, parameters.zero_points2, per_tensor, every)
+        outputs.append(second)
 
     for row in asc.range(rows):
         x_row = x[row * pitch(length, x.dtype) :]
@@ -115,15 +126,15 @@ def quantise(
         for at, mask in chunks(length):
             normal = load_float(x_row[at:], mask)
             reg.mul(normal, normal, rstd, mask)
-            weight = load_float(gamma[at:], mask)
+            weight = load_float(parameters.gamma[at:], mask)
             reg.mul(normal, normal, weight, mask)
-            if beta is not None:
-                bias = load_float(beta[at:], mask)
+            if parameters.beta is not None:
+                bias = load_float(parameters.beta[at:], mask)
                 reg.add(normal, normal, bias, mask)
 
-            for quantiser in quantisers:
-                scaled = _scaled(normal, quantiser, at, mask, div_mode)
-                y = quantiser.y
+            for output in outputs:
+                scaled = _scaled(normal, output, at, mask, div_mode)
+                y = output.y
                 target = y[row * pitch(length, y.dtype) + at :]
                 if y.dtype is asc.int4:
                     _store_int4(target, scaled, mask, length - at)
