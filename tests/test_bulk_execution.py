@@ -13,7 +13,7 @@ from ascendsim.execute.vector import liveness, reach
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
-from ascendsim_isa.casts import LEGAL_MODES
+from ascendsim_isa.cast_rules import REGISTER_CASTS
 from ascendsim_isa.elementwise import ELEMENTWISE
 from naive_vector import Naive
 
@@ -52,6 +52,8 @@ class Writer:
 
     def pick(self, r, dtype, count=1):
         picked = [r.choice(self.registers).reinterpret_cast(dtype) for _ in range(count)]
+        while count == 4 and picked[0].number == picked[1].number:  # Two destinations differ.
+            picked[1] = r.choice(self.registers).reinterpret_cast(dtype)
         return picked[0] if count == 1 else picked
 
     def place(self, r, counters, dtype):
@@ -74,6 +76,8 @@ class Writer:
         dst, *sources = self.pick(r, dtype, 2 if op.form == "unary" else 3)
         if op.form.endswith("scalar"):
             sources[-1] = r.choice([3, self.scalar if dtype.is_float() else 1, *counters])
+        if op.signed_src1:
+            sources[-1] = sources[-1].reinterpret_cast(t.BY_NAME[f"int{dtype.bits}"])
         getattr(reg, op.name)(
             dst,
             *sources,
@@ -83,7 +87,7 @@ class Writer:
         self.settle(dst)
 
     def cast(self, r, _):
-        (source, target), modes = r.choice(list(LEGAL_MODES.items()))
+        (source, target), modes = r.choice(list(REGISTER_CASTS.items()))
         layout = r.randrange(max(source.bits, target.bits) // min(source.bits, target.bits))
         reg.cast(
             self.pick(r, target),

@@ -9,7 +9,8 @@ import exact
 from ascendsim_isa import control, hifloat8
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.arithmetic import fold, fused_multiply_add
-from ascendsim_isa.casts import LEGAL_MODES, Cast, convert, decode
+from ascendsim_isa.cast_rules import REGISTER_CASTS
+from ascendsim_isa.casts import Cast, convert, decode
 from ascendsim_isa.fast_casts import converter, merged
 from ascendsim_isa.rounding import RoundMode
 
@@ -54,6 +55,8 @@ def expected(value, cast):
         )
     if value != value:
         return 0.0 if cast.saturate else value
+    if source is t.float8_e8m0 and value == 2.0**-127:
+        return 0.0  # Code 0 lands in the exponent field of a zero.
     if value == 0:
         return 0.0 if target is t.hifloat8 or source.is_int() else value
     finite = Fraction(value if math.isfinite(value) else math.copysign(1e300, value))
@@ -62,7 +65,7 @@ def expected(value, cast):
 
 
 def casts(source, target):
-    modes = set(LEGAL_MODES[source, target]) - {RoundMode.CAST_NONE}
+    modes = set(REGISTER_CASTS[source, target]) - {RoundMode.CAST_NONE}
     return {
         Cast.under(0, source, target, mode, saturate)
         for mode in modes
@@ -70,7 +73,7 @@ def casts(source, target):
     }
 
 
-@pytest.mark.parametrize(("source", "target"), LEGAL_MODES, ids=str)
+@pytest.mark.parametrize(("source", "target"), REGISTER_CASTS, ids=str)
 def test_every_cast_matches_exact_arithmetic_and_its_fast_form(source, target):
     few, many = samples(source, 150), samples(source, 9000)
     for cast in casts(source, target):

@@ -10,9 +10,14 @@ import exact
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.timing.instruction_table import row_for
-from ascendsim_isa.casts import LEGAL_MODES
+from ascendsim_isa.cast_rules import REGISTER_CASTS
 from ascendsim_isa.elementwise import ELEMENTWISE
 from harness import assert_same, fault, in_ub
+
+
+def single(value):
+    return Fraction(exact.to_float(Fraction(value), "float32"))
+
 
 # Of (dst, first source, second source), exactly; `fit` rounds to the type.
 REFERENCE = {
@@ -38,17 +43,27 @@ REFERENCE = {
     "sqrt": lambda d, a, b, fit: math.sqrt(a),
     "exp": lambda d, a, b, fit: math.exp(a),
     "ln": lambda d, a, b, fit: math.log(a),
-    "log2": lambda d, a, b, fit: math.log2(a),
-    "log10": lambda d, a, b, fit: math.log10(a),
+    "log2": lambda d, a, b, fit: single(single(math.log(a)) * single(1.4426950408889634)),
+    "log10": lambda d, a, b, fit: single(single(math.log(a)) * single(0.43429448190325176)),
     "rsqrt": lambda d, a, b, fit: 1 / Fraction(fit(math.sqrt(a))),
     "reciprocal": lambda d, a, b, fit: 1 / a,
     "mul_add_dst axpy": lambda d, a, b, fit: d + a * b,
+    "axpy_in_two_steps": lambda d, a, b, fit: d + Fraction(fit(a * b)),
     "mul_dst_add": lambda d, a, b, fit: d * a + b,
     "fused_mul_add_relu": lambda d, a, b, fit: max(d * a + b, 0),
 }
 BY_NAME = {name: function for names, function in REFERENCE.items() for name in names.split()}
+
+
+def tensor_types(op):
+    return op.tensor.count.dtypes if op.tensor else ()
+
+
 CASES = [
-    (op, dtype) for op in ELEMENTWISE.values() for dtype in op.tensor_dtypes if dtype.kind != "mask"
+    (op, dtype)
+    for op in ELEMENTWISE.values()
+    for dtype in dict.fromkeys(op.dtypes + tensor_types(op))
+    if dtype.kind != "mask" and not (op.name == "bitwise_not" and dtype.is_float())
 ]
 COUNT, ROOM = 300, 512
 
@@ -65,7 +80,7 @@ def operands(op, dtype):
     else:
         d, a, b = random.integers(-120 * dtype.is_signed(), 120, (3, ROOM)).astype(dtype.storage)
         b = random.integers(1, 70, ROOM).astype(dtype.storage)
-    return d, a, np.full_like(b, b[0]) if op.form.endswith("scalar") else b
+    return d, a, np.full_like(b, b[0]) if op.takes_scalar else b
 
 
 def expected(op, dtype, d, a, b):
@@ -75,9 +90,10 @@ def expected(op, dtype, d, a, b):
         half = 1 << dtype.bits - 1 if dtype.is_signed() else 0
         return (int(value) + half) % (1 << dtype.bits) - half
 
+    name = "axpy_in_two_steps" if (op.name, dtype) == ("axpy", asc.bfloat16) else op.name
     number = (lambda x: Fraction(float(x))) if dtype.is_float() else int
     return [
-        fit(BY_NAME[op.name](*map(number, row), fit)) for row in zip(d[:COUNT], a, b, strict=False)
+        fit(BY_NAME[name](*map(number, row), fit)) for row in zip(d[:COUNT], a, b, strict=False)
     ]
 
 
@@ -88,11 +104,11 @@ def test_both_forms(op, dtype):
     scalar = float(b[0]) if dtype.is_float() else int(b[0])
 
     def sources(first, second):
-        return (
-            (first,)
-            if op.form == "unary"
-            else (first, scalar if op.form.endswith("scalar") else second)
-        )
+        if op.form == "unary":
+            return (first,)
+        if op.signed_src1:
+            second = second.reinterpret_cast(getattr(asc, f"int{dtype.bits}"))
+        return first, scalar if op.takes_scalar else second
 
     @asc.vf
     def on_registers(*tensors):
@@ -105,9 +121,9 @@ def test_both_forms(op, dtype):
             )
             reg.store_align(tensors[0][at:], registers[0], reg.create_mask(dtype))
 
-    if op.tensor_name:
+    if dtype in tensor_types(op):
         result = in_ub(
-            lambda z, x, y: getattr(asc, op.tensor_name)(z, *sources(x, y), COUNT), d, a, b
+            lambda z, x, y: getattr(asc, op.tensor.name)(z, *sources(x, y), COUNT), d, a, b
         )[0]
         assert_same(result, np.concatenate([wanted, d[COUNT:]]))
     if op.on_registers and dtype in op.dtypes:
@@ -119,7 +135,7 @@ def test_both_forms(op, dtype):
 
 
 def test_every_legal_cast_has_a_timing():
-    assert all(row_for("VCVT", f"{a.short_name}>{b.short_name}").latency for a, b in LEGAL_MODES)
+    assert all(row_for("VCVT", f"{a.short_name}>{b.short_name}").latency for a, b in REGISTER_CASTS)
 
 
 def test_a_type_or_mode_that_the_950_lacks_is_refused_with_the_way_round():

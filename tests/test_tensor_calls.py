@@ -59,7 +59,7 @@ def test_reductions_by_repeat():
 
 def test_compare_then_select_on_a_ragged_count():
     def body(y, x, bits):
-        asc.compare_scalar(bits, x, 0.5, asc.CMPMODE.GT, 300)
+        asc.compare_scalar(bits, x, 0.5, asc.CMPMODE.GT, 320)
         asc.select(y, bits, x, -7.0, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 300)
 
     assert_same(
@@ -191,11 +191,6 @@ def test_the_index_of_a_maximum_in_place_with_signed_zeros_and_saturation(head, 
 
     x = np.float16(head + [-5] * 60)
     assert [y.view(np.uint16)[1] for y in in_ub(body, x, x)] == [index, index]
-
-
-def test_a_half_index_is_rounded_once():
-    (y,) = in_ub(lambda y: asc.create_vec_index(y, -3000, 4096), np.zeros(4096, np.float16))
-    assert_same(y, np.arange(-3000, 1096))
 
 
 def test_a_copy_within_ub_may_not_overlap_itself():

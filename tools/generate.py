@@ -13,6 +13,8 @@ import re
 import runpy
 import subprocess
 import sys
+import textwrap
+from dataclasses import astuple
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -24,14 +26,16 @@ import vector_add  # noqa: E402
 from ascendsim import asc  # noqa: E402
 from ascendsim.asc import reg  # noqa: E402
 from ascendsim.device import constants  # noqa: E402
-from ascendsim_isa.casts import LEGAL_MODES  # noqa: E402
+from ascendsim_isa.cast_rules import FIVE_MODES, REGISTER_CASTS, TENSOR_CASTS  # noqa: E402
+from ascendsim_isa.elementwise import ELEMENTWISE  # noqa: E402
+from ascendsim_isa.tensor_calls import TENSOR_CALLS  # noqa: E402
 from ascendsim_kernels import tiles  # noqa: E402
 
 NOTICE = "Written by tools/generate.py; do not edit."
 STUB_IMPORTS = {
     "reg": "from ascendsim.asc.reg.derive import Mode\n"
     "from ascendsim.asc.reg.registers import MaskReg, RegTensor",
-    "calls": "from ascendsim.asc.calls.library import Mask, RepeatParams\n"
+    "calls": "from ascendsim.asc.calls.extents import Mask, RepeatParams\n"
     "from ascendsim.asc.tensors import LocalTensor",
 }
 STUB_TYPES = {
@@ -47,23 +51,25 @@ STUB_TYPES = {
 }
 
 
+def shown_default(value):
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    return "..." if inspect.isfunction(value) else repr(value)
+
+
 def signature(function, types=None):
     words = []
     for p in inspect.signature(function).parameters.values():
-        stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
+        if p.name in ("self", "cls"):
+            continue
         if p.kind is p.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
             words.append("*")
-        shown = (
-            f"{type(p.default).__name__}.{p.default.name}"
-            if isinstance(p.default, enum.Enum)
-            else "..."
-            if inspect.isfunction(p.default)
-            else repr(p.default)
-        )
-        annotation = f": {types.get(p.name, types[''])}" if types else ""
-        words += [f"{stars}{p.name}{annotation}" + f"={shown}" * (p.default is not p.empty)] * (
-            p.name not in ("self", "cls")
-        )
+        word = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "") + p.name
+        if types:
+            word += f": {types.get(p.name, types[''])}"
+        if p.default is not p.empty:
+            word += f"={shown_default(p.default)}"
+        words.append(word)
     return f"({', '.join(words)})"
 
 
@@ -76,7 +82,8 @@ def stub(package):
         function, types = getattr(module, name), STUB_TYPES[package]
         if package == "reg" and name.startswith("bitwise"):
             types = types | {"": "RegTensor | MaskReg"}
-        doc = function.__doc__.replace(". For ", ".\n\n    For ").replace(" `mode`", "\n    `mode`")
+        summary, details = function.__doc__.split(". ", 1)
+        doc = f"{summary}.\n\n" + textwrap.indent(textwrap.fill(details, 96), "    ")
         lines.append(f'def {name}{signature(function, types)} -> None:\n    """{doc}\n    """\n')
     command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "stub.pyi"]
     return subprocess.run(
@@ -111,7 +118,12 @@ def described(name, thing):
             "" if text.startswith(f"{name}(") else text,
         )
     ]
-    for member, value in vars(thing).items():
+    members = {}
+    for base in reversed(thing.__mro__):
+        # A Profile inherits its figures from a class that has no entry of its own.
+        if base is thing or base.__module__.startswith("ascendsim.profile"):
+            members |= vars(base)
+    for member, value in members.items():
         documented = inspect.isfunction(value) or type(value).__name__ in (
             "property",
             "cached_property",
@@ -135,13 +147,53 @@ def reference(module, prefix):
     )
 
 
+def mode_names(modes):
+    if set(FIVE_MODES) <= set(modes):
+        names = ["five"]
+        modes = [mode for mode in modes if mode not in FIVE_MODES]
+    else:
+        names = []
+    return ", ".join(names + [mode.name.removeprefix("CAST_") for mode in modes])
+
+
+def targets_of(source, table):
+    by_modes = {}
+    for (start, target), modes in table.items():
+        if start is source:
+            by_modes.setdefault(modes, []).append(target.name)
+    return "; ".join(f"{', '.join(to)} ({mode_names(modes)})" for modes, to in by_modes.items())
+
+
+def casts_table():
+    rows = [("from", "`asc.cast` to", "`reg.cast` to")]
+    for source in dict.fromkeys(source for source, _ in REGISTER_CASTS):
+        rows.append((source, targets_of(source, TENSOR_CASTS), targets_of(source, REGISTER_CASTS)))
+    return markdown_table(rows)
+
+
+def type_names(form):
+    """Whole widths by their size, and the other types by name."""
+    if form is None:
+        return ""
+    every = {x for x in vars(asc).values() if isinstance(x, asc.DataType)}
+    widths = sorted({x.bits for x in every} - {x.bits for x in every - set(form.dtypes)})
+    names = [x.name for x in form.dtypes if x.bits not in widths]
+    if widths:
+        names.append(f"any of {', '.join(map(str, widths))} bits")
+    return ", ".join(names)
+
+
+def calls_table():
+    elementwise = [op.tensor for op in ELEMENTWISE.values()]
+    rows = [("call", "count form", "mask/repeat form", "most repeats, block stride, repeat stride")]
+    for name, call in sorted(TENSOR_CALLS.items()):
+        if name == call.name and call not in elementwise:
+            most = ", ".join(map(str, astuple(call.repeat.fields))) if call.repeat else ""
+            rows.append((f"`{name}`", type_names(call.count), type_names(call.repeat), most))
+    return markdown_table(rows)
+
+
 def api_page():
-    casts = {}
-    for (source, target), modes in LEGAL_MODES.items():
-        usual = len(modes) == 6
-        casts.setdefault(source, []).append(
-            target.name + f" ({', '.join(m.name[5:] for m in modes if m.value)})" * (not usual)
-        )
     types = ", ".join(f"`{name}`" for name, x in vars(asc).items() if isinstance(x, asc.DataType))
     return f"""<!-- {NOTICE} -->
 # API reference
@@ -158,10 +210,18 @@ Element types: {types}. `asc.static_range` is the builtin `range`.
 
 ## Casts
 
-Unless modes are listed, a cast takes RINT, FLOOR, CEIL, ROUND and TRUNC.
-NONE goes wherever RINT does.
+Each target type is followed by its round modes. "five" stands for RINT, FLOOR, CEIL, ROUND and
+TRUNC. Casts to and from float64 are not modelled.
 
-{markdown_table([("from", "to"), *((source, ", ".join(to)) for source, to in casts.items())])}
+{casts_table()}
+
+## Types and fields of tensor calls
+
+The mask/repeat form of an element-wise call takes its 16- and 32-bit types alone, and 255 repeats.
+The fields of `BinaryRepeatParams` and the repeat strides of `UnaryRepeatParams` go up to 255.
+The other calls take these types and fields:
+
+{calls_table()}
 
 ## Helpers that the shipped kernels use
 

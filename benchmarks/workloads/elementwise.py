@@ -19,6 +19,7 @@ from workloads.skeleton import PHYSICAL_UB, Workload, pipeline, tensor_at
 
 SIDE = 8192
 TILE = 8192  # Of the gelu families, in elements.
+ONE_CORE_SIZE = 50 * TILE
 CUBIC, STEEPNESS = 0.044715, -1.595769
 
 
@@ -42,12 +43,20 @@ def _unaligned_add(z: Any, x: Any, y: Any, count: int) -> None:
 
 @asc.jit(auto_sync=False)
 def add_kernel(
-    z: Any, x: Any, y: Any, buffers: int, tile: int, slot_bytes: int, add: Any, bypass: bool
+    z: Any,
+    x: Any,
+    y: Any,
+    size: int,
+    buffers: int,
+    tile: int,
+    slot_bytes: int,
+    add: Any,
+    bypass: bool,
 ) -> None:
     x_gm, y_gm, z_gm = (asc.GlobalTensor(address) for address in (x, y, z))
     for tensor in (x_gm, y_gm) if bypass else ():
         tensor.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
-    share = x_gm.get_size() // asc.get_block_num()
+    share = size // asc.get_block_num()
     start = asc.get_block_idx() * share
     local = [
         [tensor_at(asc.float16, (3 * slot + k) * slot_bytes, slot_bytes) for k in range(3)]
@@ -76,9 +85,10 @@ def _add(
     slot_bytes: int = 43680,
     **how: Any,
 ) -> Workload:
-    arrays = [placeholder(SIDE * SIDE // how.get("shortened_by", 1), "float16") for _ in range(3)]
+    size = SIDE * SIDE // how.get("shortened_by", 1)
+    arrays = [placeholder(size, "float16") for _ in range(3)]
     return Workload(
-        partial(add_kernel[cores], *arrays, buffers, tile, slot_bytes, add, bypass),
+        partial(add_kernel[cores], *arrays, size, buffers, tile, slot_bytes, add, bypass),
         device=PHYSICAL_UB,
         **how,
     )
@@ -178,7 +188,7 @@ def gelu_one_core_kernel(y: Any, x: Any, fused: bool) -> None:
     asc.TPipe()
     x_queue, y_queue = make_queue(IN, 2, 4 * TILE, "x"), make_queue(OUT, 2, 4 * TILE, "y")
     cube, linear = make_scratch(TILE, "cube"), make_scratch(TILE, "linear")
-    for at in range(0, x_gm.get_size(), TILE):
+    for at in range(0, ONE_CORE_SIZE, TILE):
         source, result = load_tile(x_queue, x_gm[at:], 1, TILE), y_queue.alloc_tensor(asc.float32)
         if fused:
             _in_passes(result, source, (_gelu_by_cube,))
@@ -193,7 +203,7 @@ def gelu_one_core_kernel(y: Any, x: Any, fused: bool) -> None:
 
 
 def _gelu_one_core(fused: bool) -> Workload:
-    y, x = (placeholder(50 * TILE, "float32") for _ in range(2))
+    y, x = (placeholder(ONE_CORE_SIZE, "float32") for _ in range(2))
     return Workload(partial(gelu_one_core_kernel[1], y, x, fused), warm=True)
 
 

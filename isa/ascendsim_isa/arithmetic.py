@@ -52,12 +52,15 @@ def flushing_divide(a: Array, b: Array) -> Any:
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
     """a * b + c, rounded once."""
-    product, addend = a.astype(_FLOAT64) * b.astype(_FLOAT64), c.astype(_FLOAT64)
+    if is_integer(a):
+        return a * b + c
+    product = a.astype(_FLOAT64) * b.astype(_FLOAT64)
+    addend = c.astype(_FLOAT64)
     total = product + addend
     # The product is exact. The sum is not, but that shows only if it lies on a rounding boundary.
-    dtype, to = a.dtype, narrow if a.dtype is _BFLOAT16 else np.ndarray.astype
-    above = to(total * _NUDGE_UP, dtype)
-    if above.tobytes() == to(total * _NUDGE_DOWN, dtype).tobytes():
+    dtype = a.dtype
+    above = narrow(total * _NUDGE_UP, dtype)
+    if above.tobytes() == narrow(total * _NUDGE_DOWN, dtype).tobytes():
         return above
     share = total - product
     error = (product - (total - share)) + (addend - share)
@@ -68,6 +71,16 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
 def in_float64(function: Lanewise) -> Lanewise:
     """NumPy's float32 exp and log differ from host to host; rounded from float64 they do not."""
     return lambda x: function(x.astype(np.float64)).astype(x.dtype)
+
+
+def scaled_logarithm(factor: float) -> Lanewise:
+    """ln(x) * factor, with each step rounded to float32 whatever the type of x."""
+
+    def logarithm(x: Array) -> Any:
+        natural = np.log(x.astype(np.float64)).astype(np.float32)
+        return (natural * np.float32(factor)).astype(x.dtype)
+
+    return logarithm
 
 
 def divide(a: Array, b: Array) -> Any:
@@ -122,7 +135,8 @@ shift_left, shift_right = _shift(np.left_shift), _shift(np.right_shift)
 def saturating_integer(function: Lanewise) -> Lanewise:
     def saturated(*operands: Array) -> Any:
         dtype = operands[0].dtype
-        exact = function(*(x.astype(np.int64 if x.itemsize < 4 else object) for x in operands))
+        roomy = np.int64 if dtype.itemsize < 4 else object
+        exact = function(*(x.astype(roomy) for x in operands))
         return exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
     return saturated

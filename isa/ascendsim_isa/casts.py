@@ -1,4 +1,4 @@
-"""Which casts exist, and the one definition of each. 4-bit elements are codes, one to a byte."""
+"""The one definition of each cast. 4-bit elements are codes, one to a byte."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,6 @@ import numpy as np
 from ascendsim_isa import control, hifloat8
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.dtypes import Array, DataType, integer_range
-from ascendsim_isa.errors import KernelError
 from ascendsim_isa.rounding import FloatFormat, RoundMode, round_to_format, round_to_integer
 
 FORMATS = {
@@ -20,6 +19,7 @@ FORMATS = {
     t.float4_e1m2: FloatFormat(2, 0, 1.75),
 }
 
+_FP8 = (t.float8_e4m3fn, t.float8_e5m2, t.float8_e8m0)
 _FP4_LADDERS = {
     t.float4_e2m1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6]),
     t.float4_e1m2: np.arange(8) / 4,
@@ -30,54 +30,6 @@ _CODE_VALUES: dict[DataType, Array] = {
     t.float8_e8m0: np.append(2.0 ** np.arange(-127, 128), np.nan),
     **{fp4: np.concatenate([ladder, -ladder]) for fp4, ladder in _FP4_LADDERS.items()},
 }
-
-_EXACT = tuple(RoundMode)[:6]
-_RINT, _FIVE = _EXACT[:2], _EXACT
-_HIF8 = (RoundMode.CAST_ROUND, RoundMode.CAST_HYBRID)
-
-_PAIRS = (
-    (t.float32, (t.float16,), (*_FIVE, RoundMode.CAST_ODD)),
-    (t.float32, (t.bfloat16, t.int16, t.int32, t.int64), _FIVE),
-    (t.float32, (t.float8_e4m3fn, t.float8_e5m2), _RINT),
-    (t.float32, (t.hifloat8,), _HIF8),
-    (t.float16, (t.int4, t.int8, t.uint8, t.int16, t.int32, t.bfloat16, t.float32), _FIVE),
-    (t.float16, (t.hifloat8,), _HIF8),
-    (t.bfloat16, (t.float16, t.int32, *_FP4_LADDERS, t.float32, t.float8_e8m0), _FIVE),
-    (t.int64, (t.float32, t.int32), _FIVE),
-    (t.int32, (t.float32, t.uint8, t.int16, t.uint16, t.int64), _FIVE),
-    (t.uint32, (t.uint8, t.int16, t.uint16), _EXACT),
-    (t.int16, (t.float16, t.int4, t.uint8, t.int32, t.uint32, t.float32), _FIVE),
-    (t.uint16, (t.uint8, t.uint32), _EXACT),
-    (t.int8, (t.int16, t.int32, t.float16), _EXACT),
-    (t.uint8, (t.uint16, t.uint32, t.float16), _EXACT),
-    (t.int4, (t.int16, t.float16, t.bfloat16), _EXACT),
-    (t.hifloat8, (t.float16, t.float32), _EXACT),
-    *((fp8, (t.float32,), _EXACT) for fp8 in (t.float8_e4m3fn, t.float8_e5m2)),
-    *((small, (t.bfloat16,), _EXACT) for small in (*_FP4_LADDERS, t.float8_e8m0)),
-)
-LEGAL_MODES = {(source, to): modes for source, targets, modes in _PAIRS for to in targets}
-
-
-def require_legal(source: DataType, target: DataType, mode: RoundMode) -> None:
-    modes = LEGAL_MODES.get((source, target))
-    if modes is None:
-        ways = [
-            way.name
-            for way in (t.float32, t.float16, t.int32, t.int16, t.uint32, t.bfloat16, t.uint16)
-            if (source, way) in LEGAL_MODES and (way, target) in LEGAL_MODES
-        ]
-        direct = ", ".join(to.name for start, to in LEGAL_MODES if start is source) or "nothing"
-        raise KernelError(
-            "argument",
-            f"the 950 has no cast from {source} to {target}",
-            fix=f"cast to {ways[0]} first." if ways else f"{source} casts to {direct}.",
-        )
-    if mode not in modes:
-        raise KernelError(
-            "argument",
-            f"the 950 cannot cast {source} to {target} with {getattr(mode, 'name', repr(mode))}",
-            fix=f"use one of {', '.join(f'RoundMode.{legal.name}' for legal in modes)}.",
-        )
 
 
 @dataclass(frozen=True)
@@ -100,7 +52,7 @@ class Cast:
             saturate = False
         if (source, target) == (t.int16, t.uint32) or target in _FP4_LADDERS:
             saturate = True
-        spared = target.is_float() and target.bits == 8 and control_bits & control.FP8_KEEPS_NAN
+        spared = target in _FP8 and control_bits & control.FP8_KEEPS_NAN
         mode = RoundMode.CAST_RINT if mode is RoundMode.CAST_NONE else mode
         saturate = saturate and target is not t.float32
         return Cast(source, target, mode, saturate, keep_nan=not saturate or bool(spared))
@@ -122,6 +74,9 @@ def convert(cast: Cast, x: Array) -> Array:
     if cast.target is t.float8_e8m0:
         return (x.view(np.uint16) >> 7).astype(np.uint8)
     values = decode(x, cast.source)
+    if cast.source is t.float8_e8m0:
+        # The code is shifted into the exponent field, so code 0 gives +0 and not 2 ** -127.
+        values = np.where(x == 0, 0.0, values)
     if cast.target.is_float():
         return _to_float(cast, _sticky_float64(values) if cast.source.is_int() else values)
     whole = _to_integer(cast, values) if cast.source.is_float() else values.astype(np.int64)

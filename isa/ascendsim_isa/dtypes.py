@@ -115,12 +115,25 @@ def integer_range(dtype: DataType) -> tuple[int, int]:
     return 0, (1 << dtype.bits) - 1
 
 
+def _require_zero(value: Any, dtype: DataType) -> None:
+    """Of a type that NumPy lacks, zero is the one number that is also its own code."""
+    if value != 0 or dtype is float8_e8m0:
+        raise KernelError(
+            "argument",
+            f"the number {value} is given as a scalar of {dtype}, which takes a code",
+            rule=f"a scalar of {dtype} is an integer that holds the bits of the element.",
+            fix=f"fill a wider float type with the number, and cast that to {dtype}.",
+        )
+
+
 def to_element(value: Any, dtype: DataType) -> Any:
     """A scalar operand as a NumPy scalar of `dtype`. An integer may be given as its bit pattern."""
     if not isinstance(value, int | float | np.generic):
         raise KernelError("argument", f"a scalar operand must be a number, not {value!r}")
     if dtype.is_float() and dtype.storage.kind != "u":
         return dtype.storage.type(value if type(value) is float else float(value))
+    if dtype.is_float() and not isinstance(value, int | np.integer):
+        _require_zero(value, dtype)
     bits = 8 * dtype.sizeof()
     if not float(value).is_integer() or not -(1 << bits - 1) <= int(value) < 1 << bits:
         raise KernelError(

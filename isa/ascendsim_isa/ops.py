@@ -1,7 +1,7 @@
 """The rest of the op table: casts, comparisons, reductions, lane moves and memory access."""
 
 from collections.abc import Callable
-from enum import Enum
+from enum import IntEnum
 from functools import cache, partial
 from typing import Any
 
@@ -11,20 +11,19 @@ from ascendsim_isa import arithmetic as lane
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.casts import Cast
 from ascendsim_isa.dtypes import BLOCK_BYTES, REGISTER_BYTES, Array, DataType, unsigned
-from ascendsim_isa.elementwise import ELEMENTWISE, FB, INT, F, flushing, under_control
+from ascendsim_isa.elementwise import ELEMENTWISE, flushing, under_control
 from ascendsim_isa.fast_casts import converter
 from ascendsim_isa.lanes import Lanes, Meaning
 from ascendsim_isa.program import Op, Step
 from ascendsim_isa.rounding import RoundMode, round_to_integer
+from ascendsim_isa.rules import ANY, FB, I16_I32, I64, INT, F
 
 Meanings = tuple[Meaning, ...]
 
-ANY = tuple(t.BY_NAME.values())
-_I16_I32 = (t.int16, t.uint16, t.int32, t.uint32)
 _BLOCKS = REGISTER_BYTES // BLOCK_BYTES
 
 
-class CMPMODE(Enum):
+class CMPMODE(IntEnum):
     """The relation that a comparison tests. With a NaN only NE holds."""
 
     LT = 0
@@ -62,11 +61,12 @@ def BROADCAST(step: Step, _: int) -> Meanings:
 
 
 @_op("arange", "VCI", (*F, t.int8, t.int16, t.int32, t.int64))
-def ARANGE(step: Step, _: int) -> Meanings:
+def ARANGE(step: Step, control_bits: int) -> Meanings:
     lanes = Lanes.of(step.dsts[0].dtype)
     ramp = np.arange(lanes.count).astype(lanes.dtype)
     flow = (np.ones((lanes.count, 1), bool),)
-    return (Meaning(lambda start: start + ramp, ((0, lanes.take(range(1))),), lanes, flow=flow),)
+    count_up = under_control(lambda start: start + ramp, step.dsts[0].dtype, control_bits)
+    return (Meaning(count_up, ((0, lanes.take(range(1))),), lanes, flow=flow),)
 
 
 @_op("truncate", "VTRC", FB)
@@ -163,10 +163,12 @@ def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step,
     return meanings
 
 
-_REDUCIBLE = (*F, *_I16_I32)
+_REDUCIBLE = (*F, *I16_I32)
 _KINDS = (("sum", "add"), ("max", "max"), ("min", "min"))
 REDUCE = {
-    name: Op(f"reduce_{name}", (f"VC{kind.upper()}",), _REDUCIBLE, _reduction(kind, lambda _: 1))
+    name: Op(
+        f"reduce_{name}", (f"VC{kind.upper()}",), _REDUCIBLE + I64, _reduction(kind, lambda _: 1)
+    )
     for name, kind in _KINDS
 }
 REDUCE_BLOCKS = {
@@ -181,14 +183,14 @@ REDUCE_BLOCKS = {
 PAIR_REDUCE = Op("pair_reduce_sum", ("VCPADD",), F, _reduction("add", lambda d: d.lanes // 2))
 
 
-@_op("pack", "VPACK", (*_I16_I32, t.int64, t.uint64))
+@_op("pack", "VPACK", (*I16_I32, t.int64, t.uint64))
 def PACK(step: Step, _: int) -> Meanings:
     low_halves = Lanes.of(step.dsts[0].dtype, 0, 2)
     written = Lanes(low_halves.dtype, step.mode * low_halves.count, 1, low_halves.count)
     return (Meaning(None, ((0, low_halves),), written),)
 
 
-@_op("unpack", "VUNPACK", (t.int8, t.uint8, *_I16_I32))
+@_op("unpack", "VUNPACK", (t.int8, t.uint8, *I16_I32))
 def UNPACK(step: Step, _: int) -> Meanings:
     written = Lanes.of(step.dsts[0].dtype)
     read = Lanes(step.srcs[0].dtype.storage, step.mode * written.count, 1, written.count)

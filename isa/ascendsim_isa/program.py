@@ -9,6 +9,7 @@ import numpy as np
 
 from ascendsim_isa.dtypes import Array, DataType
 from ascendsim_isa.lanes import Meaning
+from ascendsim_isa.rules import CallForm
 from ascendsim_isa.source import Site
 
 
@@ -70,12 +71,16 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """A row of the op table. `mnemonics` are the machine instructions that it is timed as."""
+    """A row of the op table. `mnemonics` are the machine instructions that it is timed as.
+
+    On registers it takes `dtypes`. The 950 has, or may have, those in `not_modelled` too.
+    """
 
     name: str
     mnemonics: tuple[str, ...]
     dtypes: tuple[DataType, ...]
     meanings: Callable[["Step", int], tuple[Meaning, ...]] | None = None
+    not_modelled: tuple[DataType, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -152,4 +157,5 @@ class Program:
     library: bool = False
     fusable: bool = False
     special_pointer: int | None = None  # The pointer that stands for the AR register.
+    rules: CallForm | None = None  # Those of the tensor call that it stands for.
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)

@@ -1,6 +1,6 @@
 """The round modes, and rounding to an integer or to a binary floating-point format."""
 
-from enum import Enum
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from ascendsim_isa.dtypes import Array
 
 
-class RoundMode(Enum):
-    """How a cast rounds. CAST_NONE is CAST_RINT where the result is inexact."""
+class RoundMode(IntEnum):
+    """How a cast rounds. Where CAST_NONE is legal and the result is inexact, it is CAST_RINT."""
 
     CAST_NONE = 0
     CAST_RINT = 1

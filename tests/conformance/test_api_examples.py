@@ -49,15 +49,22 @@ class Example:
         self.name = spelled or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", bare).lower()
         self.inputs = dict(record["input"])
         if "src_fill" in self.inputs:
-            self.inputs["src"] = [self.inputs.pop("src_fill")] * self.args.get(
-                "count", len(record["expected"])
-            )
+            fill = self.inputs.pop("src_fill")
+            if not isinstance(fill, list):
+                fill = [fill]
+            self.inputs["src"] = fill * self.args.get("count", len(record["expected"]))
         self.count = len(next(iter(self.inputs.values()), record["expected"]))
         self.dst, self.src = self.type_of("dst"), self.type_of("src")
 
     def type_of(self, name):
         types = self.record["dtype"]
-        return getattr(asc, types if isinstance(types, str) else types.get(name, types.get("src")))
+        if not isinstance(types, str):
+            types = types.get(name, types.get("src"))
+        if name.endswith("offset"):
+            return asc.uint32
+        if name == "src1" and self.name in ("shift_left", "shift_right"):
+            types = types.removeprefix("u")  # Amounts are signed, whatever is shifted.
+        return getattr(asc, types)
 
     def stored(self, name, values=None):
         values = self.inputs[name] if values is None else values
@@ -131,7 +138,7 @@ def on_registers(e):
             reg.create_mask(asc.uint8),
             reg.MaskReg() if compares else reg.RegTensor(e.dst),
         )
-        loaded = [reg.RegTensor(e.src) for _ in names]
+        loaded = [reg.RegTensor(e.type_of(name)) for name in names]
         for register, tensor in zip(loaded, operands, strict=False):
             reg.load_align(register, tensor)
         if "dst_before" in e.inputs:
@@ -225,8 +232,10 @@ def on_tensors(e):
             lambda *t: function(*t, *extra, e.mode(asc.SelMode, "mode"), count),
             ["sel_mask", *names],
         )
-    if e.name == "gather":
-        return e.run(lambda *t: function(*t, a["base"], count), ["src", "byte_offset"])
+    if e.name in ("gather", "scatter"):
+        (offsets,) = (name for name in e.inputs if name.endswith("offset"))
+        count = a.get("count", len(e.inputs[offsets]))
+        return e.run(lambda *t: function(*t, a.get("base", 0), count), ["src", offsets])
     if e.name in ("reduce_sum", "reduce_max", "reduce_min"):
         index = [a.get("cal_index", len(e.record["expected"]) > 1)] * (e.name != "reduce_sum")
         return e.run(lambda *t: function(*t, count, *index), ["src", "src"])

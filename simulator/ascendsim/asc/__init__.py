@@ -4,26 +4,18 @@ import builtins
 from typing import TYPE_CHECKING
 
 from ascendsim.asc import reg
-from ascendsim.asc.calls.convert import (
-    cast,
-    compare,
-    compare_scalar,
-    exp_sub,
-    select,
-    set_deq_scale,
-    truncate,
-)
+from ascendsim.asc.calls.convert import cast, exp_sub, set_deq_scale, truncate
 from ascendsim.asc.calls.elementwise import *
 from ascendsim.asc.calls.indexed import gather, scatter
+from ascendsim.asc.calls.masks import compare, compare_scalar, select
 from ascendsim.asc.calls.moves import brcb, create_vec_index, duplicate
-from ascendsim.asc.calls.reductions import (
+from ascendsim.asc.calls.reductions import reduce_max, reduce_min, reduce_sum
+from ascendsim.asc.calls.repeat_reductions import (
     block_reduce_max,
     block_reduce_min,
     block_reduce_sum,
     pair_reduce_sum,
-    reduce_max,
-    reduce_min,
-    reduce_sum,
+    repeat_reduce_sum,
     whole_reduce_max,
     whole_reduce_min,
     whole_reduce_sum,

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Container, Iterable
 from typing import Any, TypeVar
 
-from ascendsim_isa.dtypes import DataType, bfloat16, float32, int8, uint8
+from ascendsim_isa.dtypes import DataType, bfloat16, float32
 from ascendsim_isa.errors import KernelError
 
 T = TypeVar("T")
@@ -44,21 +44,34 @@ def of_type(value: Any, kind: type[T], name: str) -> T:
     return value
 
 
-def require_dtype(call: str, dtype: DataType, allowed: tuple[DataType, ...]) -> None:
-    if dtype not in allowed:
-        raise KernelError(
-            "argument",
-            f"the 950 has no {call} for {dtype}",
-            rule=f"{call} takes {', '.join(map(str, allowed))}.",
-            fix=_way_round(dtype, allowed),
-        )
+def require_dtype(
+    call: str,
+    dtype: DataType,
+    allowed: tuple[DataType, ...],
+    not_modelled: Container[DataType] = (),
+    fix: str = "",
+) -> None:
+    """The 950 has, or may have, the types in `not_modelled`; so their error makes no claim."""
+    if dtype in allowed:
+        return
+    if dtype in not_modelled:
+        summary = f"{call} is not modelled for {dtype}"
+    else:
+        summary = f"the 950 has no {call} for {dtype}"
+    raise KernelError(
+        "argument",
+        summary,
+        rule=f"{call} takes {', '.join(map(str, allowed))}.",
+        fix=fix or _way_round(dtype, allowed),
+    )
 
 
 def _way_round(dtype: DataType, allowed: Container[DataType]) -> str:
     if float32 not in allowed and dtype.is_float():
         return "reinterpret the bits as an integer type of the same width."
-    wider = "a 16-bit type" if dtype in (int8, uint8) else "one of those"
-    return f"cast to {float32 if dtype is bfloat16 else wider} first, and back afterwards."
+    if dtype is bfloat16:
+        return "cast to float32 first, and back afterwards."
+    return "cast to one of those that holds every value exactly, and back afterwards."
 
 
 def require_same_dtype(call: str, dtypes: Iterable[DataType]) -> None:
@@ -69,3 +82,19 @@ def require_same_dtype(call: str, dtypes: Iterable[DataType]) -> None:
             f"the operands of {call} have different types: {' and '.join(map(str, distinct))}",
             fix="cast one of them, or use reinterpret_cast to keep the bits.",
         )
+
+
+def require_operand_dtype(
+    call: str, dtype: DataType, operand: str, found: DataType, allowed: tuple[DataType, ...]
+) -> None:
+    """An operand whose type follows from `dtype`, the type that the call works in."""
+    if found in allowed:
+        return
+    if allowed == (dtype,):
+        require_same_dtype(call, (dtype, found))
+    raise KernelError(
+        "argument",
+        f"{operand} of {call} is {found}",
+        rule=f"{call} of {dtype} takes {operand} as {' or '.join(map(str, allowed))}.",
+        fix=f"make {operand} in that type.",
+    )

@@ -1,6 +1,6 @@
 """The enumerations of the DSL, with the members that a vector core has."""
 
-from enum import Enum, EnumType, IntEnum
+from enum import EnumType, IntEnum
 from typing import Any
 
 
@@ -40,43 +40,43 @@ class PipeID(IntEnum, metaclass=_VectorOnly):
     PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL = 0, 1, 4, 5, 6
 
 
-class SelMode(Enum):
+class SelMode(IntEnum):
     """What select takes as src1, and whether it reuses the first bits of its mask."""
 
     VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE = 0, 1, 2
 
 
-class ReduceOrder(Enum):
+class ReduceOrder(IntEnum):
     """What whole_reduce_max and whole_reduce_min write for each repeat."""
 
     ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX = 0, 1, 2, 3
 
 
-class PaddingMode(Enum):
+class PaddingMode(IntEnum):
     """Whether data_copy_pad rounds every burst up to 32 bytes in UB, or only the last."""
 
     Normal, Compact = 0, 1
 
 
-class CacheMode(Enum):
+class CacheMode(IntEnum):
     """An L2 hint. Only CACHE_MODE_DISABLE changes the model."""
 
     CACHE_MODE_NORMAL, CACHE_MODE_DISABLE, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 0, 1, 2, 4
 
 
-class CacheRwMode(Enum):
+class CacheRwMode(IntEnum):
     """The direction that an L2 hint applies to."""
 
     READ, WRITE, RW = 1, 2, 3
 
 
-class CacheLine(Enum):
+class CacheLine(IntEnum):
     """How much of the scalar data cache to flush."""
 
     SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE = 0, 1
 
 
-class DcciDst(Enum):
+class DcciDst(IntEnum):
     """Which memory a cache flush is for."""
 
     CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC = 0, 1, 2, 3

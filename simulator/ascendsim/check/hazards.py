@@ -34,8 +34,7 @@ class _Watched(NamedTuple):
 def require_ordered(call: VectorCall, layout: Layout, visits: dict[Access, Visits]) -> None:
     """Walks the function trip by trip: once for each layout, unless the data decides."""
     if call.program.library:
-        require_legal_overlap(call, layout)
-        layout.hazard_free = True
+        layout.hazard_free = require_legal_overlap(call, layout, visits)
         return
     if layout.unfenced is None:
         layout.unfenced = unfenced_accesses(layout)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ascendsim.asc import reg
-from ascendsim.asc.arguments import UINT32_MAX, of_type, require_dtype, require_same_dtype, whole
-from ascendsim.asc.calls.library import Extent, Mask, Repeats, Trip, extent, repeats, run, trips
+from ascendsim.asc.arguments import UINT32_MAX, of_type, whole
+from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats
+from ascendsim.asc.calls.library import Trip, run, trips
 from ascendsim.asc.reg.registers import mask_of, predicate, vector
 from ascendsim.asc.reg.tracer import Pointer, hardware_range, tracing
 from ascendsim.asc.tensors import LocalTensor
@@ -14,7 +15,6 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import ByteOffsets
 from ascendsim_isa.program import Register
 
-_TYPES = tuple(dtype for dtype in ops.ANY if dtype.bits >= 8)
 _OFFSET_BYTES = 4
 # For 8- and 16-bit data the device narrows each offset to a 16-bit element index.
 _NARROW_INDICES = 1 << 16
@@ -27,11 +27,7 @@ def _trips(span: Extent, dtype: t.DataType) -> Iterator[tuple[Trip, int]]:
             yield trip, 0
         return
     # A repeat of narrow elements needs several registers of offsets.
-    if isinstance(span.mask, int):
-        bits = (1 << whole(span.mask, f"the mask for {dtype}", dtype.lanes)) - 1
-    else:
-        bits = sum(word << 64 * k for k, word in enumerate(span.mask))
-    lanes = tuple(bool(bits >> lane & 1) for lane in range(dtype.lanes))
+    lanes = span.lanes(dtype)
     masks = {}
     for first in range(0, dtype.lanes, t.uint32.lanes):
         masks[first] = mask_of(t.uint32, lanes[first : first + t.uint32.lanes])
@@ -49,10 +45,7 @@ def _indices(trip: Trip, offsets: Pointer, base: int, size_bytes: int) -> list[R
     return [vector(register.reinterpret_cast(trip.widest)) for register in (index, given)]
 
 
-def _mode(name: str, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> ByteOffsets:
-    require_same_dtype(name, (dst.dtype, src.dtype))
-    require_dtype(name, dst.dtype, _TYPES)
-    require_dtype("byte offset", offsets.dtype, (t.uint32, t.int32))
+def _mode(name: str, base: int, dst: Pointer) -> ByteOffsets:
     size_bytes = dst.dtype.sizeof()
     if base % size_bytes:
         raise KernelError(
@@ -66,7 +59,7 @@ def _mode(name: str, base: int, dst: Pointer, src: Pointer, offsets: Pointer) ->
 
 
 def _gather(span: Extent, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> None:
-    mode = _mode("gather", base, dst, src, offsets)
+    mode = _mode("gather", base, dst)
     for trip, first in _trips(span, dst.dtype):
         indices = _indices(trip, offsets[first], base, dst.dtype.sizeof())
         picked = reg.RegTensor(dst.dtype)
@@ -75,7 +68,7 @@ def _gather(span: Extent, base: int, dst: Pointer, src: Pointer, offsets: Pointe
 
 
 def _scatter(span: Extent, base: int, dst: Pointer, src: Pointer, offsets: Pointer) -> None:
-    mode = _mode("scatter", base, dst, src, offsets)
+    mode = _mode("scatter", base, dst)
     for trip, first in _trips(span, dst.dtype):
         indices = _indices(trip, offsets[first], base, dst.dtype.sizeof())
         values = vector(trip.load(src[first], 0))

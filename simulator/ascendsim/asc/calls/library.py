@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
-from ascendsim.asc.params import BinaryRepeatParams, BrcbRepeatParams, UnaryRepeatParams
+from ascendsim.asc import reg
+from ascendsim.asc.arguments import of_type
+from ascendsim.asc.calls.extents import Extent, Repeats
+from ascendsim.asc.calls.legality import legal_form, misaligned, stricter_grids
 from ascendsim.asc.reg.function import call
 from ascendsim.asc.reg.memory import transfer
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, counter, mask_of, update_mask
@@ -15,63 +17,9 @@ from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.core import current
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
-from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import block_strided
 from ascendsim_isa.program import Formula, Program
-
-Mask = int | Sequence[int]
-RepeatParams = BinaryRepeatParams | UnaryRepeatParams | BrcbRepeatParams
-_MOST_REPEATS = 255
-_MOST_ELEMENTS = 1 << 21
-
-
-class Repeats(NamedTuple):
-    """The mask/repeat form. `strides` holds (block, repeat) for dst, then for each source."""
-
-    times: int
-    mask: int | tuple[int, ...]
-    strides: tuple[tuple[int, int], ...]
-
-
-Extent = int | Repeats
-
-
-def repeats(mask: Any, times: Any, *strides: tuple[int, int]) -> Repeats:
-    if isinstance(mask, list | tuple):
-        mask = tuple(whole(word, "a mask word", (1 << 64) - 1) for word in mask)
-    else:
-        mask = whole(mask, "mask", 256)
-    checked = tuple(
-        (whole(a, "a block stride", UINT16_MAX), whole(b, "a repeat stride", UINT16_MAX))
-        for a, b in strides
-    )
-    return Repeats(
-        whole(times, "repeat_times", _MOST_REPEATS, fix="use the count form."), mask, checked
-    )
-
-
-def require_own_mask(is_set_mask: bool) -> None:
-    if not is_set_mask:
-        raise KernelError(
-            "argument",
-            "pass the mask and a RepeatParams to each call: is_set_mask=False is not modelled",
-        )
-
-
-def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = True) -> Extent:
-    """The count form, or the mask/repeat form, whose mask may come in the place of the count."""
-    if params is None:
-        if type(times) not in (type(None), bool) or mask is not None:
-            raise KernelError(
-                "argument", "the mask/repeat form takes mask, repeat_times and repeat_params"
-            )
-        return whole(count, "count", _MOST_ELEMENTS)
-    require_own_mask(is_set_mask and isinstance(params, RepeatParams))
-    fields = list(vars(params).values())
-    half = len(fields) // 2
-    return repeats(
-        count if mask is None else mask, times, *zip(fields[:half], fields[half:], strict=True)
-    )
+from ascendsim_isa.tensor_calls import TENSOR_CALLS
 
 
 class Trip(NamedTuple):
@@ -84,7 +32,8 @@ class Trip(NamedTuple):
 
     def _move(self, op: Any, register: RegTensor, pointer: Pointer, operand: int) -> None:
         spacing = self.widest.bits // pointer.dtype.bits
-        blocks, step = 1, self.widest.lanes * pointer.dtype.bits // 8
+        blocks = 1
+        step = self.widest.lanes * pointer.dtype.bits // 8
         if isinstance(self.span, Repeats):
             blocks, repeat = self.span.strides[min(operand, len(self.span.strides) - 1)]
             step = repeat * BLOCK_BYTES
@@ -107,41 +56,63 @@ def trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
         for index in hardware_range(-(-span // widest.lanes)):
             yield Trip(index, update_mask(widest, left), widest, span)
         return
-    if isinstance(span.mask, int):
-        bits = (1 << whole(span.mask, f"the mask for {widest}", widest.lanes)) - 1
-    else:
-        bits = sum(word << 64 * k for k, word in enumerate(span.mask))
-    mask = mask_of(widest, tuple(bool(bits >> lane & 1) for lane in range(widest.lanes)))
+    mask = mask_of(widest, span.lanes(widest))
     for index in hardware_range(span.times):
         yield Trip(index, mask, widest, span)
 
 
+def in_every_lane(scalar: Pointer | Symbol, dtype: DataType) -> RegTensor:
+    """A register full of a scalar operand, which may be one element of a tensor."""
+    register = RegTensor(dtype)
+    if not isinstance(scalar, Pointer):
+        reg.duplicate(register, scalar)
+    elif dtype.bits == 64:  # No load broadcasts 64 bits.
+        reg.load(register, scalar)
+        reg.duplicate(register, register)
+    else:
+        reg.load_align(register, scalar, reg.LoadDist[f"BRC_B{dtype.bits}"])
+    return register
+
+
 @lru_cache(maxsize=4096)
 def _traced(
-    name: str,
+    row: str,
     body: Callable[..., None],
     dtypes: tuple[DataType, ...],
     scalars: int,
     fixed: tuple[Any, ...],
     fusable: bool,
-) -> Program:
+) -> tuple[Program, tuple[tuple[int, int], ...]]:
+    rules = TENSOR_CALLS[row]
+    form = legal_form(rules, fixed[0], dtypes)
     pointers = [Pointer(slot, slot, dtype) for slot, dtype in enumerate(dtypes)]
     symbols = [Symbol(Formula(None, (k,))) for k in range(scalars)]
     tracer = Tracer(len(pointers), library=True)
-    return tracer.trace(name, lambda: body(*fixed, *pointers, *symbols), fusable)
+    program = tracer.trace(rules.name, lambda: body(*fixed, *pointers, *symbols), fusable)
+    program.rules = form
+    return program, stricter_grids(program, form, dtypes)
 
 
 def run(
-    name: str,
+    row: str,
     body: Callable[..., None],
     fixed: tuple[Any, ...],
     tensors: list[Any],
     scalars: Sequence[Any] = (),
     fusable: bool = False,
 ) -> None:
-    """Issues `body(*fixed, *tensors, *scalars)` as one vector function."""
+    """Issues `body(*fixed, *tensors, *scalars)` as one vector function, under a row's rules.
+
+    `fixed` starts with the extent. It is a cache key, and a member of an enumeration equals its
+    number: so check the type of each mode before it goes in.
+    """
     for tensor in tensors:
         if type(tensor) is not LocalTensor:
-            of_type(tensor, LocalTensor, f"an operand of {name}")
-    core, dtypes = current(), tuple([tensor.dtype for tensor in tensors])
-    call(core, _traced(name, body, dtypes, len(scalars), fixed, fusable), tensors, list(scalars))
+            of_type(tensor, LocalTensor, f"an operand of {TENSOR_CALLS[row].name}")
+    core = current()
+    dtypes = tuple([tensor.dtype for tensor in tensors])
+    program, grids = _traced(row, body, dtypes, len(scalars), fixed, fusable)
+    for position, grid_bytes in grids:
+        if tensors[position].address % grid_bytes:
+            raise misaligned(program, position, tensors[position], grid_bytes)
+    call(core, program, tensors, list(scalars))

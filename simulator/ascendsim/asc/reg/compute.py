@@ -1,6 +1,6 @@
 """Register instructions that are not plain element-wise rows of the op table."""
 
-from enum import Enum, IntEnum
+from enum import IntEnum
 from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
@@ -8,11 +8,12 @@ from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, eithe
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
-from ascendsim_isa.casts import require_legal
+from ascendsim_isa.cast_rules import REGISTER_CASTS, require_cast, require_truncation
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.ops import CMPMODE
 from ascendsim_isa.program import Op, Register, Scalar
 from ascendsim_isa.rounding import RoundMode
+from ascendsim_isa.rules import summed
 
 
 class RegLayout(IntEnum):
@@ -21,7 +22,7 @@ class RegLayout(IntEnum):
     ZERO, ONE, TWO, THREE = 0, 1, 2, 3
 
 
-class SatMode(Enum):
+class SatMode(IntEnum):
     """Whether a cast saturates. It counts only while control bit 60 is clear."""
 
     NO_SAT, SAT = 0, 1
@@ -42,9 +43,15 @@ def record(
     merging: bool = False,
 ) -> None:
     """Records an instruction whose registers all have one type."""
+    if len(dsts) == 2 and dsts[0].number == dsts[1].number:
+        raise KernelError(
+            "argument",
+            f"the two destinations of {op.name} are the same register",
+            fix="make a second reg.RegTensor, even for a result that is not used.",
+        )
     typed = [x.dtype for x in (*srcs, *dsts) if x.dtype is not t.MASK] or [t.MASK]
     require_same_dtype(op.name, typed)
-    require_dtype(op.name, typed[0], op.dtypes)
+    require_dtype(op.name, typed[0], op.dtypes, op.not_modelled)
     tracing().step(op, dsts, srcs, None if mask is None else predicate(mask), mode, merging)
 
 
@@ -63,23 +70,17 @@ def duplicate(
     mode: MaskMergeMode = MaskMergeMode.ZEROING,
 ) -> None:
     """Fills the active lanes with a scalar, or with lane 0 of a register."""
-    op, source = (
-        (ops.BROADCAST, vector(value))
-        if isinstance(value, RegTensor)
-        else (ops.DUPLICATE, scalar_for(dst, value))
-    )
-    record(
-        op,
-        [vector(dst)],
-        [source],
-        mask,
-        merging=mode is MaskMergeMode.MERGING and mask is not None,
-    )
+    merging = of_type(mode, MaskMergeMode, "mode") is MaskMergeMode.MERGING and mask is not None
+    if isinstance(value, RegTensor):
+        record(ops.BROADCAST, [vector(dst)], [vector(value)], mask, merging=merging)
+    else:
+        record(ops.DUPLICATE, [vector(dst)], [scalar_for(dst, value)], mask, merging=merging)
 
 
 def move(dst: RegTensor | MaskReg, src: RegTensor | MaskReg, mask: MaskReg | None = None) -> None:
-    """Copies the active lanes; the others keep their values."""
-    record(ops.MOVE, [either(dst)], [either(src)], mask, merging=mask is not None)
+    """Copies the active lanes. The others keep their values; in a mask register they become 0."""
+    merging = mask is not None and isinstance(dst, RegTensor)
+    record(ops.MOVE, [either(dst)], [either(src)], mask, merging=merging)
 
 
 def arange(dst: RegTensor, start: Any) -> None:
@@ -91,7 +92,7 @@ def truncate(
     dst: RegTensor, src: RegTensor, mask: MaskReg, round_mode: RoundMode = RoundMode.CAST_RINT
 ) -> None:
     """Rounds to a whole number, in the same type."""
-    require_legal(t.float32, t.int32, round_mode)
+    require_truncation(round_mode)
     record(ops.TRUNCATE, [vector(dst)], [vector(src)], _masked(mask), round_mode)
 
 
@@ -108,7 +109,7 @@ def cast(
     The mask is read in the source type.
     """
     source, target = vector(src).dtype, vector(dst).dtype
-    require_legal(source, target, round_mode)
+    require_cast(REGISTER_CASTS, source, target, round_mode)
     places = max(source.bits, target.bits) // min(source.bits, target.bits)
     mode = (
         round_mode,
@@ -200,15 +201,9 @@ def _resized(dtype: t.DataType, kind: str, bits: int) -> t.DataType:
 
 def _reduce(op: Op, dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
     dtype = vector(src).dtype
-    widens = op.name.endswith("sum") and dtype.is_int()
-    _converting(
-        op,
-        dst,
-        _resized(dtype, dtype.kind, 32) if widens else dtype,
-        [vector(src)],
-        _masked(mask),
-        None,
-    )
+    sums = op in (ops.REDUCE["sum"], ops.REDUCE_BLOCKS["sum"])
+    wanted = summed(dtype)[0] if sums else dtype
+    _converting(op, dst, wanted, [vector(src)], _masked(mask), None)
 
 
 def reduce_sum(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:

@@ -3,39 +3,61 @@
 from collections.abc import Callable
 from typing import Any
 
-from ascendsim.asc.arguments import of_type
+from ascendsim.asc.arguments import of_type, require_dtype, require_operand_dtype
 from ascendsim.asc.reg.compute import record, scalar_for
-from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, either
+from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, either, vector
+from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.elementwise import ELEMENTWISE, Elementwise, Precision
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.program import Register, Scalar
+from ascendsim_isa.rules import signed
 
 Mode = MaskMergeMode | Precision | None
 
 
-def operands(op: Elementwise, dst: Any, sources: tuple[Any, ...]) -> list[Any]:
-    registers = sources[:-1] if op.form.endswith("scalar") else sources
-    srcs: list[Any] = [
-        either(x) for x in ((dst, *registers) if op.form.startswith("acc") else registers)
-    ]
-    return [*srcs, scalar_for(dst, sources[-1])] if op.form.endswith("scalar") else srcs
+def _signed_amounts(op: Elementwise, values: RegTensor, amounts: RegTensor) -> RegTensor:
+    """The amounts of a shift, checked, and then seen in the type of the values."""
+    dtype = vector(values).dtype
+    require_dtype(op.name, dtype, op.dtypes)
+    require_operand_dtype(op.name, dtype, "src1", vector(amounts).dtype, signed(dtype))
+    return amounts.reinterpret_cast(dtype)
+
+
+def _require_mode(op: Elementwise, dtype: DataType, mode: Mode) -> None:
+    if mode is None or mode is MaskMergeMode.ZEROING:
+        return
+    if mode is MaskMergeMode.MERGING:
+        if not op.merges:
+            raise KernelError(
+                "argument",
+                f"the 950 has no {op.name} with MaskMergeMode.MERGING",
+                fix="compute into another register, then reg.move under the mask.",
+            )
+        return
+    require_dtype(op.name, dtype, op.dtypes, op.not_modelled)
+    legal = op.precisions.get(dtype, ())
+    if of_type(mode, Precision, "mode") not in legal:
+        names = " or ".join(f"Precision.{precision.name}" for precision in legal)
+        raise KernelError(
+            "argument",
+            f"the 950 has no {op.name} of {dtype} with Precision.{mode.name}",
+            fix=f"use {names}." if legal else "leave the mode out.",
+        )
 
 
 def _emit(op: Elementwise, dst: Any, sources: tuple[Any, ...], mask: MaskReg, mode: Mode) -> None:
-    merging, precision = (
-        mode is MaskMergeMode.MERGING,
-        mode if isinstance(mode, Precision) else None,
-    )
-    if (merging and not op.merges) or (precision and not op.flushes) or not isinstance(mode, Mode):
-        fix = "compute into another register, then reg.move under the mask." if merging else ""
-        raise KernelError("argument", f"the 950 has no {op.name} with {mode}", fix=fix)
-    record(
-        op,
-        [either(dst)],
-        operands(op, dst, sources),
-        of_type(mask, MaskReg, "mask"),
-        precision,
-        merging,
-    )
+    target = either(dst)
+    _require_mode(op, target.dtype, mode)
+    if op.signed_src1:
+        sources = sources[0], _signed_amounts(op, *sources)
+    srcs: list[Register | Scalar] = [target] if op.accumulates else []
+    if op.takes_scalar:
+        srcs += [either(sources[0]), scalar_for(dst, sources[1])]
+    else:
+        srcs += map(either, sources)
+    precision = mode if isinstance(mode, Precision) else None
+    merging = mode is MaskMergeMode.MERGING
+    record(op, [target], srcs, of_type(mask, MaskReg, "mask"), precision, merging)
 
 
 def _function(op: Elementwise) -> Callable[..., None]:
@@ -52,16 +74,25 @@ def _function(op: Elementwise) -> Callable[..., None]:
     ) -> None:
         _emit(op, dst, (src, scalar), mask, mode)
 
-    function: Callable[..., None] = (
-        with_scalar if op.form.endswith("scalar") else unary if op.form == "unary" else binary
-    )
+    function: Callable[..., None] = binary
+    if op.takes_scalar:
+        function = with_scalar
+    elif op.form == "unary":
+        function = unary
     function.__name__ = function.__qualname__ = op.name
-    modes = (
-        " `mode` may be MaskMergeMode.MERGING." * op.merges
-        + " `mode` may be a Precision." * op.flushes
-    )
-    function.__doc__ = f"dst = {op.formula}. For {', '.join(map(str, op.dtypes))}.{modes}"
+    function.__doc__ = _description(op)
     return function
+
+
+def _description(op: Elementwise) -> str:
+    sentences = [f"dst = {op.formula}.", f"For {', '.join(map(str, op.dtypes))}."]
+    if op.signed_src1:
+        sentences.append("src1 is signed.")
+    if op.merges:
+        sentences.append("`mode` may be MaskMergeMode.MERGING.")
+    if op.precisions:
+        sentences.append("`mode` may be a Precision.")
+    return " ".join(sentences)
 
 
 def register_forms() -> dict[str, Callable[..., None]]:

@@ -12,6 +12,7 @@ from ascendsim_isa import ops, patterns
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import LoadDist, MaskDist, StoreDist, Transfer
 from ascendsim_isa.program import Op, Register
+from ascendsim_isa.rules import ANY
 
 Registers = RegTensor | MaskReg | tuple[RegTensor, RegTensor]
 Dist = LoadDist | StoreDist | MaskDist
@@ -310,7 +311,7 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
     This is AscendC's Squeeze with STORE_REG, and the StoreUnAlign that follows it.
     """
     dtype, tracer = vector(src).dtype, tracing()
-    require_dtype("store_squeezed", dtype, tuple(x for x in ops.ANY if x.bits in (16, 32)))
+    require_dtype("store_squeezed", dtype, tuple(x for x in ANY if x.bits in (16, 32)))
     front, used, counted = RegTensor(dtype), RegTensor(t.uint32), MaskReg()
     index = RegTensor(t.uint16 if dtype.bits == 16 else t.uint32)
     tracer.step(ops.SQUEEZE, [vector(front)], [vector(src), predicate(mask)], predicate(mask))
