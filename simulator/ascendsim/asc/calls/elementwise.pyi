@@ -1,7 +1,7 @@
 # Written by tools/generate.py; do not edit.
 from typing import Any
 
-from ascendsim.asc.calls.library import Mask, RepeatParams
+from ascendsim.asc.calls.extents import Mask, RepeatParams
 from ascendsim.asc.tensors import LocalTensor
 
 def add(
@@ -113,7 +113,7 @@ def abs_sub(
 ) -> None:
     """dst = abs(src0 - src1).
 
-    For float16, float32, int64.
+    For float16, float32.
     """
 
 def prelu(
@@ -145,7 +145,7 @@ def add_relu(
 ) -> None:
     """dst = max(src0 + src1, 0).
 
-    For float16, float32, int16.
+    For float16, float32, int16, int64, uint64.
     """
 
 def sub_relu(
@@ -225,7 +225,7 @@ def shift_left_each(
 ) -> None:
     """dst = src0 << src1.
 
-    For int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For int8, uint8, int16, uint16, int32, uint32, int64, uint64. src1 is signed.
     """
 
 def shift_right_each(
@@ -241,7 +241,7 @@ def shift_right_each(
 ) -> None:
     """dst = src0 >> src1.
 
-    For int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For int8, uint8, int16, uint16, int32, uint32, int64, uint64. src1 is signed.
     """
 
 def adds(
@@ -257,7 +257,8 @@ def adds(
 ) -> None:
     """dst = src + scalar.
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For float16, float32, bfloat16, int8, uint8, int16, int32, int64, uint64. The scalar may be a
+    tensor, whose first element is read.
     """
 
 def subs(
@@ -273,7 +274,8 @@ def subs(
 ) -> None:
     """dst = src - scalar.
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For float16, float32, bfloat16, int16, int32, int64, uint64. The scalar may be a tensor, whose
+    first element is read.
     """
 
 def muls(
@@ -289,7 +291,8 @@ def muls(
 ) -> None:
     """dst = src * scalar.
 
-    For float16, float32, int16, uint16, int32, uint32, int64, uint64, bfloat16.
+    For float16, float32, int16, int32, int64, uint64, bfloat16. The scalar may be a tensor, whose
+    first element is read.
     """
 
 def divs(
@@ -305,7 +308,7 @@ def divs(
 ) -> None:
     """dst = src / scalar.
 
-    For float16, float32, int16, uint16, int32, uint32, int64, uint64.
+    For float16, float32, int64, uint64. The scalar may be a tensor, whose first element is read.
     """
 
 def maxs(
@@ -321,7 +324,8 @@ def maxs(
 ) -> None:
     """dst = max(src, scalar).
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For float16, float32, bfloat16, int8, uint8, int16, int32, int64, uint64. The scalar may be a
+    tensor, whose first element is read.
     """
 
 def mins(
@@ -337,7 +341,8 @@ def mins(
 ) -> None:
     """dst = min(src, scalar).
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For float16, float32, bfloat16, int8, uint8, int16, int32, int64, uint64. The scalar may be a
+    tensor, whose first element is read.
     """
 
 def leaky_relu(
@@ -445,7 +450,7 @@ def bitwise_not(
 ) -> None:
     """dst = ~src.
 
-    For int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32.
     """
 
 def sqrt(
@@ -536,7 +541,7 @@ def mul_add_dst(
 ) -> None:
     """dst = dst + src0 * src1, rounded once.
 
-    For float16, float32, bfloat16.
+    For float16, float32, int64, uint64. Sources of float16 may have a float32 dst.
     """
 
 def fused_mul_add(
@@ -552,7 +557,7 @@ def fused_mul_add(
 ) -> None:
     """dst = dst * src0 + src1, rounded once.
 
-    For float16, float32, bfloat16.
+    For float16, float32, bfloat16, int64, uint64.
     """
 
 def fused_mul_add_relu(
@@ -584,5 +589,6 @@ def axpy(
 ) -> None:
     """dst = dst + src * scalar, rounded once.
 
-    For float16, float32.
+    For float16, float32, bfloat16, int64, uint64. Sources of float16 may have a float32 dst. Then,
+    and for bfloat16, the product is rounded too.
     """

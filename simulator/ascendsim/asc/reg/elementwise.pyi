@@ -7,8 +7,8 @@ from ascendsim.asc.reg.registers import MaskReg, RegTensor
 def add(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = src0 + src1.
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
-    `mode` may be MaskMergeMode.MERGING.
+    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64. `mode`
+    may be MaskMergeMode.MERGING.
     """
 
 def sub(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
@@ -26,22 +26,21 @@ def mul(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: M
 def div(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = src0 / src1.
 
-    For float16, float32, int16, uint16, int32, uint32, int64, uint64.
-    `mode` may be a Precision.
+    For float16, float32, int16, uint16, int32, uint32, int64, uint64. `mode` may be a Precision.
     """
 
 def max(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = max(src0, src1).
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
-    `mode` may be MaskMergeMode.MERGING.
+    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64. `mode`
+    may be MaskMergeMode.MERGING.
     """
 
 def min(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = min(src0, src1).
 
-    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
-    `mode` may be MaskMergeMode.MERGING.
+    For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64. `mode`
+    may be MaskMergeMode.MERGING.
     """
 
 def abs_sub(
@@ -101,7 +100,7 @@ def shift_left(
 ) -> None:
     """dst = src0 << src1.
 
-    For int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For int8, uint8, int16, uint16, int32, uint32, int64, uint64. src1 is signed.
     """
 
 def shift_right(
@@ -109,7 +108,7 @@ def shift_right(
 ) -> None:
     """dst = src0 >> src1.
 
-    For int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    For int8, uint8, int16, uint16, int32, uint32, int64, uint64. src1 is signed.
     """
 
 def adds(dst: RegTensor, src: RegTensor, scalar: Any, mask: MaskReg, mode: Mode = None) -> None:
@@ -189,36 +188,31 @@ def bitwise_not(
 def sqrt(dst: RegTensor, src: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = sqrt(src).
 
-    For float16, float32.
-    `mode` may be a Precision.
+    For float16, float32. `mode` may be a Precision.
     """
 
 def exp(dst: RegTensor, src: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = exp(src).
 
-    For float16, float32.
-    `mode` may be a Precision.
+    For float16, float32. `mode` may be a Precision.
     """
 
 def ln(dst: RegTensor, src: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
     """dst = ln(src).
 
-    For float16, float32.
-    `mode` may be a Precision.
+    For float16, float32. `mode` may be a Precision.
     """
 
 def log2(dst: RegTensor, src: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
-    """dst = log2(src).
+    """dst = ln(src) * (1 / ln 2), in float32.
 
-    For float16, float32.
-    `mode` may be a Precision.
+    For float16, float32. `mode` may be a Precision.
     """
 
 def log10(dst: RegTensor, src: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
-    """dst = log10(src).
+    """dst = ln(src) * (1 / ln 10), in float32.
 
-    For float16, float32.
-    `mode` may be a Precision.
+    For float16, float32. `mode` may be a Precision.
     """
 
 def mul_add_dst(
@@ -226,7 +220,7 @@ def mul_add_dst(
 ) -> None:
     """dst = dst + src0 * src1, rounded once.
 
-    For float16, float32, bfloat16.
+    For float16, float32, bfloat16, int16, uint16, int32, uint32, int64, uint64.
     """
 
 def mul_dst_add(
