@@ -2,7 +2,9 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
 
 // Plotly reads tags in its labels, so a user's text goes through this first.
-const plain = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+function plain(text) {
+  return String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+}
 
 function draw(element, traces, layout) {
   const look = { margin: { l: 60, r: 16, t: 8, b: 42 }, showlegend: false, font: { size: 12 } };
