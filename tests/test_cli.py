@@ -211,6 +211,11 @@ def test_files_are_written_though_nobody_reads_the_text(tmp_path, verb):
     assert (tmp_path / "out.html").stat().st_size
 
 
+def test_text_is_whole_where_no_locale_is_set(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "µs" in ascendsim_command("run", "pack", "--shape", 64).stdout
+
+
 CHATTY = """
 import ascendsim
 from ascendsim_kernels import softmax

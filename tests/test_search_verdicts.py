@@ -68,6 +68,25 @@ def test_failures_are_in_the_headline():
     assert_in_every_headline(search(picky, {"pauses": [0, 1, 2]}), "2 of 4 failed")
 
 
+def test_a_failure_shows_no_folder_of_the_users(tmp_path):
+    def from_a_file(pauses=9):
+        if pauses == 1:
+            (tmp_path / "missing.npy").read_bytes()
+        launch(pauses=pauses)
+
+    text = search(from_a_file, {"pauses": [1]}).json()
+    assert "missing.npy" in text
+    assert tmp_path.name not in text
+
+
+def test_a_function_without_data_is_checked_without_values():
+    def on_placeholders(pauses=9):
+        x = ascendsim.placeholder(1024, "float32")
+        copy[1](ascendsim.empty(1024, "float32"), x, 1024, pauses)
+
+    assert "without values" in search(on_placeholders, {"pauses": [0]}).verification
+
+
 @pytest.mark.parametrize(("count", "same"), [(1024, True), (64, False)])
 def test_a_winner_gets_no_credit_for_what_was_in_a_shared_output(count, same):
     y = X.copy()  # It holds the right answer before anything runs.

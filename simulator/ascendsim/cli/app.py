@@ -70,7 +70,9 @@ def main() -> None:
     """Exits with 1 for a faulty kernel or a failed comparison, and 2 for bad input."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # ASCII is what Python reports where no locale is set; UTF-8 then loses nothing.
+            encoding = "utf-8" if stream.encoding == "ascii" else stream.encoding
+            stream.reconfigure(encoding=encoding, errors="replace")
     try:
         app(prog_name="ascendsim")
     except KernelError as error:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ascendsim.device import Device
-from ascendsim.explore.candidate import MODEL_ERROR, Candidate, front_of
+from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Status, front_of
 from ascendsim.files import FilePath, csv_text, write_text
 from ascendsim.operators import Parameters
 from ascendsim.report.text import table
@@ -65,6 +64,9 @@ class Exploration:
         """Whether it is closer to the best than the model can tell."""
         return candidate.cycles <= self.best.cycles * (1 + MODEL_ERROR)
 
+    def _count(self, status: Status) -> int:
+        return sum(candidate.status == status for candidate in self.others)
+
     @property
     def cautions(self) -> list[str]:
         """What to know before taking the winner. The title ends with these."""
@@ -72,11 +74,8 @@ class Exploration:
         if self.candidates and self.best.same_bits is False:
             cautions.append("the winner's bits differ from the default's")
         total = len(self.candidates) + len(self.others)
-        counts = Counter(candidate.status for candidate in self.others)
-        if counts["failed"]:
-            cautions.append(f"{counts['failed']} of {total} failed")
-        if counts["skipped"] > total / 2:
-            cautions.append(f"{counts['skipped']} of {total} were skipped")
+        if self._count("failed"):
+            cautions.append(f"{self._count('failed')} of {total} failed")
         if self.interrupted:
             cautions.append("interrupted")
         return cautions + self.doubts
@@ -84,6 +83,8 @@ class Exploration:
     @property
     def title(self) -> str:
         summary = f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
+        if self._count("skipped"):
+            summary += f", {self._count('skipped')} skipped"
         return "; ".join([summary, *self.cautions])
 
     @property

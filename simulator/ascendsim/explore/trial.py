@@ -10,6 +10,7 @@ from ascendsim.execute.core import Core
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
 from ascendsim.explore.jobs import Job
 from ascendsim.operators import Parameters
+from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
 from ascendsim.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor, supervised_by
 from ascendsim.timing.bound import lower_bound
@@ -127,6 +128,9 @@ def reason(error: BaseException) -> str:
         return f"{error.kind}: {error.summary}"
     if isinstance(error, ValueError):
         return str(error)
+    if isinstance(error, OSError) and error.filename:
+        path = str(error.filename)  # People share results, which must not show their folders.
+        return f"{type(error).__name__}: {error.strerror}: {shareable_paths([path])[path]}"
     return f"{type(error).__name__}: {error}"
 
 

@@ -33,7 +33,8 @@ def run_in_full(setting: Setting, candidate: Candidate) -> FullRun:
     try:
         return _run(setting, candidate, values=True)
     except KernelError as error:
-        if not error.summary.endswith("is a placeholder"):
+        # A launch refuses a placeholder before any core runs. Other arguments fail again below.
+        if error.kind != "argument" or error.core is not None:
             raise
     return _run(setting, candidate, values=False)
 
