@@ -317,3 +317,27 @@ def test_what_the_950_has_and_we_lack_is_not_blamed_on_it():
             assert "not modelled" in refusal(attempt)
 
     in_a_kernel(body)
+
+
+def test_no_way_round_a_missing_cast_loses_values():
+    def body(y, x, _):
+        def advice(source, target):
+            typed = y.reinterpret_cast(target), x.reinterpret_cast(source)
+            return refusal(asc.cast, *typed, MODE.CAST_RINT, 8)
+
+        assert "float16 first, with CAST_ODD" in advice(asc.float32, asc.int8)
+        assert "int32 first" in advice(asc.float32, asc.uint16)
+        assert "first" not in advice(asc.uint32, asc.float32)
+        assert "first" not in advice(asc.int32, asc.uint32)
+
+    in_a_kernel(body)
+
+
+def test_a_mode_in_the_place_of_a_layout_is_refused():
+    @asc.vf
+    def cast(*_):
+        wide = reg.RegTensor(asc.float32)
+        every = reg.create_mask(asc.float32)
+        reg.cast(reg.RegTensor(asc.float16), wide, every, MODE.CAST_RINT, reg.SatMode.SAT)
+
+    assert "RegLayout" in refusal(in_a_kernel, cast)

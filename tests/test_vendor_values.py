@@ -7,7 +7,7 @@ import pytest
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
-from harness import assert_same, fault, in_ub
+from harness import assert_same, fault, in_ub, scratch
 
 MODE = asc.RoundMode
 X = ascendsim.sample(512, "float32")
@@ -231,3 +231,14 @@ def test_a_mode_equals_its_number_but_only_the_mode_is_an_argument():
 
     for impostor in (1, asc.CMPMODE.GT):
         fault("argument", in_ub, lambda x, mode=impostor: body(x, mode), X, match="RoundMode")
+
+
+def test_a_count_rounded_up_for_compare_scalar_may_cover_undefined_elements():
+    def body(y, x):
+        ragged = scratch(512)
+        bits = scratch(32, asc.uint8)
+        asc.abs(ragged, x, 70)
+        asc.compare_scalar(bits, ragged, 0.5, asc.CMPMODE.LT, 128)
+        asc.select(y, bits, ragged, 0.5, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 70)
+
+    assert_same(in_ub(body, X, X)[0][:70], np.minimum(abs(X[:70]), 0.5))

@@ -187,7 +187,7 @@ def calls_table():
     elementwise = [op.tensor for op in ELEMENTWISE.values()]
     rows = [("call", "count form", "mask/repeat form", "most repeats, block stride, repeat stride")]
     for name, call in sorted(TENSOR_CALLS.items()):
-        if name == call.name and call not in elementwise:
+        if name == call.name and call not in elementwise and name not in ("cast", "data_copy"):
             most = ", ".join(map(str, astuple(call.repeat.fields))) if call.repeat else ""
             rows.append((f"`{name}`", type_names(call.count), type_names(call.repeat), most))
     return markdown_table(rows)
@@ -219,7 +219,7 @@ TRUNC. Casts to and from float64 are not modelled.
 
 The mask/repeat form of an element-wise call takes its 16- and 32-bit types alone, and 255 repeats.
 The fields of `BinaryRepeatParams` and the repeat strides of `UnaryRepeatParams` go up to 255.
-The other calls take these types and fields:
+`cast` has the same fields. The other calls take these types and fields:
 
 {calls_table()}
 

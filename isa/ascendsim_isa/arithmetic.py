@@ -14,7 +14,8 @@ Lanewise = Callable[..., Any]
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _FLOAT64 = np.dtype(np.float64)
 _SMALLEST_NORMAL = {2: 2.0**-14, 4: 2.0**-126}
-_NUDGE_UP, _NUDGE_DOWN = np.array(1 + 2.0**-50), np.array(1 - 2.0**-50)
+_NUDGE_UP = np.array(1 + 2.0**-50)
+_NUDGE_DOWN = np.array(1 - 2.0**-50)
 
 
 def is_integer(x: Array) -> bool:
@@ -34,13 +35,15 @@ def narrow(wide: Array, dtype: np.dtype[Any]) -> Array:
 
 def flush(x: Array) -> Array:
     """Subnormal halves or floats become zero of the same sign."""
-    tiny, size = _SMALLEST_NORMAL[x.itemsize], np.abs(x)
+    tiny = _SMALLEST_NORMAL[x.itemsize]
+    size = np.abs(x)
     return x if size.item(size.argmin()) >= tiny else x * (size >= tiny)
 
 
 def flushing_divide(a: Array, b: Array) -> Any:
     """flush(flush(a) / flush(b)), in fewer passes: a subnormal a would leave a tiny quotient."""
-    tiny, divisors = _SMALLEST_NORMAL[a.itemsize], np.abs(b)
+    tiny = _SMALLEST_NORMAL[a.itemsize]
+    divisors = np.abs(b)
     least_divisor = divisors.item(divisors.argmin())
     if least_divisor >= tiny:
         quotient = a / b
@@ -121,7 +124,8 @@ def absolute_difference(a: Array, b: Array) -> Any:
 
 def _shift(direction: np.ufunc) -> Lanewise:
     def shift(x: Array, amount: Array) -> Any:
-        width, distance = 8 * x.itemsize, bits_of(amount)
+        width = 8 * x.itemsize
+        distance = bits_of(amount)
         shifted = direction(x, np.minimum(distance, width - 1).astype(x.dtype))
         beyond = distance >= width
         return np.where(beyond, direction(shifted, 1), shifted) if beyond.any() else shifted
@@ -148,7 +152,8 @@ def saturating_half(function: Lanewise) -> Lanewise:
 
 def tree(combine: Lanewise, x: Array, results: int = 1) -> Array:
     """Combines neighbouring lanes, then neighbouring results, until `results` are left."""
-    flat, size = x.reshape(-1), x.size // x.shape[-1] * results
+    flat = x.reshape(-1)
+    size = x.size // x.shape[-1] * results
     while flat.size > size:
         flat = combine(flat[0::2], flat[1::2])
     return flat.reshape(*x.shape[:-1], results)

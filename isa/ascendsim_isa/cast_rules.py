@@ -93,13 +93,27 @@ def require_truncation(mode: RoundMode) -> None:
     _require_mode("truncate", mode, _SIX)
 
 
+def _holds(way: DataType, dtype: DataType) -> bool:
+    """Whether `way` has room for the values of `dtype`, so that a step through it loses none."""
+    if way.is_float():
+        return way.bits > dtype.bits
+    if dtype.is_float():
+        return False
+    least, most = t.integer_range(way)
+    low, high = t.integer_range(dtype)
+    return least <= low and high <= most
+
+
 def _way_round(table: CastTable, source: DataType, target: DataType) -> str:
     if source is target:
         return "to round floats to whole numbers, use truncate."
     if table is TENSOR_CASTS and (source, target) in REGISTER_CASTS:
         return "use reg.cast, in a vector function."
     for way in _WAYS:
-        if (source, way) in table and (way, target) in table:
+        exists = (source, way) in table and (way, target) in table
+        if exists and (_holds(way, source) or _holds(way, target)):
+            if (source, way) == (t.float32, t.float16):
+                return "cast to float16 first, with CAST_ODD so that two roundings act as one."
             return f"cast to {way} first."
     direct = [to.name for start, to in table if start is source]
     return f"{source} casts to {', '.join(direct) or 'nothing'}."

@@ -77,12 +77,14 @@ def TRUNCATE(step: Step, _: int) -> Meanings:
 
 @_op("cast", "VCVT", ANY)
 def CAST(step: Step, control_bits: int) -> Meanings:
-    source, target = step.srcs[0].dtype, step.dsts[0].dtype
+    source = step.srcs[0].dtype
+    target = step.dsts[0].dtype
     round_mode, layout, saturate = step.mode
     cast = Cast.under(control_bits, source, target, round_mode, saturate)
     convert = converter(cast)
     if target.bits == 4:
-        even, odd = Lanes.of(source, 0, 2), Lanes.of(source, 1, 2)
+        even = Lanes.of(source, 0, 2)
+        odd = Lanes.of(source, 1, 2)
 
         def pair(low: Array, high: Array) -> Any:
             return convert(low) + convert(high) * np.uint8(16)
@@ -97,26 +99,30 @@ def CAST(step: Step, control_bits: int) -> Meanings:
 
         return (Meaning(split, ((0, held),), Lanes.of(target), held.mask_bits, flow, idle=0),)
     if target.bits > source.bits:
-        read, written = Lanes.of(source, layout, target.bits // source.bits), Lanes.of(target)
+        read = Lanes.of(source, layout, target.bits // source.bits)
+        written = Lanes.of(target)
     else:
-        read, written = Lanes.of(source), Lanes.of(target, layout, source.bits // target.bits)
+        read = Lanes.of(source)
+        written = Lanes.of(target, layout, source.bits // target.bits)
     return (Meaning(convert, ((0, read),), written, read.mask_bits, cast=cast),)
 
 
 @_op("muls_cast", "VMULSCVT", (t.float32,))
 def MULS_CAST(step: Step, control_bits: int) -> Meanings:
     narrow = converter(Cast.under(control_bits, t.float32, t.float16, RoundMode.CAST_ROUND, False))
-    read, written = Lanes.of(t.float32), Lanes.of(t.float16, step.mode, 2)
+    read = Lanes.of(t.float32)
+    written = Lanes.of(t.float16, step.mode, 2)
     return (Meaning(lambda x, s: narrow(x * s), ((0, read), (1, read)), written, read.mask_bits),)
 
 
 @_op("exp_sub", "VEXPDIF", F)
 def EXP_SUB(step: Step, _: int) -> Meanings:
     source = step.srcs[0].dtype
-    read, exp = Lanes.of(source, step.mode, 32 // source.bits), ELEMENTWISE["exp"].function
+    read = Lanes.of(source, step.mode, 32 // source.bits)
+    exp = flushing(ELEMENTWISE["exp"].function)
 
     def compute(a: Array, b: Array) -> Any:
-        return flushing(exp)(np.subtract(a, b, dtype=np.float32))
+        return exp(np.subtract(a, b, dtype=np.float32))
 
     return (Meaning(compute, ((0, read), (1, read)), Lanes.of(t.float32), read.mask_bits),)
 
@@ -140,8 +146,10 @@ def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step,
     combine = ELEMENTWISE[kind].function
 
     def meanings(step: Step, control_bits: int) -> Meanings:
-        source, target = step.srcs[0].dtype, step.dsts[0].dtype
-        read, count = Lanes.of(source), results(source)
+        source = step.srcs[0].dtype
+        target = step.dsts[0].dtype
+        read = Lanes.of(source)
+        count = results(source)
         level = under_control(combine, source, control_bits)
         flow = np.eye(count, dtype=bool).repeat(read.count // count, axis=1)
         low, high = t.integer_range(source) if source.is_int() else (-np.inf, np.inf)
@@ -156,7 +164,8 @@ def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step,
             index = found.argmax(axis=-1, keepdims=True).astype(unsigned(x.itemsize))
             return np.concatenate([result, index.view(x.dtype)], axis=-1)
 
-        flow = flow.repeat(1 + indexed, axis=0)
+        if indexed:
+            flow = flow.repeat(2, axis=0)
         written = Lanes(target.storage, 0, 1, len(flow))
         return (Meaning(compute, ((0, read),), written, read.mask_bits, (flow,), idle),)
 
@@ -200,7 +209,8 @@ def UNPACK(step: Step, _: int) -> Meanings:
 def _interleave(a: Array, b: Array) -> Array:
     lead = np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
     both = np.empty((*lead, 2 * a.shape[-1]), a.dtype)
-    both[..., 0::2], both[..., 1::2] = a, b
+    both[..., 0::2] = a
+    both[..., 1::2] = b
     return both
 
 
@@ -265,9 +275,11 @@ def SQUEEZE(step: Step, _: int) -> Meanings:
 @_op("squeeze", "", (t.uint32,))
 def APPEND_INDEX(step: Step, _: int) -> Meanings:
     """Where a squeezed register's lanes go, which of them count, and the AR register afterwards."""
-    dtype, words = step.mode, Lanes.of(t.uint32)
-    bits, used = Lanes.of(dtype).mask_bits, words.take(range(1))
-    ramp, size = np.arange(dtype.lanes), dtype.sizeof()
+    dtype = step.mode
+    bits = Lanes.of(dtype).mask_bits
+    used = Lanes.of(t.uint32).take(range(1))
+    ramp = np.arange(dtype.lanes)
+    size = dtype.sizeof()
 
     def meaning(compute: Callable[..., Any], output: Lanes) -> Meaning:
         def typed(used_bytes: Array, active: Array) -> Any:

@@ -43,7 +43,9 @@ def pytest_generate_tests(metafunc):
 
 class Example:
     def __init__(self, record):
-        self.api, self.args, self.record = record["api"], record["args"], record
+        self.api = record["api"]
+        self.args = record["args"]
+        self.record = record
         bare = self.api.removeprefix("Reg.")
         spelled = OUR_NAMES.get(self.api) or (bare != "Compares" and OUR_NAMES.get(bare))
         self.name = spelled or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", bare).lower()
@@ -54,7 +56,8 @@ class Example:
                 fill = [fill]
             self.inputs["src"] = fill * self.args.get("count", len(record["expected"]))
         self.count = len(next(iter(self.inputs.values()), record["expected"]))
-        self.dst, self.src = self.type_of("dst"), self.type_of("src")
+        self.dst = self.type_of("dst")
+        self.src = self.type_of("src")
 
     def type_of(self, name):
         types = self.record["dtype"]
@@ -259,7 +262,7 @@ def on_tensors(e):
     return e.run(lambda *t: function(*t, *extra, count + count % 2), names)
 
 
-def test_api_example(record):
+def require_reproduced(record):
     e = Example(record)
     registers = e.api.startswith("Reg.")
     if e.api in NOT_OFFERED or not hasattr(reg if registers else asc, e.name):
@@ -281,4 +284,26 @@ def test_api_example(record):
             actual.astype(float), expected.astype(float), record["rtol"], tiny
         )
     else:
-        assert (result := ascendsim.compare(actual.astype(expected.dtype), expected)), str(result)
+        result = ascendsim.compare(actual.astype(expected.dtype), expected)
+        assert result, str(result)
+
+
+def test_api_example(record):
+    require_reproduced(record)
+
+
+@pytest.mark.parametrize(
+    ("api", "dtype", "args", "inputs", "expected"),
+    [
+        ("ReduceSum", "float16", {"count": 200}, {"src_fill": [2]}, [400]),
+        ("ReduceSum", "float32", {"count": 70}, {"src_fill": 3}, [210]),
+        ("Scatter", "float16", {"base": 2}, {"src": [5, 6], "byte_offset": [2, 0]}, [None, 6, 5]),
+        ("ShiftRight", "uint16", {}, {"src0": [65535, 8], "src1": [15, 2]}, [1, 2]),
+        ("Reg.ShiftLeft", "uint32", {}, {"src0": [3], "src1": [30]}, [3 << 30]),
+    ],
+)
+def test_the_adapter_reads_each_shape_of_record(api, dtype, args, inputs, expected):
+    made_up = {"api": api, "dtype": dtype, "args": args, "input": inputs, "rtol": 0}
+    require_reproduced(made_up | {"expected": expected})
+    with pytest.raises(AssertionError):
+        require_reproduced(made_up | {"expected": [*expected[:-1], 99]})

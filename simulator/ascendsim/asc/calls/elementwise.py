@@ -2,5 +2,6 @@
 
 from ascendsim.asc.calls.derive import tensor_forms
 
-globals().update(_forms := tensor_forms())
+_forms = tensor_forms()
+globals().update(_forms)
 __all__ = list(_forms)

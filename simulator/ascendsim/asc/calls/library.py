@@ -18,7 +18,7 @@ from ascendsim.execute.core import current
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.patterns import block_strided
-from ascendsim_isa.program import Formula, Program
+from ascendsim_isa.program import Formula, Op, Program
 from ascendsim_isa.tensor_calls import TENSOR_CALLS
 
 
@@ -30,7 +30,7 @@ class Trip(NamedTuple):
     widest: DataType
     span: Extent
 
-    def _move(self, op: Any, register: RegTensor, pointer: Pointer, operand: int) -> None:
+    def _move(self, op: Op, register: RegTensor, pointer: Pointer, operand: int) -> None:
         spacing = self.widest.bits // pointer.dtype.bits
         blocks = 1
         step = self.widest.lanes * pointer.dtype.bits // 8

@@ -20,6 +20,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.lanes import Lanes
 from ascendsim_isa.ops import CMPMODE
 from ascendsim_isa.patterns import mask_transfer
+from ascendsim_isa.program import Op
 
 Arguments = ParamSpec("Arguments")
 
@@ -50,7 +51,7 @@ def _with_explicit_bits(function: Callable[Arguments, None]) -> Callable[Argumen
     return checked
 
 
-def _move_bits(op: Any, bits: reg.MaskReg, pointer: Pointer, trip: Trip, index: Any) -> None:
+def _move_bits(op: Op, bits: reg.MaskReg, pointer: Pointer, trip: Trip, index: Any) -> None:
     """One bit for each element of the trip, to or from a packed tensor."""
     how = mask_transfer(Lanes.of(trip.widest).mask_bits, store=op is ops.STORE)
     transfer(op, bits, pointer.plus_bytes(index * how.span_bytes), how)

@@ -59,6 +59,13 @@ def _masked(mask: Any) -> MaskReg:
     return of_type(mask, MaskReg, "mask")
 
 
+def _place(value: int, kind: type[IntEnum], name: str, last: int) -> int:
+    """A member of `kind`, or its number. A member of another enumeration is a misplaced mode."""
+    if isinstance(value, IntEnum):
+        of_type(value, kind, name)
+    return whole(value, name, last)
+
+
 def scalar_for(register: RegTensor, value: Any) -> Scalar:
     return tracing().scalar(value, vector(register).dtype)
 
@@ -108,14 +115,12 @@ def cast(
 
     The mask is read in the source type.
     """
-    source, target = vector(src).dtype, vector(dst).dtype
+    source = vector(src).dtype
+    target = vector(dst).dtype
     require_cast(REGISTER_CASTS, source, target, round_mode)
     places = max(source.bits, target.bits) // min(source.bits, target.bits)
-    mode = (
-        round_mode,
-        whole(layout, "layout", places - 1),
-        of_type(sat_mode, SatMode, "sat_mode") is SatMode.SAT,
-    )
+    saturate = of_type(sat_mode, SatMode, "sat_mode") is SatMode.SAT
+    mode = round_mode, _place(layout, RegLayout, "layout", places - 1), saturate
     tracing().step(ops.CAST, [vector(dst)], [vector(src)], predicate(mask), mode)
 
 
@@ -141,7 +146,7 @@ def muls_cast(
         t.float16,
         [vector(src), scalar_for(src, scalar)],
         _masked(mask),
-        whole(layout, "layout", 1),
+        _place(layout, RegLayout, "layout", 1),
     )
 
 
@@ -153,7 +158,7 @@ def exp_sub(
     layout: RegLayout = RegLayout.ZERO,
 ) -> None:
     """exp(src0 - src1), in float32."""
-    place = whole(layout, "layout", max(0, 32 // vector(src0).dtype.bits - 1))
+    place = _place(layout, RegLayout, "layout", max(0, 32 // vector(src0).dtype.bits - 1))
     _converting(ops.EXP_SUB, dst, t.float32, [vector(src0), vector(src1)], _masked(mask), place)
 
 
@@ -244,7 +249,7 @@ def pack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST)
         _resized(dtype, "unsigned", dtype.bits // 2),
         [vector(src)],
         None,
-        whole(part, "part", 1),
+        _place(part, HighLowPart, "part", 1),
     )
 
 
@@ -257,7 +262,7 @@ def unpack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWES
         _resized(dtype, dtype.kind, dtype.bits * 2),
         [vector(src)],
         None,
-        whole(part, "part", 1),
+        _place(part, HighLowPart, "part", 1),
     )
 
 

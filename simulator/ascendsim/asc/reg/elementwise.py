@@ -2,5 +2,6 @@
 
 from ascendsim.asc.reg.derive import register_forms
 
-globals().update(_forms := register_forms())
+_forms = register_forms()
+globals().update(_forms)
 __all__ = list(_forms)
