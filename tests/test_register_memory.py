@@ -219,7 +219,7 @@ def random_accesses(seed, x, counters=()):
             put(place, value)
 
 
-def test_the_shortcut_for_barriers_changes_no_verdict(monkeypatch):
+def test_the_shortcuts_of_the_hazard_check_change_no_verdict(monkeypatch):
     def verdicts(function):
         found = []
         for seed in range(120):
@@ -230,7 +230,9 @@ def test_the_shortcut_for_barriers_changes_no_verdict(monkeypatch):
                 found.append(error.kind)
         return found
 
-    quick = verdicts(asc.vf(lambda x, seed: random_accesses(seed, x)))
+    with monkeypatch.context() as patch:
+        patch.setattr(hazards, "_LEAST_BITS", 0)
+        quick = verdicts(asc.vf(lambda x, seed: random_accesses(seed, x)))
     monkeypatch.setattr(hazards, "unfenced_accesses", lambda layout: layout.analysis.reaches)
     assert quick == verdicts(asc.vf(lambda x, seed: random_accesses(seed, x, ())))
     assert set(quick) == {"", "race"}

@@ -1,7 +1,9 @@
 """Races inside one vector function: UB accesses that no barrier or register orders."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Body, Loop, Step, walk
 
 _KINDS = {False: "load", True: "store"}
+# The fewest bits that the sets of accesses grow to before the unused ones are taken out.
+_LEAST_BITS = 4096
 
 
 class _Watched(NamedTuple):
@@ -29,6 +33,14 @@ class _Watched(NamedTuple):
     reach: Reach
     used: Array | None = None
     clipped: bool = False  # Lanes outside its tensor do not count.
+
+
+@dataclass(eq=False)
+class _Event:
+    """One run of an access, and the bit that stands for it."""
+
+    step: Step
+    bit: int
 
 
 def require_ordered(call: VectorCall, layout: Layout, visits: dict[Access, Visits]) -> None:
@@ -78,7 +90,10 @@ class _Walk:
         for access in accesses:
             self._watched[id(access.reach.node.step)].append(access)
         self._reads = {id(s): [r.number for r in s.reads] for s, _ in walk(call.program.body)}
-        self._history: History[tuple[int, Step]] = History()
+        self._history: History[_Event] = History()
+        self._remembered: WeakSet[_Event] = WeakSet()  # Those that the history still holds.
+        self._bits = 0
+        self._most_bits = _LEAST_BITS
         # For each register: what its value follows, and the accesses that went through it.
         self._after: dict[int, int] = defaultdict(int)
         self._through: dict[int, int] = defaultdict(int)
@@ -86,7 +101,6 @@ class _Walk:
         self._fenced = {False: 0, True: 0}  # What every later load, and store, follows.
         # For each stream of unaligned stores, the bytes that its register still holds.
         self._held: dict[int, tuple[Footprint, Reach]] = {}
-        self._count = 0
         self._shapes: dict[bytes, Footprint | None] = {}
 
     def run(self, body: Body, trip: tuple[int, ...]) -> None:
@@ -108,6 +122,8 @@ class _Walk:
             self._fenced[writes] |= done
 
     def _step(self, step: Step, trip: tuple[int, ...]) -> None:
+        if self._bits > self._most_bits:
+            self._renumber()
         follows = 0
         for number in self._reads[id(step)]:
             follows |= self._after[number]
@@ -115,6 +131,26 @@ class _Walk:
             follows = self._memory_step(step, trip, follows)
         for register in step.dsts:
             self._after[register.number] = follows
+
+    def _renumber(self) -> None:
+        """Drops the bits of forgotten accesses, or a long loop would take quadratic time."""
+        events = list(self._remembered)
+        old_bits = [event.bit for event in events]
+        size_bytes = self._bits // 8 + 1
+
+        def renumbered(accesses: int) -> int:
+            raw = np.frombuffer(accesses.to_bytes(size_bytes, "little"), np.uint8)
+            kept = np.unpackbits(raw, bitorder="little")[old_bits]
+            return int.from_bytes(np.packbits(kept, bitorder="little").tobytes(), "little")
+
+        for by_register in (self._after, self._through):
+            by_register.update({key: renumbered(old) for key, old in by_register.items()})
+        for by_kind in (self._issued, self._fenced):
+            by_kind.update({key: renumbered(old) for key, old in by_kind.items()})
+        for bit, event in enumerate(events):
+            event.bit = bit
+        self._bits = len(events)
+        self._most_bits = max(_LEAST_BITS, 4 * len(events))
 
     def _memory_step(self, step: Step, trip: tuple[int, ...], follows: int) -> int:
         """Returns all that the access follows, itself included."""
@@ -126,16 +162,18 @@ class _Walk:
             for number in registers:
                 follows |= self._through[number]
         held = self._held.pop(step.stream, None) if writes and step.stream is not None else None
+        event = _Event(step, self._bits)
         if held or id(step) in self._watched:
-            self._count += 1
-            follows |= 1 << self._count
+            self._remembered.add(event)
+            self._bits += 1
+            follows |= 1 << event.bit
         if held:
-            self._access(step, follows, *held)
+            self._access(event, follows, *held)
         for watched in self._watched.get(id(step), ()):
             footprint = self._footprint(watched, trip)
             if footprint is None:
                 continue
-            self._access(step, follows, footprint, watched.reach)
+            self._access(event, follows, footprint, watched.reach)
             if writes and step.stream is not None:
                 start = held[0].start if held else footprint.start
                 self._hold_tail(step.stream, start, footprint.end, watched.reach)
@@ -168,16 +206,15 @@ class _Walk:
         assert shape is not None
         return shape.shifted(address + int(starts[0]))
 
-    def _access(self, step: Step, follows: int, mine: Footprint, reach: Reach) -> None:
+    def _access(self, event: _Event, follows: int, mine: Footprint, reach: Reach) -> None:
         for tail, store in self._held.values():
             shared = mine.shared(tail)
             if shared:
-                raise self._unflushed(store.node.step, step, reach, shared)
-        near = self._history.add(mine, reach.writes, self._count, (self._count, step))
-        for theirs, wrote, (number, other) in near:
-            shared = None if follows >> number & 1 else mine.shared(theirs)
+                raise self._unflushed(store.node.step, event.step, reach, shared)
+        for theirs, wrote, other in self._history.add(mine, reach.writes, event, event):
+            shared = None if follows >> other.bit & 1 else mine.shared(theirs)
             if shared:
-                raise self._hazard(other, wrote, step, reach, shared)
+                raise self._hazard(other.step, wrote, event.step, reach, shared)
 
     def _name(self, reach: Reach, shared: Footprint) -> str:
         buffer = self._call.buffers[reach.pointer]
@@ -217,14 +254,8 @@ class _Walk:
 
 def _data_registers(step: Step) -> list[int]:
     """The registers that the bytes of an access come from, pass through, or go to."""
-    if step.op is ops.SCATTER:
-        numbers = [step.reads[0].number]
-    elif step.op is ops.STORE:
-        numbers = [register.number for register in step.reads[: len(step.srcs)]]
-    else:
-        return [register.number for register in step.dsts] or _stream_of(step)
-    return numbers + _stream_of(step)
-
-
-def _stream_of(step: Step) -> list[int]:
-    return [] if step.stream is None else [step.stream]
+    if step.dsts:
+        return [register.number for register in step.dsts]
+    sources = 1 if step.op is ops.SCATTER else len(step.srcs)
+    numbers = [register.number for register in step.reads[:sources]]
+    return numbers if step.stream is None else [*numbers, step.stream]

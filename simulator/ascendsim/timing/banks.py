@@ -1,7 +1,7 @@
 """UB bank conflicts. UB has 8 groups of 2 banks, interleaved in blocks of 32 bytes."""
 
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 
 from ascendsim_isa.dtypes import BLOCK_BYTES
 
@@ -9,7 +9,7 @@ GROUPS, BANKS = 8, 16
 PERIOD_BYTES = BANKS * BLOCK_BYTES
 
 
-@cache
+@lru_cache(maxsize=1024)
 def banks_used(span_bytes: int, block_stride: int, store: bool) -> tuple[tuple[int, ...], int]:
     """The banks of an access as bits, for each bank that it may start in, and the cycles it takes.
 

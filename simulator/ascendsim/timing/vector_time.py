@@ -10,6 +10,7 @@ from ascendsim.timing.fusion import fuse
 from ascendsim.timing.instruction_table import LOAD, STORE, row_for
 from ascendsim.timing.machine_code import Code, flatten, lower
 from ascendsim.timing.scheduler import ARCHITECTURAL, Scheduler
+from ascendsim_isa.budget import PROGRAM_CACHES
 from ascendsim_isa.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import VECTOR, Instruction, VectorCall
 from ascendsim_isa.program import Program
@@ -17,6 +18,9 @@ from ascendsim_isa.program import Program
 _MOST_FUSED_CALLS = 16
 # A resource that is busy for less of the time than this is not what limits a function.
 _LIMITING_SHARE = 0.75
+# Roughly what an instruction takes in memory, with the step that it came from; and a timing.
+_INSTRUCTION_BYTES = 1000
+_TIMING_BYTES = 600
 
 
 class VectorTiming(NamedTuple):
@@ -76,9 +80,11 @@ def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device)
 
 
 def _code(program: Program) -> Code:
-    if "machine code" not in program.cache:
-        program.cache["machine code"] = lower(program.body)
-    code: Code = program.cache["machine code"]
+    code: Code | None = program.cache.get("machine code")
+    if code is None:
+        code = lower(program.body)
+        program.cache["machine code"] = code
+        PROGRAM_CACHES.charge(program.cache, _INSTRUCTION_BYTES * len(list(flatten(code))))
     return code
 
 
@@ -100,10 +106,14 @@ class VectorUnit:
         return max(1, timing.cycles - self.device.vf_hidden_cycles)
 
 
-@lru_cache(maxsize=8192)
 def _alone(unit: VectorUnit, program: Program, banks: tuple[int, ...]) -> Share:
-    timing = time_code(program.name, _code(program), banks, unit.device)
-    return Share(unit.share(timing), timing)
+    share: Share | None = program.cache.get((unit, banks))
+    if share is None:
+        timing = time_code(program.name, _code(program), banks, unit.device)
+        share = Share(unit.share(timing), timing)
+        program.cache[unit, banks] = share
+        PROGRAM_CACHES.charge(program.cache, _TIMING_BYTES)
+    return share
 
 
 @lru_cache(maxsize=2048)

@@ -22,6 +22,7 @@ from ascendsim.execute.vector.reach import Distances, Reach, collisions, reaches
 from ascendsim.execute.vector.streams import Seam, require_contiguous, seams_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
 from ascendsim_isa import ops
+from ascendsim_isa.budget import PROGRAM_CACHES
 from ascendsim_isa.dtypes import REGISTER_BYTES, Array
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
@@ -29,6 +30,8 @@ from ascendsim_isa.program import Loop, Program, inside_a_loop, walk
 
 # A kernel that computes its addresses from data could otherwise fill memory with bindings.
 _MOST_BINDINGS = 4096
+# Roughly what the Python objects take that go with a node, a slot of a plan, or a pointer.
+_OBJECT_BYTES = 700
 
 
 class Touch(NamedTuple):
@@ -54,6 +57,10 @@ class Analysis:
         # Printing makes every lane live. That must change what runs, but not what is checked.
         prints = not printing and any(step.op is ops.PRINT for step, _ in walk(program.body))
         self.executed = Analysis(program, control_bits, printing=True) if prints else self
+        self.charge(_graph_bytes(self.graph, self.reaches))
+
+    def charge(self, size_bytes: int) -> None:
+        PROGRAM_CACHES.charge(self.program.cache, size_bytes)
 
     @cached_property
     def sure_reaches(self) -> list[Reach]:
@@ -62,7 +69,9 @@ class Analysis:
             return self.reaches  # A tensor call needs its whole count of every operand.
         graph = Graph(self.program, self.control_bits, printing=False)
         mark_live(graph, surely=True)
-        return [reach for reach in reaches_of(graph) if reach.certain]
+        reaches = [reach for reach in reaches_of(graph) if reach.certain]
+        self.charge(_graph_bytes(graph, reaches))
+        return reaches
 
     @cached_property
     def seams(self) -> list[Seam]:
@@ -82,8 +91,24 @@ class Analysis:
         }
         key = tuple(distances.items())
         if key not in self.layouts:
+            if len(self.layouts) >= _MOST_BINDINGS:
+                self.layouts.clear()
             self.layouts[key] = Layout(self, distances)
+            self.charge(_OBJECT_BYTES * len(extents))
         return self.layouts[key]
+
+
+def _graph_bytes(graph: Graph, reaches: list[Reach]) -> int:
+    nodes = list(graph.every_node())
+    arrays = [node.live for node in nodes if node.live is not None]
+    arrays += [mask.bits for mask in graph.masks]
+    arrays += [reach.active for reach in reaches]
+    return sum(array.nbytes for array in arrays) + _OBJECT_BYTES * len(nodes)
+
+
+def _footprint_bytes(touches: list[Touch]) -> int:
+    """One with gaps has a byte for each of its bytes, and so has the access that it came from."""
+    return sum(2 * len(part.used) for _, part, _ in touches if part.used is not None)
 
 
 class Layout:
@@ -122,6 +147,8 @@ class Layout:
             planner = make(analysis.graph, analysis.reaches, self.collisions, bulk)
             planner.plan()
             self._plans[key] = tasks.compile_items(planner.items, set()), [*planner.slots, None]
+            arrays = [slot for slot in planner.slots if slot is not None]
+            analysis.charge(sum(x.nbytes for x in arrays) + _OBJECT_BYTES * len(planner.slots))
         compiled, constants = self._plans[key]
         slots, trips = constants.copy(), [0] * self.analysis.graph.rank
         frame = slots[tasks.FRAME] = tasks.Frame(call, ub, watcher, slots, trips, {})
@@ -136,7 +163,9 @@ class Layout:
         What it reads of its own writes is left out: those bytes count as written.
         """
         stores = [reach for reach in self.analysis.reaches if reach.writes and reach.certain]
-        return self.inputs + _merged([Touch(r.pointer, r.footprint, True) for r in stores])
+        touches = self.inputs + _merged([Touch(r.pointer, r.footprint, True) for r in stores])
+        self.analysis.charge(_footprint_bytes(touches))
+        return touches
 
     @cached_property
     def inputs(self) -> list[Touch]:
@@ -217,7 +246,8 @@ def analysis_of(call: VectorCall) -> Analysis:
     analysis: Analysis | None = cache.get(call.control)
     if analysis is None:
         with np.errstate(all="ignore"):
-            analysis = cache[call.control] = Analysis(call.program, call.control)
+            analysis = Analysis(call.program, call.control)
+        cache[call.control] = analysis
     return analysis
 
 
@@ -228,5 +258,7 @@ def bind(call: VectorCall, physical_bytes: int) -> Binding:
     if binding is None:
         if len(analysis.bindings) >= _MOST_BINDINGS:
             analysis.bindings.clear()
-        binding = analysis.bindings[key] = Binding(analysis, call, physical_bytes)
+        binding = Binding(analysis, call, physical_bytes)
+        analysis.bindings[key] = binding
+        analysis.charge(_OBJECT_BYTES * len(call.buffers) // 2)
     return binding

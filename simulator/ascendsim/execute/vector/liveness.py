@@ -40,12 +40,19 @@ def _loops_around(node: g.Node) -> list[tuple[int, ...]]:
 
 
 def _spread_over_trips(graph: g.Graph, shortened: set[tuple[int, ...]]) -> None:
-    """Gives each early trip of a shortened loop the marks that stood for them all."""
+    """Gives each early trip of a shortened loop the marks that stood for them all.
+
+    Only a load must know its trips apart. Other values are computed on the same lanes in each.
+    """
     for node in graph.every_node():
         for axis, loop in enumerate(_loops_around(node)):
-            if loop in shortened and node.live is not None and node.live.shape[axis] > 1:
+            if loop not in shortened or node.live is None or node.live.shape[axis] == 1:
+                continue
+            if isinstance(node, g.Access):
                 standing_for = (np.arange(loop[-1]) - (loop[-1] - _LAST_TRIPS)).clip(0)
                 node.live = node.live.take(standing_for, axis)
+            else:
+                node.live = np.asarray(node.live.any(axis, keepdims=True))
 
 
 def active_lanes(access: g.Access, rank: int) -> Array | None:

@@ -19,6 +19,7 @@ Distances = Mapping[tuple[int, int], int]
 
 # Up to this many trips, listing them all is quicker than finding those that are alike.
 _FEW_TRIPS = 1024
+_FAR = 1 << 60  # Beyond any address.
 
 
 class Reach:
@@ -55,13 +56,19 @@ class Reach:
         """
         part = as_slice(self.lanes)
         rows = self.active.reshape(-1, self.active.shape[-1])[:, part]
-        row_numbers = np.arange(len(rows)).reshape(self.active.shape[:-1])
+        row_numbers = np.arange(len(rows))
         starts = self.offset.values(self.node.trips, self.active.ndim)[..., 0]
-        keys = np.asarray(starts * len(rows) + row_numbers)
-        if keys.size > _FEW_TRIPS:
+        many = math.prod(self.node.trips) > _FEW_TRIPS
+        if many:
+            is_new = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
+            row_numbers = is_new.cumsum() - 1
+            rows = rows[is_new]
+        keys = np.asarray(starts * len(rows) + row_numbers.reshape(self.active.shape[:-1]))
+        if many:
             distinct, kinds = np.unique(keys, return_inverse=True)
         else:
-            distinct, kinds = keys.reshape(-1), np.arange(keys.size)
+            distinct = keys.reshape(-1)
+            kinds = np.arange(keys.size)
         distinct_starts, distinct_rows = np.divmod(distinct, len(rows))
         offsets = distinct_starts[:, None] + self.node.pattern.offsets[part]
         return offsets, rows[distinct_rows], kinds.reshape(keys.shape)
@@ -69,10 +76,10 @@ class Reach:
     @cached_property
     def extent(self) -> tuple[int, int]:
         """The first and last byte, without the cost of listing those between."""
-        offsets, far = self.node.pattern.offsets, 1 << 60
+        offsets = np.broadcast_to(self.node.pattern.offsets, self.active.shape)
         starts = self.offset.values(self.node.trips, self.active.ndim)[..., 0]
-        first = starts + np.where(self.active, offsets, far).min(axis=-1)
-        last = starts + np.where(self.active, offsets, -far).max(axis=-1)
+        first = starts + offsets.min(axis=-1, where=self.active, initial=_FAR)
+        last = starts + offsets.max(axis=-1, where=self.active, initial=-_FAR)
         return int(first.min()), int(last.max()) + self.element_bytes
 
     @cached_property

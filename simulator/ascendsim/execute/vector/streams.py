@@ -4,6 +4,7 @@ An unaligned register carries the partial 32-byte block from one access to the n
 its head from there, and a store leaves its tail there.
 """
 
+from collections import defaultdict
 from enum import Enum
 from typing import NamedTuple
 
@@ -35,18 +36,27 @@ class Seam(NamedTuple):
 
 def seams_of(program: Program) -> list[Seam]:
     """Where its streams do not plainly join. Whether that matters depends on the addresses."""
-    streams: dict[tuple[int, bool], list[Step]] = {}
-    for step, _ in walk(program.body):
-        if step.stream is not None:
-            loads = step.op in (ops.PRIME_STREAM, ops.LOAD)
-            streams.setdefault((step.stream, loads), []).append(step)
     seams = []
-    for (_, loads), steps in streams.items():
-        seams += _seams_in(program.body, steps, loads)
+    for (_, loads), body in _by_stream(program.body).items():
+        seams += _seams_in(body, loads)
     return seams
 
 
-def _seams_in(body: Body, steps: list[Step], loads: bool) -> list[Seam]:
+def _by_stream(body: Body) -> dict[tuple[int, bool], list[Step | Loop]]:
+    """For the loads of each stream, and for its stores, the body with nothing else in it."""
+    bodies: dict[tuple[int, bool], list[Step | Loop]] = defaultdict(list)
+    for item in body:
+        if isinstance(item, Loop):
+            for key, inner in _by_stream(item.body).items():
+                bodies[key].append(Loop(item.trips, tuple(inner)))
+        elif item.stream is not None:
+            loads = item.op in (ops.PRIME_STREAM, ops.LOAD)
+            bodies[item.stream, loads].append(item)
+    return bodies
+
+
+def _seams_in(body: Body, loads: bool) -> list[Seam]:
+    steps = [step for step, _ in walk(body)]
     numbers = {id(step): number for number, step in enumerate(steps)}
     which, starts = _in_order(body, numbers, ()).T
     pointers = np.array([_pointer(step) for step in steps])[which]
@@ -74,13 +84,12 @@ def _seams_in(body: Body, steps: list[Step], loads: bool) -> list[Seam]:
 
 def _in_order(body: Body, numbers: dict[int, int], trips: tuple[int, ...]) -> Array:
     """For each trip of the loops around `body`, its (step number, offset) pairs as they run."""
-    parts = [np.empty((*trips, 0, 2), np.int64)]
+    parts = []
     for item in body:
         if isinstance(item, Loop):
-            if any(id(step) in numbers for step, _ in walk(item.body)):
-                inner = _in_order(item.body, numbers, (*trips, item.trips))
-                parts.append(inner.reshape(*trips, -1, 2))
-        elif id(item) in numbers:
+            inner = _in_order(item.body, numbers, (*trips, item.trips))
+            parts.append(inner.reshape(*trips, -1, 2))
+        else:
             assert item.address is not None
             pairs = np.empty((*trips, 1, 2), np.int64)
             pairs[..., 0] = numbers[id(item)]
