@@ -34,6 +34,7 @@ def counted_for_later(x):
     for trip in asc.range(4):
         scale(x, 2.0, 64 * trip)
         trips += 1
+    barrier()
     scale(x, trips)
 
 
@@ -46,7 +47,35 @@ def counted_through_a_generator(x):
     for at in offsets():
         scale(x, 2.0, at)
         seen.append(1)
+    barrier()
     scale(x, len(seen))
+
+
+def collected(x):
+    registers = [scale(x, 2.0, 64 * trip) for trip in asc.range(4)]
+    barrier()
+    scale(x, len(registers))
+
+
+def barrier():
+    reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+
+
+def keeps_an_early_register(x):
+    registers = [scale(x, 2.0, 64 * trip) for trip in asc.range(4)]
+    reg.store_align(x, registers[0], reg.create_mask(asc.float32))
+
+
+def lags_a_trip(x):
+    previous = None
+    for trip in asc.range(4):
+        scale(x, 2.0, 64 * (trip if previous is None else previous))
+        previous = trip
+
+
+def unrolled_plain_count(x):
+    for _ in range(2):
+        reg.update_mask(asc.float32, 100)
 
 
 def rebound_accumulator(x):
@@ -82,18 +111,24 @@ def plain_count(x):
     ("function", "phrase"),
     [
         (carried_offset, "next: offset"),
-        (counted_for_later, "next: trips"),
-        (counted_through_a_generator, "next: seen"),
         (rebound_accumulator, "accumulate in place"),
         (leaves_early, "left early"),
         (branches, "builtin range"),
         (keeps_the_counter, "outside that loop"),
         (plain_count, "reg.counter(200)"),
+        (unrolled_plain_count, "reg.counter(100)"),
+        (keeps_an_early_register, "on an earlier trip"),
+        (lags_a_trip, "on a later trip"),
         (lambda x: asc.add(x, x, x, 64), "argument"),
     ],
 )
 def test_python_state_in_a_hardware_loop_is_refused(function, phrase):
     assert phrase in fault("argument", in_ub, asc.vf(function), X)
+
+
+@pytest.mark.parametrize("function", [counted_for_later, counted_through_a_generator, collected])
+def test_state_that_no_trip_depends_on_ends_as_python_means_it(function):
+    assert_same(in_ub(asc.vf(function), X)[0][:64], X[:64] * 2 * 4)
 
 
 def test_a_float_is_a_run_time_argument():
@@ -202,3 +237,70 @@ def test_a_trace_follows_types_and_computed_attributes():
 
     for flag, Gains.gain_1, total in [(1, 1.0, 3), (True, 1.0, 6), (True, 5.0, 30)]:
         assert in_ub(lambda x, flag=flag: body(x, flag, 3.0), X)[0][1] == total
+
+
+def test_a_kernel_may_count_a_plain_integer_down_itself():
+    def body(y, x):
+        value = reg.RegTensor(asc.float32)
+        for row in asc.range(2):
+            for start in (0, 64):
+                mask = reg.update_mask(asc.float32, 100 - start)
+                reg.load_align(value, x[128 * row + start :])
+                reg.store_align(y[128 * row + start :], value, mask)
+
+    expected = np.where(np.arange(256) % 128 < 100, X, 0)
+    assert_same(in_ub(asc.vf(body), X * 0, X)[0], expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: (x,)])
+def test_pointers_pass_by_value_from_one_vector_function_to_another(wrap):
+    @asc.vf
+    def last_of_two(y, source):
+        x = source[0] if isinstance(source, tuple) else source
+        value = reg.RegTensor(asc.float32)
+        for _ in asc.range(2):
+            reg.load_align(value, x, post_update=64)
+        reg.store_align(y, value, reg.create_mask(asc.float32))
+
+    def twice(y, x):
+        last_of_two(y, wrap(x))
+        last_of_two(y[64:], wrap(x))
+
+    for caller in (twice, asc.vf(twice)):
+        assert_same(in_ub(caller, X[:128] * 0, X)[0], np.tile(X[64:128], 2))
+
+
+def test_the_names_of_keywords_are_not_mistaken_for_values():
+    @asc.vf
+    def body(*args, **kwargs):
+        x = kwargs["x"] if kwargs else args[1]
+        scale(x, 2 if kwargs else 3)
+
+    assert in_ub(lambda x: body(x=x), X)[0][1] == 2
+    assert in_ub(lambda x: body("x", x), X)[0][1] == 3
+
+
+def test_tensors_in_a_tuple_may_be_one_and_the_same():
+    @asc.vf
+    def double(pair):
+        value, every = reg.RegTensor(asc.float32), reg.create_mask(asc.float32)
+        reg.load_align(value, pair[1])
+        reg.muls(value, value, 2.0, every)
+        reg.store_align(pair[0], value, every)
+
+    def body(a, b):
+        double((a, a))
+        double((b, a))
+
+    assert_same(in_ub(body, X[:64], X[:64] * 0)[1], 4 * X[:64])
+
+
+def test_a_loop_that_cannot_be_proved_alike_is_refused_before_it_takes_long():
+    def body(x):
+        ticks = itertools.count()
+        for _ in asc.range(1000):
+            for _ in asc.range(1000):
+                next(ticks)
+                scale(x, 1.0)
+
+    fault("capacity", in_ub, asc.vf(body), X, match="ticks")

@@ -31,6 +31,7 @@ class Buffer:
     slot: int | None = None
     lease: int = 0
     freed: "Signal | None" = None
+    dropped_at: Site | None = None  # Where its TPipe took it back for good.
 
     @property
     def family(self) -> str:
@@ -56,6 +57,7 @@ class GmArray:
     data: Array | None
     writable: bool
     blank: tuple[tuple[int, int], ...]  # The spans of an ascendsim.empty that no launch has filled.
+    poison: bytes = b""  # The pattern that they were filled with, from the array's first byte.
     region: int = 0
     address: int = 0
 
@@ -121,6 +123,7 @@ class Padding(NamedTuple):
 class Atomic(NamedTuple):
     operation: str
     dtype: DataType
+    control: int = 0  # The bits of the control register that govern it.
 
 
 class Work(Instruction):

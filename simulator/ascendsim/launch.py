@@ -34,6 +34,8 @@ class KernelOptions(NamedTuple):
     name: str
     auto_sync: bool
     vf_fusion: bool
+    from_pyasc: bool = False  # The kernel was written against `import asc`.
+    has_int32_arguments: bool = False
 
 
 @contextmanager
@@ -110,6 +112,8 @@ class _Run:
             options.auto_sync,
         )
         self.values, self.checks = simulator.values, simulator.checks
+        self.from_pyasc = options.from_pyasc
+        self.has_int32_arguments = options.has_int32_arguments
         self.crew = Crew(self.ub_bytes + RESERVED_UB_BYTES)
         self.streams: list[list[Instruction]] = []
         self.buffers: list[Buffer] = []

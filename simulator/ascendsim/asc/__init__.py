@@ -29,9 +29,10 @@ from ascendsim.asc.copies import (
     set_atomic_max,
     set_atomic_min,
     set_atomic_none,
+    set_atomic_type,
     set_pad_value,
 )
-from ascendsim.asc.debug import dump_tensor, printf
+from ascendsim.asc.debug import dump_tensor, printf, static_assert, trap
 from ascendsim.asc.enums import (
     CacheLine,
     CacheMode,
@@ -58,8 +59,9 @@ from ascendsim.asc.params import (
 from ascendsim.asc.pipe import TBuf, TPipe, get_tpipe_ptr
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg.function import vf
-from ascendsim.asc.reg.tracer import hardware_range
+from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
+from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
     data_cache_clean_and_invalid,
     pipe_barrier,
@@ -69,17 +71,24 @@ from ascendsim.asc.sync import (
 )
 from ascendsim.asc.system import (
     align_up,
+    ascend_is_aic,
+    ascend_is_aiv,
     ceildiv,
     get_block_idx,
     get_block_num,
     get_ctrl_spr,
+    get_data_block_size_in_bytes,
     get_spr,
     get_sub_block_idx,
+    get_sub_block_num,
     get_task_ratio,
     get_user_workspace,
+    init_soc_state,
+    scalar_cast,
     set_ctrl_spr,
 )
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from ascendsim_isa.dtypes import BLOCK_BYTES as _BLOCK_BYTES
 from ascendsim_isa.dtypes import (
     DataType,
     bfloat16,
@@ -107,7 +116,8 @@ from ascendsim_isa.rounding import RoundMode
 
 range = hardware_range
 static_range = builtins.range
-half, float_, int_ = float16, float32, int32
+half, float_, double, int_ = float16, float32, float64, int32
+ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 
 if not TYPE_CHECKING:
 

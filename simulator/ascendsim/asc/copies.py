@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim.asc.arguments import UINT16_MAX, require_dtype, whole
+from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, whole
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
 from ascendsim.asc.enums import PaddingMode
 from ascendsim.asc.params import (
@@ -14,14 +14,16 @@ from ascendsim.asc.params import (
     DataCopyParams,
 )
 from ascendsim.asc.reg.function import reserved_tensor
-from ascendsim.asc.tensors import GlobalTensor, LocalTensor
-from ascendsim.execute.core import current
+from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
+from ascendsim.check.undefined import UndefinedScalar
+from ascendsim.execute.core import PaddingRegister, current
 from ascendsim.execute.dma import padded_rows
 from ascendsim.execute.opaque import Opaque
+from ascendsim_isa import control
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import MTE2, MTE3, Atomic, Bursts, Copy, Padding, V
+from ascendsim_isa.instructions import MTE2, MTE3, Atomic, Barrier, Bursts, Copy, Padding, V
 from ascendsim_isa.source import here
 
 Tensor = GlobalTensor | LocalTensor
@@ -69,7 +71,11 @@ def data_copy(
             )
     if type(dst) is type(src):
         copy_blocks(dst, src, number, length, dst_pitch, src_pitch)  # type: ignore[arg-type]
-    elif local is dst:
+        return
+    far: Any = src if local is dst else dst
+    if far.offset % local.dtype.storage.itemsize:
+        require_element_alignment(far.array, far.offset, far.dtype)
+    if local is dst:
         _issue("data_copy", dst, src, Bursts(number, length, src_pitch, dst_pitch), None)
     else:
         _issue("data_copy", dst, src, Bursts(number, length, dst_pitch, src_pitch), None)
@@ -110,39 +116,65 @@ def data_copy_pad(
             f"block_len is {length} bytes, which is no whole number of {local.dtype} elements",
             fix="multiply the number of elements by dtype.sizeof().",
         )
-    compact, padding, covered = mode is not _NORMAL, None, length
-    if loads and (
-        length % BLOCK_BYTES
-        or (pad_params and (pad_params.left_padding or pad_params.right_padding))
-    ):
+    compact = mode is not _NORMAL and of_type(mode, PaddingMode, "mode") is PaddingMode.Compact
+    padding = None
+    covered = length
+    if pad_params is not None:
+        _take_pad_params(pad_params, local.dtype, loads)
+    has_margins = pad_params is not None and (pad_params.left_padding or pad_params.right_padding)
+    if loads and (length % BLOCK_BYTES or has_margins):
         padding = _padding(pad_params or DataCopyPadParams(), local.dtype, compact)
         covered += padding.left_bytes + padding.right_bytes
     ub_pitch = length if compact else covered + -covered % BLOCK_BYTES + ub_gap * BLOCK_BYTES
     _issue("data_copy_pad", dst, src, Bursts(number, length, length + gm_gap, ub_pitch), padding)
 
 
+def _take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
+    """With is_pad on, a copy writes the padding register, whether or not it has room to pad."""
+    if not isinstance(params, DataCopyPadExtParams | DataCopyPadParams):
+        found = type(params).__name__
+        raise KernelError("argument", f"pad_params must be a DataCopyPadExtParams, not {found}")
+    if not loads and (params.is_pad or params.left_padding or params.right_padding):
+        raise KernelError(
+            "argument",
+            "a copy to GM does not pad",
+            fix="drop pad_params: it writes the data alone.",
+        )
+    if isinstance(params, DataCopyPadExtParams) and params.dtype not in (None, dtype):
+        raise KernelError("argument", f"pad_params are for {params.dtype}, and this copies {dtype}")
+    if not params.is_pad:
+        return
+    value = _known_padding(params.padding_value)
+    if dtype.sizeof() == 8 and value:
+        raise KernelError("argument", "padding_value must be 0 for a 64-bit type")
+    if isinstance(params, DataCopyPadParams) and isinstance(value, int):
+        dtype = as_dtype(t.unsigned(dtype.sizeof()))
+    current().padding_register = PaddingRegister(value, dtype)
+
+
+def _known_padding(value: Any) -> Any:
+    if isinstance(value, UndefinedScalar):
+        raise value.reaching("a padding value", here())
+    return 0 if isinstance(value, Opaque) else value
+
+
 def _padding(
     params: DataCopyPadExtParams | DataCopyPadParams, dtype: DataType, compact: bool
 ) -> Padding:
     size = dtype.sizeof()
-    left, right = (
-        whole(elements, name, BLOCK_BYTES // size) * size * (not compact)
-        for name, elements in (
-            ("left_padding", params.left_padding),
-            ("right_padding", params.right_padding),
-        )
-    )
-    value = current().settings.get("pad_value") if left or right else None
-    if params.is_pad:
-        value = params.padding_value
-        if isinstance(params, DataCopyPadParams) and isinstance(value, int):
-            dtype = as_dtype(t.unsigned(size))
-        if size == 8 and value:
-            raise KernelError("argument", "padding_value must be 0 for a 64-bit type")
-    if value is not None:
-        with np.errstate(all="ignore"):
-            value = np.array(to_element(0 if isinstance(value, Opaque) else value, dtype)).tobytes()
-    return Padding(left, right, size, value, compact)
+    left_bytes = whole(params.left_padding, "left_padding", BLOCK_BYTES // size) * size
+    right_bytes = whole(params.right_padding, "right_padding", BLOCK_BYTES // size) * size
+    if compact:
+        left_bytes = right_bytes = 0
+    register = current().padding_register
+    value = None
+    if register is not None and (params.is_pad or left_bytes or right_bytes):
+        held_as = register.dtype or dtype
+        # What a value of another width leaves in the register is not documented.
+        if held_as.sizeof() == size:
+            with np.errstate(all="ignore"):
+                value = np.array(to_element(register.value, held_as)).tobytes()
+    return Padding(left_bytes, right_bytes, size, value, compact)
 
 
 def _local_side(dst: Any, src: Any, call: str) -> LocalTensor:
@@ -169,6 +201,8 @@ def _issue(name: str, dst: Any, src: Any, bursts: Bursts, padding: Padding | Non
     core, loads = current(), type(dst) is LocalTensor
     local, far = (dst, src) if loads else (src, dst)
     buffer, atomic = local.live_buffer(), None if loads else core.atomic
+    if atomic and atomic.dtype is t.float16:
+        atomic = atomic._replace(control=core.control & control.FLOAT_KEEPS_INF)
     copy = Copy(
         MTE2 if loads else MTE3, name, here(2), far.array, far.offset, buffer, local.address,
         bursts, padding, atomic, far.bypass_reads if loads else far.bypass_writes,
@@ -214,8 +248,11 @@ def _outside(
 
 
 def set_pad_value(padding_value: Any, pos: Any = None) -> None:
-    """What left and right padding holds in later copies that have is_pad off."""
-    current().settings["pad_value"] = padding_value
+    """Sets the padding register, which fills the left and right padding when is_pad is off.
+
+    Every copy with is_pad on overwrites it.
+    """
+    current().padding_register = PaddingRegister(_known_padding(padding_value), None)
 
 
 def _set_atomic(operation: str, dtype: DataType) -> None:
@@ -238,6 +275,18 @@ def set_atomic_min(dtype: DataType = t.float32) -> None:
     _set_atomic("min", dtype)
 
 
+def set_atomic_type(dtype: DataType) -> None:
+    """Changes the type of the atomic operation that is on."""
+    atomic = current().atomic
+    if atomic is None:
+        raise KernelError(
+            "argument",
+            "set_atomic_type with no atomic operation on is not modelled",
+            fix="give the type to set_atomic_add, set_atomic_max or set_atomic_min.",
+        )
+    _set_atomic(atomic.operation, dtype)
+
+
 def set_atomic_none() -> None:
     """Copies to GM overwrite again."""
     current().atomic = None
@@ -247,7 +296,10 @@ disable_dma_atomic = set_atomic_none
 
 
 def init_global_memory(gm_workspace: GlobalTensor, size: int, value: Any) -> None:
-    """Fills `size` elements of GM with `value`, through the library's own part of UB."""
+    """Fills `size` elements of GM with `value`, through the library's own part of UB.
+
+    It ends with a barrier on MTE3 alone: a load of those elements needs a flag, or sync_all.
+    """
     core, site, dtype = current(), here(), gm_workspace.dtype
     scratch = reserved_tensor("fill", dtype)
     core.order(MTE3, V, "init_global_memory", site)
@@ -256,4 +308,4 @@ def init_global_memory(gm_workspace: GlobalTensor, size: int, value: Any) -> Non
     for start in range(0, whole(size, "size"), scratch.get_size()):
         length = min(size - start, scratch.get_size()) * dtype.sizeof()
         data_copy_pad(gm_workspace[start:], scratch, DataCopyExtParams(1, length))
-    core.drain("init_global_memory", site)
+    core.issue(Barrier(MTE3, "init_global_memory", site))

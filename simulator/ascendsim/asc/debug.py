@@ -8,7 +8,7 @@ from ascendsim.asc.arguments import whole
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
 from ascendsim.execute.core import current
 from ascendsim_isa.casts import decode
-from ascendsim_isa.errors import printable
+from ascendsim_isa.errors import KernelError, printable
 
 
 def dump_tensor(
@@ -19,11 +19,9 @@ def dump_tensor(
 ) -> None:
     """Prints the first `dump_size` elements, with -- for those that are undefined."""
     core, dtype, size = current(), tensor.dtype, tensor.dtype.sizeof()
-    count = (
-        tensor.get_size()
-        if dump_size is None
-        else min(whole(dump_size, "dump_size"), tensor.get_size())
-    )
+    count = tensor.elements_within_reach()
+    if dump_size is not None:
+        count = min(count, whole(dump_size, "dump_size"))
     local = isinstance(tensor, LocalTensor)
     name = tensor.buffer.name if isinstance(tensor, LocalTensor) else tensor.array.name
     text = "no values in a timing-only run"
@@ -54,3 +52,14 @@ def dump_tensor(
 def printf(desc: str, *params: Any) -> None:
     """C-style printing. Python's own print works too."""
     print(desc % params if current().values else desc, end="")
+
+
+def static_assert(test: bool, message: str | None = None) -> None:
+    """Refuses the kernel unless `test` holds, as the compiler would."""
+    if not test:
+        raise KernelError("argument", f"static_assert fails: {message or 'its condition is false'}")
+
+
+def trap() -> None:
+    """Stops the launch with an error."""
+    raise KernelError("argument", "the kernel calls trap")

@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, overload
 
 from ascendsim.asc.arguments import UINT16_MAX, whole
-from ascendsim.asc.structs import Struct
+from ascendsim.asc.integers import could_overflow, watched
+from ascendsim.asc.structs import Struct, int32_fields, is_const_expr
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.arrays import is_array
 from ascendsim.execute.core import RUNNING
@@ -36,6 +38,9 @@ class Kernel:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def traced_as(self) -> object:
+        return self.function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if RUNNING.get() is None and any(map(is_array, (*args, *kwargs.values()))):
@@ -67,23 +72,55 @@ class Kernel:
         names = [*positional, *extra][: len(bound.args)]
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         keywords = list(bound.kwargs)
+        integers = self._int32_arguments(given)
+        from_pyasc = self._is_from_pyasc()
+        watches = from_pyasc or could_overflow([cores, *integers])
+
+        def as_the_core_sees(name: str, arrays: dict[str, GmArray]) -> object:
+            value = given[name]
+            if name in arrays:
+                return GlobalAddress(arrays[name], 0, arrays[name].dtype)
+            if isinstance(value, Struct):
+                return _own_copy(value, watches)
+            if watches and self._is_int32(name, value):
+                return watched(value)
+            return value
 
         def run_on_core(arrays: dict[str, GmArray]) -> None:
-            seen = {
-                name: GlobalAddress(arrays[name], 0, arrays[name].dtype)
-                if name in arrays
-                else value.create_local()
-                if isinstance(value, Struct)
-                else value
-                for name, value in given.items()
-            }
-            self.function(
-                *(seen[name] for name in names), **{name: seen[name] for name in keywords}
-            )
+            positional = [as_the_core_sees(name, arrays) for name in names]
+            by_name = {name: as_the_core_sees(name, arrays) for name in keywords}
+            self.function(*positional, **by_name)
 
-        return launch(
-            run_on_core, cores, {k: v for k, v in given.items() if is_array(v)}, self.options
-        )
+        arrays = {name: value for name, value in given.items() if is_array(value)}
+        options = self.options._replace(from_pyasc=from_pyasc, has_int32_arguments=bool(integers))
+        return launch(run_on_core, cores, arrays, options)
+
+    def _is_int32(self, name: str, value: object) -> bool:
+        """pyasc passes a Python integer in 32 bits, unless it is marked as a constant."""
+        if type(value) is not int:
+            return False
+        parameter = self.signature.parameters.get(name)
+        return parameter is None or not is_const_expr(parameter.annotation)
+
+    def _int32_arguments(self, given: dict[str, Any]) -> list[int]:
+        integers = [value for name, value in given.items() if self._is_int32(name, value)]
+        for value in given.values():
+            if isinstance(value, Struct):
+                integers += int32_fields(value).values()
+        return integers
+
+    def _is_from_pyasc(self) -> bool:
+        provided = sys.modules.get("asc")
+        module = getattr(self.function, "__globals__", {})
+        return provided is not None and any(value is provided for value in module.values())
+
+
+def _own_copy(struct: Struct, watches: bool) -> Struct:
+    copy = struct.create_local()
+    if watches:
+        for name, value in int32_fields(copy).items():
+            setattr(copy, name, watched(value))
+    return copy
 
 
 @overload

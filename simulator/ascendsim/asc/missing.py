@@ -9,11 +9,21 @@ _NOT_MODELLED = {
     "embeds C++, which a Python simulator cannot run": "inline",
     "belongs to the high-level library; write it with the basic calls": (
         "adv layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
-        "log power sign broadcast"
+        "log power sign broadcast SoftmaxMode"
     ),
     "belongs to the cube unit": (
         "mmad fixpipe load_data load_data_with_transpose init_const_value MmadParams Nd2NzParams "
-        "FixpipeParamsV220 LoadData2DParams"
+        "FixpipeParamsV220 LoadData2DParams AippChannelPaddingParams AippColorSpaceConvParams "
+        "AippDataTypeConvParams AippInputFormat AippPaddingParams AippParams AippSingleLineParams "
+        "AippSwapParams BatchMode BlockMode CO2Layout CubeFormat DataCopyCO12DstParams "
+        "DataCopyEnhancedParams DeqScale FixpipeConfig InitConstValueParams IterateMode "
+        "IterateOrder LayoutMode LoadData2DParamsV2 LoadData2dTransposeParams "
+        "LoadData2dTransposeParamsV2 LoadData3DParamsV1 LoadData3DParamsV2 LoadData3DParamsV2Pro "
+        "LoadDataRepeatParam LoadImageToLocalParams MatmulConfigMode Nz2NdParamsFull QuantModes "
+        "ScheduleType TOTAL_L0C_SIZE TOTAL_L1_SIZE load_data_with_sparse load_image_to_local "
+        "mmad_with_sparse pad_t set_aipp_functions set_fix_pipe_pre_quant_flag set_hf32_mode "
+        "set_hf32_trans_mode set_load_data_boundary set_load_data_padding_value "
+        "set_load_data_repeat set_mm_layout_transform"
     ),
     "keeps the mask in a hidden register; pass mask= to each call": (
         "set_vector_mask set_mask_count set_mask_norm reset_mask MaskMode get_cmp_mask set_cmp_mask"
@@ -27,19 +37,52 @@ _NOT_MODELLED = {
     ),
     "is not modelled; asc.gather and reg.gather can rearrange data": (
         "sort sort32 mrg_sort mrg_sort4 rp_sort16 transpose trans_data_to_5hd gather_mask gatherb "
-        "copy interleave de_interleave"
+        "copy interleave de_interleave CopyRepeatParams GatherMaskMode GatherMaskParams "
+        "GatherRepeatParams MrgSort4Info MrgSortSrcList TransDataTo5HDParams TransposeParamsExt "
+        "TransposeType bilinear_interpolation get_gather_mask_remain_count get_mrg_sort_result "
+        "get_sort_len get_sort_offset proposal_concat proposal_extract"
     ),
     "is not modelled; use the plain operation and then asc.cast": (
-        "add_relu_cast sub_relu_cast mul_cast add_deq_relu cast_deq"
+        "add_relu_cast sub_relu_cast mul_cast add_deq_relu cast_deq VdeqInfo"
     ),
-    "would make values depend on time; read the Profile": "get_system_cycle",
+    "would make values depend on time; read the Profile": (
+        "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
+    ),
+    "gives a tensor a shape, and here tensors are flat; keep the shape in Python": (
+        "ShapeInfo DataFormat array get_shape_size"
+    ),
+    "belongs to the runtime, which is not modelled; pass a workspace as an array": (
+        "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"
+    ),
+    "is not modelled; order the pipes with flags, or with pipe_barrier(PipeID.PIPE_ALL)": (
+        "data_sync_barrier MemDsbT"
+    ),
+    "is not modelled; use set_atomic_add, set_atomic_max or set_atomic_min with a copy": (
+        "AtomicDtype AtomicOp get_store_atomic_config set_store_atomic_config"
+    ),
+    "fetches ahead into a cache, which is not modelled; drop the call": (
+        "data_cache_preload icache_preload get_icache_preload_status"
+    ),
+    "is a debugging aid of the device; the checks and dump_tensor stand in for it": (
+        "CheckLocalMemoryIAParam check_local_memory_ia dump_acc_chk_point"
+    ),
+    "counts bits on the scalar unit; use Python's int.bit_count and int.bit_length": (
+        "count_bits_cnt_same_as_sign_bit scalar_count_leading_zero scalar_get_count_of_value "
+        "scalar_get_sff_value"
+    ),
+    "serves pyasc's compiler; here a kernel is plain Python": "Hardware number void",
 }
 _REASONS = {name: reason for reason, names in _NOT_MODELLED.items() for name in names.split()}
 _RENAMED = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not"}
+_RENAMED["float8_e8m0fnuz"] = "float8_e8m0"
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
 def lacking(module: str, name: str, offered: Iterable[str]) -> AttributeError:
-    snake = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().replace("un_", "un").rstrip("_")
+    snake = snake_case(name).replace("un_", "un").rstrip("_")
     if reason := _REASONS.get(name) or _REASONS.get(snake):
         return AttributeError(f"ascendsim does not offer {module}.{name}: it {reason}.")
     close = difflib.get_close_matches(_RENAMED.get(snake, snake), list(offered), 1, 0.75)

@@ -1,13 +1,116 @@
-"""The parameter blocks of copies and of the mask/repeat form. Fields are checked where used."""
+"""The parameter records of copies and of the mask/repeat form.
 
-from dataclasses import dataclass
-from typing import Any
+A record checks the type of each field as it is set. The call that takes it checks the ranges.
+"""
 
-from ascendsim_isa.dtypes import DataType
+import dataclasses
+import difflib
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, dataclass_transform
+
+import numpy as np
+
+from ascendsim.asc.missing import snake_case
+from ascendsim.execute.opaque import Opaque
+from ascendsim_isa.dtypes import DataType, as_dtype
+from ascendsim_isa.errors import KernelError
+
+Number = int | float | np.generic | Opaque
 
 
-@dataclass
-class DataCopyParams:
+def _integer(value: Any) -> int:
+    if isinstance(value, bool | np.bool_):
+        raise TypeError
+    return operator.index(value)
+
+
+def _flag(value: Any) -> bool:
+    if operator.index(int(value) if isinstance(value, np.bool_) else value) not in (0, 1):
+        raise TypeError
+    return bool(value)
+
+
+def _number(value: Any) -> object:
+    if not isinstance(value, Number):
+        raise TypeError
+    return value
+
+
+def _optional_dtype(value: Any) -> DataType | None:
+    if isinstance(value, Number):
+        raise TypeError
+    return None if value is None else as_dtype(value)
+
+
+# By a field's annotation: what converts a value for it, and how to say what it takes.
+_FIELD_KINDS: dict[object, tuple[Callable[[Any], object], str]] = {
+    int: (_integer, "an integer"),
+    bool: (_flag, "True or False"),
+    Number: (_number, "a number"),
+    DataType | None: (_optional_dtype, "a dtype"),
+}
+_ONLY_INTEGERS = {int}
+
+
+@dataclass_transform()
+class Record:
+    """A dataclass that refuses a value of the wrong type, and a field that it does not have."""
+
+    _defaults: ClassVar[dict[str, object]]
+    _kinds: ClassVar[dict[str, object]]
+    _holds_only_integers: ClassVar[bool]
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(cls, init=False))  # type: ignore[arg-type]
+        cls._defaults = {field.name: field.default for field in fields}
+        cls._kinds = {field.name: field.type for field in fields}
+        cls._holds_only_integers = set(cls._kinds.values()) == _ONLY_INTEGERS
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(x.name, kind, default=x.default) for x in fields]
+        cls.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+
+    def __init__(self, *values: object, **named: object) -> None:
+        fields = self.__dict__
+        fields.update(self._defaults)
+        if len(values) > len(fields):
+            self._refuse(f"takes at most {len(fields)} values, and is given {len(values)}")
+        if self._holds_only_integers and set(map(type, values)) <= _ONLY_INTEGERS:
+            fields.update(zip(self._defaults, values, strict=False))
+        else:
+            for name, value in zip(self._defaults, values, strict=False):
+                setattr(self, name, value)
+        for name, value in named.items():
+            if name in list(fields)[: len(values)]:
+                self._refuse(f"is given {name} twice")
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in self._kinds:
+            self._refuse(f"has no field {name}", self._right_spelling(name))
+        convert, wanted = _FIELD_KINDS[self._kinds[name]]
+        try:
+            self.__dict__[name] = convert(value)
+        except TypeError:
+            is_quotient = convert is _integer and isinstance(value, float)
+            fix = "divide with //: in Python, / gives a float." if is_quotient else ""
+            self._refuse(f"takes {wanted} for {name}, not {value!r}", fix)
+
+    def _right_spelling(self, name: str) -> str:
+        close = difflib.get_close_matches(snake_case(name), self._kinds, 1)
+        return f"write {close[0]}." if close else ""
+
+    def _refuse(self, problem: str, fix: str = "") -> NoReturn:
+        raise KernelError(
+            "argument",
+            f"{type(self).__name__} {problem}",
+            rule=f"its fields are, in order: {', '.join(self._kinds)}.",
+            fix=fix or "give each value by its field's name.",
+        ) from None
+
+
+class DataCopyParams(Record):
     """Bursts, with 16-bit fields. Strides are the gaps between bursts.
 
     For data_copy all count 32-byte blocks; for data_copy_pad they are as in DataCopyExtParams.
@@ -19,8 +122,7 @@ class DataCopyParams:
     dst_stride: int = 0
 
 
-@dataclass
-class DataCopyExtParams:
+class DataCopyExtParams(Record):
     """Bursts of `block_len` bytes. The gap in GM counts bytes, and that in UB 32-byte blocks."""
 
     block_count: int = 1
@@ -30,29 +132,26 @@ class DataCopyExtParams:
     rsv: int = 0
 
 
-@dataclass
-class DataCopyPadParams:
+class DataCopyPadParams(Record):
     """Elements to put before and after each burst. `padding_value` holds the bits of one."""
 
     is_pad: bool = False
     left_padding: int = 0
     right_padding: int = 0
-    padding_value: Any = 0
+    padding_value: Number = 0
 
 
-@dataclass
-class DataCopyPadExtParams:
+class DataCopyPadExtParams(Record):
     """Elements to put before and after each burst; with `is_pad` they hold `padding_value`."""
 
     dtype: DataType | None = None
     is_pad: bool = False
     left_padding: int = 0
     right_padding: int = 0
-    padding_value: Any = 0
+    padding_value: Number = 0
 
 
-@dataclass
-class BinaryRepeatParams:
+class BinaryRepeatParams(Record):
     """Distances in 32-byte blocks, start to start: between blocks, and between repeats."""
 
     dst_blk_stride: int = 1
@@ -63,8 +162,7 @@ class BinaryRepeatParams:
     src1_rep_stride: int = 8
 
 
-@dataclass
-class UnaryRepeatParams:
+class UnaryRepeatParams(Record):
     """As BinaryRepeatParams, for one source."""
 
     dst_blk_stride: int = 1
@@ -73,8 +171,7 @@ class UnaryRepeatParams:
     src_rep_stride: int = 8
 
 
-@dataclass
-class BrcbRepeatParams:
+class BrcbRepeatParams(Record):
     """As BinaryRepeatParams, for the destination of brcb."""
 
     dst_blk_stride: int = 1

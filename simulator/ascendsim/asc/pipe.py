@@ -3,11 +3,11 @@
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.enums import HardEvent, TPosition
 from ascendsim.asc.queues import TQueBind
-from ascendsim.asc.tensors import LocalTensor, size_in_bytes, view
+from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
 from ascendsim.execute.core import current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import Buffer
+from ascendsim_isa.instructions import MTE2, MTE3, Barrier, Buffer, V
 from ascendsim_isa.source import here
 
 EVENT_IDS = 8
@@ -35,9 +35,10 @@ class TBuf:
             raise KernelError(
                 "argument", "this TBuf has no memory", fix="call pipe.init_buffer on it."
             )
-        end = (
-            buffer.size_bytes if elements is None else start + size_in_bytes(elements, dtype, "len")
-        )
+        require_not_dropped(buffer)
+        end = buffer.size_bytes
+        if elements is not None:
+            end = start + size_in_bytes(elements, dtype, "len")
         if end > buffer.size_bytes:
             raise KernelError(
                 "bounds",
@@ -45,24 +46,30 @@ class TBuf:
                 f"{buffer.size_bytes} bytes",
                 rule="buffer sizes are in bytes, and lengths in elements.",
             )
-        end += -end % BLOCK_BYTES
-        return view(buffer, dtype, buffer.address + start, buffer.address + end, 0)
+        last_block_end = end + -end % BLOCK_BYTES
+        tensor = view(buffer, dtype, buffer.address + start, buffer.address + last_block_end, 0)
+        tensor.given_end = buffer.address + end
+        return tensor
 
 
 class TPipe:
     """Hands out UB, back to back in call order. A kernel has one at a time."""
 
     def __init__(self) -> None:
-        settings = current().settings
-        if settings.get("pipe"):
+        self._reserved: set[tuple[HardEvent, int]] = set()
+        self.init()
+
+    def init(self) -> None:
+        """A fresh start, with no buffers. A new TPipe has had one; a destroyed one needs one."""
+        core = current()
+        if core.settings.get("pipe") not in (None, self):
             raise KernelError(
                 "argument", "a second TPipe", fix="use asc.get_tpipe_ptr(), or destroy() the first."
             )
-        settings["pipe"] = self
-        self._reserved: set[tuple[HardEvent, int]] = set()
-
-    def init(self) -> None:
-        """Does nothing: a TPipe is ready when it is made."""
+        core.settings["pipe"] = self
+        core.allocator.drop_all(here())
+        core.reset_state()
+        self._reserved.clear()
 
     def init_buffer(
         self,
@@ -77,27 +84,42 @@ class TPipe:
 
         Messages and reports call it `name`, by default the variable in the calling line.
         """
-        target, allocate = que or buf, current().allocator.allocate
+        core = current()
+        if core.settings.get("pipe") is not self:
+            raise KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
+        target = que or buf
         if isinstance(target, TQueBind):
-            target.attach(allocate(whole(len, "len"), whole(num, "num", low=1), name, here()))
+            size_bytes = whole(len, "len")
+            target.attach(
+                core.allocator.allocate(size_bytes, whole(num, "num", low=1), name, here())
+            )
         elif isinstance(target, TBuf) and (num is None or len is None):
-            target.buffer = allocate(whole(num if len is None else len, "len"), None, name, here())[
-                0
-            ]
+            size_bytes = whole(num if len is None else len, "len")
+            (target.buffer,) = core.allocator.allocate(size_bytes, None, name, here())
         else:
             raise KernelError("argument", "init_buffer takes (que, num, len) or (buf, len)")
 
     def reset(self) -> None:
-        """Waits for all pipes, then takes back all of UB."""
-        core = current()
-        core.drain("reset", here())
-        core.allocator.reset()
-        self._reserved.clear()
+        """Takes back all of UB, and does as init_soc_state. It is no barrier on all pipes.
+
+        MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies.
+        """
+        core, site = current(), here()
+        core.order(V, MTE3, "reset", site)
+        for pipe in (MTE2, MTE3):
+            core.issue(Barrier(pipe, "reset", site))
+        self.init()
 
     def destroy(self) -> None:
-        """As reset; afterwards another TPipe may be made."""
-        self.reset()
-        current().settings["pipe"] = None
+        """Waits for all pipes, and takes back all of UB. Then another TPipe may be made."""
+        core, site = current(), here()
+        core.drain("destroy", site)
+        if core.settings.get("pipe") is self:
+            core.allocator.drop_all(site)
+            core.settings["pipe"] = None
+
+    def has_reserved(self, event: HardEvent, event_id: int) -> bool:
+        return (event, event_id) in self._reserved
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """An id that is not reserved. It stays unreserved."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import TPosition
-from ascendsim.asc.tensors import LocalTensor, view
+from ascendsim.asc.tensors import LocalTensor, require_not_dropped
 from ascendsim.execute.core import Core, current
 from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
@@ -38,20 +38,28 @@ class TQueBind:
         self._position, self._depth = dst if src == TPosition.GM else src, whole(depth, "depth")
         self._buffers: list[Buffer] = []
         self._free: deque[Buffer] = deque()
-        self._queued: deque[tuple[LocalTensor, Signal]] = deque()
+        self._queued: deque[tuple[Buffer, tuple[int, int, int], Signal]] = deque()
 
     def attach(self, buffers: list[Buffer]) -> None:
         self._buffers, self._free, self._queued = buffers, deque(buffers), deque()
 
-    def alloc_tensor(self, dtype: DataType | LocalTensor) -> LocalTensor:
-        """The next free buffer. The producer pipe waits until its last user is done with it."""
+    def alloc_tensor(
+        self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
+    ) -> LocalTensor:
+        """The next free buffer. The producer pipe waits until its last user is done with it.
+
+        Given a tensor in place of a dtype, this aims that tensor at the buffer.
+        """
         core, site = current(), here()
         if not self._free or len(core.held) >= _MOST_HELD_AT_A_POSITION:
             self._require_room(core)
         buffer = self._free.popleft()
+        if buffer.dropped_at:
+            require_not_dropped(buffer)
         core.held[buffer] = self._position, site
         core.issue(Wait(self._producer, "alloc_tensor", site, buffer, buffer.freed))
-        return _handle(dtype, buffer, buffer.address, buffer.address + buffer.size_bytes)
+        end = buffer.address + buffer.size_bytes
+        return _handle(tensor or dtype, buffer, buffer.address, end, end)
 
     def enque(self, tensor: LocalTensor) -> None:
         """Hands the tensor on, once the producer pipe's earlier work is done."""
@@ -64,10 +72,12 @@ class TQueBind:
                 fix="deque first, or make the queue deeper.",
             )
         signal = Signal(self._producer, "enque", here(), buffer)
-        self._queued.append((tensor, signal))
+        self._queued.append((buffer, (tensor.address, tensor.end, tensor.given_end), signal))
         current().issue(signal)
 
-    def deque(self, dtype: DataType | LocalTensor) -> LocalTensor:
+    def deque(
+        self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
+    ) -> LocalTensor:
         """The oldest tensor in the queue. The consumer pipe waits until it is ready."""
         if not self._queued:
             raise KernelError(
@@ -77,9 +87,11 @@ class TQueBind:
                 rule="every deque follows an enque of its own.",
                 fix="enque the tensor after filling it.",
             )
-        tensor, signal = self._queued.popleft()
-        current().issue(Wait(self._consumer, "deque", here(), tensor.buffer, signal))
-        return _handle(dtype, tensor.buffer, tensor.address, tensor.end)
+        buffer, span, signal = self._queued.popleft()
+        if buffer.dropped_at:
+            require_not_dropped(buffer)
+        current().issue(Wait(self._consumer, "deque", here(), buffer, signal))
+        return _handle(tensor or dtype, buffer, *span)
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Returns the buffer, once the consumer pipe's earlier work is done."""
@@ -115,11 +127,13 @@ class TQueBind:
             if type(tensor) is LocalTensor
             else of_type(tensor, LocalTensor, "tensor").buffer
         )
+        if buffer.dropped_at:
+            require_not_dropped(buffer)
         if buffer not in self._buffers:
             problem, fix = "belongs to another queue", "use the queue that allocated it."
         elif tensor.lease != buffer.lease:
             problem, fix = "was already freed", "free each tensor once, after its last use."
-        elif self._queued and any(queued.buffer is buffer for queued, _ in self._queued):
+        elif self._queued and any(queued is buffer for queued, _, _ in self._queued):
             problem, fix = "is still in the queue", "deque it first."
         else:
             return buffer
@@ -154,15 +168,22 @@ class TQue(TQueBind):
         super().__init__(pos, pos, depth)
 
 
-def _handle(wanted: Any, buffer: Buffer, address: int, end: int) -> LocalTensor:
+def _handle(wanted: Any, buffer: Buffer, address: int, end: int, given_end: int) -> LocalTensor:
     """A new view of a dtype; or, in the in-place form of the calls, the caller's own, re-aimed."""
-    if type(wanted) is not LocalTensor:
-        return view(
-            buffer,
-            wanted if type(wanted) is DataType else as_dtype(wanted),
-            address,
-            end,
-            buffer.lease,
-        )
-    wanted.buffer, wanted.address, wanted.end, wanted.lease = buffer, address, end, buffer.lease
-    return wanted
+    if type(wanted) is LocalTensor:
+        tensor = wanted
+    else:
+        tensor = object.__new__(LocalTensor)
+        tensor.dtype = wanted if type(wanted) is DataType else _as_wanted_dtype(wanted)
+    tensor.buffer = buffer
+    tensor.address = address
+    tensor.end = end
+    tensor.given_end = given_end
+    tensor.lease = buffer.lease
+    return tensor
+
+
+def _as_wanted_dtype(wanted: object) -> DataType:
+    if wanted is None:
+        raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
+    return as_dtype(wanted)

@@ -1,8 +1,9 @@
 """Compile-time values and tiling structs, as pyasc spells them."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, get_origin
 
-from ascendsim_isa.dtypes import DataType, as_dtype, integer_range, to_element
+from ascendsim.asc.integers import Int32
+from ascendsim_isa.dtypes import DataType, as_dtype, int32, integer_range, to_element
 
 T = TypeVar("T")
 
@@ -12,6 +13,17 @@ class ConstExpr(Generic[T]):
 
     def __new__(cls, value: T) -> T:  # type: ignore[misc]
         return value
+
+
+def is_const_expr(annotation: object) -> bool:
+    if isinstance(annotation, str):  # Under `from __future__ import annotations`.
+        return ConstExpr.__name__ in annotation
+    return ConstExpr in (annotation, get_origin(annotation))
+
+
+def constant(prop: int) -> int:
+    """The value of a compile-time constant, such as ONE_BLK_SIZE: here, the constant itself."""
+    return prop
 
 
 class Field:
@@ -29,7 +41,7 @@ class Field:
         value = getattr(value, "value", value)
         if value != int(value) or not low <= value <= high:
             raise ValueError(f"{label} is {value}, which does not fit {self.dtype}")
-        return int(value)
+        return value if isinstance(value, Int32) else int(value)
 
 
 class StructField(Field):
@@ -70,3 +82,11 @@ class Struct:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+def int32_fields(struct: Struct) -> dict[str, int]:
+    return {
+        name: vars(struct)[name]
+        for name, field in struct._fields.items()
+        if not isinstance(field, StructField) and field.dtype is int32
+    }

@@ -2,13 +2,32 @@
 
 from typing import Any
 
-from ascendsim.asc.arguments import whole
+import numpy as np
+
+from ascendsim.asc.arguments import require_dtype, whole
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.core import current
+from ascendsim.execute.opaque import Opaque
 from ascendsim_isa import control
-from ascendsim_isa.dtypes import uint32
+from ascendsim_isa.casts import Cast, convert
+from ascendsim_isa.dtypes import (
+    BLOCK_BYTES,
+    DataType,
+    as_dtype,
+    float16,
+    float32,
+    int32,
+    to_element,
+    uint32,
+)
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.rounding import RoundMode
+
+_SCALAR_CASTS = {
+    int32: (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL),
+    float16: (RoundMode.CAST_ODD,),
+}
 
 
 def get_block_idx() -> int:
@@ -26,6 +45,49 @@ def get_sub_block_idx() -> int:
     return 0
 
 
+def get_sub_block_num() -> int:
+    """Always 1 in a vector-only kernel."""
+    return 1
+
+
+def ascend_is_aiv() -> bool:
+    """Whether this is a vector core: always."""
+    return True
+
+
+def ascend_is_aic() -> bool:
+    """Whether this is a cube core: never."""
+    return False
+
+
+def get_data_block_size_in_bytes() -> int:
+    """The size of a block of UB: 32."""
+    return BLOCK_BYTES
+
+
+def init_soc_state() -> None:
+    """Turns atomics off, and resets the dequantisation scale and every control bit but 48.
+
+    Making a TPipe does this too, and so does its reset.
+    """
+    current().reset_state()
+
+
+def scalar_cast(value_in: Any, dtype: DataType, round_mode: RoundMode) -> Any:
+    """A float32 as an int32 (CAST_RINT, ROUND, FLOOR or CEIL), or as a half (CAST_ODD)."""
+    target = as_dtype(dtype)
+    require_dtype("scalar_cast", target, tuple(_SCALAR_CASTS))
+    if round_mode not in _SCALAR_CASTS[target]:
+        modes = ", ".join(mode.name for mode in _SCALAR_CASTS[target])
+        raise KernelError("argument", f"scalar_cast to {target} rounds by {modes} only")
+    if isinstance(value_in, Opaque):
+        return value_in
+    with np.errstate(all="ignore"):
+        source = np.array([to_element(value_in, float32)])
+        cast = Cast(float32, target, RoundMode(round_mode), saturate=target is int32)
+        return convert(cast, source)[0]
+
+
 def get_task_ratio() -> int:
     """Always 1 in a vector-only kernel."""
     return 1
@@ -38,12 +100,14 @@ def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:
 
 def ceildiv(x: Any, y: Any) -> Any:
     """x / y, rounded up."""
-    return -(-x // y)
+    quotient, remainder = divmod(x, y)
+    return quotient + (remainder != 0)
 
 
 def align_up(x: int, multiple: int) -> int:
     """x, rounded up to a multiple."""
-    return x + -x % multiple
+    aligned: int = ceildiv(x, multiple) * multiple
+    return aligned
 
 
 def _field(start_bit: int, end_bit: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import CacheMode, CacheRwMode, TPosition
+from ascendsim.asc.integers import INT32_LIMIT, warn_of_offset
 from ascendsim.execute.core import current
 from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
@@ -42,6 +43,13 @@ def size_in_bytes(elements: Any, dtype: DataType, name: str = "an offset") -> in
     return size
 
 
+def _gm_distance(elements: Any, dtype: DataType) -> int:
+    distance_bytes = size_in_bytes(elements, dtype)
+    if type(elements) is int and elements >= INT32_LIMIT:
+        warn_of_offset(elements)
+    return distance_bytes
+
+
 def _not_a_sequence(tensor: object) -> Any:
     raise KernelError(
         "argument",
@@ -61,9 +69,21 @@ def _scalar(
             f"{max(0, end - start) // dtype.sizeof()} elements, "
             f"{byte_range(start - base, end - base)}",
         )
+    if isinstance(place, GmArray):
+        require_element_alignment(place, address, dtype)
     with np.errstate(all="ignore"):
         stored = [x if isinstance(x, Opaque) else to_element(x, dtype) for x in value]
     return current().issue_scalar(ScalarAccess(here(), place, address, dtype, *stored))
+
+
+def require_element_alignment(array: GmArray, offset: int, dtype: DataType) -> None:
+    if offset % dtype.sizeof():
+        raise KernelError(
+            "alignment",
+            f"a {dtype} starts at byte {offset} of {array.name}, which is no multiple of its size",
+            rule="only data_copy_pad takes a GM address that splits an element.",
+            fix="look at the offset that was taken before reinterpret_cast, or use data_copy_pad.",
+        )
 
 
 def _base(place: Buffer | GmArray) -> int:
@@ -79,9 +99,8 @@ class GlobalAddress:
         self.array, self.offset, self.dtype = array, offset, dtype
 
     def __add__(self, elements: int) -> "GlobalAddress":
-        return GlobalAddress(
-            self.array, self.offset + size_in_bytes(elements, self.dtype), self.dtype
-        )
+        offset = self.offset + _gm_distance(elements, self.dtype)
+        return GlobalAddress(self.array, offset, self.dtype)
 
     __radd__ = __add__
 
@@ -101,7 +120,7 @@ class GlobalAddress:
 class GlobalTensor:
     """A view of GM. `GlobalTensor(x)` is short for `set_global_buffer(x)` on a new one."""
 
-    __slots__ = ("array", "bypass_reads", "bypass_writes", "dtype", "end", "offset")
+    __slots__ = ("array", "bypass_reads", "bypass_writes", "dtype", "end", "given_end", "offset")
     __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
 
     def __init__(self, buffer: GlobalAddress | None = None, buffer_size: int | None = None) -> None:
@@ -121,24 +140,29 @@ class GlobalTensor:
         of_type(buffer, GlobalAddress, "buffer")
         self.array, self.offset, self.dtype = buffer.array, buffer.offset, buffer.dtype
         self.end = self.array.size_bytes
+        self.given_end: int | None = None
         if buffer_size is not None:
-            self.end = min(
-                self.end, self.offset + size_in_bytes(buffer_size, self.dtype, "buffer_size")
-            )
+            self.given_end = self.offset + size_in_bytes(buffer_size, self.dtype, "buffer_size")
+            self.end = min(self.end, self.given_end)
 
     def set_l2_cache_hint(
         self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
     ) -> None:
         """CACHE_MODE_DISABLE sends this tensor's copies past L2, straight to HBM."""
-        bypass = mode is CacheMode.CACHE_MODE_DISABLE
+        bypass = of_type(mode, CacheMode, "mode") is CacheMode.CACHE_MODE_DISABLE
+        rw_mode = of_type(rw_mode, CacheRwMode, "rw_mode")
         self.bypass_reads = bypass and rw_mode is not CacheRwMode.WRITE
         self.bypass_writes = bypass and rw_mode is not CacheRwMode.READ
 
     def __getitem__(self, key: int | slice) -> "GlobalTensor":
         view = object.__new__(GlobalTensor)
-        view.array, view.dtype, view.end = self.array, self.dtype, self.end
-        view.offset = self.offset + size_in_bytes(first_element(key), self.dtype)
-        view.bypass_reads, view.bypass_writes = self.bypass_reads, self.bypass_writes
+        view.array = self.array
+        view.dtype = self.dtype
+        view.offset = self.offset + _gm_distance(first_element(key), self.dtype)
+        view.end = self.end
+        view.given_end = self.given_end
+        view.bypass_reads = self.bypass_reads
+        view.bypass_writes = self.bypass_writes
         return view
 
     def reinterpret_cast(self, dtype: DataType) -> "GlobalTensor":
@@ -152,7 +176,17 @@ class GlobalTensor:
         return GlobalAddress(self.array, self.offset, self.dtype) + offset
 
     def get_size(self) -> int:
-        """The number of elements."""
+        """The number of elements that it was given, less those before this view."""
+        if self.given_end is None:
+            raise KernelError(
+                "argument",
+                f"the GlobalTensor on {self.array.name} was given no size, so it has none to tell",
+                rule="a kernel gets only an address; on the device, GetSize then gives 0.",
+                fix="pass the length as an argument, and use GlobalTensor(x, length).",
+            )
+        return max(0, self.given_end - self.offset) * 8 // self.dtype.bits
+
+    def elements_within_reach(self) -> int:
         return max(0, self.end - self.offset) * 8 // self.dtype.bits
 
     def get_value(self, offset: int) -> Any:
@@ -176,7 +210,7 @@ class GlobalTensor:
 class LocalTensor:
     """A view of UB. Queues and TBufs hand these out; the constructor places one at byte `addr`."""
 
-    __slots__ = ("address", "buffer", "dtype", "end", "lease")
+    __slots__ = ("address", "buffer", "dtype", "end", "given_end", "lease")
     __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
 
     def __init__(
@@ -191,6 +225,7 @@ class LocalTensor:
         if self.address % BLOCK_BYTES:
             raise KernelError("alignment", f"the UB address {addr} is not a multiple of 32")
         size = size_in_bytes(tile_size, self.dtype, "tile_size")
+        self.given_end = self.address + size
         # The padding of a copy may fill the last block.
         size = -(-size // BLOCK_BYTES) * BLOCK_BYTES
         self.buffer = allocator.place(self.address, size, here())
@@ -200,7 +235,9 @@ class LocalTensor:
         if as_pointer := AS_POINTER.get():
             return as_pointer(self)[key]  # type: ignore[no-any-return]
         address = self.address + size_in_bytes(first_element(key), self.dtype)
-        return view(self.buffer, self.dtype, address, self.end, self.lease)
+        part = view(self.buffer, self.dtype, address, self.end, self.lease)
+        part.given_end = self.given_end
+        return part
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         """The same bytes, as another type."""
@@ -218,12 +255,18 @@ class LocalTensor:
 
     def get_length(self) -> int:
         """The number of bytes."""
-        return max(0, self.end - self.address)
+        return max(0, self.given_end - self.address)
+
+    def elements_within_reach(self) -> int:
+        end = min(self.given_end, self.end) if self.get_length() else self.end
+        return max(0, end - self.address) * 8 // self.dtype.bits
 
     def set_size(self, size: int = 0) -> None:
         """Holds the view to its first `size` elements."""
-        limit = self.address + size_in_bytes(size, self.dtype, "size")
-        self.end = min(limit + -limit % BLOCK_BYTES, self.buffer.address + self.buffer.size_bytes)
+        self.given_end = self.address + size_in_bytes(size, self.dtype, "size")
+        last_block_end = self.given_end + -self.given_end % BLOCK_BYTES
+        room_bytes = self.buffer.size_bytes or current().allocator.capacity_bytes - self.address
+        self.end = min(last_block_end, self.buffer.address + room_bytes)
 
     def get_value(self, index: int) -> Any:
         """Reads one element on the scalar pipe, as a NumPy scalar of the tensor's type."""
@@ -237,6 +280,8 @@ class LocalTensor:
 
     def live_buffer(self) -> Buffer:
         buffer = self.buffer
+        if self.lease != buffer.lease:
+            require_not_dropped(buffer)
         if self.lease != buffer.lease and buffer.freed and current().checks:
             raise KernelError(
                 "queue",
@@ -255,6 +300,20 @@ class LocalTensor:
 
 def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: int) -> LocalTensor:
     tensor = object.__new__(LocalTensor)
-    tensor.buffer, tensor.dtype, tensor.address = buffer, dtype, address
-    tensor.end, tensor.lease = end, lease
+    tensor.buffer = buffer
+    tensor.dtype = dtype
+    tensor.address = address
+    tensor.end = tensor.given_end = end
+    tensor.lease = lease
     return tensor
+
+
+def require_not_dropped(buffer: Buffer) -> None:
+    if buffer.dropped_at is not None:
+        raise KernelError(
+            "queue",
+            f"{buffer.name} is used after its TPipe took back all of UB",
+            places=[("used", here()), ("taken back", buffer.dropped_at)],
+            rule="reset, destroy and init drop every buffer; init_buffer then reuses the bytes.",
+            fix="move this before that call. Data that must outlive it goes through GM.",
+        )

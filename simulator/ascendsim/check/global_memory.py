@@ -11,12 +11,15 @@ import numpy as np
 
 from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
-from ascendsim.execute.arrays import poison_byte
+from ascendsim.execute.blank import holds_poison, in_long_runs
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import Atomic, GmArray, Instruction, Work
 from ascendsim_isa.intervals import Intervals
+
+# Data hardly ever equals the poison by chance in an element this long.
+_LONG_ELEMENT_BYTES = 4
 
 
 class GmAccess(NamedTuple):
@@ -60,6 +63,7 @@ class GlobalChecker:
         self._blank_regions = {array.region for array in self._blanks}
         self._written, self._folded = Intervals(), 0
         self.blank_was_read = False
+        self._filled_by_host: dict[GmArray, bool] = {}
         for array in self._blanks:
             self._written.add(array.address, array.address + array.size_bytes)
         for array in self._blanks:
@@ -82,18 +86,34 @@ class GlobalChecker:
     def unwritten(self, array: GmArray, start: int, end: int) -> Iterator[tuple[int, Array]]:
         """Stretches of a blank array that nothing has written: their offset, and which bytes."""
         self._fold_writes()
-        size = array.dtype.sizeof()
         for low, high in self._written.gaps(array.address + start, array.address + end):
-            low, high = low - array.address, high - array.address
-            untouched = np.ones(high - low, bool)
-            if array.data is not None:
-                # The host may have filled it; then it no longer holds the poison.
-                untouched = array.data[low:high] == poison_byte(array.dtype)
-                if low % size == high % size == 0:
-                    untouched = untouched.reshape(-1, size).all(axis=1).repeat(size)
+            untouched = self._left_by_the_host(array, low - array.address, high - array.address)
             if untouched.any():
                 self.blank_was_read = True
-                yield low, untouched
+                yield low - array.address, untouched
+
+    def _left_by_the_host(self, array: GmArray, start: int, end: int) -> Array:
+        """Of bytes that no launch has written, those that still hold the poison."""
+        if array.data is None:
+            return np.ones(end - start, bool)
+        size = array.dtype.sizeof()
+        first = start - start % size
+        last = end + -end % size
+        untouched = holds_poison(array.data, array.poison, first, last)
+        if size < _LONG_ELEMENT_BYTES and untouched.any() and self._host_has_written(array):
+            untouched = in_long_runs(array.data, array.poison, first, last)
+        if (first, last) == (start, end):
+            return np.asarray(untouched.reshape(-1, size).all(axis=1)).repeat(size)
+        return untouched[start - first : end - first]
+
+    def _host_has_written(self, array: GmArray) -> bool:
+        if array not in self._filled_by_host:
+            assert array.data is not None
+            gaps = self._written.gaps(array.address, array.address + array.size_bytes)
+            spans = [(low - array.address, high - array.address) for low, high in gaps]
+            intact = all(holds_poison(array.data, array.poison, *span).all() for span in spans)
+            self._filled_by_host[array] = not intact
+        return self._filled_by_host[array]
 
     def require_filled(self) -> None:
         for array in self._blanks:

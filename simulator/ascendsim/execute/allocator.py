@@ -4,7 +4,7 @@ from itertools import groupby
 
 from ascendsim_isa.dtypes import BLOCK_BYTES
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import Buffer
+from ascendsim_isa.instructions import Buffer, Signal
 from ascendsim_isa.source import Site
 
 _MOST_BUFFERS = 64
@@ -19,9 +19,18 @@ class Allocator:
         self.buffers: list[Buffer] = []
         self.history: dict[tuple[int, int, Site], Buffer] = {}  # All there have been, for the map.
         self.used_bytes = 0
+        # Queue buffers take the hardware's mutexes in turn, from the first again after a reset. So
+        # a new one waits for the release of the old one that had its mutex.
+        self._last_releases: list[Signal | None] = []
 
-    def reset(self) -> None:
-        self.buffers, self.used_bytes = [], 0
+    def drop_all(self, site: Site) -> None:
+        queued = [buffer.freed for buffer in self.buffers if buffer.slot is not None]
+        self._last_releases[: len(queued)] = queued
+        for buffer in self.buffers:
+            buffer.lease += 1
+            buffer.dropped_at = site
+        self.buffers = []
+        self.used_bytes = 0
 
     def allocate(
         self, size_bytes: int, slots: int | None, name: str | None, site: Site
@@ -41,6 +50,10 @@ class Allocator:
             Buffer(self.used_bytes + k * size, size, site, name, k if slots else None)
             for k in range(slots or 1)
         ]
+        if slots:
+            releases = self._last_releases[queued - slots : queued]
+            for buffer, release in zip(made, releases, strict=False):
+                buffer.freed = release
         self.buffers += made
         self.used_bytes += size * len(made)
         if self.used_bytes > self.capacity_bytes:

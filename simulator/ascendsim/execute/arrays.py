@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import ml_dtypes
 import numpy as np
 
+from ascendsim.execute.blank import blank_owner, poisoned
 from ascendsim_isa.dtypes import Array, DataType, as_dtype
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import GmArray
-from ascendsim_isa.intervals import Intervals
 
 GM_ALIGNMENT_BYTES = 512
 
@@ -52,17 +52,6 @@ class Placeholder:
     __getitem__ = __array__
 
 
-class Blank(np.ndarray[Any, Any]):
-    """Owns the memory behind an `ascendsim.empty` array."""
-
-    filled: Intervals  # The addresses that launches have filled.
-
-
-def poison_byte(dtype: DataType) -> int:
-    """NaN for floats; for integers, a pattern that nobody fills an array with."""
-    return 0xFF if dtype.is_float() else 0xA5
-
-
 def _shape_and_type(shape: Shape, dtype: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
     if min(sizes, default=0) < 0:
@@ -79,16 +68,8 @@ def blank(shape: Shape, dtype: Any, *, values: bool) -> Any:
     sizes, storage = _shape_and_type(shape, dtype)
     if not values:
         return Placeholder(sizes, storage, blank=True)
-    owner = Blank(math.prod(sizes) * storage.itemsize, np.uint8)
-    owner.filled = Intervals()
-    owner.fill(poison_byte(as_dtype(storage)))
+    owner = poisoned(math.prod(sizes) * storage.itemsize, as_dtype(storage))
     return np.ndarray(sizes, storage, owner)
-
-
-def blank_owner(array: Any) -> Blank | None:
-    while array is not None and not isinstance(array, Blank):
-        array = getattr(array, "base", None)
-    return array
 
 
 def mark_filled(arguments: Iterable[Any], values: bool) -> None:
@@ -147,11 +128,15 @@ def _describe(name: str, value: Any, values: bool) -> GmArray:
         return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
     if not array.flags.c_contiguous:
         raise refuse("is not C-contiguous", "pass np.ascontiguousarray(array).")
-    owner, data = blank_owner(array), array.reshape(-1).view(np.uint8)
-    home = data.ctypes.data if owner is not None else 0
-    gaps = owner.filled.gaps(home, home + array.nbytes) if owner is not None else ()
-    unfilled = tuple((low - home, high - home) for low, high in gaps)
-    return GmArray(name, dtype, array.shape, array.nbytes, data, array.flags.writeable, unfilled)
+    data = array.reshape(-1).view(np.uint8)
+    described = GmArray(name, dtype, array.shape, array.nbytes, data, array.flags.writeable, ())
+    owner = blank_owner(array)
+    if owner is not None:
+        home = data.ctypes.data
+        gaps = owner.filled.gaps(home, home + array.nbytes)
+        described.blank = tuple((low - home, high - home) for low, high in gaps)
+        described.poison = owner.poison_at(home)
+    return described
 
 
 def map_into_gm(arguments: Mapping[str, Any], values: bool) -> dict[str, GmArray]:

@@ -11,7 +11,7 @@ from ascendsim.execute.scalar_sync import ScalarSync
 from ascendsim.execute.values import Crew, Values
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa import control
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.dtypes import Array, DataType
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import (
     COPY,
@@ -51,6 +51,13 @@ class Flag(NamedTuple):
         return f"{PIPE_NAMES[self.source]}_{PIPE_NAMES[self.target]} id {self.event_id}"
 
 
+class PaddingRegister(NamedTuple):
+    """The last padding value. It has no type if set_pad_value was given a Python number."""
+
+    value: Any
+    dtype: DataType | None
+
+
 class Checker(Protocol):
     """What a core needs of its checks, besides their effects."""
 
@@ -65,6 +72,8 @@ class Launch(Protocol):
     values: bool
     checks: bool
     auto_sync: bool
+    from_pyasc: bool
+    has_int32_arguments: bool
     crew: Crew
 
     def count_instructions(self, added: int) -> int: ...
@@ -88,6 +97,7 @@ class Core:
             self.effects[VECTOR] = lambda call: values.call(call, bind(call, self.physical_bytes))
         self.control = control.AT_LAUNCH
         self.atomic: Atomic | None = None
+        self.padding_register: PaddingRegister | None = None
         self.deq_scale: float | Opaque | None = None  # None: nothing has set it.
         # What the DSL keeps between calls: the TPipe, the pad value, the vector mask, and so on.
         self.settings: dict[str, Any] = {}
@@ -100,6 +110,13 @@ class Core:
         self._backlog: list[deque[Instruction | list[int]]] = [deque() for _ in PIPES]
         self._parked: set[Instruction] = set()
         self._counted, self._checkpoint = 0, 0
+
+    def reset_state(self) -> None:
+        """The vendor's InitSocState."""
+        kept = self.control & control.FLOAT_KEEPS_INF
+        self.control = control.AT_LAUNCH & ~control.FLOAT_KEEPS_INF | kept
+        self.atomic = None
+        self.deq_scale = 1.0
 
     def issue(self, instruction: Instruction) -> None:
         self.stream.append(instruction)

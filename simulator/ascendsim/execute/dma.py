@@ -3,7 +3,7 @@
 import numpy as np
 
 from ascendsim_isa.dtypes import BLOCK_BYTES, Array
-from ascendsim_isa.elementwise import ELEMENTWISE
+from ascendsim_isa.elementwise import ELEMENTWISE, under_control
 from ascendsim_isa.instructions import MTE2, Copy
 
 
@@ -38,9 +38,10 @@ def transfer(copy: Copy, ub: Array) -> None:
         ub, copy.address + (padding.left_bytes if padding else 0), number, length, ub_pitch
     )
     if copy.atomic:
-        operation, dtype = copy.atomic
+        operation, dtype, control_bits = copy.atomic
+        combine = under_control(ELEMENTWISE[operation].function, dtype, control_bits)
         old = gm.view(dtype.storage)
-        old[...] = ELEMENTWISE[operation].function(old, local.view(dtype.storage))
+        old[...] = combine(old, local.view(dtype.storage))
     elif copy.pipe != MTE2:
         gm[...] = local
     else:

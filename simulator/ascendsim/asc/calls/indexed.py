@@ -6,8 +6,9 @@ from ascendsim.asc import reg
 from ascendsim.asc.arguments import UINT32_MAX, of_type, whole
 from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats
 from ascendsim.asc.calls.library import Trip, run, trips
+from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.registers import mask_of, predicate, vector
-from ascendsim.asc.reg.tracer import Pointer, hardware_range, tracing
+from ascendsim.asc.reg.tracer import Pointer, tracing
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops

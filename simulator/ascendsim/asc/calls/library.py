@@ -9,10 +9,11 @@ from ascendsim.asc.arguments import of_type
 from ascendsim.asc.calls.extents import Extent, Repeats
 from ascendsim.asc.calls.legality import legal_form, misaligned, stricter_grids
 from ascendsim.asc.reg.function import call
+from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.memory import transfer
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, counter, mask_of, update_mask
 from ascendsim.asc.reg.symbols import Symbol
-from ascendsim.asc.reg.tracer import Pointer, Tracer, hardware_range
+from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.core import current
 from ascendsim_isa import ops

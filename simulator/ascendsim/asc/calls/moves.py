@@ -7,8 +7,9 @@ from ascendsim.asc.arguments import of_type
 from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats, require_own_mask
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.params import BrcbRepeatParams
+from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.symbols import Symbol
-from ascendsim.asc.reg.tracer import Pointer, hardware_range
+from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa import dtypes as t
 

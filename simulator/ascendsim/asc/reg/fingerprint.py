@@ -1,184 +1,411 @@
-"""Everything outside its arguments that a vector function could read, as a comparable value."""
+"""Everything that a piece of Python can read, as a value that can be compared.
 
+Equal fingerprints prove that the code will do the same again. The walk knows a fixed list of
+kinds of object. When it meets any other, such as an iterator, a file or `os.environ`, it gives
+up: there is then no proof, and the caller runs the code again.
+"""
+
+import collections
+import enum
 import functools
-import gc
+import hashlib
 import operator
-import sys
-from collections import deque
-from collections.abc import Hashable, Iterator
-from enum import Enum
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+import struct
+import types
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascendsim.asc.integers import Int32
 from ascendsim.asc.pipe import TBuf, TPipe
-from ascendsim.asc.queues import TQueBind
-from ascendsim.asc.reg.symbols import Index, Symbol
+from ascendsim.asc.queues import TQue, TQueBind
+from ascendsim.asc.reg import known_pure
+from ascendsim.asc.reg.bytecode import names_in
+from ascendsim.asc.reg.symbols import OpenLoop
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
-from ascendsim_isa.errors import KernelError
-from ascendsim_isa.source import is_ours
+from ascendsim_isa.instructions import GmArray
 
-_PLAIN = (
-    type(None),
-    int,
-    str,
-    bytes,
-    range,
-    Enum,
-    DataType,
-    np.dtype,
-    BuiltinFunctionType,
-    np.ufunc,
-)
-# Code in these does not change under a running kernel.
-_TRUSTED = {"ascendsim", "ascendsim_isa", "asc", "ml_dtypes", "numpy"} | sys.stdlib_module_names
-_BEYOND_REACH = (GlobalAddress, GlobalTensor, TBuf, TPipe, TQueBind)  # Of a vector function.
-_COMPUTED_ACCESS = frozenset({"getattr", "vars", "__dict__"})  # With these, code can read any name.
+Key = object  # Anything that can be hashed.
+
+_MOST_OBJECTS = 20_000
 _ABSENT = object()
+_ATOMS = frozenset({type(None), bool, int, Int32, str, bytes, DataType})
+_SEQUENCES = (tuple, frozenset, list, set, collections.deque)
+_FIELD_OF_A_NAMED_TUPLE = type(vars(NamedTuple("Probe", [("field", int)]))["field"])
+_BUILTIN_METHODS = (
+    types.WrapperDescriptorType,
+    types.MethodDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+# All that a vector function can learn of a place in GM is its type and its size.
+_GM_FIELDS: dict[type, tuple[str, ...]] = {
+    GlobalAddress: ("dtype", "offset", "array"),
+    GlobalTensor: ("dtype", "offset", "given_end"),
+}
+# Naming one of these reads attributes that the code does not name.
+_READS_ANY_ATTRIBUTE = frozenset({"__dict__", "format", "format_map"})
+# Other special names, such as __globals__, lead to places that the walk does not visit.
+_HARMLESS_SPECIAL_NAMES = frozenset(
+    f"__{name}__"
+    for name in ("call", "class", "delattr", "getitem", "init", "new", "post_init", "setattr")
+)
+_NEVER_CALLED = ("__annotate__", "__annotate_func__", "__dict__", "__orig_bases__", "__weakref__")
+_NAMES_OF_A_DEFINITION = ("__name__", "__qualname__")
+_WAYS_OUT = frozenset({"gi_frame", "mro"})
 
 
-@functools.cache
-def _names_in(code: CodeType) -> tuple[str, ...]:
-    nested = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names_in(c))
-    strings = (c for c in code.co_consts if isinstance(c, str) and c.isidentifier())
-    return tuple(dict.fromkeys([*code.co_names, *strings, *nested]))
+class _UnprovedError(Exception):
+    """The walk met something that it cannot see into."""
 
 
-def _trusted(module_name: object) -> bool:
-    return str(module_name).partition(".")[0] in _TRUSTED
+def exact(number: object) -> Key:
+    """A number as a key that tells 0.0 from -0.0, 1 from 1.0, and finds a NaN again."""
+    if isinstance(number, np.generic):
+        return type(number), number.dtype, number.tobytes()
+    if isinstance(number, float):
+        return float, struct.pack("d", number)
+    return type(number), number
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _read_slot(slot: Any, owner: object) -> object:
+    try:
+        return slot.__get__(owner)
+    except AttributeError:
+        return _ABSENT
+
+
+def _read_cell(cell: types.CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
+
+
+def _belongs_to_the_dsl(owner: object) -> bool:
+    if isinstance(owner, types.ModuleType):
+        return known_pure.is_dsl_module(f"{owner.__name__}.")
+    return known_pure.is_dsl_module(type(owner).__module__)
+
+
+class _Holder(NamedTuple):
+    """An object, class, function or module. Only the attributes that some code names matter."""
+
+    owner: object
+    attributes: Mapping[str, object]
+    slots: dict[str, object]
+    visited: set[str]
+    whole: bool  # Code that the walk does not read may use any attribute.
 
 
 class Fingerprint:
-    """Walks functions, their globals and closures, and the attributes that their code names.
+    """`key` is None if there is no proof, and `obstacle` then says what stood in the way."""
 
-    `stable` stays true while nothing mutable has been met; then it is enough to see that the
-    `bindings` and `cells` still hold the same objects.
-    """
-
-    def __init__(self, *values: Any, code: CodeType | None = None) -> None:
+    def __init__(self, values: Iterable[object] = (), frames: Iterable[types.FrameType] = ()):
         self.tensors: list[LocalTensor] = []
-        self.bindings: list[tuple[dict[str, Any], str, Any]] = []
-        self.cells: list[tuple[CellType, Any]] = []
-        self.stable = True
-        self._names = dict.fromkeys(_names_in(code) if code else ())
-        self._seen: dict[int, int] = {}
-        self._objects: list[tuple[Any, set[str]]] = []
-        parts = [self._of(value) for value in values]
-        # An attribute can be a method, whose code names more attributes.
-        while any(len(done) < len(self._names) for _, done in self._objects):
-            for number, (owner, done) in enumerate(self._objects):
-                if not _COMPUTED_ACCESS.isdisjoint(self._names):
-                    self._names.update(dict.fromkeys(x for x in dir(owner) if x[:2] != "__"))
-                for name in [name for name in self._names if name not in done]:
-                    done.add(name)
-                    if (found := _attribute(owner, name)) is not _ABSENT:
-                        parts.append((number, name, self._of(found)))
-        self.key = tuple(parts)
+        self.variables: dict[str, Key] = {}  # Of the frames, to say which of them changed.
+        self.makes_iterators = False
+        self.obstacle = ""
+        self.key: Key | None = None
+        self._numbers: dict[int, int] = {}
+        self._met: list[object] = []  # Keeps every id in `_numbers` taken.
+        self._holders: list[_Holder] = []
+        self._names: dict[str, None] = {}
+        self._reads_any_attribute = False
+        self._last_name = "an argument"
+        # Each read of something that can change, so that `still_holds` can repeat it.
+        self._readers: list[Callable[[], object]] = []
+        self._results: list[object] = []
+        self._containers: list[tuple[Collection[object], tuple[object, ...]]] = []
+        self._repeatable = True
+        try:
+            parts = [self._of(value) for value in values]
+            parts += [self._of_frame(frame) for frame in frames]
+            self.key = (*parts, *self._of_attributes())
+        except (_UnprovedError, RecursionError):
+            self.obstacle = self._last_name
 
-    def _of(self, value: Any) -> Any:
-        if isinstance(value, _PLAIN):
-            return type(value), value
-        if isinstance(value, Index | Symbol):
-            return (
-                (value.constant, *value.strides.items())
-                if isinstance(value, Index)
-                else value.formula
-            )
-        if isinstance(value, float | np.generic):
-            return type(value), np.array(value).tobytes()
-        if type(value) in (tuple, frozenset):
-            return tuple(map(self._of, value))
-        if hasattr(type(value), "traced_as"):
-            return value.traced_as()
-        home = (
-            value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        )
-        if isinstance(value, ModuleType | FunctionType | type) and _trusted(home):
+    def still_holds(self) -> bool:
+        """Whether every place that the walk read holds the same object. Much faster than a walk."""
+        if not all(map(operator.is_, map(operator.call, self._readers), self._results)):
+            return False
+        for container, items in self._containers:
+            if len(container) != len(items) or not all(map(operator.is_, container, items)):
+                return False
+        return self._repeatable
+
+    def _read(self, function: Callable[..., object], *arguments: object) -> object:
+        reader = functools.partial(function, *arguments)
+        self._readers.append(reader)
+        self._results.append(reader())
+        return self._results[-1]
+
+    def _items(self, container: Collection[object]) -> tuple[object, ...]:
+        items = tuple(container)
+        self._containers.append((container, items))
+        return items
+
+    def _of(self, value: Any) -> Key:
+        kind = type(value)
+        if kind in _ATOMS:
+            return kind, value
+        if kind is float:
+            return exact(value)
+        if value is _ABSENT:
             return value
-        if id(value) in self._seen:
-            return "seen", self._seen[id(value)]
-        self._seen[id(value)] = len(self._seen)
-        if isinstance(value, FunctionType):
+        if kind is tuple:
+            return kind, *map(self._of, value)
+        if known_pure.is_pure(value):
+            self.makes_iterators |= any(value is x for x in known_pure.ITERATOR_MAKERS)
+            self._reads_any_attribute |= any(value is x for x in known_pure.ATTRIBUTE_READERS)
+            return kind, value
+        if id(value) in self._numbers:
+            return "met before", self._numbers[id(value)]
+        if len(self._met) > _MOST_OBJECTS:
+            raise _UnprovedError
+        self._numbers[id(value)] = len(self._met)
+        self._met.append(value)
+        return kind, self._of_new(value, kind)
+
+    def _of_new(self, value: Any, kind: type) -> Key:
+        if known_pure.is_pure(kind) and issubclass(kind, np.generic) and kind is not np.void:
+            return exact(value)
+        if kind is range or kind is complex or issubclass(kind, np.dtype):
+            return repr(value)
+        if kind is slice:
+            return self._of((value.start, value.stop, value.step))
+        if kind is np.ndarray and not value.dtype.hasobject:
+            self._repeatable = False
+            return value.shape, value.dtype, hashlib.blake2b(value.tobytes()).digest()
+        if kind is types.FunctionType:
             return self._of_function(value)
-        if isinstance(getattr(value, "__wrapped__", None), FunctionType):
-            return self._of(value.__wrapped__)
-        self.stable = False
-        return self._of_mutable(value)
+        if kind is types.ModuleType:
+            self._hold(value, vars(value))
+            return value
+        if issubclass(kind, type):
+            return self._of_class(value)
+        if known_pure.is_dsl_module(kind.__module__):
+            return self._of_dsl_object(value, kind)
+        if (wrapped := self._wrapped_by(value, kind)) is not _ABSENT:
+            return self._of(wrapped)
+        return self._of_instance(value, kind)
 
-    def _of_mutable(self, value: Any) -> Any:
-        if isinstance(value, LocalTensor):
+    def _wrapped_by(self, value: Any, kind: type) -> object:
+        """What one of Python's own wrappers stands for."""
+        if kind is types.MethodType:
+            return value.__func__, value.__self__
+        if kind is functools.partial:
+            return value.func, value.args, value.keywords, vars(value)
+        if kind is property:
+            return value.fget, value.fset
+        if kind is enum.property:
+            return value.fget
+        if kind is staticmethod or kind is classmethod:
+            return value.__func__
+        if kind is types.MemberDescriptorType:
+            return value.__name__
+        if kind is _FIELD_OF_A_NAMED_TUPLE:
+            return value.__reduce__()[1]
+        if kind in _BUILTIN_METHODS:
+            if value.__objclass__ not in known_pure.TRANSPARENT_TYPES:
+                raise _UnprovedError
+            return value.__objclass__, value.__name__
+        if kind is types.BuiltinMethodType and type(value.__self__) in (list, dict, tuple, str):
+            self._note_names([value.__name__])
+            return value.__self__, value.__name__
+        return _ABSENT
+
+    def _of_dsl_object(self, value: Any, kind: type) -> Key:
+        if kind is LocalTensor:
             self.tensors.append(value)
+            for field in ("dtype", "address", "given_end"):
+                self._read(getattr, value, field)
             return value.dtype, value.get_length()
-        if isinstance(value, np.ndarray):
-            return value.shape, value.dtype, hash(value.tobytes())
-        if isinstance(value, dict):
-            return tuple((self._of(k), self._of(v)) for k, v in value.items())
-        if isinstance(value, list | set | tuple | deque | bytearray):
-            return type(value), *map(self._of, value)
-        if isinstance(value, MethodType):
-            return self._of(value.__func__), self._of(value.__self__)
-        if isinstance(value, functools.partial):
-            return self._of(value.func), self._of(value.args), self._of(value.keywords)
-        if isinstance(value, property | staticmethod | classmethod):
-            return self._of(value.fget if isinstance(value, property) else value.__func__)
-        if isinstance(value, _BEYOND_REACH):
-            return type(value), _element_type(value)
-        if isinstance(value, Iterator) and _trusted(type(value).__module__):
-            # Its place shows in what is left, in its text (count), or in what it holds.
-            frame = getattr(value, "gi_frame", None)
-            if frame and is_ours(frame):
-                return None  # A hardware loop.
-            held = [frame.f_lasti, dict(frame.f_locals)] if frame else gc.get_referents(value)
-            return operator.length_hint(value), repr(value), *map(self._of, held)
-        if _trusted(type(value).__module__) and not isinstance(value, ModuleType | type):
-            # A library's own code may read any of its attributes.
-            return (
-                value
-                if isinstance(value, Hashable)
-                else (type(value), self._of(getattr(value, "__dict__", id(value))))
-            )
-        self._objects.append((value, set()))
-        return type(value)
+        if kind is OpenLoop:
+            return value.number
+        if kind is GmArray:
+            return int(value.size_bytes)
+        if kind in _GM_FIELDS:
+            fields = [self._read(_read_slot, vars(kind)[name], value) for name in _GM_FIELDS[kind]]
+            return self._of(tuple(fields))
+        if kind in (TBuf, TPipe, TQue, TQueBind):
+            raise _UnprovedError
+        if hasattr(kind, "traced_as"):
+            self._hold(value, vars(value))
+            return self._of(self._read(value.traced_as))
+        return self._of_instance(value, kind)
 
-    def _of_function(self, function: FunctionType) -> Any:
-        names, space = _names_in(function.__code__), function.__globals__
-        self._names.update(dict.fromkeys(names))
-        bindings = [(space, name, space[name]) for name in names if name in space]
-        cells = [(cell, cell.cell_contents) for cell in function.__closure__ or () if _filled(cell)]
-        known = {name for other, name, _ in self.bindings if other is space}
-        # Nobody rebinds `reg` or `asc` to change what a function does.
-        self.bindings += [
-            x
-            for x in bindings
-            if x[1] not in known and not (isinstance(x[2], ModuleType) and _trusted(x[2].__name__))
-        ]
-        self.cells += cells
-        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        held = [*(entry[-1] for entry in (*bindings, *cells)), *defaults]
-        return function.__code__, *map(self._of, held)
+    def _of_instance(self, value: Any, kind: type) -> Key:
+        """An object written in Python. One written in C is given away by its class's methods."""
+        if not (known_pure.is_dsl_module(kind.__module__) or kind in known_pure.TRANSPARENT_TYPES):
+            if known_pure.is_pure(kind):
+                raise _UnprovedError  # Such as a `zip`.
+            self._read(type, value)
+        slots: dict[str, object] = {
+            name: slot
+            for base in reversed(kind.__mro__)
+            for name, slot in vars(base).items()
+            if type(slot) is types.MemberDescriptorType and not _is_special(name)
+        }
+        attributes: Any = {}
+        if kind.__dictoffset__:
+            attributes = self._read(object.__getattribute__, value, "__dict__")
+        is_ours = any(known_pure.is_dsl_module(base.__module__) for base in kind.__mro__)
+        self._hold(value, attributes, slots, whole=is_ours)
+        return self._of(kind), self._of_contents(value, kind)
 
-
-def _element_type(value: Any) -> DataType | None:
-    try:
-        return value.dtype if isinstance(value, GlobalAddress | GlobalTensor) else None
-    except KernelError:  # A GlobalTensor that has no memory yet.
+    def _of_contents(self, value: Any, kind: type) -> Key:
+        for base in kind.__mro__:
+            if base is dict:
+                keys = self._items(dict.keys(value))
+                return self._of((keys, self._items(dict.values(value))))
+            if base in _SEQUENCES:
+                if kind.__iter__ is not base.__iter__:  # type: ignore[attr-defined]
+                    raise _UnprovedError
+                return self._of((self._items(value), getattr(value, "maxlen", None)))
+            if base in (int, float, complex, str, bytes):
+                return self._of(base.__getnewargs__(value))  # type: ignore[union-attr]
+            if issubclass(base, BaseException | np.generic | np.ndarray):
+                raise _UnprovedError
         return None
 
+    def _of_class(self, kind: type) -> Key:
+        attributes = vars(kind)
+        self._hold(kind, attributes)
+        self._names.update(dict.fromkeys(attributes.get("__match_args__", ())))
+        if issubclass(kind, enum.Enum):
+            self._note_names(["_name_", "_value_", "_member_map_", "_missing_"])
+        bases: Any = self._read(getattr, kind, "__bases__")
+        if any(base in (*known_pure.ITERATOR_MAKERS, super) for base in bases):
+            raise _UnprovedError
+        # Python calls the special methods itself, so no code names them.
+        special = [name for name in attributes if _is_special(name)]
+        methods = [self._of_special(name, attributes) for name in special]
+        return kind, self._of(bases), self._of(type(kind)), *methods
 
-def _filled(cell: CellType) -> bool:
-    try:
-        return cell.cell_contents is not _ABSENT
-    except ValueError:
-        return False
+    def _of_special(self, name: str, attributes: Mapping[str, object]) -> Key:
+        found = attributes[name]
+        if name in _NEVER_CALLED:
+            return None
+        if not (callable(found) or hasattr(type(found), "__get__")):
+            return None
+        return name, self._of_member(self._read(attributes.get, name, _ABSENT))
 
+    def _of_member(self, member: Any) -> Key:
+        """An attribute of a class."""
+        function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+        if type(function) is not types.FunctionType:
+            return self._of(member)
+        if function.__globals__.get("__name__") in known_pure.RECORD_MAKERS:
+            return function, self._of(vars(function).get("__wrapped__"))
+        return self._of(member)
 
-def _attribute(owner: Any, name: str) -> Any:
-    """An attribute, found without running any of the user's code."""
-    found = getattr(owner, "__dict__", {}).get(name, _ABSENT)
-    if found is _ABSENT and not name.startswith("__"):
-        found = getattr(owner if isinstance(owner, type) else type(owner), name, _ABSENT)
-        if type(found).__name__ == "member_descriptor":
-            found = getattr(owner, name, _ABSENT)
-    return found
+    def _of_function(self, function: types.FunctionType) -> Key:
+        code: Any = self._read(getattr, function, "__code__")
+        held = [
+            self._read(getattr, function, "__defaults__"),
+            self._read(getattr, function, "__kwdefaults__"),
+        ]
+        self._hold(function, vars(function))
+        parts = [self._of(tuple(held))]
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self._last_name = name
+            parts.append(self._of(self._read(_read_cell, cell)))
+        builtins = function.__builtins__  # type: ignore[attr-defined]
+        return self._of_code(code, function.__globals__, builtins), *parts
+
+    def _of_frame(self, frame: types.FrameType) -> Key:
+        parts = []
+        for name, value in frame.f_locals.items():
+            self._last_name = name
+            self.variables[name] = self._of(value)
+            parts.append((name, self.variables[name]))
+        return self._of_code(frame.f_code, frame.f_globals, frame.f_builtins), *parts
+
+    def _of_code(
+        self, code: types.CodeType, module: dict[str, object], builtins: dict[str, object]
+    ) -> Key:
+        names = names_in(code)
+        if names.unknown:
+            self._last_name = names.unknown[0]
+            raise _UnprovedError
+        self._note_names(names.attributes)
+        parts = []
+        for name in names.globals:
+            self._last_name = name
+            value = self._read(module.get, name, _ABSENT)
+            if value is _ABSENT:
+                value = self._read(builtins.get, name, _ABSENT)
+            parts.append(self._of(value))
+            self.variables.setdefault(name, parts[-1])
+        return code, code.co_filename, *parts
+
+    def _note_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in _READS_ANY_ATTRIBUTE:
+                self._reads_any_attribute = True
+            elif name in _NAMES_OF_A_DEFINITION:
+                self._names[name] = None
+            elif name in _WAYS_OUT or (_is_special(name) and name not in _HARMLESS_SPECIAL_NAMES):
+                self._last_name = name
+                raise _UnprovedError
+            elif not _is_special(name):
+                self._names[name] = None
+
+    def _hold(
+        self,
+        owner: object,
+        attributes: Mapping[str, object],
+        slots: dict[str, object] | None = None,
+        whole: bool = False,
+    ) -> None:
+        is_module = type(owner) is types.ModuleType
+        if not (is_module and attributes.get("__name__") in known_pure.CLOSED_MODULES):
+            self._items(attributes.keys())  # So that a new attribute is noticed.
+            if is_module and "__getattr__" in attributes:
+                raise _UnprovedError
+        self._holders.append(_Holder(owner, attributes, slots or {}, set(), whole))
+
+    def _of_attributes(self) -> list[Key]:
+        """An attribute can be a method, whose code names more attributes: go on until none does."""
+        parts: list[Key] = []
+        while True:
+            before = len(parts)
+            for number, holder in enumerate(self._holders):
+                for name in self._wanted(holder):
+                    holder.visited.add(name)
+                    self._last_name = name
+                    parts.append((number, name, self._of_attribute(holder, name)))
+            if len(parts) == before:
+                return parts
+
+    def _wanted(self, holder: _Holder) -> list[str]:
+        names = [*holder.attributes, *holder.slots]
+        if holder.whole or self._reads_any_attribute:
+            wanted = [name for name in names if self._is_worth_reading(holder, name)]
+        else:
+            wanted = [name for name in names if name in self._names]
+        if isinstance(holder.owner, type | types.FunctionType):
+            wanted += [name for name in _NAMES_OF_A_DEFINITION if name in self._names]
+        return [name for name in dict.fromkeys(wanted) if name not in holder.visited]
+
+    def _is_worth_reading(self, holder: _Holder, name: str) -> bool:
+        if name in self._names:
+            return True
+        if holder.whole or not _belongs_to_the_dsl(holder.owner):
+            return not _is_special(name)
+        # The DSL's private attributes, submodules and imports are no part of the language.
+        return not name.startswith("_") and type(holder.attributes[name]) is not types.ModuleType
+
+    def _of_attribute(self, holder: _Holder, name: str) -> Key:
+        if name in holder.slots:
+            return self._of(self._read(_read_slot, holder.slots[name], holder.owner))
+        if name not in holder.attributes:
+            return self._of(self._read(getattr, holder.owner, name))
+        found = self._read(holder.attributes.get, name, _ABSENT)
+        return self._of_member(found) if isinstance(holder.owner, type) else self._of(found)

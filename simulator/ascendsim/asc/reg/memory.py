@@ -6,7 +6,7 @@ from typing import Any
 from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, require_same_dtype, whole
 from ascendsim.asc.reg.inductions import Advance
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, UnalignReg, either, predicate, vector
-from ascendsim.asc.reg.tracer import Pointer, tracing
+from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops, patterns
 from ascendsim_isa.errors import KernelError
@@ -294,8 +294,7 @@ def scatter(dst: Any, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
 
 
 def _special_register(op: Op, register: RegTensor) -> None:
-    slot = tracing().special_slot
-    transfer(op, register, Pointer(slot, slot, t.uint32), patterns.unaligned(t.uint32, 1, None))
+    transfer(op, register, tracing().special_pointer(), patterns.unaligned(t.uint32, 1, None))
 
 
 def clear_spr() -> None:

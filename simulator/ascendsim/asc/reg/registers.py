@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Any
 
 from ascendsim.asc.arguments import of_type
-from ascendsim.asc.reg.inductions import Advance, Start, Use
+from ascendsim.asc.reg.inductions import Start, Take
 from ascendsim.asc.reg.symbols import Index
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa import ops
@@ -27,19 +27,18 @@ class _Traced:
     dtype: DataType = MASK
 
     def __init__(self) -> None:
-        self._tracer = tracing()
-        self._number = self._tracer.number()
+        tracer = tracing()
+        self._number = tracer.number()
+        self._stamp = tracer.stamp(self._number)
 
     @property
     def number(self) -> int:
-        if self._tracer is not tracing():
-            raise KernelError(
-                "argument", "registers die when their vector function ends", fix="go through UB."
-            )
+        tracing().require_alive(self._number, self._stamp, "register")
         return self._number
 
-    def traced_as(self) -> Any:
-        return self._number, self.dtype
+    def traced_as(self) -> tuple[object, ...]:
+        public = [item for item in vars(self).items() if not item[0].startswith("_")]
+        return self._number, *public
 
     def __bool__(self) -> bool:
         raise KernelError(
@@ -58,6 +57,7 @@ class RegTensor(_Traced):
         """The same register, seen as another type."""
         same = RegTensor(dtype)
         same._number = self.number
+        same._stamp = self._stamp
         return same
 
 
@@ -107,19 +107,14 @@ def create_mask(dtype: DataType, pattern: MaskPattern = MaskPattern.ALL) -> Mask
 
 def update_mask(dtype: DataType, left: Any) -> MaskReg:
     """A mask with the first `left` lanes on. From a counter, it takes away a register's worth."""
-    tracer, dtype = tracing(), as_dtype(dtype)
-    plain = not isinstance(left, Counter | Index)
-    if plain and tracer.in_loop and tracer.affine(left, "left").constant > dtype.lanes:
-        raise KernelError(
-            "argument",
-            f"update_mask cannot count down the plain integer {left}",
-            fix=f"write left = reg.counter({left}) before the loop, and pass that.",
-        )
-    left, mask = left if isinstance(left, Counter) else counter(left), MaskReg()
-    tracer.add(
-        Use(left.number, Step(ops.UPDATE_MASK, (predicate(mask),), (), mode=dtype, site=here()))
-    )
-    tracer.add(Advance(left.number, -dtype.lanes))
+    plain_count = None
+    if not isinstance(left, Counter | Index):
+        plain_count = tracing().affine(left, "left").constant
+    if not isinstance(left, Counter):
+        left = counter(left)
+    mask = MaskReg()
+    step = Step(ops.UPDATE_MASK, (predicate(mask),), (), mode=as_dtype(dtype), site=here())
+    tracing().add(Take(left.number, step, plain_count))
     return mask
 
 

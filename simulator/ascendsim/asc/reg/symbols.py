@@ -2,21 +2,36 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.program import Formula
+from ascendsim_isa.source import Site
+
+
+@dataclass(eq=False)
+class OpenLoop:
+    """One traced trip of a hardware loop. The next trip gets another, with the same number."""
+
+    number: int
+    trips: int
+    site: Site
 
 
 class Index:
-    """A loop counter, or a sum of multiples of counters. `strides` is keyed by loop number."""
+    """A loop counter, or a sum of multiples of counters."""
 
     __array_ufunc__ = None
 
-    def __init__(self, constant: int, strides: dict[int, int]) -> None:
-        self.constant, self.strides = constant, strides
+    def __init__(self, constant: int, strides: dict[OpenLoop, int]) -> None:
+        self.constant = constant
+        self.strides = strides
+
+    def traced_as(self) -> tuple[object, ...]:
+        return self.constant, *[(loop.number, stride) for loop, stride in self.strides.items()]
 
     def _whole(self, other: Any) -> int:
         return int(other) if isinstance(other, int | np.integer) else self._refuse()
@@ -36,6 +51,9 @@ class Index:
         if any(stride % divisor for stride in self.strides.values()):
             self._refuse()
         return Index(self.constant // divisor, {k: v // divisor for k, v in self.strides.items()})
+
+    def __divmod__(self, other: Any) -> tuple["Index", int]:
+        return self // other, self.constant % self._whole(other)
 
     def __lshift__(self, bits: int) -> "Index":
         return self * (1 << self._whole(bits))
@@ -70,22 +88,34 @@ def _lifted(function: Callable[..., Any], swap: bool = False) -> Callable[..., "
     def apply(*operands: Any) -> "Symbol":
         formulas = [x.formula if isinstance(x, Symbol) else x for x in operands]
         if not all(isinstance(x, Formula | int | float | np.generic) for x in formulas):
-            operands[0]._refuse()
-        return Symbol(Formula(function, tuple(formulas[::-1] if swap else formulas)))
+            Symbol._refuse(operands[0])
+        if swap:
+            formulas.reverse()
+        return Symbol(Formula(function, tuple(formulas)))
 
     return apply
+
+
+def _flattened(value: object) -> object:
+    if isinstance(value, Formula):
+        return value.function, *map(_flattened, value.operands)
+    return value
 
 
 class Symbol:
     """A float argument. The trace serves every value of it, so only arithmetic is allowed."""
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: Formula, kind: type = float) -> None:
         self.formula = formula
+        self._kind = kind
+
+    def traced_as(self) -> tuple[object, ...]:
+        return self._kind, _flattened(self.formula)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance(argument, float)` takes the branch that it would with the number."""
-        return float
+        return self._kind
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise KernelError(

@@ -1,38 +1,62 @@
 """Records the body of a vector function as a Program."""
 
-import dis
-import inspect
 import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from types import FrameType
 from typing import Any
 
-from ascendsim.asc.arguments import UINT16_MAX, whole
-from ascendsim.asc.reg.fingerprint import Fingerprint
-from ascendsim.asc.reg.inductions import Advance, Draft, DraftLoop, Start, Use, resolve
-from ascendsim.asc.reg.symbols import Index, Symbol
+from ascendsim.asc.arguments import whole
+from ascendsim.asc.reg.fingerprint import Key, exact
+from ascendsim.asc.reg.inductions import (
+    Advance,
+    Draft,
+    Literal,
+    Start,
+    Use,
+    net_advances,
+    require_counted_down,
+    resolve,
+)
+from ascendsim.asc.reg.symbols import Index, OpenLoop, Symbol
 from ascendsim.asc.tensors import AS_POINTER, LocalTensor, first_element
 from ascendsim.execute.core import RUNNING
 from ascendsim_isa import ops
-from ascendsim_isa.dtypes import DataType, as_dtype, to_element
+from ascendsim_isa.dtypes import DataType, as_dtype, to_element, uint32
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Address, Affine, Op, Program, Register, Scalar, Step, walk
-from ascendsim_isa.source import Site, here
+from ascendsim_isa.program import (
+    Address,
+    Affine,
+    Formula,
+    Op,
+    Program,
+    Register,
+    Scalar,
+    Step,
+    walk,
+)
+from ascendsim_isa.source import here
 
-_DEEPEST_LOOPS = 4
-MOST_TRIPS = 1 << 20
 MOST_STEPS = 50_000
+_MOST_REMEMBERED = 1024
+_MOST_ALIKE = 16
 
 _TRACING: ContextVar["Tracer | None"] = ContextVar("tracing", default=None)
+
+# A function that is traced again mostly gives a program that was seen before. Handing out the old
+# one keeps all that later stages have derived from it. By name and source places.
+_seen: dict[Key, list[tuple[list[Draft], Program]]] = {}
+# NaN is unequal to itself, but equal as an item of a tuple if it is the same object.
+_nans: dict[Key, float] = {}
 
 
 class Pointer:
     """A UB tensor as a vector function sees it. Post-updates move it, as they would in C++."""
 
-    def __init__(self, slot: int, variable: int, dtype: DataType) -> None:
-        self.slot, self.variable, self.dtype = slot, variable, dtype
+    def __init__(self, slot: int, variable: int, dtype: DataType, stamp: object = None) -> None:
+        self.slot = slot
+        self.variable = variable
+        self.dtype = dtype
+        self._stamp = stamp
 
     def __getitem__(self, key: Any) -> "Pointer":
         return self.plus_bytes(self.in_bytes(first_element(key)))
@@ -41,20 +65,26 @@ class Pointer:
         return self[elements]
 
     def in_bytes(self, elements: Any) -> Any:
-        size = (
-            elements
-            if isinstance(elements, Index)
-            else whole(elements, "an offset", low=-(1 << 31))
-        ) * self.dtype.bits
-        if (size.constant if isinstance(size, Index) else size) % 8:
+        if isinstance(elements, Index):
+            bits: Any = elements * self.dtype.bits
+            first_bits = bits.constant
+        else:
+            bits = whole(elements, "an offset", low=-(1 << 31)) * self.dtype.bits
+            first_bits = bits
+        if first_bits % 8:
             raise KernelError("alignment", f"this offset splits a byte of {self.dtype}")
-        return size // 8
+        return bits // 8
 
     def plus_bytes(self, distance: Any) -> "Pointer":
         tracer = tracing()
-        moved = Pointer(self.slot, tracer.number(), self.dtype)
-        tracer.add(Start(moved.variable, tracer.affine(distance), self.variable))
-        return moved
+        self.require_alive(tracer)
+        variable = tracer.number()
+        tracer.add(Start(variable, tracer.affine(distance), self.variable))
+        return Pointer(self.slot, variable, self.dtype, tracer.stamp(variable))
+
+    def require_alive(self, tracer: "Tracer") -> None:
+        if self._stamp is not None:
+            tracer.require_alive(self.variable, self._stamp, "pointer")
 
     def get_phy_addr(self, offset: Any = 0) -> "Pointer":
         return self[offset]
@@ -64,7 +94,7 @@ class Pointer:
         same.dtype = as_dtype(dtype)
         return same
 
-    def traced_as(self) -> Any:
+    def traced_as(self) -> tuple[object, ...]:
         return self.slot, self.variable, self.dtype
 
     def __getattr__(self, name: str) -> Any:
@@ -74,30 +104,56 @@ class Pointer:
 
 
 class Tracer:
-    def __init__(
-        self, pointers: int, captured: Sequence[LocalTensor] = (), library: bool = False
-    ) -> None:
-        """Slots: the pointer arguments, then the captured tensors, then the AR register."""
-        self._captured = {id(x): Pointer(k, k, x.dtype) for k, x in enumerate(captured, pointers)}
-        self.special_slot = pointers + len(captured)
-        self._next = self.special_slot + 1
-        self._library = library
-        self._body: list[Draft] = []
-        self._loops: list[tuple[int, int, Site]] = []  # Number, trips, and where each began.
-        self._steps = 0
+    """Registers, pointers and counters are numbered variables; the arguments come first.
+
+    A program addresses UB by slots: its pointer arguments, then whatever else the body turns out
+    to use, which is the `captured` tensors and perhaps the AR register.
+    """
+
+    def __init__(self, pointers: int, library: bool = False) -> None:
+        self.library = library
+        self.captured: list[LocalTensor] = []
+        self.body: list[Draft] = []
+        self.loops: list[OpenLoop] = []
+        self.steps = 0  # In the program.
+        self.repeated_steps = 0  # Traced only to compare one trip of a loop with another.
+        self._slots = pointers
+        self._stamps = [object() for _ in range(pointers)]
+        self._first_number = pointers
+        self._pointers: dict[int, Pointer] = {}  # By the id of a captured tensor.
+        self._special: Pointer | None = None
 
     def number(self) -> int:
-        self._next += 1
-        return self._next
+        self._stamps.append(object())
+        return len(self._stamps) - 1
+
+    def stamp(self, number: int) -> object:
+        """Each trip of a loop uses the same numbers again. The stamp tells whose a number is."""
+        return self._stamps[number]
+
+    def forget_from(self, number: int) -> None:
+        del self._stamps[number:]
+
+    def require_alive(self, number: int, stamp: object, what: str) -> None:
+        if number >= len(self._stamps) or self._stamps[number] is not stamp:
+            raise KernelError(
+                "argument",
+                f"this {what} was made in another vector function, or on an earlier trip of an "
+                "asc.range loop",
+                rule="registers die when their vector function ends, and a hardware loop has one "
+                "set of variables for all its trips.",
+                fix="go through UB, or accumulate in place (reg.add(total, total, v, mask)). "
+                "The builtin range unrolls.",
+            )
 
     @property
     def in_loop(self) -> bool:
-        return any(trips > 1 for _, trips, _ in self._loops)
+        return any(loop.trips > 1 for loop in self.loops)
 
     def add(self, item: Draft) -> None:
-        self._body.append(item)
-        self._steps += 1
-        if self._steps > MOST_STEPS:
+        self.body.append(item)
+        self.steps += 1
+        if self.steps > MOST_STEPS:
             raise KernelError(
                 "capacity",
                 f"a vector function unrolls to more than {MOST_STEPS} instructions",
@@ -107,8 +163,8 @@ class Tracer:
     def step(
         self,
         op: Op,
-        dsts: Any,
-        srcs: Any,
+        dsts: Iterable[Register],
+        srcs: Iterable[Register | Scalar],
         mask: Register | None = None,
         mode: Any = None,
         merging: bool = False,
@@ -124,118 +180,136 @@ class Tracer:
 
     def advance(self, tensor: Any, elements: int) -> None:
         pointer = self.pointer(tensor)
-        self.add(
-            Advance(
-                pointer.variable, pointer.in_bytes(whole(elements, "post_update", low=-(1 << 31)))
-            )
-        )
+        distance_bytes = pointer.in_bytes(whole(elements, "post_update", low=-(1 << 31)))
+        self.add(Advance(pointer.variable, distance_bytes))
+
+    def argument(self, slot: int, dtype: DataType) -> Pointer:
+        return Pointer(slot, slot, dtype, self.stamp(slot))
 
     def pointer(self, tensor: Any) -> Pointer:
         if isinstance(tensor, Pointer):
+            tensor.require_alive(self)
             return tensor
-        if id(tensor) not in self._captured:
+        if not isinstance(tensor, LocalTensor):
             raise KernelError(
                 "argument",
                 f"a vector function cannot address {tensor!r}",
-                rule="it works on UB alone, and gets no new tensors of its own.",
+                rule="it works on UB alone.",
                 fix="get the LocalTensor in the kernel, and pass it as an argument.",
             )
-        return self._captured[id(tensor)]
+        if id(tensor) not in self._pointers:
+            self.captured.append(tensor)
+            self._pointers[id(tensor)] = self._new_slot(tensor.dtype)
+        return self._pointers[id(tensor)]
+
+    def special_pointer(self) -> Pointer:
+        """The AR register, which the simulator keeps in UB."""
+        if self._special is None:
+            self._special = self._new_slot(uint32)
+        return self._special
+
+    def _new_slot(self, dtype: DataType) -> Pointer:
+        """Its variable lives through every loop, so it takes a negative number."""
+        slot = self._slots
+        self._slots += 1
+        return Pointer(slot, -1 - slot, dtype)
 
     def affine(self, value: Any, name: str = "an offset") -> Affine:
         if not isinstance(value, Index):
             return Affine(whole(value, name, low=-(1 << 62)))
-        if value.strides.keys() - {number for number, _, _ in self._loops}:
+        if any(loop not in self.loops for loop in value.strides):
             raise KernelError(
-                "argument", "the counter of an asc.range loop is used outside that loop"
+                "argument",
+                "the counter of an asc.range loop is used outside that loop, or on a later trip",
+                fix="write `for i in asc.range(n)`, and use i in it. The builtin range unrolls.",
             )
-        return Affine(value.constant, tuple(value.strides.get(k, 0) for k, _, _ in self._loops))
+        return Affine(value.constant, tuple(value.strides.get(loop, 0) for loop in self.loops))
 
     def scalar(self, value: Any, dtype: DataType) -> Scalar:
         if isinstance(value, Symbol):
-            return Scalar(value.formula, dtype)
+            return Scalar(self._noted(value.formula), dtype)
         if isinstance(value, Index):
             return Scalar(self.affine(value), dtype)
         to_element(0.0 if isinstance(value, float) and dtype.is_float() else value, dtype)
-        # One NaN object stands for all, so that two traces of a loop compare equal.
-        return Scalar(math.nan if value != value else value, dtype)
+        return Scalar(self._noted(value), dtype)
 
-    def loop(self, trips: range, unroll: int, frame: FrameType) -> Iterator[Index]:
-        """Traces the body twice: if Python carries anything from trip to trip, the two differ."""
-        outer, number, site = self._body, self.number(), here()
-        self._loops.append((number, len(trips), site))
-        depth = len(self._loops)
-        if depth > _DEEPEST_LOOPS or math.prod(n for _, n, _ in self._loops) > MOST_TRIPS:
-            raise KernelError(
-                "capacity",
-                f"asc.range loops nest {depth} deep, with "
-                f"{math.prod(n for _, n, _ in self._loops)} trips",
-                rule=f"hardware loops nest {_DEEPEST_LOOPS} deep; a nest may have {MOST_TRIPS} "
-                "trips.",
-                fix="move the outer loop into the kernel.",
-            )
-        traces = []
-        for _ in range(min(len(trips), 1 if self._library else 2)):
-            self._body, self._next = [], number
-            yield Index(trips.start, {number: trips.step})
-            self._require_depth(depth)
-            traces.append((self._body, {} if self._library else _python_state(frame)))
-        if len(traces) == 2 and traces[0] != traces[1]:
-            raise _carried_state(site, traces[0][1], traces[1][1])
-        self._loops.pop()
-        self._body = outer
-        if traces:
-            outer.append(DraftLoop(len(trips), unroll, traces[0][0]))
+    def _noted(self, value: Any) -> Any:
+        """Python calls 0.0 and -0.0 equal, so each constant's exact bits go into the draft too."""
+        if isinstance(value, Formula):
+            if value.function is None:
+                return value
+            return Formula(value.function, tuple(map(self._noted, value.operands)))
+        key = exact(value)
+        self.body.append(Literal(key))
+        return _nans.setdefault(key, value) if math.isnan(value) else value
 
-    def _require_depth(self, depth: int) -> None:
-        if len(self._loops) > depth:
+    def inline(
+        self, function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """One vector function calls another. As from a kernel, pointers are passed by value."""
+
+        def own(value: object) -> object:
+            return self.pointer(value)[0] if isinstance(value, Pointer | LocalTensor) else value
+
+        first_item = len(self.body)
+        first_number = len(self._stamps)
+        positional = [own(value) for value in args]
+        by_name = {name: own(value) for name, value in kwargs.items()}
+        returned = function(*positional, **by_name)
+        # It may also have reached the caller's pointers through a tuple or a closure.
+        for variable, distance_bytes in net_advances(self.body[first_item:]).items():
+            if variable < first_number:
+                self.add(Advance(variable, -distance_bytes))
+        return returned
+
+    def require_depth(self, depth: int) -> None:
+        if len(self.loops) > depth:
             raise KernelError(
                 "argument",
                 "an asc.range loop is left early, by break or return",
-                places=[("loop", self._loops[-1][2])],
+                places=[("loop", self.loops[-1].site)],
                 rule="a hardware loop runs all its trips.",
                 fix="work out the number of trips beforehand.",
             )
 
-    def trace(self, name: str, body: Callable[[], Any], fusable: bool = False) -> Program:
-        tokens = _TRACING.set(self), AS_POINTER.set(self.pointer), RUNNING.set(None)
+    def trace(self, name: str, body: Callable[[], object], fusable: bool = False) -> Program:
+        tracing_token = _TRACING.set(self)
+        pointer_token = AS_POINTER.set(self.pointer)
+        running_token = RUNNING.set(None)
         try:
             returned = body()
         finally:
-            for token in tokens:
-                token.var.reset(token)  # type: ignore[arg-type]
-        self._require_depth(0)
+            _TRACING.reset(tracing_token)
+            AS_POINTER.reset(pointer_token)
+            RUNNING.reset(running_token)
+        self.require_depth(0)
         if returned is not None:
             raise KernelError("argument", f"{name} returns a value", fix="store the result to UB.")
-        steps = resolve(self._body, dict.fromkeys(range(self.special_slot + 1), Affine()))
+        require_counted_down(self.body)
+        program = self._program(name, fusable)
+        return program if self.library else self._seen_before(program)
+
+    def _program(self, name: str, fusable: bool) -> Program:
+        variables = range(-self._slots, self._first_number)
+        steps = resolve(self.body, dict.fromkeys(variables, Affine()))
         used = [(step.address.pointer, step.op) for step, _ in walk(steps) if step.address]
         reads = frozenset(slot for slot, op in used if op in (ops.LOAD, ops.GATHER))
         writes = frozenset(slot for slot, op in used if op in (ops.STORE, ops.SCATTER))
-        special = self.special_slot if self.special_slot in reads | writes else None
-        return Program(name, steps, reads, writes, self._library, fusable, special)
+        special = None if self._special is None else self._special.slot
+        return Program(name, steps, reads, writes, self.library, fusable, special)
 
-
-def _python_state(frame: FrameType) -> dict[str, Any]:
-    """The variables of the frame whose loop this is; for a generator, its consumer's as well."""
-    state = {name: Fingerprint(x, code=frame.f_code).key for name, x in frame.f_locals.items()}
-    if frame.f_code.co_flags & inspect.CO_GENERATOR and frame.f_back:
-        return {f"{frame.f_code.co_name}'s {k}": v for k, v in state.items()} | _python_state(
-            frame.f_back
-        )
-    return state
-
-
-def _carried_state(site: Site, first: dict[str, Any], second: dict[str, Any]) -> KernelError:
-    changed = [name for name in second if first.get(name) != second[name]]
-    return KernelError(
-        "argument",
-        f"Python state changes from one trip of this loop to the next{': ' * bool(changed)}"
-        + ", ".join(changed),
-        places=[("loop", site)],
-        rule="the body of an asc.range loop is traced once, and stands for every trip.",
-        fix="compute offsets from the counter (x[i * 64:]), count with reg.counter(n), and "
-        "accumulate in place (reg.add(total, total, v, mask)). The builtin range unrolls.",
-    )
+    def _seen_before(self, program: Program) -> Program:
+        sites = [step.site for step, _ in walk(program.body)]
+        places = tuple((id(site[0]), site[1]) for site in sites if site)
+        if len(_seen) >= _MOST_REMEMBERED:
+            _seen.clear()
+        alike = _seen.setdefault((program.name, program.special_pointer, self._slots, places), [])
+        for draft, earlier in alike:
+            if draft == self.body:
+                return earlier
+        alike.insert(0, (self.body, program))
+        del alike[_MOST_ALIKE:]
+        return program
 
 
 def is_tracing() -> bool:
@@ -251,32 +325,3 @@ def tracing() -> Tracer:
             fix="move this into a function decorated with @asc.vf.",
         )
     return tracer
-
-
-class _HardwareLoop:
-    def __init__(self, trips: range, unroll: int) -> None:
-        self._trips, self._unroll = trips, unroll
-
-    def __iter__(self) -> Iterator[Index]:
-        frame = sys._getframe(1)
-        # Under zip or list, the trips could differ in ways that no variable shows.
-        if "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]:
-            raise KernelError(
-                "argument",
-                "asc.range is passed to a function, such as zip, enumerate or list",
-                rule="a hardware loop is a plain for statement, traced once for every trip.",
-                fix="write `for i in asc.range(n)`; or use the builtin range, which unrolls.",
-            )
-        return tracing().loop(self._trips, self._unroll, frame)
-
-    def traced_as(self) -> Any:
-        return self._trips, self._unroll
-
-
-def hardware_range(*bounds: int, unroll: int = 1) -> Any:
-    """In a vector function, a hardware loop, which the compiler may `unroll`. Elsewhere, range."""
-    if not is_tracing():
-        return range(*(whole(bound, "a loop bound", low=-(1 << 62)) for bound in bounds))
-    trips = range(*(whole(bound, "a loop bound", low=-(1 << 31)) for bound in bounds))
-    whole(len(trips), "the number of trips", UINT16_MAX)
-    return _HardwareLoop(trips, whole(unroll, "unroll", 64, 1))

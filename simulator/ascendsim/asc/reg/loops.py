@@ -1,0 +1,175 @@
+"""`asc.range`: a hardware loop, whose one body stands for every trip.
+
+Python runs the body once for each trip, and every trip has to record the same instructions. After
+two trips the rest is skipped, if all that the body can read is proved to be the same after the
+second trip as after the first.
+"""
+
+import inspect
+import math
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from ascendsim.asc.arguments import UINT16_MAX, whole
+from ascendsim.asc.reg.bytecode import is_at_plain_loop
+from ascendsim.asc.reg.fingerprint import Fingerprint
+from ascendsim.asc.reg.inductions import DraftLoop
+from ascendsim.asc.reg.symbols import Index, OpenLoop
+from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.source import Site, here
+
+_DEEPEST_LOOPS = 4
+MOST_TRIPS = 1 << 20
+MOST_REPEATED_STEPS = 1_000_000
+
+
+class _State:
+    """What the body of a loop can read, between two trips."""
+
+    def __init__(self, frame: FrameType, started_plainly: bool) -> None:
+        frames = [frame]
+        # A generator hands each trip on to the frame that consumes it.
+        while frames[-1].f_code.co_flags & inspect.CO_GENERATOR and frames[-1].f_back:
+            frames.append(frames[-1].f_back)
+        self.fingerprint = Fingerprint(frames=frames)
+        self.obstacle = self.fingerprint.obstacle
+        consumed_plainly = started_plainly and all(map(is_at_plain_loop, frames))
+        may_be_wrapped = len(frames) > 1 and self.fingerprint.makes_iterators
+        if may_be_wrapped or not consumed_plainly:
+            self.obstacle = "a comprehension, or a call such as zip or enumerate"
+
+    def is_proved_equal(self, earlier: "_State") -> bool:
+        if self.obstacle or earlier.obstacle:
+            return False
+        now, before = self.fingerprint, earlier.fingerprint
+        return now.key == before.key and now.tensors == before.tensors
+
+    def suspects(self, earlier: "_State") -> str:
+        """What may have changed since `earlier`, for a message."""
+        now, before = self.fingerprint.variables, earlier.fingerprint.variables
+        changed = [name for name in now if name in before and now[name] != before[name]]
+        return ", ".join(changed) or self.obstacle or "an attribute"
+
+
+class _Trips:
+    """The iterator of a hardware loop."""
+
+    def __init__(self, trips: range, unroll: int, started_plainly: bool) -> None:
+        self._trips = trips
+        self._unroll = unroll
+        self._started_plainly = started_plainly
+        self._asker: FrameType | None = None
+        self._run = self._all_trips(tracing())
+
+    def __iter__(self) -> "_Trips":
+        self._started_plainly &= is_at_plain_loop(sys._getframe(1))
+        return self
+
+    def __next__(self) -> Index:
+        self._asker = sys._getframe(1)
+        try:
+            return next(self._run)
+        finally:
+            self._asker = None
+
+    def traced_as(self) -> tuple[object, ...]:
+        return self._trips, self._unroll
+
+    def _state(self) -> _State:
+        assert self._asker is not None
+        return _State(self._asker, self._started_plainly)
+
+    def _all_trips(self, tracer: Tracer) -> Iterator[Index]:
+        count, site = len(self._trips), here()
+        _require_room(tracer, count)
+        if count == 0:
+            return
+        outer, number, steps_before = tracer.body, tracer.number(), tracer.steps
+        yield from self._one_trip(tracer, number, site)
+        first = tracer.body
+        if count > 1 and not tracer.library:
+            earlier = self._state()
+            for trip in range(1, count):
+                repeated_before = tracer.repeated_steps
+                tracer.repeated_steps += 1 + tracer.steps - steps_before
+                tracer.steps = steps_before
+                yield from self._one_trip(tracer, number, site)
+                if tracer.body != first:
+                    raise _carried_state(site, self._state().suspects(earlier))
+                if trip == 1 and count > 2:
+                    state = self._state()
+                    if state.is_proved_equal(earlier):
+                        break
+                    still_to_trace = (count - 2) * (tracer.repeated_steps - repeated_before)
+                    if tracer.repeated_steps + still_to_trace > MOST_REPEATED_STEPS:
+                        raise _too_long_to_compare(site, state.suspects(earlier))
+        outer.append(DraftLoop(count, self._unroll, first))
+        tracer.body = outer
+
+    def _one_trip(self, tracer: Tracer, number: int, site: Site) -> Iterator[Index]:
+        loop = OpenLoop(number, len(self._trips), site)
+        tracer.forget_from(number + 1)
+        tracer.body = []
+        tracer.loops.append(loop)
+        depth = len(tracer.loops)
+        yield Index(self._trips.start, {loop: self._trips.step})
+        tracer.require_depth(depth)
+        tracer.loops.pop()
+
+
+def _require_room(tracer: Tracer, trips: int) -> None:
+    depth = len(tracer.loops) + 1
+    total = trips * math.prod(loop.trips for loop in tracer.loops)
+    if depth > _DEEPEST_LOOPS or total > MOST_TRIPS:
+        raise KernelError(
+            "capacity",
+            f"asc.range loops nest {depth} deep, with {total} trips",
+            rule=f"hardware loops nest {_DEEPEST_LOOPS} deep; a nest may have {MOST_TRIPS} trips.",
+            fix="move the outer loop into the kernel.",
+        )
+
+
+def _carried_state(site: Site, suspects: str) -> KernelError:
+    return KernelError(
+        "argument",
+        f"Python state changes from one trip of this loop to the next: {suspects}",
+        places=[("loop", site)],
+        rule="an asc.range loop runs the same instructions on every trip.",
+        fix="compute offsets from the counter (x[i * 64:]), count with reg.counter(n), and "
+        "accumulate in place (reg.add(total, total, v, mask)). The builtin range unrolls.",
+    )
+
+
+def _too_long_to_compare(site: Site, suspects: str) -> KernelError:
+    return KernelError(
+        "capacity",
+        f"this loop uses Python state that may change from trip to trip: {suspects}",
+        places=[("loop", site)],
+        rule="such a loop is traced on every trip, to see that all are alike, for at most "
+        f"{MOST_REPEATED_STEPS:,} instructions.",
+        fix="work that out in the kernel, and pass the result as an argument.",
+    )
+
+
+class _HardwareLoop:
+    def __init__(self, trips: range, unroll: int) -> None:
+        self._trips = trips
+        self._unroll = unroll
+
+    def __iter__(self) -> Iterator[Index]:
+        return _Trips(self._trips, self._unroll, is_at_plain_loop(sys._getframe(1)))
+
+    def traced_as(self) -> tuple[object, ...]:
+        return self._trips, self._unroll
+
+
+def hardware_range(*bounds: int, unroll: int = 1) -> Any:
+    """In a vector function, a hardware loop, which the compiler may `unroll`. Elsewhere, range."""
+    if not is_tracing():
+        return range(*[whole(bound, "a loop bound", low=-(1 << 62)) for bound in bounds])
+    trips = range(*[whole(bound, "a loop bound", low=-(1 << 31)) for bound in bounds])
+    whole(len(trips), "the number of trips", UINT16_MAX)
+    return _HardwareLoop(trips, whole(unroll, "unroll", 64, 1))
