@@ -161,3 +161,16 @@ def test_writes_before_an_allocation_explain_nothing():
     error = error_of(body)
     assert "fresh buffers are not zero" in error.details[0]
     assert "is missing" in error.fix
+
+
+@pytest.mark.parametrize(("missing", "advice"), [("mask", "create_mask"), ("value", "load or")])
+def test_an_unwritten_register_is_told_from_an_unwritten_mask(missing, advice):
+    @asc.vf
+    def double(x):
+        value, every = reg.RegTensor(F32), reg.create_mask(F32)
+        if missing != "value":
+            reg.load_align(value, x)
+        reg.add(value, value, value, reg.MaskReg() if missing == "mask" else every)
+        reg.store_align(x, value, every)
+
+    fault("undefined", in_ub, double, X, match=advice)

@@ -8,7 +8,7 @@ import numpy as np
 from ascendsim.check.gaps import NEVER_WRITTEN, Diagnosis, diagnose, rows_taken_apart
 from ascendsim.execute.dma import padded_rows, padding_parts
 from ascendsim.execute.opaque import Opaque
-from ascendsim_isa.dtypes import MASK, Array
+from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, Kind, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import Buffer, Copy, Instruction, VectorCall
@@ -202,10 +202,11 @@ class Shadow:
     def bit_for_scalar(self, value: object) -> int:
         return self._bit(self.code_of(value.origin)) if isinstance(value, UndefinedScalar) else 0
 
-    def bit_for_register(self, step: Step) -> int:
-        fix = "load or compute it first. An accumulator gets its starting value from reg.duplicate."
-        if all(register.dtype is MASK for register in step.reads):
+    def bit_for_register(self, step: Step, is_mask: bool) -> int:
+        if is_mask:
             fix = "make the mask first, with reg.create_mask, reg.update_mask or a comparison."
+        else:
+            fix = "load or compute it first. An accumulator gets its start from reg.duplicate."
         places = (("read", self._site(step)),)
         return self._bit(self.code_of(Origin("nothing has written it", fix, places, "a register")))
 

@@ -100,7 +100,9 @@ class TrackingPlanner(Planner):
         elif isinstance(node, g.Last):
             self._shades[node] = self.last_trip(node, self._shade(node.source))
         elif isinstance(node, g.Unwritten):
-            self._shades[node] = self._filled(lambda f: _watcher(f).bit_for_register(node.step))
+            self._shades[node] = self._filled(
+                lambda f: _watcher(f).bit_for_register(node.step, node.is_mask)
+            )
         if node in self._by_bit and not isinstance(node, g.Access):
             self._follow_bits(node)
 
