@@ -16,10 +16,9 @@ import numpy as np
 
 import ascendsim
 from ascendsim.profile.from_launch import result_of_launch
-from ascendsim.report.profile import Profile
 from ascendsim.report.text import table
-from ascendsim.timing.replay import replay
-from ascendsim.timing.vector_time import VectorTimer
+from ascendsim.timing.chip import replay
+from ascendsim.timing.plan import Block, Planner
 from predict import MEASURES, Point, errors, figures, points, predict, published_cases, run
 from workloads import WORKLOADS
 
@@ -70,20 +69,13 @@ class Bench:
         if "program" in case:
             return predict(case, device)
         old = self._runs[case["id"]]
-        streams = old.recording.streams[cores]
-        timer = VectorTimer(device, fusion=any(" + " in f.name for f in _functions(old)))
-        for stream in streams:
-            timer.annotate(stream)
-        timing = replay(
-            streams, device, old.recording.gm_bytes, WORKLOADS[case["id"]].warm, again=True
-        )
+        recording = old.recording
+        planner = Planner(device, recording.vf_fusion)
+        blocks = [Block(planner.plan(x.plan.tape), x.operands) for x in recording.blocks[cores]]
+        timing = replay(blocks, device, recording.gm_bytes, WORKLOADS[case["id"]].warm)
         return figures(
             case["id"], result_of_launch(old.kernel, device, old.warm, timing, old.recording)
         )
-
-
-def _functions(profile: Profile) -> set:
-    return {x.timing.function for x in profile.recording.streams[0][:200] if hasattr(x, "timing")}
 
 
 def fit_vector(bench: Bench, without: str | None) -> dict[str, float]:

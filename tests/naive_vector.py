@@ -13,7 +13,8 @@ from ascendsim_isa.program import Affine, Formula, Loop, Scalar
 
 
 class Naive:
-    def __init__(self, call, ub):
+    def __init__(self, call, scalars, ub):
+        self.scalars = scalars
         self.call, self.ub, self.registers, self.trips = call, ub, {}, []
         self.run(call.program.body)
 
@@ -22,7 +23,7 @@ class Naive:
             return value.constant + sum(
                 s * k for s, k in zip(value.strides, self.trips, strict=False)
             )
-        return value.evaluate(self.call.scalars) if isinstance(value, Formula) else value
+        return value.evaluate(self.scalars) if isinstance(value, Formula) else value
 
     def read(self, operand, lanes):
         if isinstance(operand, Scalar):

@@ -222,16 +222,19 @@ def random_function(a, b, c, scalar, seed):
         reg.store_align(c[256 * k :], register, writer.masks[seed % 3])
 
 
+SCALARS = (1.5,)
+
+
 def random_call(seed):
     @asc.jit
     def kernel():
         whole, r = asc.LocalTensor(t.uint8, tile_size=3 * UB_BYTES), random.Random(seed)
         random_function(
-            *(whole[r.choice([0, 256, UB_BYTES, 2 * UB_BYTES]) :] for _ in range(3)), 1.5, seed
+            *(whole[r.choice([0, 256, UB_BYTES, 2 * UB_BYTES]) :] for _ in range(3)), *SCALARS, seed
         )
 
     with ascendsim.Simulator(values=False, checks=False):
-        return kernel[1]().recording.streams[0][0]
+        return kernel[1]().recording.plans[0].tape.instructions[0]
 
 
 @pytest.mark.parametrize("seed", [*range(250), 486, 495, 786, 859])
@@ -246,20 +249,20 @@ def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
     layout, expected = bind(call, len(start)).executed, start.copy()
     undefined = (random_bits.random(len(start) // 16) < 0.05).repeat(16)
     with np.errstate(all="ignore"):
-        Naive(call, expected)
+        Naive(call, SCALARS, expected)
         for bulk in (True, False):
-            layout.run(call, ub := start.copy(), bulk=bulk)
+            layout.run(call, SCALARS, ub := start.copy(), bulk=bulk)
             np.testing.assert_array_equal(ub, expected)
 
         if bind(call, len(start)).plain:
-            layout.on_cores(2, len(start)).run(call, both := np.append(start[::-1], start))
+            layout.on_cores(2, len(start)).run(call, SCALARS, both := np.append(start[::-1], start))
             np.testing.assert_array_equal(both[len(start) :], expected)
 
         # Whatever the undefined bytes hold, the bits that end up defined must not change.
         shadow, ub = Shadow(len(start)), np.where(undefined, ~start, start)
         shadow.codes[...] = undefined * FRESH
         try:
-            layout.run(call, ub, shadow.watching(call))
+            layout.run(call, SCALARS, ub, shadow.watching(call))
         except ascendsim.KernelError as error:
             assert "index" in error.summary
         else:

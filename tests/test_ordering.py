@@ -1,7 +1,7 @@
 """The race check against a brute-force oracle: on random programs, and on mutated kernels."""
 
+import functools
 import random
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -10,120 +10,138 @@ import ascendsim
 import ascendsim_kernels as kernels
 import vector_add
 from ascendsim import asc
-from ascendsim.execute.core import RESERVED_UB_BYTES, Core
-from ascendsim.execute.dma import padded_rows
-from ascendsim.execute.vector.binding import bind
-from ascendsim_isa.instructions import MTE2, PIPE_NAMES, Copy, VectorCall, Wait, Work
+from ascendsim.run.sequencer import Sequencer
+from ascendsim_isa.instructions import Wait, Work
+from ascendsim_isa.tape import NO_CAUSE
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
+from race_oracle import Item, cells, has_race
+
+PIPES = ("S", "MTE2", "V", "MTE3")
 
 
-def has_race(program):
-    """Each item is (pipe, kind, what). Builds the whole graph of starts and ends, and closes it."""
-    edges, last, earlier_ends, waited = [], {}, {}, None
-    for k, (pipe, kind, what) in enumerate(program):
-        start, end = 2 * k, 2 * k + 1
-        edges.append((start, end))
-        edges += [(last[pipe], start)] if pipe in last else []
-        edges += [(waited, start)] if waited is not None and pipe != "S" else []
-        if kind in ("set", "barrier"):
-            edges += [(done, end) for done in earlier_ends.get(pipe, [])]
-        if kind == "wait":
-            edges += [(2 * what + 1, end)]
-            if pipe == "S":  # What S waited for is handed on; its own accesses are not.
-                waited = 2 * len(program) + k
-                edges += [
-                    (2 * j + 1, waited) for p, c, j in program[: k + 1] if (p, c) == ("S", "wait")
-                ]
-        # Only a DMA pipe moves on before its work ends, and a set holds no pipe up.
-        last[pipe] = start if kind == "set" or (kind == "work" and pipe.startswith("MTE")) else end
-        earlier_ends.setdefault(pipe, []).append(end)
-    reach = np.eye(3 * len(program), dtype=np.float32)
-    reach[tuple(zip(*edges, strict=True))] = 1
-    for _ in range(len(reach).bit_length()):
-        reach = np.minimum(reach @ reach, 1)
-    work = [(k, what) for k, (_, kind, what) in enumerate(program) if kind == "work"]
-    return any(
-        not (reach[2 * i + 1, 2 * j] or reach[2 * j + 1, 2 * i])
-        and (writes & (seen | written) or written & reads)
-        for (i, (reads, writes)), (j, (seen, written)) in combinations(work, 2)
-    )
+class Writer:
+    """Writes a random program twice: as items for the oracle, and as calls for each core."""
+
+    def __init__(self, seed, cores, slots=8):
+        self.random = random.Random(seed)
+        self.items = []
+        self.calls = [[] for _ in range(cores)]
+        self.unanswered = [[] for _ in range(cores)]
+        self.slots = slots
+
+    def add(self, item, call):
+        self.items.append(item)
+        self.calls[item.core].append(call)
+        return len(self.items) - 1
+
+    def sync(self, core, pipe, target):
+        flag = self.random.randrange(2)
+        if target == pipe and pipe.startswith("MTE"):
+            barrier = asc.PipeID[f"PIPE_{pipe}"]
+            self.add(Item(pipe, "barrier", core=core), lambda *_: asc.pipe_barrier(barrier))
+        elif target != pipe:
+            event = (asc.HardEvent[f"{pipe}_{target}"], flag)
+            if event not in [x[0] for x in self.unanswered[core]]:
+                index = self.add(Item(pipe, "set", core=core), lambda *_: asc.set_flag(*event))
+                self.unanswered[core].append((event, target, index))
+
+    def answer(self, core):
+        event, target, index = self.unanswered[core].pop(0)
+        self.add(Item(target, "wait", (index,), core=core), lambda *_: asc.wait_flag(*event))
+
+    def work(self, core, pipe):
+        r, ub = self.random, ("UB", core)
+        a, b = 32 * r.randrange(self.slots), 32 * r.randrange(8)
+        number, length, gap = r.randint(1, 3), r.choice([8, 32, 64]), r.randrange(3)
+        covered = -(-length // 32) * 32
+        far = cells("GM", b, number, length, length + 24 * gap)
+        if pipe == "MTE2":
+            params = asc.DataCopyExtParams(number, length, 24 * gap, gap)
+            reads, writes = far, cells(ub, a, number, covered, covered + 32 * gap)
+
+            def call(near, far):
+                asc.data_copy_pad(near[a:], far[b:], params)
+        elif pipe == "MTE3":
+            params = asc.DataCopyExtParams(number, length, gap, 24 * gap)
+            reads, writes = cells(ub, a, number, length, covered + 32 * gap), far
+
+            def call(near, far):
+                asc.data_copy_pad(far[b:], near[a:], params)
+        elif pipe == "V":
+            count = min(length, 32)
+            reads, writes = cells(ub, a, 1, count, 0), cells(ub, b, 1, count, 0)
+
+            def call(near, _):
+                asc.adds(near[b:], near[a:], 1, count)
+        else:
+            reads = cells(ub, a + length // 4, 1, 1, 0)
+            writes = reads if gap else frozenset()
+
+            def call(near, _):
+                near.set_value(a + length // 4, 1) if gap else near.get_value(a + length // 4)
+
+        self.add(Item(pipe, "work", (), reads, writes, core), call)
+
+    def step(self, core, care, pipes=PIPES):
+        r = self.random
+        if r.random() < care:
+            self.sync(core, r.choice(PIPES), r.choice(PIPES))
+        else:
+            self.work(core, r.choice(pipes))
+        while self.unanswered[core] and r.random() < 0.8:
+            self.answer(core)
+
+    def finish(self):
+        for core, unanswered in enumerate(self.unanswered):
+            while unanswered:
+                self.answer(core)
+        return self
 
 
-def cells(space, start, number, length, pitch):
-    return {(space, start + k * pitch + byte) for k in range(number) for byte in range(length)}
+def one_core(seed):
+    writer = Writer(seed, 1)
+    care = writer.random.uniform(0.3, 0.8)
+    for _ in range(writer.random.randint(3, 22)):
+        writer.step(0, care)
+    return writer.finish()
+
+
+def several_cores(seed):
+    """Rounds of work, in which the cores of a party set a flag, and later wait for it."""
+    cores = 2 if seed % 3 else 4
+    writer = Writer(seed, cores, slots=100)
+    r = writer.random
+
+    def work():
+        for _ in range(r.choice([0, 0, 1, 1, 2])):
+            writer.step(r.randrange(cores), 0.3, ("MTE2", "MTE3"))
+
+    for flag_id in range(r.randint(1, 4)):
+        mode, first = r.randrange(2), 2 * r.randrange(cores // 2)
+        party = list(range(cores) if mode == 0 else (first, first + 1))
+        sets = []
+        for core in r.sample(party, len(party)):
+            work()
+            pipe = r.choice(["MTE2", "MTE3", "MTE3", "V"])
+            call = functools.partial(across, asc.cross_core_set_flag, flag_id, mode, pipe)
+            sets.append(writer.add(Item(pipe, "set", core=core), call))
+        for core in r.sample(party, len(party)):
+            pipe = r.choice(["S", "S", "MTE2", "MTE3", "V"])
+            call = functools.partial(across, asc.cross_core_wait_flag, flag_id, mode, pipe)
+            writer.add(Item(pipe, "wait", tuple(sets), core=core), call)
+    work()
+    return writer.finish()
+
+
+def across(call, flag_id, mode, pipe, *_):
+    call(flag_id, mode, asc.PipeID[f"PIPE_{pipe}"])
 
 
 @asc.jit(auto_sync=False)
-def random_kernel(gm, seed, program):
-    r, ub, far = (
-        random.Random(seed),
-        asc.LocalTensor(asc.uint8, tile_size=4096),
-        asc.GlobalTensor(gm),
-    )
-    unanswered, care = [], r.uniform(0.3, 0.8)
-    for _ in range(r.randint(3, 22)):
-        pipe, a, b = r.choice(PIPE_NAMES), 32 * r.randrange(8), 32 * r.randrange(8)
-        number, length, gap = r.randint(1, 3), r.choice([8, 32, 64]), r.randrange(3)
-        covered = -(-length // 32) * 32
-        if r.random() < care:
-            target, flag = r.choice(PIPE_NAMES), r.randrange(2)
-            if target != pipe and (event := (asc.HardEvent[f"{pipe}_{target}"], flag)) not in [
-                x[0] for x in unanswered
-            ]:
-                asc.set_flag(*event)
-                unanswered.append((event, target, len(program)))
-                program.append((pipe, "set", None))
-            elif target == pipe and pipe.startswith("MTE"):
-                asc.pipe_barrier(asc.PipeID[f"PIPE_{pipe}"])
-                program.append((pipe, "barrier", None))
-        elif pipe == "MTE2":
-            asc.data_copy_pad(ub[a:], far[b:], asc.DataCopyExtParams(number, length, 24 * gap, gap))
-            program.append(
-                (
-                    pipe,
-                    "work",
-                    (
-                        cells("GM", b, number, length, length + 24 * gap),
-                        cells("UB", a, number, covered, covered + 32 * gap),
-                    ),
-                )
-            )
-        elif pipe == "MTE3":
-            asc.data_copy_pad(far[b:], ub[a:], asc.DataCopyExtParams(number, length, gap, 24 * gap))
-            program.append(
-                (
-                    pipe,
-                    "work",
-                    (
-                        cells("UB", a, number, length, covered + 32 * gap),
-                        cells("GM", b, number, length, length + 24 * gap),
-                    ),
-                )
-            )
-        elif pipe == "V":
-            asc.adds(ub[b:], ub[a:], 1, min(length, 32))
-            program.append(
-                (
-                    pipe,
-                    "work",
-                    (cells("UB", a, 1, min(length, 32), 0), cells("UB", b, 1, min(length, 32), 0)),
-                )
-            )
-        else:
-            ub.set_value(a + length // 4, 1) if gap else ub.get_value(a + length // 4)
-            program.append(
-                (
-                    pipe,
-                    "work",
-                    ({("UB", a + length // 4)}, {("UB", a + length // 4)} if gap else set()),
-                )
-            )
-        while unanswered and r.random() < 0.8:
-            event, target, source = unanswered.pop(0)
-            asc.wait_flag(*event)
-            program.append((target, "wait", source))
-    for event, _, _ in unanswered:
-        asc.wait_flag(*event)
+def make_the_calls(gm, calls):
+    near, far = asc.LocalTensor(asc.uint8, tile_size=4096), asc.GlobalTensor(gm)
+    for call in calls[asc.get_block_idx()]:
+        call(near, far)
 
 
 def reported_race(launch):
@@ -135,41 +153,45 @@ def reported_race(launch):
     return False
 
 
-def test_random_programs_agree_with_the_oracle_in_both_directions():
+@pytest.mark.parametrize(("write", "programs"), [(one_core, 1500), (several_cores, 1000)])
+def test_random_programs_agree_with_the_oracle_in_both_directions(write, programs):
     verdicts = []
-    for seed in range(1500):
-        gm, program = ascendsim.placeholder(1024, np.uint8), []
-        with ascendsim.Simulator(values=False, checks=False):
-            random_kernel[1](gm, seed, program)
+    decided_by_flags = 0
+    for seed in range(programs):
+        writer = write(seed)
+        gm = ascendsim.placeholder(1024, np.uint8)
+        launch = functools.partial(make_the_calls[len(writer.calls)], gm, writer.calls)
         with ascendsim.Simulator(values=False):
-            verdicts.append(reported_race(lambda gm=gm, seed=seed: random_kernel[1](gm, seed, [])))
-        assert verdicts[-1] == (bool(program) and has_race(program)), seed
-    assert 0.25 < np.mean(verdicts) < 0.75
+            verdicts.append(reported_race(launch))
+        assert verdicts[-1] == has_race(writer.items), seed
+        if not verdicts[-1]:
+            deaf = [x._replace(sets=()) if len(x.sets) > 1 else x for x in writer.items]
+            decided_by_flags += has_race(deaf)
+    assert 0.2 < np.mean(verdicts) < 0.8
+    assert decided_by_flags > 20 or write is one_core
 
 
-def as_program(stream):
-    program, rows = [], {item: k for k, item in enumerate(stream)}
-    for item in stream:
-        pipe, reads, writes = PIPE_NAMES[item.pipe], set(), set()
-        if isinstance(item, Copy):
-            near = cells("UB", item.address, *padded_rows(item))
-            far = cells("GM", item.array.address + item.offset, *item.bursts[:3])
-            reads, writes = (far, near) if item.pipe == MTE2 else (near, far)
-        elif isinstance(item, VectorCall):
-            for _, part, written in bind(
-                item, ascendsim.device().ub_bytes + RESERVED_UB_BYTES
-            ).touches:
-                (writes if written else reads).update(
-                    ("UB", int(x)) for x in np.flatnonzero(part.within(0, part.end))
-                )
-        if isinstance(item, Work):
-            program.append((pipe, "work", (reads, writes)))
-        elif isinstance(item, Wait):
+def as_program(block):
+    tape, operands = block.plan.tape, iter(block.operands)
+    program = []
+    for instruction, cause in zip(tape.instructions, tape.causes, strict=True):
+        pipe = instruction.pipe.name
+        if isinstance(instruction, Work):
+            touched = {False: set(), True: set()}
+            for _, part, writes in instruction.touches:
+                used = np.flatnonzero(part.within(0, part.end)).tolist()
+                touched[writes].update(("UB", address) for address in used)
+            offset, gm = next(operands), instruction.gm
+            if gm:
+                start = gm.array.address + offset
+                touched[gm.writes] |= cells("GM", start, gm.number, gm.length, gm.pitch)
+            program.append(Item(pipe, "work", (), touched[False], touched[True]))
+        elif isinstance(instruction, Wait):
             program.append(
-                (pipe, "wait", rows[item.signal]) if item.signal else (pipe, "nothing", None)
+                Item(pipe, "nothing") if cause == NO_CAUSE else Item(pipe, "wait", (cause,))
             )
         else:
-            program.append((pipe, "set", None))
+            program.append(Item(pipe, "set"))
     return program
 
 
@@ -200,27 +222,21 @@ SHIPPED = {
 def test_removing_any_one_sync_is_reported_or_redundant(name, monkeypatch):
     with ascendsim.Simulator() as simulator:
         SHIPPED[name]()
-    stream = simulator.profiles[0].recording.streams[0]
-    program, issue, removed = as_program(stream), Core.issue, []
+    program = as_program(simulator.profiles[0].recording.blocks[0])
+    pair_wait, removed = Sequencer._pair_wait, []
 
-    def without_the_wait(core, instruction):
-        if len(core.stream) == removed[-1]:
-            instruction.signal = None
-        issue(core, instruction)
+    def without_the_wait(sequencer, wait, position):
+        cause = pair_wait(sequencer, wait, position)
+        return NO_CAUSE if position == removed[-1] else cause
 
-    monkeypatch.setattr(Core, "issue", without_the_wait)
+    monkeypatch.setattr(Sequencer, "_pair_wait", without_the_wait)
     verdicts = []
-    for position in (
-        k for k, (pipe, kind, _) in enumerate(program) if kind == "wait" and pipe != "S"
-    ):
-        removed.append(position)
-        verdicts.append(reported_race(SHIPPED[name]))
-        mutant = [
-            *program[:position],
-            (program[position][0], "nothing", None),
-            *program[position + 1 :],
-        ]
-        assert verdicts[-1] == has_race(mutant), stream[position].name
+    for position, item in enumerate(program):
+        if item.kind == "wait" and item.pipe != "S":
+            removed.append(position)
+            verdicts.append(reported_race(SHIPPED[name]))
+            mutant = [*program[:position], Item(item.pipe, "nothing"), *program[position + 1 :]]
+            assert verdicts[-1] == has_race(mutant), position
     assert sum(verdicts) > len(verdicts) / 3
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import ascendsim
 from ascendsim import asc
-from ascendsim.execute.core import current
 from ascendsim.profile.paths import shareable_paths
+from ascendsim.run.core import current
 from ascendsim_isa.source import here
 from profile_views import page_words, views_of
 from saved_files import pack, unpack

@@ -43,9 +43,10 @@ def test_there_is_no_ring():
     assert all(module.startswith("ascendsim.report") for module in importers_of("ascendsim.report"))
 
 
-def test_two_modules_know_how_launches_are_recorded_and_timed():
+def test_few_modules_know_how_launches_are_recorded_and_timed():
     internals = ("ascendsim.timing", "ascendsim.execute", "ascendsim_isa.instructions")
-    assert importers_of(*internals) <= {"ascendsim.profile.from_launch", "ascendsim.profile.retime"}
+    allowed = {f"ascendsim.profile.{name}" for name in ("events", "from_launch", "retime")}
+    assert importers_of(*internals) <= allowed
 
 
 def test_no_view_but_msprof_names_a_pipe():

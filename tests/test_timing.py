@@ -21,7 +21,7 @@ from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.listing import parse
 from ascendsim.timing.machine_code import lower
 from ascendsim.timing.scheduler import Scheduler
-from ascendsim_isa.instructions import VECTOR
+from ascendsim_isa.instructions import VectorCall
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
 from harness import in_ub
 from workloads import WORKLOADS
@@ -61,9 +61,9 @@ def test_laws(name):
     assert timed(SHIPPED[name], warm=True).cycles < profile.cycles
     for (start, end), busy in zip(profile.core_spans, profile.busy_cycles, strict=True):
         assert max(busy) <= end - start
-    stream = profile.recording.streams[0]
-    assert lower_bound(stream, device, profile.cores)[0] <= profile.cycles
-    for program in {x.program for x in stream if x.kind == VECTOR}:
+    plan = profile.recording.blocks[0].plan
+    assert lower_bound(plan, device, profile.cores)[0] <= profile.cycles
+    for program in {x.program for x in plan.tape.instructions if isinstance(x, VectorCall)}:
         short, full = (
             Scheduler(lower(program.body), (0,) * 12, device, x).cycles for x in (True, False)
         )

@@ -1,123 +1,122 @@
-"""What a kernel emits: one record per DSL call, on one of the core's four pipes."""
+"""What a kernel issues: syncs, and work that states what it touches.
 
-import re
+An instruction never changes, and stands for every call that its line makes with those arguments,
+on any core. What differs from call to call, such as an offset into GM, is the call's *operand*.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 from ascendsim_isa.dtypes import Array, DataType
+from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.machine import Pipe
+from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.program import Program
-from ascendsim_isa.source import Site, short_location, source_text
+from ascendsim_isa.source import Site
 
-# Plain integers, because they index lists on the hottest paths.
-S, MTE2, V, MTE3 = PIPES = range(4)
-PIPE_NAMES = ("S", "MTE2", "V", "MTE3")
-SIGNAL, WAIT, COPY, VECTOR, SCALAR, BARRIER, RENDEZVOUS = KINDS = range(7)
-
-NOT_YET = -1.0
-
-_NAME_IN_SOURCE = re.compile(
-    r"init_buffer\((?:\w+=)?(?:self\.)?([\w.]+)\s*(?:,|:=)|^(?:self\.)?(\w+)\s*(?::[^=]+)?="
-)
+# An offset in GM, the scalars of a vector function, or a value to store.
+Operand = Any
 
 
-@dataclass(eq=False, slots=True)
-class Buffer:
-    """A stretch of UB. `lease` counts how often its queue has taken it back."""
+class Kind(Enum):
+    SIGNAL = auto()
+    WAIT = auto()
+    COPY = auto()
+    VECTOR = auto()
+    SCALAR = auto()
+    BARRIER = auto()
+    RENDEZVOUS = auto()
 
-    address: int
-    size_bytes: int
-    site: Site
-    given_name: str | None = None
-    slot: int | None = None
-    lease: int = 0
-    freed: "Signal | None" = None
-    dropped_at: Site | None = None  # Where its TPipe took it back for good.
 
-    @property
-    def family(self) -> str:
-        """Its name: the one given, or else the variable in the line that made it."""
-        if self.given_name is not None:
-            return self.given_name
-        found = _NAME_IN_SOURCE.search(source_text(self.site))
-        return found[1] or found[2] if found else f"buffer of {short_location(self.site)}"
+class Reason(Enum):
+    """What a signal or a wait is for."""
+
+    FREE_BUFFER = auto()
+    FILLED_BUFFER = auto()
+    FLAG = auto()
+    CROSS_CORE_FLAG = auto()
+    BARRIER = auto()  # One that the kernel asked for, or that is part of a call.
+    AUTO_SYNC = auto()  # One that the compiler puts around a scalar access.
+
+
+class Flag(NamedTuple):
+    source: Pipe
+    target: Pipe
+    event_id: int
 
     @property
     def name(self) -> str:
-        return self.family if self.slot is None else f"{self.family}[{self.slot}]"
+        return f"{self.source.name}_{self.target.name} id {self.event_id}"
 
 
-@dataclass(eq=False, slots=True)
-class GmArray:
-    """An array argument of a launch. Arrays that share memory have the same `region`."""
+class CrossCoreFlag(NamedTuple):
+    event_id: int
+    mode: int
 
-    name: str
-    dtype: DataType
-    shape: tuple[int, ...]
-    size_bytes: int
-    data: Array | None
-    writable: bool
-    blank: tuple[tuple[int, int], ...]  # The spans of an ascendsim.empty that no launch has filled.
-    poison: bytes = b""  # The pattern that they were filled with, from the array's first byte.
-    region: int = 0
-    address: int = 0
+    @property
+    def name(self) -> str:
+        return f"cross-core id {self.event_id}"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Instruction:
-    """The timing model fills in `issue`, `start` and `end`, in cycles."""
-
-    kind: ClassVar[int]
-    pipe: int
+    kind: ClassVar[Kind]
+    pipe: Pipe
     name: str
     site: Site
-    issue: float
-    start: float
-    end: float
 
 
-class Signal(Instruction):
-    """Fires when the earlier work of its pipe is done. `subject` is its flag or queue buffer."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Sync(Instruction):
+    """The k-th wait on a channel is for the k-th signal on it."""
 
-    __slots__ = ("clock", "subject")
-    kind = SIGNAL
-    clock: list[int]
-
-    def __init__(self, pipe: int, name: str, site: Site, subject: Any) -> None:
-        self.pipe, self.name, self.site, self.subject = pipe, name, site, subject
-        self.issue = self.end = NOT_YET
+    reason: Reason
+    channel: object
+    subject: Buffer | Flag | CrossCoreFlag | None = None
 
 
-class Wait(Instruction):
-    """Holds its pipe until `signal` has fired. With none, it only claims a fresh buffer."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Signal(Sync):
+    """Fires when the earlier work of its pipe is done."""
 
-    __slots__ = ("signal", "subject")
-    kind = WAIT
-
-    def __init__(
-        self, pipe: int, name: str, site: Site, subject: Any, signal: Instruction | None
-    ) -> None:
-        self.pipe, self.name, self.site, self.subject = pipe, name, site, subject
-        self.signal = signal
-        self.issue = self.end = NOT_YET
+    kind = Kind.SIGNAL
 
 
-class Bursts(NamedTuple):
-    """`number` runs of `length` bytes, with the distance from start to start on each side."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Wait(Sync):
+    """Holds its pipe until its signal has fired."""
 
-    number: int
-    length: int
-    gm_pitch: int
-    ub_pitch: int
+    kind = Kind.WAIT
 
 
-class Padding(NamedTuple):
-    """What surrounds the data of each burst in UB. `value` None: the kernel supplied none."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Barrier(Instruction):
+    """Later work on its pipe starts after the earlier work has ended."""
 
-    left_bytes: int
-    right_bytes: int
-    element_bytes: int
-    value: bytes | None
-    compact: bool = False
+    kind = Kind.BARRIER
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Rendezvous(Barrier):
+    """The scalar pipe waits until every core has come this far."""
+
+    kind = Kind.RENDEZVOUS
+
+
+class Touch(NamedTuple):
+    buffer: Buffer
+    footprint: Footprint
+    writes: bool
+
+
+class Extent(NamedTuple):
+    """A whole operand in the core's own memories, as a compiler sees it."""
+
+    start: int
+    end: int
+    writes: bool
 
 
 class Atomic(NamedTuple):
@@ -126,89 +125,73 @@ class Atomic(NamedTuple):
     control: int = 0  # The bits of the control register that govern it.
 
 
+class GmSide(NamedTuple):
+    """`number` runs of `length` bytes, `pitch` apart, from the offset that is the operand."""
+
+    array: GmArray
+    number: int
+    length: int
+    pitch: int
+    writes: bool
+    atomic: Atomic | None = None
+    bypass_l2: bool = False
+
+    @property
+    def reach_bytes(self) -> int:
+        return (self.number - 1) * self.pitch + self.length
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Work(Instruction):
-    """An instruction that touches memory. The checker notes its clock and its place on its pipe."""
+    """An instruction that touches memory. The checks, the syncs and the views read only this."""
 
-    __slots__ = ("clock", "tick")
-    clock: list[int]
-    tick: int
+    gm: GmSide | None
 
+    @property
+    def touches(self) -> Sequence[Touch]:
+        """The bytes of the core's own memories that it surely touches, the reads first."""
+        raise NotImplementedError
 
-class Copy(Work):
-    """A DMA transfer: GM to UB on MTE2, UB to GM on MTE3."""
+    @property
+    def extents(self) -> Sequence[Extent]:
+        return [Extent(part.start, part.end, writes) for _, part, writes in self.touches]
 
-    __slots__ = ("address", "array", "atomic", "buffer", "bursts", "bypass_l2", "offset", "padding")
-    kind = COPY
-
-    def __init__(
-        self,
-        pipe: int,
-        name: str,
-        site: Site,
-        array: GmArray,
-        offset: int,
-        buffer: Buffer,
-        address: int,
-        bursts: Bursts,
-        padding: Padding | None,
-        atomic: Atomic | None,
-        bypass_l2: bool,
-    ) -> None:
-        self.pipe, self.name, self.site = pipe, name, site
-        self.array, self.offset, self.buffer, self.address = array, offset, buffer, address
-        self.bursts, self.padding, self.atomic, self.bypass_l2 = bursts, padding, atomic, bypass_l2
-        self.issue = self.end = NOT_YET
+    def apply(self, local: Array, operands: Sequence[Operand]) -> None:
+        """Computes its effect for several cores, each with a row of `local` and an operand."""
+        raise NotImplementedError
 
 
+@dataclass(frozen=True, eq=False, slots=True)
 class VectorCall(Work):
     """One vector function. `spans` holds the start and end in UB of each pointer, in turn."""
 
-    __slots__ = ("buffers", "control", "program", "scalars", "spans", "timing")
-    kind = VECTOR
-    timing: Any
+    kind = Kind.VECTOR
+    program: Program
+    spans: tuple[int, ...]
+    buffers: tuple[Buffer, ...]
+    control: int
 
-    def __init__(
-        self,
-        site: Site,
-        program: Program,
-        spans: tuple[int, ...],
-        buffers: list[Buffer],
-        scalars: list[Any],
-        control: int,
-    ) -> None:
-        self.pipe, self.name, self.site, self.program = V, program.name, site, program
-        self.spans, self.buffers, self.scalars, self.control = spans, buffers, scalars, control
-        self.issue = self.end = NOT_YET
+    @property
+    def extents(self) -> Sequence[Extent]:
+        program = self.program
+        return [
+            Extent(self.spans[2 * pointer], self.spans[2 * pointer + 1], pointer in program.writes)
+            for pointer in program.reads | program.writes
+        ]
 
 
+@dataclass(frozen=True, eq=False, slots=True)
 class ScalarAccess(Work):
-    """The scalar unit reads or writes one element, at a byte of UB or of an array."""
+    """The scalar unit reads or writes one element: of GM, or else the one in `local`."""
 
-    __slots__ = ("address", "dtype", "place", "value", "writes")
-    kind = SCALAR
+    kind = Kind.SCALAR
+    dtype: DataType
+    writes: bool
+    local: Touch | None
 
-    def __init__(
-        self, site: Site, place: Buffer | GmArray, address: int, dtype: DataType, value: Any = None
-    ) -> None:
-        self.writes = value is not None
-        self.pipe, self.name, self.site = S, "set_value" if self.writes else "get_value", site
-        self.place, self.address, self.dtype, self.value = place, address, dtype, value
-        self.issue = self.end = NOT_YET
+    @property
+    def touches(self) -> Sequence[Touch]:
+        return () if self.local is None else (self.local,)
 
-
-class Barrier(Instruction):
-    """Later work on its pipe starts after the earlier work has ended."""
-
-    __slots__ = ()
-    kind = BARRIER
-
-    def __init__(self, pipe: int, name: str, site: Site) -> None:
-        self.pipe, self.name, self.site = pipe, name, site
-        self.issue = self.end = NOT_YET
-
-
-class Rendezvous(Barrier):
-    """The scalar pipe waits until every core has come this far."""
-
-    __slots__ = ()
-    kind = RENDEZVOUS
+    def apply(self, local: Array, operands: Sequence[Operand]) -> None:
+        """Nothing is left to do: the kernel's Python needs the value, so it was moved at once."""

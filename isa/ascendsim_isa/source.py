@@ -3,10 +3,20 @@
 import linecache
 import os
 import sys
+from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
 
-# A code object and a bytecode offset: cheap to take, and turned into a line only on demand.
-Site = tuple[CodeType, int]
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Site:
+    """A place in code: cheap to take and to look up, and turned into a line only on demand.
+
+    `here` gives the same object each time for one place.
+    """
+
+    code: CodeType
+    offset: int
+
 
 _OUR_PACKAGES = ("ascendsim", "ascendsim_isa")
 _STANDARD_LIBRARY = (os.path.dirname(linecache.__file__) + os.sep, "<frozen ")
@@ -88,18 +98,18 @@ def _learn(frame: FrameType) -> None:
         _known[id(code)] = entry
     sites = entry[1]
     if sites is not None:
-        sites[frame.f_lasti] = code, frame.f_lasti
+        sites[frame.f_lasti] = Site(code, frame.f_lasti)
 
 
 def _outermost_place() -> Site:
     frame = sys._getframe()
     while frame.f_back is not None:
         frame = frame.f_back
-    return frame.f_code, frame.f_lasti
+    return Site(frame.f_code, frame.f_lasti)
 
 
 def file_and_line(site: Site) -> tuple[str, int]:
-    code, offset = site
+    code, offset = site.code, site.offset
     lines = (line for start, end, line in code.co_lines() if start <= offset < end and line)
     return code.co_filename, next(lines, code.co_firstlineno)
 

@@ -9,8 +9,8 @@ from ascendsim.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.operators import Input, Operator, Tiling, as_tiling
 from ascendsim.pyasc import install_pyasc
 from ascendsim.report.profile import Profile, load_profile
+from ascendsim.run.simulator import Simulator, active, empty
 from ascendsim.samples import sample
-from ascendsim.simulator import Simulator, active, empty
 from ascendsim.teaching import Exercise, Grade, Picture
 from ascendsim_isa.errors import KernelError, KernelWarning
 

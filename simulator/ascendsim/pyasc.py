@@ -10,7 +10,7 @@ from types import ModuleType
 from ascendsim import asc
 from ascendsim.device import device, part_names
 from ascendsim.report.profile import Profile
-from ascendsim.simulator import PROCESS, Simulator, active, is_supervised, supervisor
+from ascendsim.run.simulator import PROCESS, Simulator, active, is_supervised, supervisor
 from ascendsim_isa.errors import printable
 
 # The names that pyasc accepts for earlier chips.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ascendsim.execute.arrays import Shape, placeholder
-from ascendsim.simulator import active
+from ascendsim.run.simulator import active
 from ascendsim_isa.dtypes import DataType
 
 _CHUNK_ELEMENTS = 1 << 18

@@ -10,7 +10,7 @@ from ascendsim.profile.result import Change
 from ascendsim.report.picture import svg
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import bottleneck_text
-from ascendsim.simulator import Simulator, empty
+from ascendsim.run.simulator import Simulator, empty
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, printable
 

@@ -4,6 +4,14 @@ import builtins
 from typing import TYPE_CHECKING
 
 from ascendsim.asc import reg
+from ascendsim.asc.atomics import (
+    disable_dma_atomic,
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_atomic_type,
+)
 from ascendsim.asc.calls.convert import cast, exp_sub, set_deq_scale, truncate
 from ascendsim.asc.calls.elementwise import *
 from ascendsim.asc.calls.indexed import gather, scatter
@@ -20,18 +28,7 @@ from ascendsim.asc.calls.repeat_reductions import (
     whole_reduce_min,
     whole_reduce_sum,
 )
-from ascendsim.asc.copies import (
-    data_copy,
-    data_copy_pad,
-    disable_dma_atomic,
-    init_global_memory,
-    set_atomic_add,
-    set_atomic_max,
-    set_atomic_min,
-    set_atomic_none,
-    set_atomic_type,
-    set_pad_value,
-)
+from ascendsim.asc.copies import data_copy, data_copy_pad, init_global_memory
 from ascendsim.asc.debug import dump_tensor, printf, static_assert, trap
 from ascendsim.asc.enums import (
     CacheLine,
@@ -47,6 +44,7 @@ from ascendsim.asc.enums import (
 )
 from ascendsim.asc.kernel import Kernel, jit
 from ascendsim.asc.missing import lacking
+from ascendsim.asc.padding import set_pad_value
 from ascendsim.asc.params import (
     BinaryRepeatParams,
     BrcbRepeatParams,
@@ -63,6 +61,8 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
 from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
+    cross_core_set_flag,
+    cross_core_wait_flag,
     data_cache_clean_and_invalid,
     pipe_barrier,
     set_flag,

@@ -6,7 +6,7 @@ import numpy as np
 
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
-from ascendsim.execute.core import current
+from ascendsim.run.core import current
 from ascendsim_isa.casts import decode
 from ascendsim_isa.errors import KernelError, printable
 
@@ -35,8 +35,10 @@ def dump_tensor(
         assert memory is not None
         stored = memory[start : start + -(-count * dtype.bits // 8)].view(dtype.storage)
         defined = np.ones(len(stored), bool)
-        if local and core.checker:
-            defined = core.checker.is_defined(start, len(stored), size)
+        checker = core.recorder().checker if local else None
+        if checker and checker.shadow:
+            codes = checker.shadow.codes[start : start + stored.nbytes]
+            defined[:] = ~codes.reshape(-1, size).any(axis=1)
         if dtype.bits == 4:
             stored, defined = (
                 np.stack([stored & 15, stored >> 4], -1).reshape(-1),

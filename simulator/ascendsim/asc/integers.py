@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 
-from ascendsim.execute.core import RUNNING
+from ascendsim.run.core import RUNNING
 from ascendsim_isa.source import here
 
 INT32_LIMIT = 1 << 31
@@ -52,7 +52,7 @@ def _operation(function: Callable[[int, int], int], reflected: bool = False) -> 
 def _compare_rounding(dividend: int, divisor: int) -> None:
     core = RUNNING.get()
     signs_differ = (dividend < 0) != (divisor < 0)
-    if signs_differ and dividend % divisor and core is not None and core.launch.from_pyasc:
+    if signs_differ and dividend % divisor and core is not None and core.launch.options.from_pyasc:
         _warn(
             f"dividing {dividend} by {divisor} rounds down here, and toward zero in pyasc, so // "
             "and % give other results there. Keep the operands positive, or use asc.ceildiv."
@@ -81,5 +81,5 @@ class Int32(int):
 def warn_of_offset(elements: int) -> None:
     """An offset into GM has outgrown 32 bits, perhaps through a loop's counter."""
     core = RUNNING.get()
-    if core is not None and core.launch.has_int32_arguments:
+    if core is not None and core.launch.options.has_int32_arguments:
         _warn(f"the offset {elements} does not fit the 32-bit int of pyasc. {WIDER}")

@@ -12,11 +12,12 @@ from ascendsim.asc.integers import could_overflow, watched
 from ascendsim.asc.structs import Struct, int32_fields, is_const_expr
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.arrays import is_array
-from ascendsim.execute.core import RUNNING
-from ascendsim.launch import KernelOptions, launch
 from ascendsim.report.profile import Profile
+from ascendsim.run.context import KernelOptions
+from ascendsim.run.core import RUNNING
+from ascendsim.run.launch import launch
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import GmArray
+from ascendsim_isa.places import GmArray
 
 # pyasc's options for its compiler and launcher, which mean nothing here.
 _WITHOUT_EFFECT = frozenset(
@@ -152,7 +153,10 @@ def jit(
     if unknown := pyasc_options.keys() - _WITHOUT_EFFECT:
         raise KernelError("argument", f"asc.jit has no option {', '.join(sorted(unknown))}")
 
+    alone = getattr(pyasc_options.get("kernel_type"), "name", None) == "AIV_ONLY"
+
     def make(body: Callable[..., Any]) -> Kernel:
-        return Kernel(body, KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion))
+        options = KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion, alone)
+        return Kernel(body, options)
 
     return make(function) if function else make

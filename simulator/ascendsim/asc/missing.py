@@ -28,8 +28,8 @@ _NOT_MODELLED = {
     "keeps the mask in a hidden register; pass mask= to each call": (
         "set_vector_mask set_mask_count set_mask_norm reset_mask MaskMode get_cmp_mask set_cmp_mask"
     ),
-    "is not modelled; use sync_all": (
-        "cross_core_set_flag cross_core_wait_flag ib_set ib_wait notify_next_block wait_pre_block"
+    "is not modelled; use sync_all, or a cross-core flag": (
+        "ib_set ib_wait notify_next_block wait_pre_block"
     ),
     "is not modelled; use a TPipe with queues or flags": "Mutex TBufPool LocalMemAllocator",
     "is not modelled; loop over data_copy_pad": (

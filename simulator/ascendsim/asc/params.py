@@ -5,7 +5,7 @@ A record checks the type of each field as it is set. The call that takes it chec
 
 import dataclasses
 import difflib
-import inspect
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, dataclass_transform
@@ -51,51 +51,54 @@ _FIELD_KINDS: dict[object, tuple[Callable[[Any], object], str]] = {
     Number: (_number, "a number"),
     DataType | None: (_optional_dtype, "a dtype"),
 }
-_ONLY_INTEGERS = {int}
 
 
 @dataclass_transform()
 class Record:
     """A dataclass that refuses a value of the wrong type, and a field that it does not have."""
 
-    _defaults: ClassVar[dict[str, object]]
     _kinds: ClassVar[dict[str, object]]
-    _holds_only_integers: ClassVar[bool]
 
     def __init_subclass__(cls) -> None:
-        fields = dataclasses.fields(dataclasses.dataclass(cls, init=False))  # type: ignore[arg-type]
-        cls._defaults = {field.name: field.default for field in fields}
+        fields = dataclasses.fields(dataclasses.dataclass(cls))  # type: ignore[arg-type]
         cls._kinds = {field.name: field.type for field in fields}
-        cls._holds_only_integers = set(cls._kinds.values()) == _ONLY_INTEGERS
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        parameters = [inspect.Parameter(x.name, kind, default=x.default) for x in fields]
-        cls.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        set_fields = cls.__init__
 
-    def __init__(self, *values: object, **named: object) -> None:
-        fields = self.__dict__
-        fields.update(self._defaults)
-        if len(values) > len(fields):
-            self._refuse(f"takes at most {len(fields)} values, and is given {len(values)}")
-        if self._holds_only_integers and set(map(type, values)) <= _ONLY_INTEGERS:
-            fields.update(zip(self._defaults, values, strict=False))
-        else:
-            for name, value in zip(self._defaults, values, strict=False):
-                setattr(self, name, value)
-        for name, value in named.items():
-            if name in list(fields)[: len(values)]:
-                self._refuse(f"is given {name} twice")
-            setattr(self, name, value)
+        @functools.wraps(set_fields)
+        def set_or_refuse(self: Record, *values: object, **named: object) -> None:
+            try:
+                set_fields(self, *values, **named)
+            except TypeError:
+                self._refuse_arguments(len(values), list(named))
+
+        cls.__init__ = set_or_refuse  # type: ignore[method-assign, assignment]
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name not in self._kinds:
-            self._refuse(f"has no field {name}", self._right_spelling(name))
+        kind = self._kinds.get(name)
+        if type(value) is not kind:
+            value = self._converted(name, value)
+        self.__dict__[name] = value
+
+    def _converted(self, name: str, value: object) -> object:
+        self._require_field(name)
         convert, wanted = _FIELD_KINDS[self._kinds[name]]
         try:
-            self.__dict__[name] = convert(value)
+            return convert(value)
         except TypeError:
             is_quotient = convert is _integer and isinstance(value, float)
             fix = "divide with //: in Python, / gives a float." if is_quotient else ""
             self._refuse(f"takes {wanted} for {name}, not {value!r}", fix)
+
+    def _require_field(self, name: str) -> None:
+        if name not in self._kinds:
+            self._refuse(f"has no field {name}", self._right_spelling(name))
+
+    def _refuse_arguments(self, positional: int, names: list[str]) -> NoReturn:
+        for name in names:
+            self._require_field(name)
+        if positional > len(self._kinds):
+            self._refuse(f"takes at most {len(self._kinds)} values, and is given {positional}")
+        self._refuse("is given a field both by its place and by its name")
 
     def _right_spelling(self, name: str) -> str:
         close = difflib.get_close_matches(snake_case(name), self._kinds, 1)

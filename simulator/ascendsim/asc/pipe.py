@@ -1,14 +1,19 @@
 """TPipe, which divides UB, and TBuf, its plain scratch buffer."""
 
+from dataclasses import replace
+
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.enums import HardEvent, TPosition
+from ascendsim.asc.positions import memory_at
 from ascendsim.asc.queues import TQueBind
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
-from ascendsim.execute.core import current
+from ascendsim.run.allocator import Lease
+from ascendsim.run.core import RUNNING, current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import MTE2, MTE3, Barrier, Buffer, V
-from ascendsim_isa.source import here
+from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
+from ascendsim_isa.places import Buffer, Claim
+from ascendsim_isa.source import Site, here
 
 EVENT_IDS = 8
 
@@ -17,7 +22,9 @@ class TBuf:
     """Scratch space, with no synchronisation."""
 
     def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+        self.memory = memory_at(pos)
         self.buffer: Buffer | None = None
+        self.lease = Lease()
 
     def get(self, dtype: DataType, len: int | None = None) -> LocalTensor:
         """The buffer as a tensor, or its first `len` elements."""
@@ -35,7 +42,7 @@ class TBuf:
             raise KernelError(
                 "argument", "this TBuf has no memory", fix="call pipe.init_buffer on it."
             )
-        require_not_dropped(buffer)
+        require_not_dropped(buffer, self.lease)
         end = buffer.size_bytes
         if elements is not None:
             end = start + size_in_bytes(elements, dtype, "len")
@@ -46,10 +53,18 @@ class TBuf:
                 f"{buffer.size_bytes} bytes",
                 rule="buffer sizes are in bytes, and lengths in elements.",
             )
-        last_block_end = end + -end % BLOCK_BYTES
-        tensor = view(buffer, dtype, buffer.address + start, buffer.address + last_block_end, 0)
+        first = buffer.address + start
+        last_block_end = buffer.address + end + -end % BLOCK_BYTES
+        core = RUNNING.get()  # None while a vector function is traced.
+        if elements is not None and core is not None:
+            buffer = core.interned[_part_of, buffer, first, last_block_end, here()]
+        tensor = view(buffer, dtype, first, last_block_end, self.lease)
         tensor.given_end = buffer.address + end
         return tensor
+
+
+def _part_of(buffer: Buffer, start: int, end: int, site: Site) -> Buffer:
+    return replace(buffer, claim=Claim(start, end, site, buffer))
 
 
 class TPipe:
@@ -62,12 +77,12 @@ class TPipe:
     def init(self) -> None:
         """A fresh start, with no buffers. A new TPipe has had one; a destroyed one needs one."""
         core = current()
-        if core.settings.get("pipe") not in (None, self):
+        if core.tpipe not in (None, self):
             raise KernelError(
                 "argument", "a second TPipe", fix="use asc.get_tpipe_ptr(), or destroy() the first."
             )
-        core.settings["pipe"] = self
-        core.allocator.drop_all(here())
+        core.tpipe = self
+        core.drop_buffers(here())
         core.reset_state()
         self._reserved.clear()
 
@@ -85,17 +100,18 @@ class TPipe:
         Messages and reports call it `name`, by default the variable in the calling line.
         """
         core = current()
-        if core.settings.get("pipe") is not self:
+        if core.tpipe is not self:
             raise KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
         target = que or buf
+        allocator = core.allocator
         if isinstance(target, TQueBind):
-            size_bytes = whole(len, "len")
-            target.attach(
-                core.allocator.allocate(size_bytes, whole(num, "num", low=1), name, here())
-            )
+            size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
+            buffers = allocator.allocate(target.memory, size_bytes, slots, name, here())
+            target.attach(buffers, allocator.lease)
         elif isinstance(target, TBuf) and (num is None or len is None):
             size_bytes = whole(num if len is None else len, "len")
-            (target.buffer,) = core.allocator.allocate(size_bytes, None, name, here())
+            (target.buffer,) = allocator.allocate(target.memory, size_bytes, None, name, here())
+            target.lease = allocator.lease
         else:
             raise KernelError("argument", "init_buffer takes (que, num, len) or (buf, len)")
 
@@ -105,18 +121,19 @@ class TPipe:
         MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies.
         """
         core, site = current(), here()
-        core.order(V, MTE3, "reset", site)
-        for pipe in (MTE2, MTE3):
-            core.issue(Barrier(pipe, "reset", site))
+        core.order(COMPUTES_ON[UB], ROUTES[UB, GM], "reset", site)
+        for pipe in core.launch.kind.pipes:
+            if pipe.overlaps:
+                core.barrier(pipe, "reset", site)
         self.init()
 
     def destroy(self) -> None:
         """Waits for all pipes, and takes back all of UB. Then another TPipe may be made."""
         core, site = current(), here()
         core.drain("destroy", site)
-        if core.settings.get("pipe") is self:
-            core.allocator.drop_all(site)
-            core.settings["pipe"] = None
+        if core.tpipe is self:
+            core.drop_buffers(site)
+            core.tpipe = None
 
     def has_reserved(self, event: HardEvent, event_id: int) -> bool:
         return (event, event_id) in self._reserved
@@ -147,7 +164,7 @@ class TPipe:
 
 def get_tpipe_ptr() -> TPipe:
     """The kernel's TPipe."""
-    pipe: TPipe | None = current().settings.get("pipe")
+    pipe: TPipe | None = current().tpipe
     if pipe is None:
         raise KernelError("argument", "this kernel has no TPipe yet")
     return pipe

@@ -1,47 +1,62 @@
 """Queues: buffers that pass from one pipe to another, with the syncs built in."""
 
 from collections import deque
-from typing import Any
+from typing import NoReturn
 
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import TPosition
+from ascendsim.asc.positions import memory_at, pipes_between
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped
-from ascendsim.execute.core import Core, current
+from ascendsim.run.allocator import Lease
+from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import MTE2, MTE3, Buffer, Signal, V, Wait
-from ascendsim_isa.source import here
+from ascendsim_isa.instructions import Reason, Signal, Wait
+from ascendsim_isa.machine import Pipe
+from ascendsim_isa.places import Buffer
+from ascendsim_isa.source import Site, here
 
 _MOST_HELD_AT_A_POSITION = 8
 
-_IN, _OUT = TPosition.VECIN, TPosition.VECOUT
-_PRODUCER_AND_CONSUMER = {
-    (_IN, _IN): (MTE2, V),
-    (TPosition.GM, _IN): (MTE2, V),
-    (_OUT, _OUT): (V, MTE3),
-    (_OUT, TPosition.GM): (V, MTE3),
-    (_IN, _OUT): (MTE2, MTE3),
-    (_OUT, _IN): (MTE3, MTE2),
-    (TPosition.VECCALC, TPosition.VECCALC): (V, V),
-}
+
+def _await_free(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
+    return Wait(pipe, "alloc_tensor", site, Reason.FREE_BUFFER, buffer.mutex, buffer)
+
+
+def _signal_filled(pipe: Pipe, buffer: Buffer, site: Site) -> Signal:
+    return Signal(pipe, "enque", site, Reason.FILLED_BUFFER, buffer, buffer)
+
+
+def _await_filled(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
+    return Wait(pipe, "deque", site, Reason.FILLED_BUFFER, buffer, buffer)
+
+
+def _signal_free(pipe: Pipe, buffer: Buffer, site: Site) -> Signal:
+    return Signal(pipe, "free_tensor", site, Reason.FREE_BUFFER, buffer.mutex, buffer)
 
 
 class TQueBind:
     """A queue between two positions. VECIN to VECOUT links MTE2 straight to MTE3."""
 
     def __init__(
-        self, src: TPosition = _IN, dst: TPosition = _IN, depth: int = 0, mask: int = 0
+        self,
+        src: TPosition = TPosition.VECIN,
+        dst: TPosition = TPosition.VECIN,
+        depth: int = 0,
+        mask: int = 0,
     ) -> None:
-        if (src, dst) not in _PRODUCER_AND_CONSUMER:
-            raise KernelError("argument", f"no queue leads from {src!r} to {dst!r}")
-        self._producer, self._consumer = _PRODUCER_AND_CONSUMER[src, dst]
-        self._position, self._depth = dst if src == TPosition.GM else src, whole(depth, "depth")
-        self._buffers: list[Buffer] = []
-        self._free: deque[Buffer] = deque()
-        self._queued: deque[tuple[Buffer, tuple[int, int, int], Signal]] = deque()
+        self._producer, self._consumer = pipes_between(src, dst)
+        self._position = TPosition(dst if src == TPosition.GM else src)
+        self._depth = whole(depth, "depth")
+        self.memory = memory_at(self._position)
+        self.attach([], Lease())
 
-    def attach(self, buffers: list[Buffer]) -> None:
-        self._buffers, self._free, self._queued = buffers, deque(buffers), deque()
+    def attach(self, buffers: list[Buffer], lease: Lease) -> None:
+        self._buffers = buffers
+        self._lease = lease
+        self._free = deque(buffers)
+        # Each tensor's fields as they were at enque: buffer, lease, address, end and given end.
+        self._queued: deque[tuple[Buffer, Lease, int, int, int]] = deque()
 
     def alloc_tensor(
         self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
@@ -50,20 +65,24 @@ class TQueBind:
 
         Given a tensor in place of a dtype, this aims that tensor at the buffer.
         """
-        core, site = current(), here()
-        if not self._free or len(core.held) >= _MOST_HELD_AT_A_POSITION:
+        core = RUNNING.get() or current()
+        site = here()
+        if not self._free or len(core.held) >= _MOST_HELD_AT_A_POSITION or self._lease.dropped:
             self._require_room(core)
-        buffer = self._free.popleft()
-        if buffer.dropped_at:
-            require_not_dropped(buffer)
-        core.held[buffer] = self._position, site
-        core.issue(Wait(self._producer, "alloc_tensor", site, buffer, buffer.freed))
-        end = buffer.address + buffer.size_bytes
-        return _handle(tensor or dtype, buffer, buffer.address, end, end)
+        handle = _handle(tensor or dtype)
+        handle.buffer = buffer = self._free.popleft()
+        handle.lease = Lease(self)
+        handle.address = buffer.address
+        handle.end = handle.given_end = buffer.address + buffer.size_bytes
+        core.held[handle.lease] = buffer, self._position, site
+        core.issue(core.interned[_await_free, self._producer, buffer, site])
+        return handle
 
     def enque(self, tensor: LocalTensor) -> None:
         """Hands the tensor on, once the producer pipe's earlier work is done."""
-        buffer = self._own(tensor, "enque")
+        if type(tensor) is not LocalTensor or tensor.lease.holder is not self:
+            self._refuse(tensor, "enque")
+        buffer = tensor.buffer
         if self._depth and len(self._queued) >= self._depth:
             raise KernelError(
                 "queue",
@@ -71,36 +90,36 @@ class TQueBind:
                 rule="depth is the most enques without a deque; it is not the number of buffers.",
                 fix="deque first, or make the queue deeper.",
             )
-        signal = Signal(self._producer, "enque", here(), buffer)
-        self._queued.append((buffer, (tensor.address, tensor.end, tensor.given_end), signal))
-        current().issue(signal)
+        core = RUNNING.get() or current()
+        tensor.lease.holder = None
+        self._queued.append((buffer, tensor.lease, tensor.address, tensor.end, tensor.given_end))
+        core.issue(core.interned[_signal_filled, self._producer, buffer, here()])
 
     def deque(
         self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
     ) -> LocalTensor:
         """The oldest tensor in the queue. The consumer pipe waits until it is ready."""
-        if not self._queued:
-            raise KernelError(
-                "queue",
-                f"deque from {self._buffers[0].family if self._buffers else 'a queue'}, which is "
-                "empty",
-                rule="every deque follows an enque of its own.",
-                fix="enque the tensor after filling it.",
-            )
-        buffer, span, signal = self._queued.popleft()
-        if buffer.dropped_at:
-            require_not_dropped(buffer)
-        current().issue(Wait(self._consumer, "deque", here(), buffer, signal))
-        return _handle(tensor or dtype, buffer, *span)
+        if not self._queued or self._lease.dropped:
+            self._refuse_deque()
+        core = RUNNING.get() or current()
+        handle = _handle(tensor or dtype)
+        fields = self._queued.popleft()
+        handle.buffer, handle.lease, handle.address, handle.end, handle.given_end = fields
+        handle.lease.holder = self
+        core.issue(core.interned[_await_filled, self._consumer, handle.buffer, here()])
+        return handle
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Returns the buffer, once the consumer pipe's earlier work is done."""
-        core, buffer = current(), self._own(tensor, "free_tensor")
-        buffer.lease += 1
-        buffer.freed = Signal(self._consumer, "free_tensor", here(), buffer)
-        del core.held[buffer]
-        self._free.append(buffer)
-        core.issue(buffer.freed)
+        if type(tensor) is not LocalTensor or tensor.lease.holder is not self:
+            self._refuse(tensor, "free_tensor")
+        core = RUNNING.get() or current()
+        lease = tensor.lease
+        lease.holder = None
+        lease.ended_at = site = here()
+        del core.held[lease]
+        self._free.append(tensor.buffer)
+        core.issue(core.interned[_signal_free, self._consumer, tensor.buffer, site])
 
     def has_tensor_in_que(self) -> bool:
         """Whether a deque would succeed."""
@@ -121,30 +140,41 @@ class TQueBind:
     def free_all_event(self) -> None:
         """Does nothing: on the 950, queues hold no event ids."""
 
-    def _own(self, tensor: LocalTensor, call: str) -> Buffer:
-        buffer = (
-            tensor.buffer
-            if type(tensor) is LocalTensor
-            else of_type(tensor, LocalTensor, "tensor").buffer
-        )
-        if buffer.dropped_at:
-            require_not_dropped(buffer)
+    def _refuse(self, tensor: LocalTensor, call: str) -> NoReturn:
+        """For a tensor that this queue has not lent to the kernel."""
+        buffer = of_type(tensor, LocalTensor, "tensor").buffer
+        require_not_dropped(buffer, tensor.lease)
         if buffer not in self._buffers:
-            problem, fix = "belongs to another queue", "use the queue that allocated it."
-        elif tensor.lease != buffer.lease:
-            problem, fix = "was already freed", "free each tensor once, after its last use."
-        elif self._queued and any(queued is buffer for queued, _, _ in self._queued):
-            problem, fix = "is still in the queue", "deque it first."
+            problem = "belongs to another queue"
+            fix = "use the queue that allocated it."
+        elif tensor.lease.ended_at:
+            problem = "was already freed"
+            fix = "free each tensor once, after its last use."
         else:
-            return buffer
+            problem = "is still in the queue"
+            fix = "deque it first."
         raise KernelError("queue", f"{call} of {buffer.name}, which {problem}", fix=fix)
+
+    def _refuse_deque(self) -> NoReturn:
+        name = "a queue"
+        if self._buffers:
+            require_not_dropped(self._buffers[0], self._lease)
+            name = self._buffers[0].family
+        raise KernelError(
+            "queue",
+            f"deque from {name}, which is empty",
+            rule="every deque follows an enque of its own.",
+            fix="enque the tensor after filling it.",
+        )
 
     def _require_room(self, core: Core) -> None:
         if not self._buffers:
             raise KernelError(
                 "queue", "this queue has no buffers", fix="call pipe.init_buffer on it."
             )
-        held = [b for b, (position, _) in core.held.items() if position == self._position]
+        require_not_dropped(self._buffers[0], self._lease)
+        sites = {buffer: site for buffer, _, site in core.held.values()}
+        held = [buffer for buffer, position, _ in core.held.values() if position == self._position]
         if not self._free:
             held = self._buffers
             summary = f"no buffer of {held[0].family} can become free: all {len(held)} are held"
@@ -155,7 +185,7 @@ class TQueBind:
         raise KernelError(
             "queue",
             summary,
-            places=[("at", here()), *((f"{b.name} allocated", core.held[b][1]) for b in held)],
+            places=[("at", here()), *((f"{b.name} allocated", sites[b]) for b in held)],
             rule="a buffer is held from alloc_tensor until free_tensor.",
             fix="call free_tensor after the last use, on every path.",
         )
@@ -164,26 +194,16 @@ class TQueBind:
 class TQue(TQueBind):
     """A queue: VECIN links MTE2 to V, and VECOUT links V to MTE3."""
 
-    def __init__(self, pos: TPosition = _IN, depth: int = 1, mask: int = 0) -> None:
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
         super().__init__(pos, pos, depth)
 
 
-def _handle(wanted: Any, buffer: Buffer, address: int, end: int, given_end: int) -> LocalTensor:
-    """A new view of a dtype; or, in the in-place form of the calls, the caller's own, re-aimed."""
+def _handle(wanted: DataType | LocalTensor | None) -> LocalTensor:
+    """A tensor to aim at a buffer: a new one of a dtype, or the caller's own."""
     if type(wanted) is LocalTensor:
-        tensor = wanted
-    else:
-        tensor = object.__new__(LocalTensor)
-        tensor.dtype = wanted if type(wanted) is DataType else _as_wanted_dtype(wanted)
-    tensor.buffer = buffer
-    tensor.address = address
-    tensor.end = end
-    tensor.given_end = given_end
-    tensor.lease = buffer.lease
-    return tensor
-
-
-def _as_wanted_dtype(wanted: object) -> DataType:
+        return wanted
     if wanted is None:
         raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
-    return as_dtype(wanted)
+    handle = object.__new__(LocalTensor)
+    handle.dtype = wanted if type(wanted) is DataType else as_dtype(wanted)
+    return handle

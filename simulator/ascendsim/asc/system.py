@@ -7,8 +7,8 @@ import numpy as np
 from ascendsim.asc.arguments import require_dtype, whole
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalAddress
-from ascendsim.execute.core import current
 from ascendsim.execute.opaque import Opaque
+from ascendsim.run.core import current
 from ascendsim_isa import control
 from ascendsim_isa.casts import Cast, convert
 from ascendsim_isa.dtypes import (

@@ -9,12 +9,17 @@ import numpy as np
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import CacheMode, CacheRwMode, TPosition
 from ascendsim.asc.integers import INT32_LIMIT, warn_of_offset
-from ascendsim.execute.core import current
+from ascendsim.asc.positions import memory_at
 from ascendsim.execute.opaque import Opaque
+from ascendsim.run.allocator import Lease
+from ascendsim.run.core import current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import Buffer, GmArray, ScalarAccess
-from ascendsim_isa.source import here
+from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.instructions import GmSide, ScalarAccess, Touch
+from ascendsim_isa.machine import S
+from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.source import Site, here
 
 # While a vector function is traced: gives the pointer that stands for a tensor it has captured.
 AS_POINTER: ContextVar[Callable[[Any], Any] | None] = ContextVar("as pointer", default=None)
@@ -58,10 +63,12 @@ def _not_a_sequence(tensor: object) -> Any:
     )
 
 
-def _scalar(
-    place: Buffer | GmArray, start: int, end: int, dtype: DataType, index: int, *value: Any
-) -> Any:
-    address, base = start + size_in_bytes(index, dtype, "the index"), _base(place)
+def _element_address(
+    place: Buffer | GmArray, span: tuple[int, int, int], dtype: DataType, index: int
+) -> int:
+    """`span` holds the start of the buffer or array, and the start and the end of the tensor."""
+    base, start, end = span
+    address = start + size_in_bytes(index, dtype, "the index")
     if address + dtype.sizeof() > end:
         raise KernelError(
             "bounds",
@@ -69,11 +76,29 @@ def _scalar(
             f"{max(0, end - start) // dtype.sizeof()} elements, "
             f"{byte_range(start - base, end - base)}",
         )
-    if isinstance(place, GmArray):
-        require_element_alignment(place, address, dtype)
+    return address
+
+
+def _stored(value: Any, dtype: DataType) -> Any:
+    if isinstance(value, Opaque):
+        return value
     with np.errstate(all="ignore"):
-        stored = [x if isinstance(x, Opaque) else to_element(x, dtype) for x in value]
-    return current().issue_scalar(ScalarAccess(here(), place, address, dtype, *stored))
+        return to_element(value, dtype)
+
+
+_SCALAR_CALLS = {False: "get_value", True: "set_value"}
+
+
+def _scalar_in_gm(site: Site, array: GmArray, dtype: DataType, writes: bool) -> ScalarAccess:
+    side = GmSide(array, 1, dtype.sizeof(), 0, writes)
+    return ScalarAccess(S, _SCALAR_CALLS[writes], site, side, dtype, writes, None)
+
+
+def _local_scalar(
+    site: Site, buffer: Buffer, address: int, dtype: DataType, writes: bool
+) -> ScalarAccess:
+    touch = Touch(buffer, Footprint(address, address + dtype.sizeof()), writes)
+    return ScalarAccess(S, _SCALAR_CALLS[writes], site, None, dtype, writes, touch)
 
 
 def require_element_alignment(array: GmArray, offset: int, dtype: DataType) -> None:
@@ -84,10 +109,6 @@ def require_element_alignment(array: GmArray, offset: int, dtype: DataType) -> N
             rule="only data_copy_pad takes a GM address that splits an element.",
             fix="look at the offset that was taken before reinterpret_cast, or use data_copy_pad.",
         )
-
-
-def _base(place: Buffer | GmArray) -> int:
-    return place.address if isinstance(place, Buffer) else 0
 
 
 class GlobalAddress:
@@ -150,7 +171,7 @@ class GlobalTensor:
     ) -> None:
         """CACHE_MODE_DISABLE sends this tensor's copies past L2, straight to HBM."""
         bypass = of_type(mode, CacheMode, "mode") is CacheMode.CACHE_MODE_DISABLE
-        rw_mode = of_type(rw_mode, CacheRwMode, "rw_mode")
+        of_type(rw_mode, CacheRwMode, "rw_mode")
         self.bypass_reads = bypass and rw_mode is not CacheRwMode.WRITE
         self.bypass_writes = bypass and rw_mode is not CacheRwMode.READ
 
@@ -191,20 +212,20 @@ class GlobalTensor:
 
     def get_value(self, offset: int) -> Any:
         """Reads one element on the scalar pipe, through its cache."""
-        return _scalar(self.array, self.offset, self.end, self.dtype, offset)
+        return current().load_scalar(*self._scalar(offset, writes=False))
 
     __call__ = get_value
 
     def set_value(self, offset: int, value: Any) -> None:
         """Writes one element on the scalar pipe, through its cache."""
-        self.require_writable()
-        _scalar(self.array, self.offset, self.end, self.dtype, offset, value)
+        self.array.require_writable()
+        access, address = self._scalar(offset, writes=True)
+        current().store_scalar(access, address, _stored(value, self.dtype))
 
-    def require_writable(self) -> None:
-        if not self.array.writable:
-            raise KernelError(
-                "argument", f"the array {self.array.name} is read-only", fix="pass a copy."
-            )
+    def _scalar(self, index: int, writes: bool) -> tuple[ScalarAccess, int]:
+        address = _element_address(self.array, (0, self.offset, self.end), self.dtype, index)
+        require_element_alignment(self.array, address, self.dtype)
+        return current().interned[_scalar_in_gm, here(), self.array, self.dtype, writes], address
 
 
 class LocalTensor:
@@ -220,16 +241,22 @@ class LocalTensor:
         addr: int = 0,
         tile_size: int = 0,
     ) -> None:
-        allocator, self.dtype = current().allocator, as_dtype(dtype)
-        self.address, self.lease = whole(addr, "addr"), 0
-        if self.address % BLOCK_BYTES:
-            raise KernelError("alignment", f"the UB address {addr} is not a multiple of 32")
-        size = size_in_bytes(tile_size, self.dtype, "tile_size")
-        self.given_end = self.address + size
+        allocator = current().allocator
+        memory = memory_at(pos)
+        if whole(addr, "addr") % memory.alignment_bytes:
+            raise KernelError(
+                "alignment",
+                f"the {memory.name} address {addr} is not a multiple of {memory.alignment_bytes}",
+            )
+        self.dtype = as_dtype(dtype)
+        given_bytes = size_in_bytes(tile_size, self.dtype, "tile_size")
         # The padding of a copy may fill the last block.
-        size = -(-size // BLOCK_BYTES) * BLOCK_BYTES
-        self.buffer = allocator.place(self.address, size, here())
-        self.end = self.address + size if size else allocator.capacity_bytes
+        size_bytes = given_bytes + -given_bytes % BLOCK_BYTES
+        self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here())
+        self.lease = Lease()
+        self.address = self.buffer.address
+        self.given_end = self.address + given_bytes
+        self.end = self.address + size_bytes if size_bytes else allocator.ranges[memory].stop
 
     def __getitem__(self, key: Any) -> "LocalTensor":
         if as_pointer := AS_POINTER.get():
@@ -265,32 +292,41 @@ class LocalTensor:
         """Holds the view to its first `size` elements."""
         self.given_end = self.address + size_in_bytes(size, self.dtype, "size")
         last_block_end = self.given_end + -self.given_end % BLOCK_BYTES
-        room_bytes = self.buffer.size_bytes or current().allocator.capacity_bytes - self.address
-        self.end = min(last_block_end, self.buffer.address + room_bytes)
+        room_end = self.buffer.address + self.buffer.size_bytes
+        if self.buffer.claim and not self.buffer.size_bytes:
+            room_end = self.buffer.claim.end
+        self.end = min(last_block_end, room_end)
 
     def get_value(self, index: int) -> Any:
         """Reads one element on the scalar pipe, as a NumPy scalar of the tensor's type."""
-        return _scalar(self.live_buffer(), self.address, self.end, self.dtype, index)
+        return current().load_scalar(self._scalar(index, writes=False), None)
 
     __call__ = get_value
 
     def set_value(self, index: int, value: Any) -> None:
         """Writes one element on the scalar pipe."""
-        _scalar(self.live_buffer(), self.address, self.end, self.dtype, index, value)
+        access = self._scalar(index, writes=True)
+        current().store_scalar(access, None, _stored(value, self.dtype))
 
-    def live_buffer(self) -> Buffer:
-        buffer = self.buffer
-        if self.lease != buffer.lease:
-            require_not_dropped(buffer)
-        if self.lease != buffer.lease and buffer.freed and current().checks:
+    def _scalar(self, index: int, writes: bool) -> ScalarAccess:
+        if self.lease.ended_at:
+            self.require_alive()
+        span = (self.buffer.address, self.address, self.end)
+        address = _element_address(self.buffer, span, self.dtype, index)
+        key = (_local_scalar, here(2), self.buffer, address, self.dtype, writes)
+        access: ScalarAccess = current().interned[key]
+        return access
+
+    def require_alive(self) -> None:
+        require_not_dropped(self.buffer, self.lease)
+        if self.lease.ended_at and current().checks:
             raise KernelError(
                 "queue",
-                f"{buffer.name} is used after free_tensor",
-                places=[("used", here()), ("freed", buffer.freed.site)],
+                f"{self.buffer.name} is used after free_tensor",
+                places=[("used", here()), ("freed", self.lease.ended_at)],
                 rule="a freed buffer belongs to its queue, and may already be filling again.",
                 fix="move free_tensor after the last use.",
             )
-        return buffer
 
     def __repr__(self) -> str:
         start, base = self.address, self.buffer.address
@@ -298,7 +334,7 @@ class LocalTensor:
         return f"LocalTensor({self.dtype}, {part} of {self.buffer.name})"
 
 
-def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: int) -> LocalTensor:
+def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: Lease) -> LocalTensor:
     tensor = object.__new__(LocalTensor)
     tensor.buffer = buffer
     tensor.dtype = dtype
@@ -308,12 +344,12 @@ def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: int) ->
     return tensor
 
 
-def require_not_dropped(buffer: Buffer) -> None:
-    if buffer.dropped_at is not None:
+def require_not_dropped(buffer: Buffer, lease: Lease) -> None:
+    if lease.dropped and lease.ended_at:
         raise KernelError(
             "queue",
             f"{buffer.name} is used after its TPipe took back all of UB",
-            places=[("used", here()), ("taken back", buffer.dropped_at)],
+            places=[("used", here()), ("taken back", lease.ended_at)],
             rule="reset, destroy and init drop every buffer; init_buffer then reuses the bytes.",
             fix="move this before that call. Data that must outlive it goes through GM.",
         )

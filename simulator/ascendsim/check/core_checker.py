@@ -1,219 +1,229 @@
-"""The checks of one core. Each pipe has a vector clock, so races are found from order alone."""
+"""The checks of one core. They read what each instruction touches, and compute no values."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from ascendsim.check.global_memory import GlobalChecker, GmAccess
+from ascendsim.check.claims import Claims
+from ascendsim.check.clocks import Clock, Clocks
+from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.check.hazards import require_ordered
 from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
-from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
-from ascendsim.execute.core import Core, Effect
-from ascendsim.execute.dma import padded_rows
-from ascendsim.execute.vector.binding import bind
-from ascendsim_isa.dtypes import Array
+from ascendsim.execute.calls import RunnableCall, Scalars
+from ascendsim.execute.vector.binding import Binding
+from ascendsim.execute.vector.graph import Access
+from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.footprint import Footprint, strided
+from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import (
-    MTE2,
-    PIPES,
-    Barrier,
-    Buffer,
-    Copy,
-    GmArray,
+    CrossCoreFlag,
     Instruction,
-    S,
+    Kind,
+    Operand,
+    Reason,
     ScalarAccess,
     Signal,
-    V,
-    VectorCall,
+    Sync,
+    Touch,
     Wait,
     Work,
 )
+from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.tape import Track
+from ascendsim_isa.transfers import Copy
 
-_IN_ORDER = (S, V)  # They finish one thing before the next; DMA pipes do not.
+# An access in the history: the index of its pipe, and its position.
+_Access = tuple[int, int]
 
 
 class CoreChecker:
-    """`_clocks[p][q]` counts the work of pipe q that is known to end before p's next starts.
+    """For each piece of work: `begin`, then `move`, or `watcher_for` and `end_vector`."""
 
-    Clocks are never changed in place, so an instruction can keep the one that it started with.
-    """
+    def __init__(
+        self, track: Track, gm: GlobalChecker, local_bytes: int, follows_values: bool
+    ) -> None:
+        self.gm = gm
+        self.clocks = Clocks(track.core, gm.stamps_of(track.tape))
+        self.shadow = Shadow(local_bytes, track.tape.instructions) if follows_values else None
+        # Whether a verdict so far has depended on more than the instructions.
+        self.has_seen_values = False
+        self._track = track
+        self._tape = track.tape
+        self._history: History[_Access] = History()
+        self._claims = Claims(track.tape, local_bytes, gm.warn)
+        self._last_across_cores: dict[tuple[Kind, int], int] = {}  # Positions, by id.
+        self._touches_of: dict[Work, Sequence[Touch]] = {}
+        # Of the work that has begun.
+        self._touches: Sequence[Touch] = ()
+        self._clock: Clock = []
 
-    def __init__(self, core: Core, gm: GlobalChecker, caches: ScalarCaches) -> None:
-        self._core, self._gm, self._caches = core, gm, caches
-        self._clocks = [[0] * len(PIPES) for _ in PIPES]
-        self._ticks = [0] * len(PIPES)
-        self._ub: History[Work] = History()
-        self._shadow = Shadow(core.physical_bytes, core.stream) if core.values else None
-        if core.values:
-            self._values = core.values
-        gm.streams[core.index] = core.stream
+    def sync(self, instruction: Instruction, position: int) -> None:
+        pipe = instruction.pipe
+        if isinstance(instruction, Wait):
+            self._wait(instruction, position)
+        elif not isinstance(instruction, Signal):
+            self.clocks.barrier(pipe, position)
+        elif instruction.reason is Reason.CROSS_CORE_FLAG:
+            self._require_in_order(instruction, position)
+            self.clocks.signal_other_cores(pipe, position)
+            self.gm.publish(self._track)
+        else:
+            self.clocks.signal(pipe, position)
 
-    def effects(self) -> list[Effect | None]:
-        """What to do with each kind of instruction."""
-        work: list[Effect | None] = [self._copy, self._vector, self._scalar]
-        return [self._signal, self._wait, *work, self._barrier, self._barrier]
+    def _wait(self, wait: Wait, position: int) -> None:
+        if wait.reason is Reason.CROSS_CORE_FLAG:
+            self._require_in_order(wait, position)
+            for place in self._tape.remote_causes[position]:
+                self.clocks.hear_from(wait.pipe, place.core, self.gm.stamp_at(place))
+        cause = self._tape.causes[position]
+        self.clocks.wait(wait.pipe, position, cause, self._tape.instructions[cause].pipe)
+        if wait.reason is Reason.FREE_BUFFER:
+            assert isinstance(wait.subject, Buffer)
+            self._claims.renew(wait.subject)
+            if self.shadow:
+                self.shadow.renew(wait.subject)
 
-    def _completed(self, pipe: int) -> list[int]:
-        clock = self._clocks[pipe].copy()
-        clock[pipe] = self._ticks[pipe]
-        return clock
+    def _require_in_order(self, sync: Sync, position: int) -> None:
+        """A counter cannot tell which set raised it, nor which wait it is meant for."""
+        assert isinstance(sync.subject, CrossCoreFlag)
+        key = (sync.kind, sync.subject.event_id)
+        earlier_position = self._last_across_cores.get(key, position)
+        earlier = self._tape.instructions[earlier_position]
+        self._last_across_cores[key] = position
+        if not self.clocks.comes_after(sync.pipe, earlier.pipe, earlier_position):
+            raise KernelError(
+                "sync",
+                f"{sync.name} uses {sync.subject.name} on {earlier.pipe.name} and on "
+                f"{sync.pipe.name}, and the two may come in either order",
+                places=[(earlier.pipe.name, earlier.site), (sync.pipe.name, sync.site)],
+                rule="a cross-core flag is a counter: it does not tell one use from another.",
+                fix="give each pipe an id of its own.",
+            )
 
-    def _signal(self, signal: Signal) -> None:
-        pipe = signal.pipe
-        signal.clock = clock = self._clocks[pipe].copy()
-        clock[pipe] = self._ticks[pipe]
+    def begin(self, work: Work, position: int) -> None:
+        self._clock = self.clocks.begin(work.pipe, position)
+        if work not in self._touches_of:
+            self._touches_of[work] = work.touches
+            self._claims.meet(self._touches_of[work])
+        self._touches = self._touches_of[work]
+        for touch in self._touches:
+            self._require_no_race(touch, work, position)
+        if self._claims.any_overlap:
+            self._claims.follow(work, self._touches)
 
-    def _barrier(self, barrier: Barrier) -> None:
-        self._clocks[barrier.pipe] = self._completed(barrier.pipe)
+    def _require_no_race(self, touch: Touch, work: Work, position: int) -> None:
+        clock = self._clock
+        pipe = work.pipe.index
+        near = self._history.add(touch.footprint, touch.writes, pipe, (pipe, position))
+        for _, _, (other_pipe, other) in near:
+            if clock[other_pipe] < other and other != position:
+                self._examine(touch, position, near)
+                return
 
-    def inherit(self, pipe: int, clock: list[int]) -> None:
-        (a, b, c, d), (e, f, g, h) = self._clocks[pipe], clock
-        self._clocks[pipe] = [
-            a if a > e else e,
-            b if b > f else f,
-            c if c > g else g,
-            d if d > h else h,
-        ]
+    def _examine(self, touch: Touch, position: int, near: list[Entry[_Access]]) -> None:
+        """The latest access is the one to name: a sync with it often orders the others too."""
+        clock = self._clock
+        for theirs, wrote, (other_pipe, other) in reversed(near):
+            if clock[other_pipe] >= other or other == position:
+                continue
+            shared = touch.footprint.shared(theirs)
+            if shared:
+                base = touch.buffer.address
+                span = shared.start - base, shared.end - base
+                sides = (other, wrote), (position, touch.writes)
+                raise pipe_race(self._tape, *sides, touch.buffer.name, span)
 
-    def _wait(self, wait: Wait) -> None:
-        signal = wait.signal
-        if signal is not None:
-            if type(signal) is Signal:
-                clock = signal.clock
-            else:
-                assert isinstance(signal, Work)
-                clock = signal.clock.copy()
-                clock[signal.pipe] = signal.tick
-            self.inherit(wait.pipe, clock)
-            if wait.pipe == S:
-                self._core.pass_on(self._clocks[S])
-        if wait.name == "alloc_tensor" and self._shadow:
-            buffer = wait.subject
-            self._shadow.renew(buffer)
-
-    def _begin(self, work: Work) -> None:
-        pipe = work.pipe
-        work.clock = self._completed(pipe) if pipe in _IN_ORDER else self._clocks[pipe]
-        work.tick = self._ticks[pipe] = self._ticks[pipe] + 1
-
-    def _touch(self, work: Work, part: Footprint, writes: bool, buffer: Buffer) -> None:
-        near = self._ub.add(part, writes, work.pipe, work)
-        for _, _, other in near:
-            if work.clock[other.pipe] < other.tick and other is not work:
-                return self._examine(work, part, writes, buffer, near)
+    def move(self, work: Work, position: int, operand: Operand) -> UndefinedScalar | None:
+        """Follows undefined bytes through a copy or a scalar access. Returns one that is read."""
+        if self.shadow is None:
+            return None
+        if isinstance(work, ScalarAccess):
+            return self._scalar(self.shadow, work, operand)
+        assert isinstance(work, Copy)
+        self._copy(self.shadow, work, position, operand)
         return None
 
-    def _examine(
-        self, work: Work, part: Footprint, writes: bool, buffer: Buffer, near: list[Entry[Work]]
-    ) -> None:
-        """The latest access is the one to name: a sync with it often orders the others too."""
-        for theirs, wrote, other in reversed(near):
-            unordered = work.clock[other.pipe] < other.tick and other is not work
-            if unordered and (shared := part.shared(theirs)):
-                span = shared.start - buffer.address, shared.end - buffer.address
-                raise pipe_race(other, wrote, work, writes, buffer.name, span, self._core.stream)
-
-    def _log(self, access: GmAccess) -> None:
-        self._gm.log.append(access)
-        if self._caches.in_use or access.instruction.pipe == S:
-            self._caches.note(access)
-
-    def _copy(self, copy: Copy) -> None:
-        self._begin(copy)
-        loads, array, shadow = copy.pipe == MTE2, copy.array, self._shadow
-        part = strided(copy.address, *padded_rows(copy))
-        self._touch(copy, part, loads, copy.buffer)
-        number, length, pitch, _ = copy.bursts
-        if pitch == length:
-            number, length = 1, number * length
-        start, core = array.address + copy.offset, self._core.index
-        access = GmAccess(start, number, length, pitch, not loads, core, array, copy, copy.atomic)
-        if shadow:
-            if loads:
+    def _copy(self, shadow: Shadow, copy: Copy, position: int, offset: int) -> None:
+        gm = copy.gm
+        for buffer, part, writes in self._touches:
+            if writes:
                 shadow.define(part)
-                if copy.padding and copy.padding.value is None:
-                    shadow.mark_padding(copy)
             elif shadow.holds_undefined(part):
-                raise shadow.error(part, copy.buffer, copy, f"{array.name} in GM")
-            if array.blank and (loads or copy.atomic):
-                self._read_blank(copy, shadow, access)
-            self._values.copy(copy)
-        self._log(access)
+                raise shadow.error(part, buffer, copy, f"{gm.array.name} in GM")
+        if copy.padding and copy.padding.value is None:
+            shadow.mark_padding(copy)
+        if gm.array.blank and (gm.atomic or not gm.writes):
+            self._read_blank(shadow, copy, position, offset)
 
-    def _read_blank(self, copy: Copy, shadow: Shadow, access: GmAccess) -> None:
-        number, length, gm_pitch, ub_pitch = copy.bursts
-        for burst in range(number):
-            offset = copy.offset + burst * gm_pitch
-            for start, untouched in self._gm.unwritten(copy.array, offset, offset + length):
-                origin = _blank_origin(copy.array, copy)
-                if copy.atomic:
-                    self._log(access)
+    def _read_blank(self, shadow: Shadow, copy: Copy, position: int, offset: int) -> None:
+        self.has_seen_values = True
+        gm = copy.gm
+        first = copy.address + (copy.padding.left_bytes if copy.padding else 0)
+        for burst in range(gm.number):
+            far = offset + burst * gm.pitch
+            for start, untouched in self.gm.unwritten(gm.array, far, far + gm.length):
+                origin = _blank_origin(gm.array, copy)
+                if gm.atomic:
+                    # It counts as done, so that a race with whoever fills those bytes is found.
+                    self._tape.effects.append(self._tape.work_positions.index(position))
                     raise UndefinedScalar(origin).reaching("an atomic", copy.site, "undefined GM")
-                left = copy.padding.left_bytes if copy.padding else 0
-                at = copy.address + burst * ub_pitch + left + start - offset
-                shadow.codes[at : at + len(untouched)][untouched] = shadow.code_of(origin)
-                shadow.doubt(at, at + len(untouched))
+                near = first + burst * copy.pitch + start - far
+                shadow.codes[near : near + len(untouched)][untouched] = shadow.code_of(origin)
+                shadow.doubt(near, near + len(untouched))
 
-    def _vector(self, call: VectorCall) -> None:
-        self._begin(call)
-        binding, shadow, buffers = bind(call, self._core.physical_bytes), self._shadow, call.buffers
-        for pointer, part, writes in binding.touches:
-            self._touch(call, part, writes, buffers[pointer])
-        visits = {}
-        if shadow:
-            clean = binding.plain and not (
-                call.scalars and UndefinedScalar in map(type, call.scalars)
-            )
-            # Reads come first in the list.
-            for _, part, writes in binding.touches if clean else ():
-                if writes:
-                    shadow.define(part)
-                elif shadow.holds_undefined(part):
-                    clean = False
-                    break
-            visits = self._values.call(call, binding, None if clean else shadow.watching(call))
-        else:
+    def _scalar(
+        self, shadow: Shadow, access: ScalarAccess, operand: Operand
+    ) -> UndefinedScalar | None:
+        if access.gm:
+            array = access.gm.array
+            if access.writes or not array.blank:
+                return None
+            self.has_seen_values = True
+            if any(self.gm.unwritten(array, operand, operand + access.gm.length)):
+                return UndefinedScalar(_blank_origin(array, access))
+            return None
+        ((buffer, part, writes),) = self._touches
+        if writes:
+            is_undefined = isinstance(operand, UndefinedScalar)
+            code = shadow.code_of(operand.origin) if is_undefined else DEFINED
+            shadow.fill(part.start, part.end, code)
+        elif shadow.holds_undefined(part):
+            self.has_seen_values = True
+            size_bytes = part.end - part.start
+            return UndefinedScalar(shadow.on_reading(part.start, size_bytes, buffer, access.site))
+        return None
+
+    def watcher_for(
+        self, call: RunnableCall, binding: Binding, position: int, scalars: Scalars
+    ) -> Watcher | None:
+        """If the footprints cannot tell what the call leaves defined, it must run under this."""
+        shadow = self.shadow
+        if shadow is None:
             for pointer, part, writes in binding.possible_stores:
-                self._touch(call, part, writes, buffers[pointer])
+                self._require_no_race(Touch(call.buffers[pointer], part, writes), call, position)
+            return None
+        if not binding.plain or (scalars and UndefinedScalar in map(type, scalars)):
+            return shadow.watching(call)
+        for _, part, writes in self._touches:
+            if writes:
+                shadow.define(part)
+            elif shadow.holds_undefined(part):
+                return shadow.watching(call)
+        return None
+
+    def end_vector(
+        self, call: RunnableCall, binding: Binding, position: int, visits: dict[Access, Visits]
+    ) -> None:
         for visited in visits.values():
-            used = visited.footprint(call)
+            used: Footprint | None = visited.footprint(call)
             if used:
-                self._touch(call, used, visited.reach.writes, buffers[visited.reach.pointer])
-        if not binding.checked.hazard_free:
-            require_ordered(call, binding.checked, visits)
-
-    def _scalar(self, access: ScalarAccess) -> None:
-        self._begin(access)
-        place, shadow, size = access.place, self._shadow, access.dtype.sizeof()
-        stored, start = access.value, access.address
-        if isinstance(place, GmArray):
-            if isinstance(stored, UndefinedScalar):
-                raise stored.reaching(f"{place.name} in GM", access.site)
-            core, address = self._core.index, place.address + start
-            self._core.access_scalar(access)
-            reads_blank = place.blank and shadow and not access.writes
-            if reads_blank and any(self._gm.unwritten(place, start, start + size)):
-                access.value = UndefinedScalar(_blank_origin(place, access))
-            self._log(GmAccess(address, 1, size, 0, access.writes, core, place, access, None))
-            return
-        part = Footprint(start, start + size)
-        self._touch(access, part, access.writes, place)
-        self._core.access_scalar(access)
-        if shadow and access.writes:
-            code = shadow.code_of(stored.origin) if isinstance(stored, UndefinedScalar) else DEFINED
-            shadow.fill(start, start + size, code)
-        elif shadow and shadow.holds_undefined(part):
-            access.value = UndefinedScalar(shadow.on_reading(start, size, place, access.site))
-
-    def flush_cache(self, array: GmArray | None, offset: int) -> None:
-        self._caches.flush(self._core.index, array, offset)
-
-    def is_defined(self, address: int, count: int, size_bytes: int) -> Array:
-        assert self._shadow is not None
-        codes = self._shadow.codes[address : address + count * size_bytes]
-        return np.asarray(~codes.reshape(count, size_bytes).any(axis=1))
+                touch = Touch(call.buffers[visited.reach.pointer], used, visited.reach.writes)
+                self._require_no_race(touch, call, position)
+                self._claims.meet([touch])
+                self._claims.follow(call, [touch])
+        layout = binding.checked
+        if not layout.hazard_free:
+            require_ordered(call, layout, visits)
 
 
 def _blank_origin(array: GmArray, read: Instruction) -> Origin:
@@ -223,24 +233,3 @@ def _blank_origin(array: GmArray, read: Instruction) -> Origin:
         "part first. Pass np.zeros only for a sum that is meant to start from zero."
     )
     return Origin(cause, fix, (("loaded", read.site),))
-
-
-def require_tidy(core: Core) -> None:
-    """A kernel ends with every flag clear and every queue buffer returned."""
-    for flag, sets in core.sets.items():
-        if sets:
-            raise KernelError(
-                "sync",
-                f"flag {flag.name} is still set when the kernel ends",
-                places=[("set", sets[0].site)],
-                rule="flags outlive the kernel, so the next one would pass its wait too early.",
-                fix="add the matching wait_flag after the loop.",
-            )
-    if core.held:
-        raise KernelError(
-            "queue",
-            f"{', '.join(buffer.name for buffer in core.held)} never went back to the queue",
-            places=[(f"{buffer.name} allocated", site) for buffer, (_, site) in core.held.items()],
-            rule="every alloc_tensor is matched by a free_tensor.",
-            fix="call free_tensor after the last use, on every path.",
-        )

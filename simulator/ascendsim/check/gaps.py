@@ -7,16 +7,17 @@ accumulator and leaves a wrong result in every other case.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascendsim.execute.dma import padded_rows
 from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import MASK, DataType
 from ascendsim_isa.errors import byte_range
-from ascendsim_isa.footprint import Footprint, strided
-from ascendsim_isa.instructions import MTE2, Buffer, Copy, Instruction, ScalarAccess, VectorCall
+from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.instructions import Instruction, VectorCall, Work
+from ascendsim_isa.places import Buffer
 from ascendsim_isa.program import Program, Step, walk
 from ascendsim_isa.source import Site
+from ascendsim_isa.transfers import Copy
 
 # How far back to look for the writes to a buffer.
 _MOST_INSTRUCTIONS = 2000
@@ -68,7 +69,7 @@ def diagnose(address: int, buffer: Buffer, earlier: Sequence[Instruction]) -> Di
 
 def rows_taken_apart(copy: Copy) -> Diagnosis:
     """For a copy to GM whose rows are not where the kernel put them."""
-    length, pitch = copy.bursts.length, copy.bursts.ub_pitch
+    length, pitch = copy.gm.length, copy.pitch
     return Diagnosis(
         f"this copy takes bursts of {length} bytes that start {pitch} bytes apart in UB, and the "
         "data does not lie at that pitch",
@@ -84,13 +85,11 @@ def _distance(part: Footprint, address: int) -> int:
 
 def _writes_of(instruction: Instruction, buffer: Buffer) -> list[_Write]:
     writes = []
-    if isinstance(instruction, Copy) and instruction.pipe == MTE2:
-        writes.append(_Write(instruction, strided(instruction.address, *padded_rows(instruction))))
-    elif isinstance(instruction, ScalarAccess) and instruction.writes:
-        end = instruction.address + instruction.dtype.sizeof()
-        if isinstance(instruction.place, Buffer):
-            writes.append(_Write(instruction, Footprint(instruction.address, end)))
-    elif isinstance(instruction, VectorCall) and buffer in instruction.buffers:
+    if isinstance(instruction, Work) and not isinstance(instruction, VectorCall):
+        writes += [_Write(instruction, x.footprint) for x in instruction.touches if x.writes]
+    elif isinstance(instruction, VectorCall) and buffer.site in [
+        x.site for x in instruction.buffers
+    ]:
         for reach in analysis_of(instruction).reaches:
             if reach.writes and not reach.indexed:
                 address, _ = reach.span_in(instruction)
@@ -103,7 +102,7 @@ def _between_bursts(write: _Write, address: int) -> Diagnosis | None:
     copy = write.instruction
     if not isinstance(copy, Copy) or not write.part.start <= address < write.part.end:
         return None
-    length, pitch = copy.bursts.length, copy.bursts.ub_pitch
+    length, pitch = copy.gm.length, copy.pitch
     return Diagnosis(
         f"they lie between the bursts of a copy, which are {length} bytes long and start "
         f"{pitch} bytes apart in UB",

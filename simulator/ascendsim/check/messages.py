@@ -1,7 +1,12 @@
 """The words for a race."""
 
+from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import MTE2, MTE3, PIPE_NAMES, Instruction, S, V
+from ascendsim_isa.machine import HANDOVERS, S
+from ascendsim_isa.tape import Tape
+
+# One access of a core: its position, and whether it writes.
+Side = tuple[int, bool]
 
 _VERBS = {False: "read", True: "write"}
 
@@ -11,15 +16,13 @@ def hazard_name(earlier_writes: bool, later_writes: bool) -> str:
 
 
 def pipe_race(
-    earlier: Instruction,
-    earlier_writes: bool,
-    later: Instruction,
-    later_writes: bool,
-    name: str,
-    span: tuple[int, int],
-    stream: list[Instruction],
+    tape: Tape, earlier_side: Side, later_side: Side, name: str, span: tuple[int, int]
 ) -> KernelError:
-    first, second = PIPE_NAMES[earlier.pipe], PIPE_NAMES[later.pipe]
+    earlier_position, earlier_writes = earlier_side
+    later_position, later_writes = later_side
+    earlier = tape.instructions[earlier_position]
+    later = tape.instructions[later_position]
+    first, second = earlier.pipe.name, later.pipe.name
     rule = "pipes run at once; only a queue, a flag or a barrier on all pipes orders two of them."
     flag = f"set_flag and wait_flag on HardEvent.{first}_{second} between the two"
     if earlier.pipe == later.pipe:
@@ -28,9 +31,9 @@ def pipe_race(
     elif S in (earlier.pipe, later.pipe):
         rule = "the scalar pipe runs ahead of the others; a barrier on one pipe orders no other."
         fix = f"put {flag}, or leave auto_sync on."
-    elif earlier_writes and (earlier.pipe, later.pipe) in ((MTE2, V), (V, MTE3)):
+    elif earlier_writes and (earlier.pipe, later.pipe) in HANDOVERS:
         fix = f"pass the tensor through enque and deque, or put {flag}."
-    elif not earlier_writes and (earlier.pipe, later.pipe) in ((V, MTE2), (MTE3, V)):
+    elif not earlier_writes and (later.pipe, earlier.pipe) in HANDOVERS:
         fix = f"the backward sync is missing: free the tensor after its last use, or put {flag}."
     else:
         fix = f"put {flag}."
@@ -39,34 +42,51 @@ def pipe_race(
         f"{hazard_name(earlier_writes, later_writes)}, {first} to {second}, on "
         f"{byte_range(*span)} of {name}",
         places=[
-            (f"{first} {_VERBS[earlier_writes]}s{_round(earlier, stream)}", earlier.site),
-            (f"{second} {_VERBS[later_writes]}s{_round(later, stream)}", later.site),
+            (f"{first} {_VERBS[earlier_writes]}s{_round(tape, earlier_position)}", earlier.site),
+            (f"{second} {_VERBS[later_writes]}s{_round(tape, later_position)}", later.site),
         ],
         rule=rule,
         fix=fix,
     )
 
 
-def _round(instruction: Instruction, stream: list[Instruction]) -> str:
-    """Which pass through its line this is, if the line has run before."""
-    same = [x for x in stream if x.site == instruction.site and x.kind == instruction.kind]
-    return f", round {same.index(instruction)}" if len(same) > 1 else ""
+def _round(tape: Tape, position: int) -> str:
+    """Which pass through its line this is, if the line runs more than once."""
+    mine = tape.instructions[position]
+    same = [
+        other_position
+        for other_position, other in enumerate(tape.instructions)
+        if other.site is mine.site and other.kind is mine.kind
+    ]
+    return f", round {same.index(position)}" if len(same) > 1 else ""
 
 
-def core_race(
-    earlier: tuple[int, Instruction, bool],
-    later: tuple[int, Instruction, bool],
-    name: str,
-    span: tuple[int, int],
-) -> KernelError:
-    both = "both write" if earlier[2] and later[2] else "read and write"
+def core_race(earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int]) -> KernelError:
+    both = "both write" if earlier.writes and later.writes else "read and write"
+    rule = "cores run at once; only sync_all orders them, and only like atomics may overlap."
+    fix = (
+        "keep each core to its own share (data_copy_pad writes an exact length), or put "
+        "asc.sync_all() between the two."
+    )
+    if earlier.has_heard_of_others or later.has_heard_of_others:
+        rule = (
+            "a cross-core flag orders what came before the set, on the set's pipe, before what "
+            "comes after the wait, on the wait's pipe."
+        )
+        fix = (
+            f"if core {earlier.core} goes first, set a flag on its PIPE_"
+            f"{earlier.instruction.pipe.name} after this access, and wait for it on core "
+            f"{later.core}'s PIPE_{later.instruction.pipe.name} before that one. A place that is "
+            "used again needs a flag in each direction."
+        )
     return KernelError(
         "race",
-        f"cores {earlier[0]} and {later[0]} {both} {byte_range(*span)} of {name} with no order "
+        f"cores {earlier.core} and {later.core} {both} {byte_range(*span)} of {name} with no order "
         "between them",
-        places=[(f"core {core} {_VERBS[w]}s", x.site) for core, x, w in (earlier, later)],
-        rule="cores run at once; only sync_all orders them, and only like atomics may overlap.",
-        fix="keep each core to its own share (data_copy_pad writes an exact length), or put "
-        "asc.sync_all() between the two.",
-        core=later[0],
+        places=[
+            (f"core {x.core} {_VERBS[x.writes]}s", x.instruction.site) for x in (earlier, later)
+        ],
+        rule=rule,
+        fix=fix,
+        core=later.core,
     )

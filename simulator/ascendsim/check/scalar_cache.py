@@ -1,68 +1,98 @@
 """The scalar unit's data cache: write-back, one per core, and coherent with nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ascendsim.check.global_memory import GmAccess
+from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.instructions import GmArray, S
+from ascendsim_isa.machine import S
+from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
+from ascendsim_isa.tape import Place
 
+_LINES_TO_A_PAGE = 64
 _FLUSH = "asc.data_cache_clean_and_invalid"
 _RULE = f"scalar access to GM goes through a per-core cache of {SCALAR_LINE_BYTES}-byte lines."
 
 
 class ScalarCaches:
     def __init__(self) -> None:
-        self.in_use = False
-        # By line: the cores that hold it, and each core's stores that have made it dirty.
-        self._cached: dict[int, set[int]] = {}
+        self.regions: set[int] = set()  # Of GM, that some core accesses with scalars.
+        # By line: the cores that hold it, with the access that fetched it; and each core's stores
+        # that have made it dirty.
+        self._cached: dict[int, dict[int, GmAccess]] = {}
         self._dirty: dict[int, dict[int, list[GmAccess]]] = {}
         self._stale: dict[tuple[int, int], list[GmAccess]] = {}
-        self._stored: dict[int, GmAccess] = {}  # Since the cores last met, flushed or not.
-        self._inherited: set[int] = set()  # Those of them that were only flushed since.
         self._lines_of: dict[int, set[int]] = {}
-        self._regions: set[int] = set()
+        self._start_epoch()
 
-    def end_epoch(self, log: list[GmAccess]) -> None:
-        """Until they meet, cores run in no order: a write may follow any other core's fetch."""
-        stored, self._stored = self._stored, {}
-        passed, self._inherited = self._inherited, set()  # Lines whose store the log has reached.
-        for write in log if self.in_use else ():
-            if not write.writes or write.array.region not in self._regions:
-                continue
+    def _start_epoch(self) -> None:
+        # By line, the first store since the cores last met, and the access that fetched its line.
+        self._stored: dict[int, tuple[GmAccess, GmAccess]] = {}
+        self._inherited: set[int] = set()  # Lines of an earlier store, only flushed since.
+        self._flushes: dict[Place, Place] = {}  # For a store, the flush that wrote it back.
+        self._written_back: dict[int, list[GmAccess]] = {}  # By line.
+        self._heard_of: dict[int, list[GmAccess]] = {}  # By page, writes before cross-core sets.
+
+    def end_epoch(self, writes: Iterable[GmAccess]) -> None:
+        """Unless a flag orders them, a write may follow any other core's fetch."""
+        passed = self._inherited  # Lines whose store `writes` has reached.
+        for write in writes:
             for line, _, _ in _lines(write):
-                if (store := stored.get(line)) is write:
-                    passed.add(line)
-                elif store and (
-                    store.core != write.core or not (line in passed or store.follows(write))
-                ):
-                    raise _shared_line(write, store, line)
-                for core in self._cached.get(line, set()) - {write.core}:
-                    self._outdate(line, core, write)
+                if line in self._stored:
+                    self._require_apart(write, line, passed)
+                for core, fetch in self._cached.get(line, {}).items():
+                    if core != write.core and not self._sees(fetch, write):
+                        self._outdate(line, core, write)
+        self._start_epoch()
+
+    def _require_apart(self, write: GmAccess, line: int, passed: set[int]) -> None:
+        """A line that was stored to is written back whole, over whatever came since its fetch."""
+        store, fetch = self._stored[line]
+        if store.place == write.place:
+            passed.add(line)
+        elif store.core != write.core:
+            if not (self._sees(write, store) or self._sees(fetch, write)):
+                raise _shared_line(write, store, line)
+        elif not (line in passed or store.follows(write)):
+            raise _shared_line(write, store, line)
+
+    def _sees(self, access: GmAccess, write: GmAccess) -> bool:
+        """Whether another core's write is known to be in GM before this access."""
+        if write.instruction.pipe is not S:
+            return access.follows(write)
+        return write.place in self._flushes and access.knows(self._flushes[write.place], S)
 
     def _outdate(self, line: int, core: int, write: GmAccess) -> None:
-        if stores := self._dirty.get(line, {}).get(core):
+        stores = self._dirty.get(line, {}).get(core)
+        if stores:
             raise _shared_line(stores[0], write, line)
         self._stale.setdefault((line, core), []).append(write)
 
-    def flush(self, core: int, array: GmArray | None, offset: int) -> None:
+    def flush(self, place: Place, array: GmArray | None, offset: int) -> None:
+        core = place.core
         mine = self._lines_of.get(core, set())
         lines = mine & {(array.address + offset) // SCALAR_LINE_BYTES} if array else set(mine)
         mine -= lines
         for line in lines:
-            self._cached[line].remove(core)
-            if (stores := self._dirty.get(line, {}).pop(core, None)) and line not in self._stored:
-                self._stored[line] = stores[0]
+            fetch = self._cached[line].pop(core)
+            stores = self._dirty.get(line, {}).pop(core, [])
+            if stores and line not in self._stored:
+                self._stored[line] = stores[0], fetch
                 self._inherited.add(line)
+            for store in stores:
+                self._flushes[store.place] = place
+                self._written_back.setdefault(line, []).append(store)
             self._stale.pop((line, core), None)
 
+    def hear_of(self, writes: Iterable[GmAccess]) -> None:
+        for write in writes:
+            for page in {line // _LINES_TO_A_PAGE for line, _, _ in _lines(write)}:
+                self._heard_of.setdefault(page, []).append(write)
+
     def note(self, access: GmAccess) -> None:
-        scalar = access.instruction.pipe == S
-        if scalar:
-            self.in_use = True
-            self._regions.add(access.array.region)
-        elif access.array.region not in self._regions or not (access.writes or self._dirty):
+        scalar = access.instruction.pipe is S
+        if not (scalar or access.writes or self._dirty):
             return
         for line, start, end in _lines(access):
             if scalar:
@@ -72,29 +102,53 @@ class ScalarCaches:
 
     def _scalar(self, access: GmAccess, line: int) -> None:
         core = access.core
-        if access.writes:
-            rivals = [stores[0] for stores in self._dirty.get(line, {}).values()]
-            for other in (*rivals, self._stored.setdefault(line, access)):
-                if other.core != core:
-                    raise _shared_line(other, access, line)
-            if missed := self._stale.get((line, core)):
-                raise _shared_line(missed[0], access, line)
-            self._dirty.setdefault(line, {}).setdefault(core, []).append(access)
-        else:
-            for write in self._stale.get((line, core), ()):
+        fetch = self._cached.setdefault(line, {}).setdefault(core, access)
+        self._lines_of.setdefault(core, set()).add(line)
+        missed = self._stale.get((line, core), []) + self._missed_since(fetch, access, line)
+        if not access.writes:
+            for write in missed:
                 if _overlap(write, access.start, access.start + access.length):
                     problem = "may come from a cache line fetched before the write"
-                    raise _incoherent(write, access, problem, "before the read")
-        self._cached.setdefault(line, set()).add(core)
-        self._lines_of.setdefault(core, set()).add(line)
+                    raise _incoherent(write, access, access, problem, "before the read")
+            return
+        rivals = [stores[0] for stores in self._dirty.get(line, {}).values()]
+        first_store, _ = self._stored.setdefault(line, (access, fetch))
+        for other in (*rivals, first_store, *self._written_back.get(line, ())[-1:]):
+            if other.core != core and not self._sees(fetch, other):
+                raise _shared_line(other, access, line)
+        if missed:
+            raise _shared_line(missed[0], access, line)
+        self._dirty.setdefault(line, {}).setdefault(core, []).append(access)
+
+    def _missed_since(self, fetch: GmAccess, access: GmAccess, line: int) -> list[GmAccess]:
+        """Other cores' writes to the line that a flag puts before the access, but not the fetch."""
+        if fetch is access or not access.has_heard_of_others:
+            return []
+        start = line * SCALAR_LINE_BYTES
+        return [
+            write
+            for write in self._heard_of.get(line // _LINES_TO_A_PAGE, ())
+            if write.core != access.core
+            and self._sees(access, write)
+            and not self._sees(fetch, write)
+            and _overlap(write, start, start + SCALAR_LINE_BYTES)
+        ]
 
     def _seen_by_others(self, access: GmAccess, line: int, start: int, end: int) -> None:
-        own = access.core if access.instruction.pipe == S else None
+        own = access.core if access.instruction.pipe is S else None
+        unflushed = []
         for core, stores in self._dirty.get(line, {}).items():
-            for store in stores if core != own else ():
-                if _overlap(store, start, end):
-                    problem = "may still be in the scalar cache"
-                    raise _incoherent(store, access, problem, "after the store")
+            if core != own:
+                unflushed += stores
+        if access.has_heard_of_others:
+            for store in self._written_back.get(line, ()):
+                is_late = access.follows(store) and not self._sees(access, store)
+                if is_late and store.core != access.core:
+                    unflushed.append(store)
+        for store in unflushed:
+            if _overlap(store, start, end):
+                problem = "may still be in the scalar cache"
+                raise _incoherent(store, access, store, problem, "after the store")
         if access.writes and own is None and access.core in self._cached[line]:
             self._outdate(line, access.core, access)
 
@@ -132,8 +186,9 @@ def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:
     )
 
 
-def _incoherent(write: GmAccess, later: GmAccess, problem: str, when: str) -> KernelError:
-    scalar = write if "store" in when else later
+def _incoherent(
+    write: GmAccess, later: GmAccess, scalar: GmAccess, problem: str, when: str
+) -> KernelError:
     start = scalar.start - scalar.array.address
     return KernelError(
         "race",

@@ -6,15 +6,16 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from ascendsim.check.gaps import NEVER_WRITTEN, Diagnosis, diagnose, rows_taken_apart
-from ascendsim.execute.dma import padded_rows, padding_parts
 from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, Kind, byte_range
 from ascendsim_isa.footprint import Footprint
-from ascendsim_isa.instructions import Buffer, Copy, Instruction, VectorCall
+from ascendsim_isa.instructions import Instruction, VectorCall
 from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.places import Buffer
 from ascendsim_isa.program import Step
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.transfers import Copy
 
 DEFINED = 0
 FRESH = 1
@@ -118,11 +119,11 @@ class Shadow:
             self.codes[part.start : part.end] *= (~part.used).view(np.uint8)
 
     def mark_padding(self, copy: Copy) -> None:
-        number, pitch, _ = padded_rows(copy)
-        length = copy.bursts.length
+        number, pitch, _ = copy.padded_rows
+        length = copy.gm.length
         cause = f"they are padding, which holds no data: the copy moves {length} bytes"
         if number > 1:
-            cause += f" a row, and its rows lie {copy.bursts.ub_pitch} bytes apart in UB"
+            cause += f" a row, and its rows lie {copy.pitch} bytes apart in UB"
             fix = (
                 f"step through rows at their pitch in UB and use {length} of every {pitch} bytes, "
                 "or copy in Compact mode, which leaves no gaps."
@@ -133,9 +134,9 @@ class Shadow:
                 "cannot change the result, as 0 in a sum."
             )
         origin = Origin(cause, fix, (("padded", copy.site),))
-        before, _, after = padding_parts(copy, self.codes)
+        before, _, after = copy.padding_parts(self.codes[None])
         before[...] = after[...] = self.code_of(origin)
-        self.doubt(copy.address, copy.address + (number - 1) * copy.bursts.ub_pitch + pitch)
+        self.doubt(copy.address, copy.address + (number - 1) * copy.pitch + pitch)
 
     def _run_at(self, address: int, buffer: Buffer) -> str:
         run = self.codes[address : buffer.address + buffer.size_bytes] != self.codes[address]
@@ -172,7 +173,7 @@ class Shadow:
 
     def _lies_at_another_pitch(self, copy: Copy, address: int) -> bool:
         """Whether the data of a copy's rows is all there, but closer together than it expects."""
-        number, length, _, pitch = copy.bursts
+        number, length, pitch = copy.gm.number, copy.gm.length, copy.pitch
         if number == 1 or address < copy.address + number * length:
             return False
         gap = self.codes[copy.address + length : copy.address + pitch]

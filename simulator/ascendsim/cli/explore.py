@@ -16,7 +16,7 @@ from ascendsim.device import Device, device
 from ascendsim.explore import Exploration, Sweep
 from ascendsim.files import write_text
 from ascendsim.pyasc import install_pyasc, say_once
-from ascendsim.simulator import MAX_INSTRUCTIONS, Simulator, active
+from ascendsim.run.simulator import MAX_INSTRUCTIONS, Simulator, active
 
 _INTERRUPTED = 130
 

@@ -14,7 +14,7 @@ from ascendsim.cli.tensor_files import BFLOAT16, DType, Kind, as_saved, as_type,
 from ascendsim.comparison import Comparison, compare
 from ascendsim.execute.arrays import Placeholder
 from ascendsim.operators import Input, Operator, generate, require_known, type_name
-from ascendsim.simulator import active
+from ascendsim.run.simulator import active
 from ascendsim_isa.dtypes import Array, as_dtype
 
 # A file, and the tensor that it is for: None for a .npz of several.

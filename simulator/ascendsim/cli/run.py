@@ -16,7 +16,7 @@ from ascendsim.cli.scripts import is_script
 from ascendsim.cli.views import Views
 from ascendsim.device import device as find_device
 from ascendsim.operators import Operator, OperatorResult, find_operator, require_known
-from ascendsim.simulator import MAX_INSTRUCTIONS
+from ascendsim.run.simulator import MAX_INSTRUCTIONS
 
 
 def run(

@@ -13,7 +13,7 @@ from ascendsim.cli.views import Views
 from ascendsim.device import Device, device
 from ascendsim.pyasc import add_pyasc_modules, say_once
 from ascendsim.report.profile import Profile
-from ascendsim.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor
+from ascendsim.run.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Device(BaseModel):
     scalar_access_cycles: Cost
     flag_latency_cycles: Cost
     sync_all_cycles: Cost
+    cross_core_flag_cycles: Cost
     dma_issue_cycles: Cost
     dma_bytes_per_cycle: Rate
     hbm_latency_cycles: Cost

@@ -13,7 +13,7 @@ import numpy as np
 from ascendsim.execute.blank import blank_owner, poisoned
 from ascendsim_isa.dtypes import Array, DataType, as_dtype
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import GmArray
+from ascendsim_isa.places import GmArray
 
 GM_ALIGNMENT_BYTES = 512
 

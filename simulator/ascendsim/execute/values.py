@@ -1,126 +1,113 @@
-"""The contents of UB and GM, brought up to date in batches.
+"""The contents of the cores' memories and of GM, brought up to date in batches.
 
-Copies and vector functions are noted as they take effect, and computed, in that order, when
-something needs a value. Cores that never look at one, and that run the same functions, are computed
-several at a time: in a kernel without races, the order among cores cannot matter.
+Work is computed, in the order in which it took effect, only when something needs a value. Cores
+that never look at one, and that share a tape, are computed several at a time: in a kernel without
+races, the order among cores cannot matter.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from ascendsim.execute.dma import transfer
-from ascendsim.execute.vector.binding import Binding
+from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.planner import POISON_BYTE
 from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.dtypes import Array
-from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import Copy, VectorCall
-from ascendsim_isa.source import short_location
-
-Batch = list[Copy | tuple[VectorCall, Binding]]
+from ascendsim_isa.instructions import Work
+from ascendsim_isa.tape import Tape, Track
 
 # Cores go together while each intermediate stays this small, and so in the host's cache.
-_WIDEST_ARRAY_BYTES = 1 << 18
-_MOST_CORES_TOGETHER = 8
+_WIDEST_ARRAY_BYTES = 1 << 19
+_MOST_CORES_TOGETHER = 64
 # Planning for several cores takes about as long as this many calls for one.
 CALLS_BEFORE_LOCKSTEP = 100
 
 
-def _fresh_ub(cores: int, size_bytes: int) -> Array:
-    ub = np.empty((cores, size_bytes), np.uint8)
-    ub.fill(POISON_BYTE)
-    return ub
-
-
-def _compute(batches: list[Batch], ub: Array) -> None:
-    """`ub` has a row for each batch."""
-    rows, flat = list(ub), ub.reshape(-1)
+def _compute(tracks: Sequence[Track], local: Array, first: int, last: int) -> None:
+    """Effects `first` to `last` of the tracks' one tape. `local` has a row for each track."""
+    tape = tracks[0].tape
+    all_operands = [track.operands for track in tracks]
     with np.errstate(all="ignore"):
-        for items in zip(*batches, strict=True):
-            if type(items[0]) is not tuple:
-                for copy, row in zip(items, rows, strict=True):
-                    transfer(copy, row)
-                continue
-            call, binding = items[0]
-            try:
-                binding.executed.on_cores(*ub.shape).run(call, flat)
-            except KernelError as error:  # A scalar argument that does not fit its type.
-                error.add_place("at", call.site)
-                raise
-            except ArithmeticError as error:
-                error.add_note(f"(in {call.name}, called at {short_location(call.site)})")
-                raise
+        for number in tape.effects[first:last]:
+            work = tape.instructions[tape.work_positions[number]]
+            assert isinstance(work, Work)
+            work.apply(local, [operands[number] for operands in all_operands])
+
+
+def _cores_together(tape: Tape, cores: int) -> int:
+    """A power of two, so that few different plans are made."""
+    calls = [x for x in dict.fromkeys(tape.instructions) if isinstance(x, RunnableCall)]
+    widest_bytes = 1
+    for call in calls:
+        binding = call.binding
+        if not binding.plain or binding.executed.runs < CALLS_BEFORE_LOCKSTEP:
+            return 1
+        widest_bytes = max(widest_bytes, binding.executed.analysis.widest_bytes)
+    fitting = max(1, min(cores, _MOST_CORES_TOGETHER, _WIDEST_ARRAY_BYTES // widest_bytes))
+    return 1 << fitting.bit_length() - 1
 
 
 class Crew:
-    """Finished cores whose batches are alike, waiting to be computed together."""
+    """Finished cores that have computed nothing yet, by their tape."""
 
-    def __init__(self, size_bytes: int) -> None:
-        self.size_bytes = size_bytes
-        self._batches: list[Batch] = []
-        self._outline: list[object] = []
-        self._calls: list[Binding] = []
+    def __init__(self, local_bytes: int, is_checked: bool) -> None:
+        self._local_bytes = local_bytes
+        self._is_checked = is_checked
+        self._tracks: dict[Tape, list[Track]] = {}
 
-    def join(self, batch: Batch) -> None:
-        outline: list[object] = [
-            (x[1], x[0].scalars and repr(x[0].scalars)) if type(x) is tuple else None for x in batch
-        ]
-        if outline != self._outline:
-            self.settle()
-            self._outline, self._calls = outline, list({x[1] for x in batch if type(x) is tuple})
-        self._batches.append(batch)
-        widest = max((binding.executed.analysis.widest_bytes for binding in self._calls), default=1)
-        if (
-            2 * len(self._batches) > min(_MOST_CORES_TOGETHER, _WIDEST_ARRAY_BYTES // widest)
-            and len(self._batches).bit_count() == 1
-        ):
-            self.settle()
+    def fresh_memory(self, cores: int) -> Array:
+        local = np.empty((cores, self._local_bytes), np.uint8)
+        # With the checks on, bytes that nothing has written reach no result.
+        if not self._is_checked:
+            local.fill(POISON_BYTE)
+        return local
+
+    def join(self, track: Track) -> None:
+        self._tracks.setdefault(track.tape, []).append(track)
 
     def settle(self) -> None:
-        batches, self._batches = self._batches, []
-        while batches:
-            hot = all(x.plain and x.executed.runs >= CALLS_BEFORE_LOCKSTEP for x in self._calls)
-            count = 1 << len(batches).bit_length() - 1 if hot else 1
-            _compute(batches[:count], _fresh_ub(count, self.size_bytes))
-            del batches[:count]
+        waiting = self._tracks
+        self._tracks = {}
+        for tape, tracks in waiting.items():
+            while tracks:
+                count = _cores_together(tape, len(tracks)) if len(tracks) > 1 else 1
+                _compute(tracks[:count], self.fresh_memory(count), 0, len(tape.effects))
+                del tracks[:count]
 
 
 class Values:
-    """One core's UB."""
+    """One core's memories."""
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, track: Track, crew: Crew) -> None:
+        self._track = track
         self._crew = crew
-        self._ub: Array | None = None
-        self._batch: Batch = []
-        self._in_core_order = False
-
-    def copy(self, copy: Copy) -> None:
-        self._batch.append(copy)
-        if copy.atomic:
-            self._in_core_order = True
-
-    def call(
-        self, call: VectorCall, binding: Binding, watcher: Watcher | None = None
-    ) -> dict[Access, Visits]:
-        """With a watcher, returns where the accesses went whose bytes depend on data."""
-        if watcher or binding.observable:
-            with np.errstate(all="ignore"):
-                return binding.executed.run(call, self.settled(), watcher)
-        self._batch.append((call, binding))
-        return {}
+        self._local: Array | None = None
+        self._computed = 0
+        self.in_core_order = False  # Atomics give other bits in another order.
 
     def settled(self) -> Array:
-        """UB, once it and GM hold the effect of everything so far."""
-        if self._ub is None:
+        """The core's memories, once they and GM hold the effect of everything so far."""
+        if self._local is None:
             self._crew.settle()
-            self._ub = _fresh_ub(1, self._crew.size_bytes)
-        if self._batch:
-            batch, self._batch = self._batch, []
-            _compute([batch], self._ub)
-        return self._ub.reshape(-1)
+            self._local = self._crew.fresh_memory(1)
+        first = self._computed
+        self._computed = max(first, self._track.effects_so_far)
+        if first < self._computed:
+            _compute([self._track], self._local, first, self._computed)
+        return self._local.reshape(-1)
+
+    def run_now(
+        self, call: RunnableCall, scalars: Scalars, watcher: Watcher | None
+    ) -> dict[Access, Visits]:
+        """For the call that is taking effect. Returns where its data-dependent accesses went."""
+        local = self.settled()
+        self._computed += 1
+        with np.errstate(all="ignore"):
+            return call.binding.executed.run(call, scalars, local, watcher)
 
     def finish(self) -> None:
-        if self._ub is None and not self._in_core_order:
-            self._crew.join(self._batch)
+        if self._local is None and not self.in_core_order:
+            self._crew.join(self._track)
         else:
             self.settled()

@@ -16,7 +16,7 @@ from ascendsim.explore.results import Exploration, Sweep
 from ascendsim.explore.trial import Outcome, Setting, Trial, attempt, measure, reason
 from ascendsim.operators import Grid, Operator, Parameters, find_operator, operator_names
 from ascendsim.progress import LazyProgress
-from ascendsim.simulator import Part, active
+from ascendsim.run.simulator import Part, active
 from ascendsim_isa.errors import KernelError
 
 Target = str | Operator | Callable[..., object]

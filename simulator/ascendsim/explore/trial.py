@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ascendsim.device import Device
-from ascendsim.execute.core import Core
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
 from ascendsim.explore.jobs import Job
 from ascendsim.operators import Parameters
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
-from ascendsim.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor, supervised_by
+from ascendsim.run.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor, supervised_by
 from ascendsim.timing.bound import lower_bound
+from ascendsim.timing.plan import Plan
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.places import Buffer
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,11 @@ class _Pruning(Simulator):
         self._trial = trial
         self._rivals = rivals
 
-    def core_finished(self, core: Core) -> None:
-        if core.index or not self._rivals:
+    def core_finished(self, index: int, cores: int, plan: Plan, buffers: list[Buffer]) -> None:
+        if index or not self._rivals:
             return
-        cores = core.launch.cores
-        cycles, limit = lower_bound(core.stream, self.device, cores)
+        cycles, limit = lower_bound(plan, self.device, cores)
         cycles += self._trial.cycles
-        buffers = core.allocator.history.values()
         ub_bytes = max((buffer.address + buffer.size_bytes for buffer in buffers), default=0)
         dominated = any(
             rival.cycles < cycles and rival.ub_bytes <= ub_bytes and rival.cores <= cores

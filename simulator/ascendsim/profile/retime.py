@@ -1,31 +1,33 @@
-"""Times a recorded launch again with one thing changed, so that advice can state its gain.
+"""Times a recorded launch again with one thing changed, so that advice can state its gain."""
 
-A replay overwrites the times in the records, so take the trace first.
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ascendsim.device import Device
-from ascendsim.execute.core import Flag
-from ascendsim.timing.replay import replay
-from ascendsim_isa.instructions import MTE2, MTE3, Buffer, Instruction, V, VectorCall, Wait
-
-# A flag from the first pipe to the second says that a buffer may be filled again.
-_FREEING_FLAGS = {(V, MTE2), (MTE3, V), (MTE3, MTE2)}
-
-# New values for one attribute of some instructions.
-_Values = dict[Instruction, object]
+from ascendsim.timing.chip import replay
+from ascendsim.timing.plan import Block, Plan
+from ascendsim_isa.instructions import Flag, Reason, Wait
+from ascendsim_isa.machine import HANDOVERS, Role
+from ascendsim_isa.places import Buffer
+from ascendsim_isa.tape import NO_CAUSE
 
 
 class Recording(NamedTuple):
     """The instructions of a launch: what it takes to time it again."""
 
-    streams: list[list[Instruction]]
+    blocks: list[Block]
     gm_bytes: int
     buffers: list[Buffer]
     warnings: tuple[str, ...]  # Each with its file name and line.
+    vf_fusion: bool
+
+    @property
+    def plans(self) -> list[Plan]:
+        return list(dict.fromkeys(block.plan for block in self.blocks))
+
+    def replanned(self, change: Callable[[Plan], Plan]) -> list[Block]:
+        changed = {plan: change(plan) for plan in self.plans}
+        return [Block(changed[plan], operands) for plan, operands in self.blocks]
 
 
 class Queue(NamedTuple):
@@ -39,18 +41,27 @@ class MoreBuffers(NamedTuple):
     queues: list[Queue]  # Those that grew. It is empty if flags guard all the reused buffers.
 
 
+def _cycles(
+    recording: Recording, device: Device, warm: bool, change: Callable[[Plan], Plan]
+) -> int:
+    return replay(recording.replanned(change), device, recording.gm_bytes, warm).cycles
+
+
 def cycles_on(recording: Recording, device: Device, warm: bool) -> int:
-    return replay(recording.streams, device, recording.gm_bytes, warm, again=True).cycles
+    """On a device with the same vector unit."""
+
+    def for_the_device(plan: Plan) -> Plan:
+        return Plan(plan.tape, plan.shares, plan.causes, device)
+
+    return _cycles(recording, device, warm, for_the_device)
 
 
 def with_half_the_vector_time(recording: Recording, device: Device, warm: bool) -> int:
-    halved: _Values = {}
-    for stream in recording.streams:
-        for call in stream:
-            if isinstance(call, VectorCall):
-                halved[call] = call.timing._replace(cycles=call.timing.cycles / 2)
-    with _changed("timing", halved):
-        return cycles_on(recording, device, warm)
+    def halved(plan: Plan) -> Plan:
+        shares = {at: share._replace(cycles=share.cycles / 2) for at, share in plan.shares.items()}
+        return Plan(plan.tape, shares, plan.causes, device)
+
+    return _cycles(recording, device, warm, halved)
 
 
 def with_one_more_buffer(recording: Recording, device: Device, warm: bool) -> MoreBuffers | None:
@@ -58,49 +69,43 @@ def with_one_more_buffer(recording: Recording, device: Device, warm: bool) -> Mo
 
     Returns None if no buffer is used twice.
     """
-    signals: _Values = {}
     reused: dict[object, object] = {}  # For each pool, a buffer or flag that stands for it.
-    for stream in recording.streams:
-        previous: dict[object, Instruction | None] = {}
-        for wait in stream:
-            if not isinstance(wait, Wait):
-                continue
-            pool = _pool_awaited(wait)
-            if pool is None:
-                continue
-            signals[wait] = previous.get(pool)
-            previous[pool] = wait.signal
-            if wait.signal:
-                reused[pool] = wait.subject
+
+    def one_behind(plan: Plan) -> Plan:
+        causes = list(plan.causes)
+        previous: dict[object, int] = {}
+        for position, wait in enumerate(plan.tape.instructions):
+            pool = _pool_awaited(wait) if isinstance(wait, Wait) else None
+            if isinstance(wait, Wait) and pool is not None:
+                causes[position] = previous.get(pool, NO_CAUSE)
+                previous[pool] = plan.causes[position]
+                if plan.causes[position] != NO_CAUSE:
+                    reused[pool] = wait.subject
+        return Plan(plan.tape, plan.shares, causes, device)
+
+    blocks = recording.replanned(one_behind)
     if not reused:
         return None
     queues = [_queue_of(x, recording) for x in reused.values() if isinstance(x, Buffer)]
-    with _changed("signal", signals):
-        return MoreBuffers(cycles_on(recording, device, warm), queues)
+    return MoreBuffers(replay(blocks, device, recording.gm_bytes, warm).cycles, queues)
 
 
 def _pool_awaited(wait: Wait) -> object:
     """A key for the set of buffers of which this wait needs a free one, if it needs one."""
     subject = wait.subject
-    if wait.name == "alloc_tensor":
-        return subject.address - subject.slot * subject.size_bytes
-    if isinstance(subject, Flag) and (subject.source, subject.target) in _FREEING_FLAGS:
+    if wait.reason is Reason.FREE_BUFFER and isinstance(subject, Buffer):
+        return subject.address - (subject.slot or 0) * subject.size_bytes
+    if isinstance(subject, Flag) and _frees_a_buffer(subject):
         return subject.source, subject.target
     return None
 
 
+def _frees_a_buffer(flag: Flag) -> bool:
+    """Such a flag runs against the flow of the data."""
+    from_store_to_load = (flag.source.role, flag.target.role) == (Role.STORE, Role.LOAD)
+    return from_store_to_load or (flag.target, flag.source) in HANDOVERS
+
+
 def _queue_of(buffer: Buffer, recording: Recording) -> Queue:
-    siblings = [x for x in recording.buffers if x.site == buffer.site and x.family == buffer.family]
+    siblings = [x for x in recording.buffers if x.site is buffer.site and x.family == buffer.family]
     return Queue(buffer.family, len(siblings), buffer.size_bytes)
-
-
-@contextmanager
-def _changed(attribute: str, values: _Values) -> Iterator[None]:
-    before = {instruction: getattr(instruction, attribute) for instruction in values}
-    try:
-        for instruction, value in values.items():
-            setattr(instruction, attribute, value)
-        yield
-    finally:
-        for instruction, value in before.items():
-            setattr(instruction, attribute, value)

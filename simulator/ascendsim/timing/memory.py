@@ -8,7 +8,7 @@ import numpy as np
 
 from ascendsim.device import Device
 from ascendsim_isa.dtypes import Array
-from ascendsim_isa.instructions import Copy
+from ascendsim_isa.instructions import GmSide
 
 Sectors = Sequence[slice | Array]
 _FEW_BURSTS = 16  # Up to this many, a loop beats NumPy.
@@ -45,39 +45,33 @@ class MemorySystem:
         self.traffic = Traffic()
         self._server_free = self._fill_free = 0.0
 
-    def _where(self, copy: Copy) -> tuple[Sectors, int, int]:
+    def _where(self, side: GmSide, offset: int) -> tuple[Sectors, int, int]:
         """The sectors of a copy, how many it touches, and how many distinct ones are absent."""
-        number, length, pitch, _ = copy.bursts
-        sector, start = self._sector, copy.array.address + copy.offset
+        array, number, length, pitch, _, _, _ = side
+        sector = self._sector
+        start = array.address + offset
         if number == 1 or pitch <= length:
-            first, last = start // sector, (start + (number - 1) * pitch + length - 1) // sector + 1
-            rereads = number * -(-length // sector) if pitch < length else 0
-            return (
-                [slice(first, last)],
-                max(rereads, last - first),
-                self._resident.count(0, first, last),
-            )
+            first = start // sector
+            last = (start + (number - 1) * pitch + length - 1) // sector + 1
+            touched = last - first
+            if pitch < length:  # Bursts that overlap read their sectors again.
+                touched = max(touched, number * -(-length // sector))
+            return (slice(first, last),), touched, self._resident.count(0, first, last)
         if number <= _FEW_BURSTS and pitch - length >= sector:
             runs = [
                 slice(at // sector, (at + length - 1) // sector + 1)
                 for at in range(start, start + number * pitch, pitch)
             ]
             touched = sum([run.stop - run.start for run in runs])
-            return (
-                runs,
-                touched,
-                sum([self._resident.count(0, run.start, run.stop) for run in runs]),
-            )
+            absent = sum([self._resident.count(0, run.start, run.stop) for run in runs])
+            return runs, touched, absent
         starts = start + pitch * np.arange(number)
         ends = (starts + (length - 1))[:, None] // sector
         sectors = (starts // sector)[:, None] + np.arange((length + 2 * sector - 2) // sector)
         listed = sectors[sectors <= ends]
         distinct = np.unique(listed) if pitch - length < sector else listed
-        return (
-            [distinct],
-            len(listed),
-            len(distinct) - int(np.count_nonzero(self._sectors[distinct])),
-        )
+        absent = len(distinct) - int(np.count_nonzero(self._sectors[distinct]))
+        return (distinct,), len(listed), absent
 
     def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
         """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
@@ -101,38 +95,44 @@ class MemorySystem:
 
     def _serve(self, now: float, cycles: float) -> float:
         self.traffic.busy_cycles += cycles
-        self._server_free = (now if now > self._server_free else self._server_free) + cycles
+        if now > self._server_free:
+            self._server_free = now
+        self._server_free += cycles
         return self._server_free
 
-    def load(self, copy: Copy, now: float) -> tuple[float, float]:
+    def load(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """When the memory system has taken the whole request, and the latency that follows."""
-        device, traffic, (number, length, pitch, _) = self._device, self.traffic, copy.bursts
-        where, touched, absent = self._where(copy)
+        device, traffic = self._device, self.traffic
+        _, number, length, pitch, _, _, bypass_l2 = side
+        where, touched, absent = self._where(side, offset)
         cycles = 0.0
-        if copy.bypass_l2:
+        if bypass_l2:
             absent = touched
         elif absent:
             cycles = self._fill(where, absent, dirty=False)
-        missed, hit = absent * self._sector, (touched - absent) * self._sector
+        missed_bytes = absent * self._sector
+        hit_bytes = (touched - absent) * self._sector
         traffic.read_bytes += number * length
-        traffic.l2_hit_bytes += hit
-        traffic.hbm_read_bytes += missed
-        scattered = length < pitch > device.hbm_page_bytes
-        overhead = (number if scattered else 1) * device.burst_overhead_bytes * absent / touched
-        cycles += (missed + overhead) / self._hbm_rate + hit / self._l2_rate
-        return self._serve(
-            now, cycles
-        ), device.hbm_latency_cycles if absent else device.l2_latency_cycles
+        traffic.l2_hit_bytes += hit_bytes
+        traffic.hbm_read_bytes += missed_bytes
+        is_scattered = pitch > length and pitch > device.hbm_page_bytes
+        pages = number if is_scattered else 1
+        overhead_bytes = pages * device.burst_overhead_bytes * absent / touched
+        cycles += (missed_bytes + overhead_bytes) / self._hbm_rate + hit_bytes / self._l2_rate
+        latency = device.hbm_latency_cycles if absent else device.l2_latency_cycles
+        return self._serve(now, cycles), latency
 
-    def store(self, copy: Copy, now: float) -> tuple[float, float]:
-        device = self._device
-        where, touched, absent = self._where(copy)
-        self.traffic.written_bytes += copy.bursts.number * copy.bursts.length
-        if copy.bypass_l2:
-            return self._serve(
-                now, self._write_to_hbm(touched * self._sector)
-            ), device.hbm_latency_cycles
-        write_back = self._fill(where, absent, dirty=True) if absent else 0.0
-        self._fill_free = max(self._fill_free, now) + touched * self._sector / self._l2_rate
-        done = max(self._fill_free, self._serve(now, write_back)) if write_back else self._fill_free
-        return done, device.l2_latency_cycles
+    def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
+        where, touched, absent = self._where(side, offset)
+        self.traffic.written_bytes += side.number * side.length
+        if side.bypass_l2:
+            cycles = self._write_to_hbm(touched * self._sector)
+            return self._serve(now, cycles), self._device.hbm_latency_cycles
+        write_back_cycles = self._fill(where, absent, dirty=True) if absent else 0.0
+        if now > self._fill_free:
+            self._fill_free = now
+        self._fill_free += touched * self._sector / self._l2_rate
+        done = self._fill_free
+        if write_back_cycles:
+            done = max(done, self._serve(now, write_back_cycles))
+        return done, self._device.l2_latency_cycles

@@ -1,8 +1,9 @@
 """How long each vector function takes, and what limits it. Worked out once, and cached."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing.banks import PERIOD_BYTES, banks_used
@@ -12,8 +13,9 @@ from ascendsim.timing.machine_code import Code, flatten, lower
 from ascendsim.timing.scheduler import ARCHITECTURAL, Scheduler
 from ascendsim_isa.budget import PROGRAM_CACHES
 from ascendsim_isa.dtypes import BLOCK_BYTES
-from ascendsim_isa.instructions import VECTOR, Instruction, VectorCall
+from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Program
+from ascendsim_isa.tape import Tape
 
 _MOST_FUSED_CALLS = 16
 # A resource that is busy for less of the time than this is not what limits a function.
@@ -126,27 +128,42 @@ def _fused(unit: VectorUnit, calls: tuple[tuple[Program, tuple[int, ...]], ...])
 
 
 class VectorTimer:
-    """Sets `timing` on the vector calls of a launch."""
+    """Times the vector calls of a launch's tapes."""
 
     def __init__(self, device: Device, fusion: bool) -> None:
-        self._unit, self._fusion = VectorUnit(device), fusion
-        self._known: dict[Any, Any] = {}
+        self._unit = VectorUnit(device)
+        self._fusion = fusion
+        self._known: dict[tuple[Program, tuple[int, ...]], Share] = {}
 
-    def annotate(self, stream: list[Instruction]) -> None:
-        group: list[VectorCall] = []
-        last = -2
-        for position, call in [(k, x) for k, x in enumerate(stream) if x.kind == VECTOR]:
-            assert isinstance(call, VectorCall)
-            fusable = self._fusion and call.program.fusable
-            if group and not (fusable and position == last + 1 and len(group) < _MOST_FUSED_CALLS):
-                self._time(group)
-                group = []
-            if fusable:
-                group.append(call)
-                last = position
+    def shares(self, tape: Tape) -> dict[int, Share]:
+        """By position."""
+        shares: dict[int, Share] = {}
+        for first, group in self._groups(tape):
+            if len(group) == 1:
+                shares[first] = self._alone(group[0])
             else:
-                call.timing = self._alone(call)
-        self._time(group)
+                calls = tuple([(call.program, call.spans) for call in group])
+                shares.update(enumerate(_fused(self._unit, _closed_up(calls)), first))
+        return shares
+
+    def _groups(self, tape: Tape) -> Iterator[tuple[int, list[VectorCall]]]:
+        """The calls that run as one function, with the position of the first."""
+        first = 0
+        group: list[VectorCall] = []
+        for position in tape.work_positions:
+            call = tape.instructions[position]
+            if not isinstance(call, VectorCall):
+                continue
+            is_next = position == first + len(group) and 0 < len(group) < _MOST_FUSED_CALLS
+            if is_next and self._fusion and call.program.fusable and group[0].program.fusable:
+                group.append(call)
+                continue
+            if group:
+                yield first, group
+            first = position
+            group = [call]
+        if group:
+            yield first, group
 
     def _alone(self, call: VectorCall) -> Share:
         share: Share | None = self._known.get((call.program, call.spans))
@@ -156,14 +173,6 @@ class VectorTimer:
             banks = tuple((address - blocks[0]) % PERIOD_BYTES for address in blocks)
             share = self._known[call.program, call.spans] = _alone(self._unit, call.program, banks)
         return share
-
-    def _time(self, group: list[VectorCall]) -> None:
-        if len(group) == 1:
-            group[0].timing = self._alone(group[0])
-        elif group:
-            shares = _fused(self._unit, _closed_up(tuple([(x.program, x.spans) for x in group])))
-            for call, share in zip(group, shares, strict=True):
-                call.timing = share
 
 
 @lru_cache(maxsize=2048)

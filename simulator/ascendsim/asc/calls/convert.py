@@ -11,8 +11,8 @@ from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.execute.core import current
 from ascendsim.execute.opaque import Opaque
+from ascendsim.run.core import current
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.cast_rules import TENSOR_CASTS, require_cast
 from ascendsim_isa.errors import KernelError

@@ -15,7 +15,7 @@ from ascendsim.asc.reg.registers import MaskReg, RegTensor, counter, mask_of, up
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.execute.core import current
+from ascendsim.run.core import current
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.patterns import block_strided

@@ -11,10 +11,10 @@ from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.execute.core import current
+from ascendsim.run.core import current
 from ascendsim_isa import dtypes as t
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import S, V
+from ascendsim_isa.machine import S, V
 from ascendsim_isa.ops import CMPMODE
 from ascendsim_isa.source import here
 

@@ -25,7 +25,7 @@ from ascendsim.asc.reg.bytecode import names_in
 from ascendsim.asc.reg.symbols import OpenLoop
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
-from ascendsim_isa.instructions import GmArray
+from ascendsim_isa.places import GmArray
 
 Key = object  # Anything that can be hashed.
 

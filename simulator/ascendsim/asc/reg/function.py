@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from enum import Enum
+from itertools import chain
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -14,13 +15,17 @@ from ascendsim.asc.reg.known_pure import is_pure
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, view
-from ascendsim.execute.core import RUNNING, Core, current
+from ascendsim.check.undefined import UndefinedScalar
+from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.opaque import Opaque
+from ascendsim.run.allocator import Lease
+from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.dtypes import DataType, uint32
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import Buffer, VectorCall
+from ascendsim_isa.machine import COMPUTES_ON, UB
+from ascendsim_isa.places import Buffer
 from ascendsim_isa.program import Formula, Program
-from ascendsim_isa.source import here
+from ascendsim_isa.source import Site, here
 
 # The traces of one function in one state of its surroundings, by the arguments' signature: the
 # program, and which of the tensors within its reach it uses.
@@ -37,21 +42,32 @@ _programs: dict[Key, Programs] = {}
 
 
 def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
-    core, (offset, size) = current(), _RESERVED[purpose]
-    start = -(-core.launch.ub_bytes // 32) * 32 + offset
-    return view(Buffer(start, size, here(), purpose), dtype, start, start + size, 0)
+    core = current()
+    offset, size_bytes = _RESERVED[purpose]
+    start = core.launch.ranges[UB].stop + offset
+    buffer = core.interned[Buffer, UB, start, size_bytes, here(), purpose]
+    return view(buffer, dtype, start, start + size_bytes, Lease())
 
 
 def call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list[Any]) -> None:
     if program.special_pointer is not None:
         tensors.insert(program.special_pointer, reserved_tensor("AR", uint32))
-    spans: list[int] = []
-    buffers = []
+    key: list[object] = [_vector_call, here(2), program, core.control]
     for tensor in tensors:
-        spans += tensor.address, tensor.end
-        buffer = tensor.buffer
-        buffers.append(buffer if tensor.lease == buffer.lease else tensor.live_buffer())
-    core.issue_work(VectorCall(here(2), program, tuple(spans), buffers, scalars, core.control))
+        if tensor.lease.ended_at:
+            tensor.require_alive()
+        key += tensor.buffer, tensor.address, tensor.end
+    if scalars and UndefinedScalar in map(type, scalars):
+        core.go_alone()
+    core.issue_work(core.interned[tuple(key)], tuple(scalars))
+
+
+def _vector_call(site: Site, program: Program, control_bits: int, *places: Any) -> RunnableCall:
+    """`places` holds the buffer, the start and the end of each tensor, in turn."""
+    buffers = places[::3]
+    spans = tuple(chain.from_iterable(zip(places[1::3], places[2::3], strict=True)))
+    described = (program, spans, buffers, control_bits, current().launch.local_bytes)
+    return RunnableCall(COMPUTES_ON[UB], program.name, site, None, *described)
 
 
 def _is_run_time(value: object) -> bool:

@@ -26,8 +26,9 @@ ITERATOR_MAKERS = (zip, map, filter, enumerate, iter)
 # With these, code can read an attribute that it does not name.
 ATTRIBUTE_READERS = (getattr, hasattr, vars)
 
-_BUILTINS = """abs all any bin bytearray callable chr divmod format hash hex isinstance issubclass
-len max min next oct ord pow print range repr reversed round slice sorted sum super setattr"""
+_BUILTINS = """abs all any bin bytearray callable chr divmod format hash hex id isinstance
+issubclass len max min next oct ord pow print range repr reversed round slice sorted sum super
+setattr"""
 _NUMPY = """arange array asarray clip dtype finfo full iinfo max min ones prod round select shape
 size squeeze sum where zeros ndarray"""
 _OPERATORS = "add and_ floordiv index lshift mod mul neg or_ pow rshift sub truediv xor"

@@ -19,7 +19,7 @@ from ascendsim.asc.reg.inductions import (
 )
 from ascendsim.asc.reg.symbols import Index, OpenLoop, Symbol
 from ascendsim.asc.tensors import AS_POINTER, LocalTensor, first_element
-from ascendsim.execute.core import RUNNING
+from ascendsim.run.core import RUNNING
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import DataType, as_dtype, to_element, uint32
 from ascendsim_isa.errors import KernelError
@@ -299,8 +299,7 @@ class Tracer:
         return Program(name, steps, reads, writes, self.library, fusable, special)
 
     def _seen_before(self, program: Program) -> Program:
-        sites = [step.site for step, _ in walk(program.body)]
-        places = tuple((id(site[0]), site[1]) for site in sites if site)
+        places = tuple(step.site for step, _ in walk(program.body))
         if len(_seen) >= _MOST_REMEMBERED:
             _seen.clear()
         alike = _seen.setdefault((program.name, program.special_pointer, self._slots, places), [])

@@ -1,6 +1,7 @@
 """A program bound to UB addresses: validated, with its footprints and its plans. All cached."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
@@ -138,7 +139,12 @@ class Layout:
         return self._lockstep[cores, pitch_bytes]
 
     def run(
-        self, call: VectorCall, ub: Array, watcher: tasks.Watcher | None = None, bulk: bool = True
+        self,
+        call: VectorCall,
+        scalars: Sequence[object],
+        ub: Array,
+        watcher: tasks.Watcher | None = None,
+        bulk: bool = True,
     ) -> dict[Access, tasks.Visits]:
         key = (watcher is not None, bulk)
         if key not in self._plans:
@@ -151,7 +157,7 @@ class Layout:
             analysis.charge(sum(x.nbytes for x in arrays) + _OBJECT_BYTES * len(planner.slots))
         compiled, constants = self._plans[key]
         slots, trips = constants.copy(), [0] * self.analysis.graph.rank
-        frame = slots[tasks.FRAME] = tasks.Frame(call, ub, watcher, slots, trips, {})
+        frame = slots[tasks.FRAME] = tasks.Frame(call, scalars, ub, watcher, slots, trips, {})
         tasks.run(compiled, slots)
         slots.clear()  # The frame and its slots refer to each other.
         return frame.visits

@@ -140,7 +140,7 @@ class Planner:
         elif isinstance(value, Formula):
 
             def evaluate(frame: Frame) -> Any:
-                number = value.evaluate(frame.call.scalars)
+                number = value.evaluate(frame.scalars)
                 element = to_element(0 if isinstance(number, Opaque) else number, dtype)
                 return np.array(element, ndmin=rank)
 

@@ -55,6 +55,7 @@ class Frame:
     """The state of one call. `visits` and `scattered` are kept only for a watcher."""
 
     call: VectorCall
+    scalars: Sequence[object]
     ub: Array
     watcher: Watcher | None
     slots: list[Any]

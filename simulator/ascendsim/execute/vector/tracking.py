@@ -76,9 +76,7 @@ class TrackingPlanner(Planner):
 
     def _shade(self, node: g.Node | None) -> int:
         if isinstance(node, g.Uniform) and isinstance(formula := node.scalar.value, Formula):
-            return self._filled(
-                lambda f: _watcher(f).bit_for_scalar(formula.evaluate(f.call.scalars))
-            )
+            return self._filled(lambda f: _watcher(f).bit_for_scalar(formula.evaluate(f.scalars)))
         return self._shades.get(node, self._clean)
 
     def _filled(self, bit: Callable[[Frame], int]) -> int:

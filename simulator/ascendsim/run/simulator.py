@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 from ascendsim.device import Device
 from ascendsim.device import device as find_device
 from ascendsim.execute.arrays import Shape, blank
-from ascendsim.execute.core import Core
 from ascendsim.report.profile import Profile
+from ascendsim.timing.plan import Plan
 from ascendsim_isa.dtypes import DataType
+from ascendsim_isa.places import Buffer
 
 MAX_INSTRUCTIONS = 5_000_000
 
@@ -61,7 +62,7 @@ class Simulator:
             pass  # install_pyasc enters a Simulator and never leaves it.
         _ENTERED.set(tuple(entered))
 
-    def core_finished(self, core: Core) -> None:
+    def core_finished(self, index: int, cores: int, plan: Plan, buffers: list[Buffer]) -> None:
         """A hook for subclasses: one core's instructions are known, and their vector times."""
 
     def launch_finished(self, profile: Profile) -> None:

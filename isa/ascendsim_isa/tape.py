@@ -1,0 +1,47 @@
+"""The instructions of one core's run. Cores that issue the same ones share one tape."""
+
+from array import array
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascendsim_isa.instructions import Instruction, Operand
+from ascendsim_isa.machine import CoreKind
+
+NO_CAUSE = -1
+
+
+class Place(NamedTuple):
+    """An instruction of a launch."""
+
+    core: int
+    position: int
+
+
+class Tape:
+    """An instruction is known by its position. Work also has a number, that of its operand."""
+
+    def __init__(self, kind: CoreKind) -> None:
+        self.kind = kind
+        self.instructions: list[Instruction] = []
+        # For each position, that of the instruction that it waits for, or NO_CAUSE.
+        self.causes = array("i")
+        # For each wait on a cross-core flag, the sets that it waits for.
+        self.remote_causes: dict[int, tuple[Place, ...]] = {}
+        self.work_positions = array("i")  # By number.
+        # The numbers of the work in the order in which it took effect. That is the order of issue,
+        # unless a pipe was waiting for a signal that came later.
+        self.effects = array("i")
+
+
+@dataclass(eq=False, slots=True)
+class Track:
+    """What one core did: a tape, and its own operand for each piece of work on that."""
+
+    core: int
+    tape: Tape
+    operands: list[Operand]
+
+    @property
+    def effects_so_far(self) -> int:
+        """A shared tape may be further along than this core is."""
+        return min(len(self.tape.effects), len(self.operands))

@@ -1,0 +1,72 @@
+"""What data_copy_pad puts around each burst, and the register that holds the value."""
+
+from typing import Any
+
+import numpy as np
+
+from ascendsim.asc.arguments import whole
+from ascendsim.asc.params import DataCopyPadExtParams, DataCopyPadParams
+from ascendsim.check.undefined import UndefinedScalar
+from ascendsim.execute.opaque import Opaque
+from ascendsim.run.core import PaddingRegister, current
+from ascendsim_isa import dtypes as t
+from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.source import here
+from ascendsim_isa.transfers import Padding
+
+
+def take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
+    """With is_pad on, a copy writes the padding register, whether or not it has room to pad."""
+    if not isinstance(params, DataCopyPadExtParams | DataCopyPadParams):
+        found = type(params).__name__
+        raise KernelError("argument", f"pad_params must be a DataCopyPadExtParams, not {found}")
+    if not loads and (params.is_pad or params.left_padding or params.right_padding):
+        raise KernelError(
+            "argument",
+            "a copy to GM does not pad",
+            fix="drop pad_params: it writes the data alone.",
+        )
+    if isinstance(params, DataCopyPadExtParams) and params.dtype not in (None, dtype):
+        raise KernelError("argument", f"pad_params are for {params.dtype}, and this copies {dtype}")
+    if not params.is_pad:
+        return
+    value = _known_padding(params.padding_value)
+    if dtype.sizeof() == 8 and value:
+        raise KernelError("argument", "padding_value must be 0 for a 64-bit type")
+    if isinstance(params, DataCopyPadParams) and isinstance(value, int):
+        dtype = as_dtype(t.unsigned(dtype.sizeof()))
+    current().padding_register = PaddingRegister(value, dtype)
+
+
+def _known_padding(value: Any) -> Any:
+    if isinstance(value, UndefinedScalar):
+        raise value.reaching("a padding value", here())
+    return 0 if isinstance(value, Opaque) else value
+
+
+def padding_for(
+    params: DataCopyPadExtParams | DataCopyPadParams, dtype: DataType, compact: bool
+) -> Padding:
+    size = dtype.sizeof()
+    left_bytes = whole(params.left_padding, "left_padding", BLOCK_BYTES // size) * size
+    right_bytes = whole(params.right_padding, "right_padding", BLOCK_BYTES // size) * size
+    if compact:
+        left_bytes = right_bytes = 0
+    register = current().padding_register
+    value = None
+    if register is not None and (params.is_pad or left_bytes or right_bytes):
+        held_as = register.dtype or dtype
+        # What a value of another width leaves in the register is not documented.
+        if held_as.sizeof() == size:
+            with np.errstate(all="ignore"):
+                value = np.array(to_element(register.value, held_as)).tobytes()
+    return Padding(left_bytes, right_bytes, size, value, compact)
+
+
+def set_pad_value(padding_value: Any, pos: Any = None) -> None:
+    """Sets the padding register, which fills the left and right padding when is_pad is off.
+
+    Every copy with is_pad on overwrites it.
+    """
+    current().padding_register = PaddingRegister(_known_padding(padding_value), None)

@@ -1,0 +1,185 @@
+"""The accesses of all cores to GM since they last met, in an order that their syncs allow.
+
+Nothing is written down for each access. The log holds stretches of the cores' tracks, and makes a
+table of them on demand, once for all the cores that share a tape.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ascendsim.check.clocks import Stamp, Stamps, covers
+from ascendsim_isa.dtypes import Array
+from ascendsim_isa.instructions import Atomic, GmSide, Work
+from ascendsim_isa.machine import Pipe
+from ascendsim_isa.places import GmArray
+from ascendsim_isa.tape import Place, Tape, Track
+
+
+class GmAccess(NamedTuple):
+    start: int
+    number: int
+    length: int
+    pitch: int
+    writes: bool
+    array: GmArray
+    atomic: Atomic | None
+    instruction: Work
+    place: Place
+    stamp: Stamp
+
+    @property
+    def core(self) -> int:
+        return self.place.core
+
+    def follows(self, other: "GmAccess") -> bool:
+        """Whether `other`, of the same epoch, is known to end before this starts."""
+        return self.knows(other.place, other.instruction.pipe)
+
+    def knows(self, place: Place, pipe: Pipe) -> bool:
+        return covers(self.stamp, self.place.core, place, pipe)
+
+    @property
+    def has_heard_of_others(self) -> bool:
+        """Whether a cross-core flag orders it after anything."""
+        _, others = self.stamp
+        return bool(others)
+
+    def runs(self) -> Iterator[tuple[int, int]]:
+        for k in range(self.number):
+            yield self.start + k * self.pitch, self.start + k * self.pitch + self.length
+
+
+def _distinct_runs(side: GmSide) -> tuple[int, int, int]:
+    """(number, length, pitch), with runs that touch or repeat made one."""
+    if side.pitch == side.length:
+        return 1, side.number * side.length, side.pitch
+    return side.number if side.pitch else 1, side.length, side.pitch
+
+
+class Stretch(NamedTuple):
+    """Some of a track's effects."""
+
+    track: Track
+    first: int
+    last: int
+
+
+class Runs(NamedTuple):
+    """Runs of bytes, in the order of their addresses. `access` numbers the accesses in the log."""
+
+    starts: Array
+    ends: Array
+    access: Array
+    writes: Array
+    atomic: Array  # 0, or a number for each kind of atomic.
+
+
+class Table(NamedTuple):
+    runs: Runs
+    tracks: list[Track]  # For each access, with the number of its work.
+    numbers: list[int]
+
+
+class GmLog:
+    def __init__(self) -> None:
+        self.stretches: list[Stretch] = []
+        self.stamps: defaultdict[Tape, Stamps] = defaultdict(dict)
+        self._logged: dict[Track, int] = {}
+        self._atomics: dict[Atomic | None, int] = {None: 0}
+
+    def add(self, track: Track) -> None:
+        self._logged[track] = 0
+
+    def catch_up(self, track: Track) -> None:
+        first, last = self._logged[track], track.effects_so_far
+        if first < last:
+            self.stretches.append(Stretch(track, first, last))
+            self._logged[track] = last
+
+    def retire(self, track: Track) -> None:
+        self.catch_up(track)
+        del self._logged[track]
+
+    def catch_up_with_all(self) -> None:
+        """Only a cross-core set orders one core before another, and that logs its core first."""
+        for track in self._logged:
+            self.catch_up(track)
+
+    def access(self, track: Track, number: int) -> GmAccess:
+        position = track.tape.work_positions[number]
+        work = track.tape.instructions[position]
+        assert isinstance(work, Work) and work.gm is not None
+        side = work.gm
+        start = side.array.address + track.operands[number]
+        stamp = self.stamps[track.tape][position]
+        bursts, length, pitch = _distinct_runs(side)
+        place = Place(track.core, position)
+        return GmAccess(
+            start, bursts, length, pitch, side.writes, side.array, side.atomic, work, place, stamp
+        )
+
+    def writes(self, stretches: Sequence[Stretch], regions: Container[int]) -> Iterator[GmAccess]:
+        for track, first, last in stretches:
+            for number, side in _sides(track.tape, first, last):
+                if side.writes and side.array.region in regions:
+                    yield self.access(track, number)
+
+    def written_regions(self, stretches: Sequence[Stretch]) -> set[int]:
+        parts = {(track.tape, first, last) for track, first, last in stretches}
+        return {side.array.region for part in parts for _, side in _sides(*part) if side.writes}
+
+    def table(
+        self, stretches: Sequence[Stretch], regions: Container[int], only_writes: bool
+    ) -> Table | None:
+        known: dict[tuple[Tape, int, int], tuple[list[int], list[int]]] = {}
+        rows: list[int] = []
+        offsets: list[int] = []
+        tracks: list[Track] = []
+        numbers: list[int] = []
+        for track, first, last in stretches:
+            part = (track.tape, first, last)
+            if part not in known:
+                known[part] = self._rows(part, regions, only_writes)
+            chosen, flat_rows = known[part]
+            rows += flat_rows
+            offsets += map(track.operands.__getitem__, chosen)
+            tracks += [track] * len(chosen)
+            numbers += chosen
+        if not offsets:
+            return None
+        return Table(_runs(np.array(rows).reshape(len(offsets), -1), offsets), tracks, numbers)
+
+    def _rows(
+        self, part: tuple[Tape, int, int], regions: Container[int], only_writes: bool
+    ) -> tuple[list[int], list[int]]:
+        """The numbers of the chosen work, and its rows one after another."""
+        chosen = []
+        rows: list[int] = []
+        for number, side in _sides(*part):
+            if side.array.region in regions and (side.writes or not only_writes):
+                atomic = self._atomics.setdefault(side.atomic, len(self._atomics))
+                chosen.append(number)
+                rows += (side.array.address, *_distinct_runs(side), side.writes, atomic)
+        return chosen, rows
+
+
+def _sides(tape: Tape, first: int, last: int) -> Iterator[tuple[int, GmSide]]:
+    for number in tape.effects[first:last]:
+        work = tape.instructions[tape.work_positions[number]]
+        assert isinstance(work, Work)
+        if work.gm is not None:
+            yield number, work.gm
+
+
+def _runs(rows: Array, offsets: list[int]) -> Runs:
+    address, number, length, pitch, writes, atomic = rows.T
+    access = np.arange(len(rows)).repeat(number)
+    burst = np.arange(len(access)) - (number.cumsum() - number)[access]
+    starts = (address + offsets)[access] + pitch[access] * burst
+    order = starts.argsort(kind="stable")
+    starts = starts[order]
+    access = access[order]
+    return Runs(starts, starts + length[access], access, writes[access], atomic[access])

@@ -1,0 +1,60 @@
+"""A call of a vector function, with what the vector executor knows about it."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from ascendsim.execute.opaque import Opaque
+from ascendsim.execute.vector.binding import Binding, bind
+from ascendsim_isa.dtypes import Array
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.instructions import Touch, VectorCall
+from ascendsim_isa.source import short_location
+
+Scalars = tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class RunnableCall(VectorCall):
+    local_bytes: int
+
+    @property
+    def binding(self) -> Binding:
+        """Not kept here: a Profile holds its instructions for long, and a binding can be large."""
+        return bind(self, self.local_bytes)
+
+    @property
+    def touches(self) -> Sequence[Touch]:
+        touches = self.binding.touches
+        return [Touch(self.buffers[pointer], part, writes) for pointer, part, writes in touches]
+
+    def apply(self, local: Array, operands: Sequence[Scalars]) -> None:
+        layout = self.binding.executed
+        try:
+            if _are_alike(operands):
+                layout.on_cores(*local.shape).run(self, operands[0], local.reshape(-1))
+            else:
+                for row, scalars in zip(local, operands, strict=True):
+                    layout.run(self, scalars, row)
+        except KernelError as error:  # A scalar argument that does not fit its type.
+            error.add_place("at", self.site)
+            raise
+        except ArithmeticError as error:
+            error.add_note(f"(in {self.name}, called at {short_location(self.site)})")
+            raise
+
+
+def _are_alike(operands: Sequence[Scalars]) -> bool:
+    if len(operands) == 1 or not operands[0]:
+        return True
+    expected = operands[0] * len(operands)
+    given = list(chain.from_iterable(operands))
+    return all(map(operator.is_, expected, given)) or all(map(_is_same_number, expected, given))
+
+
+def _is_same_number(first: object, second: object) -> bool:
+    if type(first) is not type(second) or isinstance(first, Opaque):
+        return False
+    # Python calls 0.0 and -0.0 equal.
+    return first == second and (first != 0 or repr(first) == repr(second))

@@ -1,0 +1,1 @@
+"""Running a kernel: the launch, its cores, and the order in which instructions take effect."""

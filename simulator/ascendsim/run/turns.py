@@ -1,0 +1,124 @@
+"""Cores run one after another. One that must wait for others pauses, and the next takes a turn."""
+
+import contextvars
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from greenlet import getcurrent, greenlet
+
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.source import Site
+
+
+class _Paused(NamedTuple):
+    core: int
+    thread: greenlet
+    site: Site
+    # For a wait on a flag, whether it can pass now. None at sync_all.
+    is_ready: Callable[[], bool] | None
+
+
+class Turns:
+    """A greenlet runs core after core, until one pauses in it. Only then is another one made."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._unstarted = iter(range(cores))
+        self._started = 0
+        self._ready: deque[_Paused] = deque()
+        self._blocked: list[_Paused] = []
+        self._at_barrier: list[_Paused] = []
+        self._run_core: Callable[[int], None]
+
+    def run(self, run_core: Callable[[int], None], end_epoch: Callable[[], None]) -> None:
+        """An epoch ends when all cores have met at sync_all, or have ended."""
+        self._run_core = run_core
+        while True:
+            while self._one_turn():
+                pass
+            if self._blocked:
+                # No core can move. The first that waits says why, in its own frames.
+                self._blocked[0].thread.switch(False)
+            if self._at_barrier and len(self._at_barrier) < self._cores:
+                raise self._missed_rendezvous()
+            end_epoch()
+            if not self._at_barrier:
+                return
+            self._ready.extend(sorted(self._at_barrier))
+            self._at_barrier.clear()
+
+    def let_the_others_run(self) -> None:
+        """After a core has failed, runs the others as far as they get in this epoch."""
+        moved = True
+        while moved:
+            with suppress(Exception):
+                moved = self._one_turn()
+
+    def close(self) -> None:
+        """Lets go of the kernel, and of any core that a fault has left paused."""
+        vars(self).clear()
+
+    def wait_until(self, is_ready: Callable[[], bool], core: int, site: Site) -> bool:
+        """Pauses the running core. Returns False if no other core can ever make it ready."""
+        return self._pause(_Paused(core, getcurrent(), site, is_ready))
+
+    def meet(self, core: int, site: Site) -> None:
+        """Pauses the running core until all have come here."""
+        self._pause(_Paused(core, getcurrent(), site, None))
+
+    def _pause(self, paused: _Paused) -> bool:
+        if paused.is_ready is None:
+            self._at_barrier.append(paused)
+        else:
+            self._blocked.append(paused)
+        scheduler = paused.thread.parent
+        assert scheduler is not None
+        return bool(scheduler.switch())
+
+    def _one_turn(self) -> bool:
+        """Returns whether any core could move."""
+        if not self._ready and self._started < self._cores:
+            thread = greenlet(self._start_cores)
+            thread.gr_context = contextvars.copy_context()
+            thread.switch()
+            return True
+        if not self._ready:
+            self._wake()
+        if not self._ready:
+            return False
+        self._ready.popleft().thread.switch(True)
+        return True
+
+    def _wake(self) -> None:
+        still_blocked = []
+        for paused in self._blocked:
+            assert paused.is_ready is not None
+            if paused.is_ready():
+                self._ready.append(paused)
+            else:
+                still_blocked.append(paused)
+        self._blocked = still_blocked
+
+    def _start_cores(self) -> None:
+        for core in self._unstarted:
+            self._started += 1
+            contextvars.copy_context().run(self._run_core, core)
+
+    def _missed_rendezvous(self) -> KernelError:
+        first = min(self._at_barrier)
+        waiting = sorted(paused.core for paused in self._at_barrier)
+        gone = sorted(set(range(self._cores)) - set(waiting))
+        return KernelError(
+            "deadlock",
+            f"cores {few(waiting)} wait at sync_all for cores {few(gone)}, which have ended",
+            places=[(f"core {first.core}", first.site)],
+            rule="every launched core calls sync_all the same number of times.",
+            fix="keep sync_all out of branches and early returns that only some cores take.",
+        )
+
+
+def few(numbers: list[int]) -> str:
+    shown = ", ".join(map(str, numbers[:6]))
+    return f"{shown}, ..." if len(numbers) > 6 else shown
