@@ -81,3 +81,25 @@ def test_a_fault_in_a_thread_fails_the_run(command):
     assert text.startswith("error: argument")
     assert "threading" not in text
     assert "contextlib" not in text
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        "threading.Timer(0.1, bad).start()",
+        "threading.Timer(0.1, lambda: threading.Timer(0.1, bad).start()).start()\nsys.exit(0)",
+        "threading.Thread(target=lambda: threading.main_thread().join() or bad()).start()",
+    ],
+)
+def test_a_fault_after_the_scripts_last_line_fails_the_run(command, late):
+    source = f"bad = asc.jit(lambda: asc.set_flag(asc.HardEvent.V_S, 99))[1]\n{late}"
+    assert command(source, "run s.py", 1).stderr.startswith("error: argument")
+
+
+def test_a_pool_that_is_left_open_ends_with_the_script(command):
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+pool = ThreadPoolExecutor(2)
+pool.submit(time.sleep, 0.1)
+"""
+    assert "nothing was written" in command(source, "run s.py --html r.html", 2).stderr

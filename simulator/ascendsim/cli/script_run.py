@@ -1,6 +1,5 @@
 """Runs a script under the options of `ascendsim run`, in all its Simulators and threads."""
 
-import atexit
 import os
 import sys
 import threading
@@ -87,11 +86,6 @@ class _ScriptSupervisor(Supervisor):
             text += f", so nothing was written to {', '.join(map(str, self._views.files))}"
         return text
 
-    def note_silence(self, path: Path) -> None:
-        text = self.silence(path)
-        if text:
-            say_once(text)
-
 
 def run_script(path: Path, arguments: list[str], options: RunOptions, views: Views) -> None:
     supervisor = _ScriptSupervisor(options, views)
@@ -99,21 +93,26 @@ def run_script(path: Path, arguments: list[str], options: RunOptions, views: Vie
     PROCESS.supervisor = supervisor
     threading.excepthook = supervisor.thread_raised
     add_pyasc_modules()
-    earlier_threads = set(threading.enumerate())
-    try:
-        with prints_aside(views.as_json):
+    with prints_aside(views.as_json):
+        try:
             load_script(path, arguments, "__main__")
-    except SystemExit as stop:
-        if stop.code:
-            raise
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        _wait_for_threads()
     if supervisor.thread_failed:
         sys.exit(1)
-    if any(not thread.daemon for thread in set(threading.enumerate()) - earlier_threads):
-        # Python waits for these threads before it exits, and they may yet launch and print.
-        if views.as_json:
-            sys.stdout = sys.stderr
-        atexit.register(supervisor.note_silence, path)
-    elif views.files and not supervisor.launches:
-        raise ValueError(supervisor.silence(path))
-    else:
-        supervisor.note_silence(path)
+    silence = supervisor.silence(path)
+    if silence and views.files:
+        raise ValueError(silence)
+    if silence:
+        say_once(silence)
+
+
+def _wait_for_threads() -> None:
+    """Does now what Python does at its exit, when the exit code could no longer be changed.
+
+    Joining each thread would hang on the idle workers of a pool that was left open. Only this
+    call, which `multiprocessing` also makes, first tells them that the main thread is done.
+    """
+    threading._shutdown()  # type: ignore[attr-defined]
