@@ -107,9 +107,9 @@ SLIPS = {
         ("steps y as it steps x", UNSAFE, {"2 * start :": "start:"}),
     ],
     (12, solutions.tuned): [
-        ("small tiles", SLOW, {": 16": ": 2"}),
-        ("one buffer", SLOW, {": 16": ': 16, "buffers": 1'}),
-        ("more than UB holds", REFUSED, {": 16": ": 64"}),
+        ("small tiles", SLOW, {'tile": 8': 'tile": 4'}),
+        ("one buffer", SLOW, {'"buffers": 2': '"buffers": 1'}),
+        ("more than UB holds", REFUSED, {'tile": 8': 'tile": 64'}),
         ("swaps gamma and scales", WRONG, {"x, gamma, scales, tiling": "x, scales, gamma, tiling"}),
     ],
 }
@@ -172,9 +172,23 @@ def test_a_slip_in_the_solution_does_not_pass(number, solution, deserved, replac
     assert ("of the critical path is" in grade.text) == (deserved == SLOW)
 
 
-def test_the_capstone_passes_once_a_good_tiling_is_pasted_in():
-    answer = partial(lesson(12)["answer"], tiling={"rows_per_tile": 16})
-    assert lesson(12)["exercise"].check(answer)
+def capstone_grade(tiling):
+    return lesson(12)["exercise"].check(partial(lesson(12)["answer"], tiling=tiling))
+
+
+def test_the_capstone_is_solved_by_the_search_that_it_asks_for():
+    grid = {"cores": (8,), "rows_per_tile": (2, 4, 8, 16), "buffers": (1, 2)}
+    found = ascendsim.explore("rms_norm_quant_v3", grid, shape=(512, 2048), workers=1, verify=False)
+    share_bytes = lesson(12)["UB_SHARE_BYTES"]
+    fitting = [one for one in found.front if one.cores == 8 and one.ub_bytes <= share_bytes]
+    assert capstone_grade(fitting[0].tiling)
+
+
+@pytest.mark.parametrize("tiling", [{}, {"buffers": 1}, {"rows_per_tile": 16}])
+def test_the_capstone_does_not_pass_untuned(tiling):
+    grade = capstone_grade(tiling)
+    assert not grade
+    assert "your share is" in grade.text
 
 
 def test_every_lesson_has_slips():

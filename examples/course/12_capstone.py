@@ -48,10 +48,13 @@ print(ascendsim.explore("rms_norm_quant_v3", grid, shape=(333, 5120), workers=1)
 # %% [markdown]
 # ## Exercise
 #
-# Your share of the chip is 8 cores, and the shape is [512, 2048]. Search for a tiling that beats
-# the budget, and paste it in.
+# The shape is [512, 2048]. Your share of the chip is 8 cores, and 112 KiB of the UB in each. The
+# operator's own tiling takes nearly all of the UB, so it will not do, and nor will the winner of a
+# plain search. Search with `"cores": (8,)`, look along the front for the fastest tiling that fits,
+# and paste it in.
 
 # %%
+UB_SHARE_BYTES = 112 * 1024
 TILING: dict[str, int] | None = None  # Fields as in the grid above, with one number for each.
 
 
@@ -65,6 +68,9 @@ def answer(
     if tiling is None:
         raise NotImplementedError
     result = rms_norm_quant_v3(x, gamma, scales, tiling=tiling | {"cores": 8})
+    used_bytes = result.profile.ub_used_bytes
+    if used_bytes > UB_SHARE_BYTES:
+        raise ValueError(f"this takes {used_bytes} bytes of UB, and your share is {UB_SHARE_BYTES}")
     y[...] = result.y1
 
 
@@ -76,6 +82,6 @@ x = ascendsim.sample((512, 2048), np.float16)
 gamma = ascendsim.sample(2048, np.float16, low=0.5, high=1.5, seed=1)
 scales = ascendsim.sample(2048, np.float16, low=0.02, high=0.05, seed=2)
 exercise = ascendsim.Exercise(
-    "Tune it", [x, gamma, scales], with_the_default_tiling, budget_cycles=21500
+    "Tune it", [x, gamma, scales], with_the_default_tiling, budget_cycles=22500
 )
 print(exercise.check(answer))

@@ -236,7 +236,7 @@ def pack(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
 
 def tuned(y: np.ndarray, x: np.ndarray, gamma: np.ndarray, scales: np.ndarray) -> None:
     """Lesson 12."""
-    tiling = {"cores": 8, "rows_per_tile": 16}
+    tiling = {"cores": 8, "rows_per_tile": 8, "buffers": 2}
     result = rms_norm_quant_v3(x, gamma, scales, tiling=tiling)
     y[...] = result.y1
 
