@@ -1,14 +1,19 @@
 """Wherever a candidate runs, its time is the one that the caller would get."""
 
+import enum
 import importlib
+import math
 import os
 import signal
 import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
 from multiprocessing import get_context
+from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -149,11 +154,65 @@ def test_workers_see_what_has_changed(
     assert (table(found) == before) == (change == "file")
 
 
-def test_a_worker_must_reproduce_the_default(old_pool):
-    caller = os.getpid()
+@pytest.mark.parametrize(
+    ("source", "culprit"),
+    [
+        ("import sys\ndef extra(): return len(sys.argv)", "the module sys"),
+        ("def extra():\n import os\n return len(os.environ)", "the module os"),
+        ("from os import getenv\ndef extra(): return len(getenv('A' + 'B', ''))", "the module os"),
+        ("from os import environ\ndef extra(): return len(environ)", "the module os"),
+        ("def extra(): return len(__import__('sys').argv)", "__import__"),
+        ("def extra(): return sum(eval(text) for text in '12')", "eval"),
+        ("def extra(): return len(open(PATH, 'rb').read()) if PATH else 0", "open"),
+        ("import numpy as n\ndef extra(): return n.load(PATH) if PATH else 0", "numpy.load"),
+        ("from numpy import fromfile as f\ndef extra(): return f(PATH) if PATH else 0", "fromfile"),
+        ("import decimal\ndef extra(): return decimal.getcontext().prec", "the module decimal"),
+        ("import functools\n@functools.wraps(len)\ndef extra(): return eval('1')", "eval"),
+        ("def extra(): return ADDED_TO_BUILTINS", "ADDED_TO_BUILTINS"),
+    ],
+)
+def test_a_function_that_can_read_a_workers_own_state_stays_here(
+    old_pool, monkeypatch, source, culprit
+):
+    monkeypatch.setattr("builtins.ADDED_TO_BUILTINS", 3, raising=False)
+    scope = {"__name__": "a_notebook", "PATH": None}
+    exec(source, scope)
+    extra = scope["extra"]
 
     def launch(step=1):
-        barriers[1](step + 5 * (os.getpid() != caller))
+        barriers[1](step + (extra() if step == 3 else 0))
+
+    found = search(launch, executor=old_pool)
+    assert f"{culprit}, which may differ on a worker" in found.notes[0]
+    assert table(found) == table(search(launch, workers=1))
+
+
+def test_ordinary_python_travels(old_pool):
+    @dataclass(frozen=True)
+    class Plan:
+        rows: int
+
+    class Pair(NamedTuple):
+        plan: Plan
+        kind: object
+
+    class Kind(enum.Enum):
+        WIDE = 2
+
+    def launch(step=1):
+        pair = Pair(Plan(math.ceil(step / 2)), Kind.WIDE)
+        ones = np.ones(pair.plan.rows * pair.kind.value, ml_dtypes.bfloat16)
+        barriers[1](max(len(ones), step))
+
+    assert search(launch, executor=old_pool).notes == []
+
+
+def test_a_worker_must_reproduce_the_default(old_pool):
+    token = []
+    address = id(token)  # A worker's copy lies elsewhere.
+
+    def launch(step=1):
+        barriers[1](step + 5 * (id(token) != address))
 
     found = search(launch, executor=old_pool, workers=1)
     assert "the default tiling gave" in found.notes[0]

@@ -1,17 +1,15 @@
 """What a search runs for a candidate: an operator on generated inputs, or a user's function."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ascendsim.execute.arrays import is_array
 from ascendsim.operators import Grid, Input, Operator, OperatorResult, Parameters, generate
 
 
 class Returned(NamedTuple):
-    outputs: list[object]
+    outputs: object
     tiling: Parameters | None = None  # As an operator completed it.
     bits: Hashable = None  # Equal for tilings that give equal bits; None where nobody knows.
 
@@ -40,7 +38,7 @@ class OperatorJob:
         result = self._call(parameters)
         outputs = self.operator.outputs_of(result)
         bits = self.operator.bits(result.tiling)
-        return Returned(list(outputs.values()), dict(result.tiling), bits)
+        return Returned(outputs, dict(result.tiling), bits)
 
     def defaults(self, names: Iterable[str]) -> Parameters:
         """None, as an operator completes its own tiling."""
@@ -70,7 +68,7 @@ class FunctionJob:
         return name
 
     def run(self, parameters: Parameters) -> Returned:
-        return Returned(_arrays_in(self.function(**self.fixed, **parameters)))
+        return Returned(self.function(**self.fixed, **parameters))
 
     def defaults(self, names: Iterable[str]) -> Parameters:
         """The defaults that the function declares for the parameters that are searched."""
@@ -101,20 +99,6 @@ class FunctionJob:
 
     def spelled(self, parameters: Parameters) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
-
-
-def _arrays_in(returned: object) -> list[object]:
-    """The array itself, or those in a tuple, list, dict or dataclass."""
-    items: Iterable[object] = [returned]
-    if is_array(returned):
-        return [returned]
-    if isinstance(returned, tuple | list):
-        items = returned
-    elif isinstance(returned, Mapping):
-        items = returned.values()
-    elif dataclasses.is_dataclass(returned):
-        items = [getattr(returned, field.name) for field in dataclasses.fields(returned)]
-    return [item for item in items if is_array(item)]
 
 
 Job = OperatorJob | FunctionJob

@@ -1,19 +1,19 @@
 """Packs a job for a worker that is no copy of the caller, with the means to check that worker.
 
 Pickle names a module's functions, and a worker would import them as they are on its disk. So the
-user's code travels by value, with its globals as they are now. What cannot travel is compared.
+user's code travels by value, with its globals as they are now. The libraries that it may use are
+compared.
 """
 
-import dis
 import hashlib
 import importlib
 import io
+import marshal
 import os
 import pickle
-import pickletools
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -21,11 +21,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from ascendsim.explore.board import UnfitWorkersError
+from ascendsim.explore.reach import NUMERIC_PACKAGES, OUR_PACKAGES, state_in_reach
 from ascendsim.explore.trial import Setting
 from ascendsim.operators import Parameters
 from ascendsim_isa.source import is_library_file
 
-_INSTALLED_ON_WORKERS = ("ascendsim", "ascendsim_isa", "ascendsim_kernels")
 _NOT_COMPARED = ("ascendsim.cli", "ascendsim.explore", "ascendsim.report")
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -47,7 +47,6 @@ class Parcel:
     packed: bytes
     users_modules: frozenset[str]
     module_digests: dict[str, str]
-    environment_digests: dict[str, str]
     host: str
     folder: str
 
@@ -56,14 +55,14 @@ class Parcel:
         modules = _users_modules()
         try:
             packed = _pack(contents, modules)
+        except UnfitWorkersError:
+            raise
         except Exception as error:
             raise UnfitWorkersError(f"the function cannot be sent ({error})") from None
-        compared = _modules_behind(contents.setting.job.function) - modules.keys()
         return Parcel(
             packed,
             frozenset(modules),
-            {name: _module_digest(sys.modules[name]) for name in sorted(compared)},
-            _environment_digests(packed),
+            {name: _module_digest(sys.modules[name]) for name in _compared_modules()},
             platform.node(),
             os.getcwd(),
         )
@@ -72,8 +71,6 @@ class Parcel:
         """In a worker: the contents, provided that nothing here differs from the caller."""
         if platform.node() == self.host and os.getcwd() != self.folder:
             raise UnfitWorkersError("a worker has another working folder")
-        if _environment_digests(self.packed) != self.environment_digests:
-            raise UnfitWorkersError("a worker has other environment variables")
         for name, digest in self.module_digests.items():
             if _module_digest(importlib.import_module(name)) != digest:
                 raise UnfitWorkersError(f"a worker has another {name}")
@@ -82,22 +79,22 @@ class Parcel:
         return contents
 
 
-def _modules_behind(function: object) -> set[str]:
-    """Those of the simulator and of the function's package, as far as they bear on a time."""
-    home = str(getattr(function, "__module__", "")).partition(".")[0]
-    return {
+def _compared_modules() -> list[str]:
+    """Those of the simulator and of the numeric libraries, as far as they bear on a time."""
+    ours = [
         name
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] in (*_INSTALLED_ON_WORKERS, home)
+        if name.partition(".")[0] in OUR_PACKAGES
         and not name.startswith(_NOT_COMPARED)
         and getattr(module, "__file__", None)
-    }
+    ]
+    return sorted([*ours, *NUMERIC_PACKAGES])
 
 
 def _users_modules() -> dict[str, ModuleType]:
     found = {}
     for name, module in list(sys.modules.items()):
-        if type(module) is not ModuleType or name.partition(".")[0] in _INSTALLED_ON_WORKERS:
+        if type(module) is not ModuleType or name.partition(".")[0] in OUR_PACKAGES:
             continue
         path = vars(module).get("__file__")
         if name == "__main__" or (isinstance(path, str) and not is_library_file(path)):
@@ -106,22 +103,19 @@ def _users_modules() -> dict[str, ModuleType]:
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Refuses a user's module as a whole: a copy would not share its globals with its functions."""
+    """Sees every function, class, module and object of a job, and refuses what reaches out."""
 
-    def __init__(self, file: io.BytesIO, users_modules: Iterable[str]) -> None:
+    def __init__(self, file: io.BytesIO, users_modules: Collection[str]) -> None:
         super().__init__(file)
-        self._users_packages = {name.partition(".")[0] for name in users_modules}
+        self._users_modules = users_modules
 
     def reducer_override(self, value: object) -> object:
-        names = []
-        if isinstance(value, ModuleType):
-            names = [value.__name__]
-        elif isinstance(value, CodeType):
-            steps = dis.get_instructions(value)
-            names = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
-        for name in names:
-            if name.partition(".")[0] in self._users_packages:
-                raise pickle.PicklingError(f"it uses the module {name} as a whole")
+        name = state_in_reach(value, self._users_modules)
+        if name:
+            raise UnfitWorkersError(f"the function uses {name}, which may differ on a worker")
+        if isinstance(value, CodeType):
+            # cloudpickle may drop the name of its file, which a kernel's warnings are known by.
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
 
@@ -158,13 +152,6 @@ def _pack(contents: Contents, modules: dict[str, ModuleType]) -> bytes:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
-
-
-def _environment_digests(packed: bytes) -> dict[str, str]:
-    """Of the variables that the packed code names. Their values stay where they are."""
-    texts = {value for _, value, _ in pickletools.genops(packed) if isinstance(value, str)}
-    texts.discard("_")  # Shells set it, and Python code uses it for other things.
-    return {name: _digest(value) for name, value in os.environ.items() if name in texts}
 
 
 def _module_digest(module: ModuleType) -> str:

@@ -47,6 +47,7 @@ class Exploration:
     interrupted: bool = False
     doubts: list[str] = field(default_factory=list)  # Cautions that the candidates do not show.
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # Of the kernels. The notes list them too.
 
     @property
     def best(self) -> Candidate:

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from ascendsim.device import device as find_device
-from ascendsim.explore import dispatch, verification
+from ascendsim.explore import dispatch, kernel_warnings, verification
 from ascendsim.explore.board import Board
 from ascendsim.explore.candidate import Candidate
 from ascendsim.explore.grid import as_lists, identity, points_of
@@ -20,6 +20,11 @@ from ascendsim.run.simulator import Part, active
 from ascendsim_isa.errors import KernelError
 
 Target = str | Operator | Callable[..., object]
+
+_TIMED_WITH_VALUES = (
+    "Candidates were timed with values, which is slower, because a Simulator of the function's own "
+    "computes them. If you do not need that, give it values=False."
+)
 
 
 def _operator_or_function(target: Target) -> Operator | Callable[..., object]:
@@ -99,6 +104,7 @@ class _Search:
         self._workers = workers
         self._rejected: list[Candidate] = []  # Winners that failed when they ran again.
         self._cautions: list[str] = []
+        self._winners_warnings: dict[str, Parameters] = {}
         self._verification = "not run with values or checks"
 
     def time_all(self) -> None:
@@ -144,11 +150,8 @@ class _Search:
         self._verification = "every candidate failed its checks"
 
     def _accept(self, winner: Candidate, run: verification.FullRun) -> None:
-        self._verification = "passed the checks, with values"
-        if not run.has_values:
-            self._verification = (
-                "passed the checks, without values: make its inputs with ascendsim.sample"
-            )
+        self._verification = run.verdict
+        self._winners_warnings = dict.fromkeys(run.trial.warnings, winner.tiling)
         if winner is self._default:
             return
         try:
@@ -162,11 +165,12 @@ class _Search:
             self._board.notes.append(f"The default failed: {reason(error)}")
 
     def _compare_bits(self, winner: Candidate, run: verification.FullRun) -> None:
-        found = verification.same_bits(self._setting, winner, run, self._default)
-        if found is None:
-            self._board.notes.append(
-                "Bits cannot be compared, as the default gives other bits each time."
-            )
+        try:
+            found = verification.same_bits(self._setting, winner, run, self._default)
+        except verification.IncomparableError as doubt:
+            found = None
+            self._cautions.append("the winner's bits may differ from the default's")
+            self._board.notes.append(f"Bits cannot be compared, as {doubt}.")
         if winner.same_bits and not found:
             # The operator's word on bits has proved wrong, so it is not taken for the others.
             for outcome in self._board.outcomes.values():
@@ -180,7 +184,8 @@ class _Search:
         seen = {identity(candidate.tiling) for candidate in self._rejected}
         timed = []
         others = list(self._rejected)
-        for candidate, _, _ in outcomes:
+        for outcome in outcomes:
+            candidate = outcome.candidate
             key = identity(candidate.tiling)
             if key in seen:
                 continue
@@ -193,6 +198,12 @@ class _Search:
             key=lambda one: (one.cycles, one is not self._default, one.cost, repr(one.tiling))
         )
         cautions = sorted({caution for outcome in outcomes for caution in outcome.cautions})
+        warned = self._warnings(outcomes)
+        notes = list(dict.fromkeys(board.notes))
+        if any(outcome.needed_values for outcome in outcomes):
+            notes.append(_TIMED_WITH_VALUES)
+        for text, tiling in warned.items():
+            notes.append(f"KernelWarning, such as with {self._setting.job.spelled(tiling)}: {text}")
         return Exploration(
             self._setting.job.name,
             self._setting.device,
@@ -202,8 +213,17 @@ class _Search:
             self._setting.job.spelled,
             self._verification,
             doubts=[*cautions, *self._cautions],
-            notes=list(dict.fromkeys(board.notes)),
+            notes=notes,
+            warnings=list(warned),
         )
+
+    def _warnings(self, outcomes: list[Outcome]) -> dict[str, Parameters]:
+        """One for each line of a kernel, with the best tiling that gave it."""
+        tilings = dict(self._winners_warnings)
+        for outcome in sorted(outcomes, key=lambda outcome: outcome.candidate.cycles):
+            for text in outcome.warnings:
+                tilings.setdefault(text, outcome.candidate.tiling)
+        return {text: tilings[text] for text in kernel_warnings.one_for_each_line(tilings)}
 
 
 def explore(
@@ -250,6 +270,7 @@ def explore(
             interrupted = True
     found = search.result()
     found.interrupted = interrupted
+    kernel_warnings.show_once(found.warnings)
     return found
 
 
@@ -269,7 +290,10 @@ def sweep(
     found = Sweep()
     for shape, part in product(shapes, parts):
         try:
-            case = explore(target, axes, shape=shape, device=part, optional=included, **arguments)
+            with kernel_warnings.held_back():
+                case = explore(
+                    target, axes, shape=shape, device=part, optional=included, **arguments
+                )
         except KeyboardInterrupt:
             found.interrupted = True
         except (ValueError, KernelError) as error:
@@ -279,4 +303,5 @@ def sweep(
             found.interrupted = case.interrupted
         if found.interrupted:
             break
+    kernel_warnings.show_once(text for case in found for text in case.warnings)
     return found

@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ascendsim.device import Device
+from ascendsim.explore import kernel_warnings
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
-from ascendsim.explore.jobs import Job
+from ascendsim.explore.jobs import FunctionJob, Job
 from ascendsim.operators import Parameters
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
-from ascendsim.run.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor, supervised_by
+from ascendsim.run.simulator import (
+    MAX_INSTRUCTIONS,
+    PROCESS,
+    Simulator,
+    Supervisor,
+    active,
+    supervised_by,
+)
 from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
 from ascendsim_isa.errors import KernelError
@@ -37,6 +45,8 @@ class Outcome(NamedTuple):
     candidate: Candidate
     bits: Hashable = None
     cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    needed_values: bool = False
 
     def at(self, point: Parameters) -> "Outcome":
         tiling = self.candidate.tiling or point
@@ -56,10 +66,22 @@ class Trial(Supervisor):
         self._checks = checks
         self.profiles: list[Profile] = []
         self.cautions: set[str] = set()
+        # A Simulator that was made before the trial has escaped `adjust`.
+        self.all_computed = True
+        self.all_checked = True
 
     @property
     def cycles(self) -> int:
         return sum(profile.cycles for profile in self.profiles)
+
+    @property
+    def written_bytes(self) -> int:
+        return sum(profile.traffic.written_bytes for profile in self.profiles)
+
+    @property
+    def warnings(self) -> list[str]:
+        texts = (text for profile in self.profiles for text in profile.warnings)
+        return kernel_warnings.one_for_each_line(texts)
 
     def adjust(self, simulator: Simulator, names_device: bool) -> None:
         if not names_device:
@@ -77,11 +99,13 @@ class Trial(Supervisor):
 
     def launch_finished(self, profile: Profile) -> None:
         self.profiles.append(profile)
+        self.all_computed &= active().values
+        self.all_checked &= active().checks
 
     @contextmanager
     def running(self, rivals: Sequence[Cost] = ()) -> Iterator[None]:
         strays = PROCESS.launches_outside_a_simulator
-        with supervised_by(self), _Pruning(self, rivals):
+        with kernel_warnings.held_back(), supervised_by(self), _Pruning(self, rivals):
             yield
         if PROCESS.launches_outside_a_simulator != strays:
             self.cautions.add("launches on other threads are not counted")
@@ -142,9 +166,27 @@ def _status_after(error: BaseException) -> Status:
     return "failed"
 
 
+def refuses_an_argument(error: KernelError) -> bool:
+    """Whether a launch failed before any core ran, as one with values does for a placeholder."""
+    return error.kind == "argument" and error.core is None
+
+
 def measure(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
-    """Times a point without values or checks, and raises what it raises."""
-    trial = Trial(setting)
+    """Times a point without checks, and raises what it raises.
+
+    It runs without values too, unless a Simulator of the function's own asks for them. That one
+    keeps its values, since the next launch may depend on them, so it needs real arrays.
+    """
+    try:
+        return _measure(setting, point, rivals, values=False)
+    except KernelError as error:
+        if not (isinstance(setting.job, FunctionJob) and refuses_an_argument(error)):
+            raise
+    return _measure(setting, point, rivals, values=True)
+
+
+def _measure(setting: Setting, point: Parameters, rivals: Sequence[Cost], values: bool) -> Outcome:
+    trial = Trial(setting, values)
     with trial.running(rivals):
         returned = setting.job.run(point)
     longest = max(trial.profiles, key=lambda profile: profile.cycles)
@@ -157,7 +199,8 @@ def measure(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) ->
         ub_bytes=max(profile.ub_used_bytes for profile in trial.profiles),
         cores=max(profile.cores for profile in trial.profiles),
     )
-    return Outcome(candidate, returned.bits, tuple(sorted(trial.cautions)))
+    cautions = tuple(sorted(trial.cautions))
+    return Outcome(candidate, returned.bits, cautions, tuple(trial.warnings), values)
 
 
 def attempt(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:

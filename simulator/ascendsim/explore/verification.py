@@ -1,23 +1,41 @@
 """Runs a ranked candidate again, with values and checks, and compares its bits."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, ParamSpec
 
 import numpy as np
 
-from ascendsim.comparison import compare
-from ascendsim.execute.arrays import as_numpy
+from ascendsim.execute.blank import blank_owner
 from ascendsim.explore.candidate import Candidate
-from ascendsim.explore.trial import Setting, Trial
-from ascendsim_isa.dtypes import Array, unsigned
+from ascendsim.explore.jobs import FunctionJob
+from ascendsim.explore.outputs import Outputs
+from ascendsim.explore.trial import Setting, Trial, refuses_an_argument
+from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
+
+_Arguments = ParamSpec("_Arguments")
+_STALE_BYTE = 0xA5
 
 
 class FullRun(NamedTuple):
-    """`outputs` are the job's own arrays, which its next run may write again; `copies` stay."""
+    """`outputs` is empty unless every launch computed values."""
 
-    has_values: bool
-    outputs: list[Array]
-    copies: list[Array]
+    trial: Trial
+    outputs: Outputs
+
+    @property
+    def verdict(self) -> str:
+        if not self.trial.all_checked:
+            return "not fully checked: make its Simulators inside the function"
+        if not self.trial.all_computed:
+            return "passed the checks, without values: make its inputs with ascendsim.sample"
+        return "passed the checks, with values"
+
+
+class IncomparableError(Exception):
+    """Says why it cannot be told whether the winner has the default's bits."""
 
 
 def require_same_cycles(candidate: Candidate, cycles: int) -> None:
@@ -33,43 +51,84 @@ def run_in_full(setting: Setting, candidate: Candidate) -> FullRun:
     try:
         return _run(setting, candidate, values=True)
     except KernelError as error:
-        # A launch refuses a placeholder before any core runs. Other arguments fail again below.
-        if error.kind != "argument" or error.core is not None:
+        if not refuses_an_argument(error):
             raise
     return _run(setting, candidate, values=False)
 
 
 def _run(setting: Setting, candidate: Candidate, values: bool) -> FullRun:
     trial = Trial(setting, values, checks=True)
-    with trial.running():
+    with _new_arrays_filled(), trial.running():
         returned = setting.job.run(candidate.tiling)
     require_same_cycles(candidate, trial.cycles)
-    if not values:
-        return FullRun(False, [], [])
-    outputs = [as_numpy(output) for output in returned.outputs]
-    return FullRun(True, outputs, [output.copy() for output in outputs])
+    return FullRun(trial, Outputs(returned.outputs if trial.all_computed else None))
+
+
+@contextmanager
+def _new_arrays_filled() -> Iterator[None]:
+    """`np.empty` often hands out memory in which an earlier run has left the right answer.
+
+    It promises nothing about the contents, so a fixed pattern is as good to any correct program.
+    """
+    originals = {"empty": np.empty, "empty_like": np.empty_like}
+    vars(np).update(empty=_filling(np.empty), empty_like=_filling(np.empty_like))
+    try:
+        yield
+    finally:
+        vars(np).update(originals)
+
+
+def _filling(make: Callable[_Arguments, Array]) -> Callable[_Arguments, Array]:
+    @functools.wraps(make)
+    def make_and_fill(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> Array:
+        array = make(*arguments, **keywords)
+        if isinstance(array, np.ndarray) and array.nbytes and not array.dtype.hasobject:
+            np.asarray(array).ravel("K").view(np.uint8).fill(_STALE_BYTE)
+        return array
+
+    return make_and_fill
 
 
 def same_bits(setting: Setting, winner: Candidate, won: FullRun, default: Candidate) -> bool | None:
-    """None if that cannot be told, as the default gives other bits each time. Raises as it does."""
+    """None if no array is returned. Raises IncomparableError, or what the default raises."""
     expected = run_in_full(setting, default)
-    shared = [
-        output
-        for output in won.outputs
-        if any(np.may_share_memory(output, other) for other in expected.outputs)
-    ]
-    if shared:
-        return _same_bits_in_one_place(setting, winner, default, shared)
-    if _equal(won, expected):
-        return True
-    if _equal(expected, run_in_full(setting, default)):
-        return False
-    return None
+    if not expected.trial.all_computed:
+        raise IncomparableError("the default ran without values")
+    shared = {
+        place: array
+        for place, array in won.outputs.arrays.items()
+        if any(np.may_share_memory(array, other) for other in expected.outputs.arrays.values())
+    }
+    with _fair_runs(setting, list(shared.values())) as run:
+        if shared:
+            expected = run(default)
+            won = run(winner)
+        if not won.outputs.same_arrays(expected.outputs):
+            if run(default).outputs.same_arrays(expected.outputs):
+                return False
+            raise IncomparableError("the default gives other bits each time")
+    doubt = won.outputs.doubt_beside(expected.outputs)
+    if doubt:
+        raise IncomparableError(doubt)
+    if isinstance(setting.job, FunctionJob):
+        _require_no_luck(won, expected, shared)
+    return True if won.outputs.arrays else None
 
 
-def _same_bits_in_one_place(
-    setting: Setting, winner: Candidate, default: Candidate, shared: list[Array]
-) -> bool | None:
+def _require_no_luck(won: FullRun, expected: FullRun, spoiled: dict[str, Array]) -> None:
+    """A winner that stores less may owe its bits to old contents that we had no way to spoil."""
+    if won.trial.written_bytes >= expected.trial.written_bytes:
+        return
+    for place, array in won.outputs.arrays.items():
+        if place not in spoiled and blank_owner(array) is None:
+            raise IncomparableError(
+                f"the winner stores fewer bytes than the default, so {place} may be right only "
+                "by what its memory held before; make outputs with ascendsim.empty"
+            )
+
+
+@contextmanager
+def _fair_runs(setting: Setting, shared: list[Array]) -> Iterator[Callable[[Candidate], FullRun]]:
     """Where every run returns the same array, one could pass on what another left in it.
 
     So each starts from the same contents, of which every element is off by one bit.
@@ -79,26 +138,13 @@ def _same_bits_in_one_place(
 
     def run_from_spoiled(candidate: Candidate) -> FullRun:
         for array, contents in zip(writable, kept, strict=True):
-            bits = unsigned(array.itemsize)
-            array.view(bits)[...] = contents.view(bits) ^ 1
+            spoiled = contents.copy()
+            spoiled.reshape(-1).view(np.uint8)[:: array.itemsize] ^= 1
+            array[...] = spoiled
         return run_in_full(setting, candidate)
 
     try:
-        expected = run_from_spoiled(default)
-        if _equal(run_from_spoiled(winner), expected):
-            return True
-        if _equal(run_from_spoiled(default), expected):
-            return False
-        return None
+        yield run_from_spoiled
     finally:
         for array, contents in zip(writable, kept, strict=True):
             array[...] = contents
-
-
-def _equal(first: FullRun, second: FullRun) -> bool:
-    if len(first.copies) != len(second.copies):
-        return False
-    return all(
-        one.shape == other.shape and one.dtype == other.dtype and compare(one, other)
-        for one, other in zip(first.copies, second.copies, strict=True)
-    )
