@@ -9,7 +9,7 @@ import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.check.undefined import FRESH, Shadow
-from ascendsim.execute.vector import liveness, reach
+from ascendsim.execute.vector import liveness, memory, planner, reach
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
@@ -244,6 +244,10 @@ def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
         monkeypatch.setattr(liveness, "_MOST_TRIPS_APART", 0)
         monkeypatch.setattr(liveness, "_LAST_TRIPS", 2)
         monkeypatch.setattr(reach, "_FEW_TRIPS", 0)
+    if seed % 3:
+        # And what is meant for large arrays.
+        monkeypatch.setattr(planner, "_WORTH_REUSING_ELEMENTS", 0)
+        monkeypatch.setattr(memory, "_WORTH_SPLITTING_TRIPS", 2)
     call, random_bits = random_call(seed), np.random.default_rng(seed)
     start = (random_bits.standard_normal(2 * UB_BYTES) * 20).astype(np.float16).view(np.uint8)
     layout, expected = bind(call, len(start)).executed, start.copy()

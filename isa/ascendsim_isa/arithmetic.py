@@ -1,6 +1,7 @@
 """Lane arithmetic that NumPy lacks, or does differently from the 950. Lanes are the last axis."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -33,24 +34,54 @@ def narrow(wide: Array, dtype: np.dtype[Any]) -> Array:
     return wide.astype(dtype)
 
 
-def flush(x: Array) -> Array:
-    """Subnormal halves or floats become zero of the same sign."""
-    tiny = _SMALLEST_NORMAL[x.itemsize]
+def _least_size(x: Array) -> float:
+    """The least magnitude, or NaN if there is one. argmin costs less to call than min."""
     size = np.abs(x)
-    return x if size.item(size.argmin()) >= tiny else x * (size >= tiny)
+    least: float = size.item(size.argmin())
+    return least
+
+
+def _has_none_below(bound: float, x: Array) -> bool:
+    """Whether every element is zero or at least `bound` in magnitude. A NaN is neither."""
+    size = np.abs(x)
+    least: float = size.item(size.argmin())
+    if least != 0:
+        return least >= bound
+    # Less one, the code of a zero wraps round to the top, and the other codes keep their order.
+    codes = bits_of(size)
+    codes -= 1
+    least_above_zero: float = abs(x.item(codes.argmin()))
+    return least_above_zero == 0 or least_above_zero >= bound
+
+
+def flush(x: Array) -> Array:
+    """Subnormal halves or floats become zero of the same sign. With none, x itself is returned."""
+    tiny = _SMALLEST_NORMAL[x.itemsize]
+    if _has_none_below(tiny, x):
+        return x
+    flushed: Array = x * (np.abs(x) >= tiny)
+    return flushed
 
 
 def flushing_divide(a: Array, b: Array) -> Any:
     """flush(flush(a) / flush(b)), in fewer passes: a subnormal a would leave a tiny quotient."""
     tiny = _SMALLEST_NORMAL[a.itemsize]
-    divisors = np.abs(b)
-    least_divisor = divisors.item(divisors.argmin())
+    least_divisor = _least_size(b)
     if least_divisor >= tiny:
         quotient = a / b
-        size = np.abs(quotient)
-        if size.item(size.argmin()) >= 2 * tiny / min(1, least_divisor):
+        if _has_none_below(2 * tiny / min(1, least_divisor), quotient):
             return quotient
     return flush(flush(a) / flush(b))
+
+
+def divide_for_rounding(a: Array, b: Array, out: Array | None = None) -> Any:
+    """`flushing_divide`, but for quotients of at most a quarter, which may stay unflushed.
+
+    That serves a quotient that is only rounded to the nearest integer, or toward zero.
+    """
+    if _least_size(b) >= 4 * _SMALLEST_NORMAL[a.itemsize]:
+        return np.divide(a, b, out=out)
+    return np.divide(flush(a), flush(b), out=out)
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
@@ -71,9 +102,18 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
     return narrow(np.where(even, np.nextafter(total, error * np.inf), total), dtype)
 
 
-def in_float64(function: Lanewise) -> Lanewise:
+def in_float64(function: np.ufunc) -> Lanewise:
     """NumPy's float32 exp and log differ from host to host; rounded from float64 they do not."""
-    return lambda x: function(x.astype(np.float64)).astype(x.dtype)
+
+    def rounded(x: Array) -> Array:
+        wide = x.astype(np.float64)
+        function(wide, out=wide)
+        return wide.astype(x.dtype)
+
+    return rounded
+
+
+exp = in_float64(np.exp)
 
 
 def scaled_logarithm(factor: float) -> Lanewise:
@@ -107,6 +147,8 @@ def _ordered_zeros(pick: np.ufunc, merge_signs: np.ufunc) -> Lanewise:
 # NaN wins, and -0 is less than +0.
 maximum = _ordered_zeros(np.maximum, np.bitwise_and)
 minimum = _ordered_zeros(np.minimum, np.bitwise_or)
+# NumPy's own are quicker, and give the same wherever their result is neither zero nor NaN.
+_UNORDERED_ZEROS: dict[Lanewise, np.ufunc] = {maximum: np.maximum, minimum: np.minimum}
 
 
 def relu(x: Array) -> Array:
@@ -150,8 +192,21 @@ def saturating_half(function: Lanewise) -> Lanewise:
     return lambda *operands: np.nan_to_num(function(*operands))
 
 
+def _reduced(reduce: Callable[[Lanewise], Array], combine: Lanewise) -> Array:
+    """reduce(combine), which for a maximum looks for zeros once, and not at every level."""
+    if combine in _UNORDERED_ZEROS:
+        result = reduce(_UNORDERED_ZEROS[combine])
+        if is_integer(result) or (np.abs(result) > 0).all():
+            return result
+    return reduce(combine)
+
+
 def tree(combine: Lanewise, x: Array, results: int = 1) -> Array:
     """Combines neighbouring lanes, then neighbouring results, until `results` are left."""
+    return _reduced(partial(_by_neighbours, x, results), combine)
+
+
+def _by_neighbours(x: Array, results: int, combine: Lanewise) -> Array:
     flat = x.reshape(-1)
     size = x.size // x.shape[-1] * results
     while flat.size > size:
@@ -166,7 +221,11 @@ def fold(combine: Lanewise, stack: Array) -> Any:
         if stack[0].size > 1:
             return combine.reduce(stack, dtype=stack.dtype, initial=None)
         return combine.accumulate(stack, dtype=stack.dtype)[-1]
-    # A maximum is the same in any order, and an element may be counted twice.
+    return _reduced(partial(_by_halves, stack), combine)
+
+
+def _by_halves(stack: Array, combine: Lanewise) -> Any:
+    """A maximum is the same in any order, and an element may be counted twice."""
     while len(stack) > 1:
         half = (len(stack) + 1) // 2
         stack = combine(stack[:half], stack[-half:])

@@ -126,6 +126,8 @@ def flushing(function: Lanewise) -> Lanewise:
         return lane.flushing_divide
     if function is np.sqrt:  # No root is subnormal.
         return lambda x: np.sqrt(lane.flush(x))
+    if function is lane.exp:  # The exp of a subnormal rounds to 1, which is the exp of zero.
+        return lambda x: lane.flush(lane.exp(x))
     return lambda *operands: lane.flush(function(*map(lane.flush, operands)))
 
 
@@ -242,7 +244,7 @@ ELEMENTWISE = {row.name: row for row in (
     _row("bitwise_not", "unary", "VNOT", _LOGICAL, np.invert, "~src",
          not_modelled=F, on_tensors=OnTensors(also=F, on_bits=True)),
     _row("sqrt", "unary", "VSQRT", F, np.sqrt, "sqrt(src)", flushes=F, precisions=_ROOT),
-    _row("exp", "unary", "VEXP", F, lane.in_float64(np.exp), "exp(src)",
+    _row("exp", "unary", "VEXP", F, lane.exp, "exp(src)",
          flushes=F, precisions=_MATH),
     _row("ln", "unary", "VLN", F, lane.in_float64(np.log), "ln(src)", flushes=F, precisions=_MATH),
     _row("log2", "unary", "VLN VMULS", F, lane.scaled_logarithm(1 / math.log(2)),

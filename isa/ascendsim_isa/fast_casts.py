@@ -15,9 +15,19 @@ Converter = Callable[[Array], Array]
 _DIRECTED = (RoundMode.CAST_TRUNC, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
 _WORTH_MORE_PASSES = 8192  # Elements.
 # Arrays, which NumPy takes as operands faster than it does scalars.
-_HALF_WORD, _LOW_HALF = np.array(16, np.uint32), np.array(0xFFFF, np.uint32)
-_HALF_EXPONENT, _EXTRA_MANTISSA_BITS = np.array(0x7C00, np.int16), np.array(13, np.int32)
-_SIGN_AND_FIELDS, _BIAS_GAP = np.array(~0x70000000, np.int32), np.array(2.0**112, np.float32)
+_HALF_WORD = np.array(16, np.uint32)
+_LOW_HALF = np.array(0xFFFF, np.uint32)
+_HALF_EXPONENT = np.array(0x7C00, np.int16)
+_HALF_SIGN_PLACE = np.array(15, np.uint16)
+_EXTRA_MANTISSA_BITS = np.array(13, np.int32)
+_MANTISSA_BITS = np.array(23, np.int32)
+_SIGN_AND_FIELDS = np.array(~0x70000000, np.int32)
+_BIAS_GAP = np.array(2.0**112, np.float32)
+# The exponent fields, in float32, of the least and the greatest normal half.
+_LEAST_EXPONENT = np.array(127 - 14, np.int32)
+_GREATEST_EXPONENT = np.array(127 + 15, np.int32)
+_IN_BOTH_EXPONENT_FIELDS = np.array((1 << 23) + (1 << 10), np.int32)
+_EXPONENT_SHIFTS = np.array((13 << 23) - ((127 - 14) << 10), np.int32)
 
 
 @cache
@@ -58,6 +68,12 @@ def merged(first: Cast, second: Cast) -> Cast | None:
     return None
 
 
+def drops_a_quarter(cast: Cast) -> bool:
+    """Whether every value of at most a quarter in magnitude gives the bits that zero does."""
+    modes = (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_TRUNC)
+    return cast.target.is_int() and cast.mode in modes
+
+
 def _widen_bfloat16(x: Array) -> Array:
     bits = x.view(np.uint16).astype(np.uint32)
     bits <<= _HALF_WORD
@@ -80,21 +96,26 @@ def _widen_half(by_table: Converter, x: Array) -> Array:
 
 
 def _narrow_to_half(x: Array) -> Array:
-    """Adding 2^13 times a value's power of two makes the host round it as a half would be."""
-    size = np.abs(x)
-    if x.size < _WORTH_MORE_PASSES or not size.item(size.argmax()) < 65520:
+    """Adding 2^13 times a value's power of two makes the host round it as a half would be.
+
+    The sum then has the half's significand, leading one and all, in its lowest bits. The addend
+    brings the half's exponent field in its own lowest bits, so the sum's are the whole code.
+    """
+    if x.size < _WORTH_MORE_PASSES:
         return x.astype(np.float16)
-    least_normal = (127 - 14) << 23
-    power = (size.view(np.int32) & 0x7F800000).clip(least_normal, 0x7F800000)
-    power += 13 << 23
-    size += power.view(np.float32)
-    code = size.view(np.int32)
-    code -= power  # The significand, leading one and all.
-    power >>= 13
-    code += power
-    code -= (least_normal + (13 << 23)) >> 13
-    code |= x.view(np.int32) >> 16 & 0x8000
-    half: Array = code.astype(np.uint16).view(np.float16)
+    size = np.abs(x)
+    if not size.item(size.argmax()) < 65520:
+        return x.astype(np.float16)
+    addend = size.view(np.int32) >> _MANTISSA_BITS
+    addend.clip(_LEAST_EXPONENT, _GREATEST_EXPONENT, out=addend)
+    addend *= _IN_BOTH_EXPONENT_FIELDS
+    addend += _EXPONENT_SHIFTS
+    size += addend.view(np.float32)
+    code = size.view(np.int32).astype(np.uint16)
+    sign = np.signbit(x).view(np.uint8).astype(np.uint16)
+    sign <<= _HALF_SIGN_PLACE
+    code |= sign
+    half: Array = code.view(np.float16)
     return half
 
 

@@ -62,11 +62,13 @@ class Meaning:
     """How one destination register follows from the sources. Its other bytes become zero.
 
     `inputs` pairs the position of a source operand with the lanes read from it. `compute` gets one
-    array per input; None is a plain move. Lane k of the output depends on lane k of each input,
-    unless `flow` gives a matrix [output lane, input lane] for each. `gate` names the mask bit of
-    each output lane; with `idle` set it gates input 0 instead, whose inactive lanes read as `idle`.
-    `permutes` says that input 0 is only moved about, as the other inputs direct. `packs_bits` says
-    that it converts between a mask and its packed bytes, bit for bit.
+    array per input, leaves them as they are, and returns a new array; None is a plain move.
+
+    Lane k of the output depends on lane k of each input, unless `flow` gives a matrix
+    [output lane, input lane] for each. `gate` names the mask bit of each output lane; with `idle`
+    set it gates input 0 instead, whose inactive lanes read as `idle`. `permutes` says that input 0
+    is only moved about, as the other inputs direct. `packs_bits` says that it converts between a
+    mask and its packed bytes, bit for bit.
     """
 
     compute: Callable[..., Any] | None

@@ -19,7 +19,7 @@ from ascendsim.execute.vector.limits import (
 )
 from ascendsim.execute.vector.liveness import mark_live
 from ascendsim.execute.vector.planner import Planner
-from ascendsim.execute.vector.reach import Distances, Reach, collisions, reaches_of
+from ascendsim.execute.vector.reach import Collisions, Distances, Reach, collisions, reaches_of
 from ascendsim.execute.vector.streams import Seam, require_contiguous, seams_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
 from ascendsim_isa import ops
@@ -94,7 +94,7 @@ class Analysis:
         if key not in self.layouts:
             if len(self.layouts) >= _MOST_BINDINGS:
                 self.layouts.clear()
-            self.layouts[key] = Layout(self, distances)
+            self.layouts[key] = Layout(self, distances, collisions(self.reaches, distances))
             self.charge(_OBJECT_BYTES * len(extents))
         return self.layouts[key]
 
@@ -115,9 +115,10 @@ def _footprint_bytes(touches: list[Touch]) -> int:
 class Layout:
     """A program with a given overlap among its pointers."""
 
-    def __init__(self, analysis: Analysis, distances: Distances) -> None:
-        self.analysis, self.distances = analysis, distances
-        self.collisions = collisions(analysis.reaches, distances)
+    def __init__(self, analysis: Analysis, distances: Distances, met: Collisions) -> None:
+        self.analysis = analysis
+        self.distances = distances
+        self.collisions = met
         # The checker's notes: the accesses that it must follow, and that no data makes them race.
         self.unfenced: list[Reach] | None = None
         self.hazard_free = False
@@ -133,9 +134,9 @@ class Layout:
         if (cores, pitch_bytes) not in self._lockstep:
             program = self.analysis.program
             around = replace(program, body=(Loop(cores, inside_a_loop(program.body, pitch_bytes)),))
-            self._lockstep[cores, pitch_bytes] = Layout(
-                Analysis(around, self.analysis.control_bits), self.distances
-            )
+            analysis = Analysis(around, self.analysis.control_bits)
+            met = self.collisions.on_cores(self.analysis.graph, analysis.graph)
+            self._lockstep[cores, pitch_bytes] = Layout(analysis, self.distances, met)
         return self._lockstep[cores, pitch_bytes]
 
     def run(

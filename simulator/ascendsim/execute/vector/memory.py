@@ -1,21 +1,30 @@
 """Loads and stores of many trips at once, as strided views of UB."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ascendsim.execute.vector.reach import Reach
+from ascendsim.execute.vector.reach import Reach, as_slice
 from ascendsim.execute.vector.tasks import Frame
 from ascendsim_isa.dtypes import Array
 
 View = Callable[[Frame, Array], Array]
+
+_WORTH_SPLITTING_TRIPS = 16
 
 
 def lanes_moved(reach: Reach) -> range:
     """Patterns with two strides move the whole register; others, only the lanes that matter."""
     pattern = reach.node.pattern
     return range(pattern.lanes.count) if pattern.run or reach.indexed else reach.lanes
+
+
+def is_contiguous(reach: Reach) -> bool:
+    """Whether the lanes that it moves on one trip lie side by side in UB."""
+    pattern = reach.node.pattern
+    return not pattern.run and pattern.stride_bytes * reach.lanes.step == reach.element_bytes
 
 
 def view_of(reach: Reach, stepped: set[int], *, one_lane: bool = False) -> View:
@@ -58,10 +67,12 @@ def write(reach: Reach, viewed: Array, values: Array, active: Array | None = Non
         np.copyto(viewed, values, where=active)
 
 
-def loader(reach: Reach, *, one_lane: bool, copy: bool) -> Callable[..., Any]:
+def loader(reach: Reach, *, one_lane: bool) -> Callable[..., Any]:
+    """Loads give a view of UB, unless the pattern has runs."""
+
     def make(stepped: set[int]) -> Callable[[Frame], Array]:
         view = view_of(reach, stepped, one_lane=one_lane)
-        if copy or reach.node.pattern.run:
+        if reach.node.pattern.run:
             return lambda frame: as_lanes(reach, view(frame, frame.ub).copy())
         return lambda frame: view(frame, frame.ub)
 
@@ -71,9 +82,29 @@ def loader(reach: Reach, *, one_lane: bool, copy: bool) -> Callable[..., Any]:
 def storer(reach: Reach) -> Callable[..., Any]:
     def make(stepped: set[int]) -> Callable[..., None]:
         view = view_of(reach, stepped)
+        if _masks_only_its_last_trip(reach, stepped):
+            return partial(_store_with_tail, view)
         return lambda frame, *values: write(reach, view(frame, frame.ub), *values)
 
     return make
+
+
+def _masks_only_its_last_trip(reach: Reach, stepped: set[int]) -> bool:
+    """Whether it takes a long innermost loop in bulk, and only the last trip has lanes off."""
+    axis = reach.active.ndim - 2
+    if not reach.certain or reach.node.pattern.run or axis < 0 or axis in stepped:
+        return False
+    active = reach.active[..., as_slice(reach.lanes)]
+    is_long = active.shape[axis] >= _WORTH_SPLITTING_TRIPS
+    return bool(is_long and active[..., :-1, :].all() and not active.all())
+
+
+def _store_with_tail(view: View, frame: Frame, values: Array, active: Array) -> None:
+    """A masked copy is several times slower than a plain one, so it is kept to the last trip."""
+    viewed = view(frame, frame.ub)
+    before_last = max(1, values.shape[-2] - 1)  # A value that all trips share has one row.
+    viewed[..., :-1, :] = values[..., :before_last, :]
+    np.copyto(viewed[..., -1, :], values[..., -1, :], where=active[..., -1, :])
 
 
 def addresses_of(reach: Reach, viewed: Array, memory: Array) -> Array:

@@ -13,9 +13,11 @@ from ascendsim.execute.vector import memory
 from ascendsim.execute.vector.addressing import Addressing
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice, hull
 from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task, leaves, outs
+from ascendsim.execute.vector.thrift import snapshot, thrifty
+from ascendsim_isa.arithmetic import divide_for_rounding, flushing_divide
 from ascendsim_isa.casts import Cast, decode
 from ascendsim_isa.dtypes import MASK, Array, DataType, to_element, uint8, unsigned
-from ascendsim_isa.fast_casts import converter, merged
+from ascendsim_isa.fast_casts import converter, drops_a_quarter, merged
 from ascendsim_isa.lanes import Lanes
 from ascendsim_isa.program import Affine, Formula
 
@@ -59,9 +61,11 @@ class Planner:
         self._reaches = {reach.node: reach for reach in reaches}
         self._held: dict[g.Node, Held] = {}
         self._casts: dict[int, tuple[Cast, int]] = {}
+        self._quotients: dict[int, list[int]] = {}
 
     def plan(self) -> None:
         self._block([*self._graph.unwritten, *self._graph.nodes])
+        self.items = thrifty(self.items, set())
 
     def constant(self, value: Any) -> int:
         if value is not None:
@@ -75,11 +79,16 @@ class Planner:
         *args: int,
         access: g.Access | None = None,
         effect: bool = False,
+        fresh: bool = False,
+        takes_out: bool = False,
+        destination: Callable[[set[int]], memory.View] | None = None,
     ) -> int:
+        """Adds a task, or computes it now if its arguments are constants. Returns its slot."""
         if all(self.slots[arg] is not None for arg in args):
             return self.constant(function(*(self.slots[arg] for arg in args)))
-        self.items.append(Task(function, args, self.constant(None), access, effect))
-        return len(self.slots) - 1
+        out = self.constant(None)
+        self.items.append(Task(function, args, out, access, effect, fresh, takes_out, destination))
+        return out
 
     def fetch(self, node: g.Node | None, want: Lanes) -> Held:
         """The wanted lanes of a value, re-laid only if they are held in another form."""
@@ -157,22 +166,41 @@ class Planner:
         if not part:
             return None
         if meaning.flow and compute:
-            return Held(self.emit(compute, *(self.fetch_all(*r) for r in reads)), meaning.output)
+            whole = [self.fetch_all(*read) for read in reads]
+            return Held(self.emit(compute, *whole, fresh=True), meaning.output)
         operands = [self.fetch(source, lanes.take(part)) for source, lanes in reads]
-        args, cast = [operand.slot for operand in operands], meaning.cast
-        if cast and args[0] in self._casts:
-            earlier, original = self._casts[args[0]]
-            if both := merged(earlier, cast):
-                cast, compute, args = both, converter(both), [original]
-        if isinstance(compute, np.ufunc) and any(self.slots[arg] is None for arg in args):
-            args = list(map(self._bare, args))
-        slot = self.emit(compute, *args) if compute else args[0]
-        if self.items and isinstance(task := self.items[-1], Task) and task.out == slot and compute:
-            large = len(part) * math.prod(node.trips) >= _WORTH_REUSING_ELEMENTS
-            task.fresh = large and (bool(cast) or isinstance(compute, np.ufunc))
-        if cast:
-            self._casts[slot] = cast, args[0]
-        return Held(slot, meaning.output.take(part), all(x.uniform for x in operands))
+        args = [operand.slot for operand in operands]
+        is_uniform = all(operand.uniform for operand in operands)
+        is_large = not is_uniform and len(part) * math.prod(node.trips) >= _WORTH_REUSING_ELEMENTS
+        if meaning.cast:
+            slot = self._cast(meaning.cast, args[0], is_large)
+        elif isinstance(compute, np.ufunc):
+            one_type = all(lanes.dtype == meaning.output.dtype for _, lanes in reads)
+            if any(self.slots[arg] is None for arg in args):
+                args = [self._bare(arg) for arg in args]
+            slot = self.emit(compute, *args, fresh=True, takes_out=is_large and one_type)
+        elif compute:
+            slot = self.emit(compute, *args, fresh=True)
+        else:
+            slot = args[0]
+        if compute is flushing_divide:
+            self._quotients[slot] = args
+        return Held(slot, meaning.output.take(part), is_uniform)
+
+    def _cast(self, cast: Cast, source: int, is_large: bool) -> int:
+        """Starts from an earlier value where that is quicker. Tasks left unused are dropped."""
+        if source in self._casts:
+            earlier, original = self._casts[source]
+            both = merged(earlier, cast)
+            if both:
+                cast = both
+                source = original
+        if source in self._quotients and drops_a_quarter(cast):
+            operands = self._quotients[source]
+            source = self.emit(divide_for_rounding, *operands, fresh=True, takes_out=is_large)
+        slot = self.emit(converter(cast), source, fresh=True)
+        self._casts[slot] = cast, source
+        return slot
 
     def _bare(self, slot: int) -> int:
         """A constant of one element without its axes, which spares a ufunc its broadcasting."""
@@ -196,10 +224,9 @@ class Planner:
         if known is not None and node.other is None:
             bits = unsigned(lanes.dtype.itemsize)
             keep = self.emit(lambda on: on * ~bits.type(0), gate.slot)
-            slot = self.emit(lambda x, keep: (x.view(bits) & keep).view(x.dtype), chosen.slot, keep)
-            return Held(slot, lanes)
+            return Held(self.emit(_only_bits, chosen.slot, keep, fresh=True), lanes)
         other = self.fetch(node.other, lanes)
-        slot = self.emit(np.where, gate.slot, chosen.slot, other.slot)
+        slot = self.emit(np.where, gate.slot, chosen.slot, other.slot, fresh=True)
         return Held(slot, lanes, gate.uniform and chosen.uniform and other.uniform)
 
     def store_gate(self, reach: Reach) -> list[int]:
@@ -238,20 +265,33 @@ class Planner:
             gather = on_any_trip(lambda frame, at: frame.ub.view(lanes.dtype).take(at))
             return Held(self.emit(gather, FRAME, self.locate(reach), access=node), lanes)
         elif reach.writes:
-            source = node.source
-            data = (
-                self.fetch_all(source, lanes) if node.pattern.run else self.fetch(source, lanes)[0]
-            )
-            gate = self.store_gate(reach)
-            if not reach.certain:
-                self.guard_store(reach, *gate)
-            self.emit(memory.storer(reach), FRAME, data, *gate, access=node, effect=True)
+            self._store(reach, lanes)
         else:
-            uniform = not (node.pattern.stride_bytes or node.pattern.run)
-            overwritten = any(node in pair for pair in self._met.pairs)
-            load = memory.loader(reach, one_lane=uniform, copy=overwritten)
-            return Held(self.emit(load, FRAME, access=node), lanes, uniform)
+            return self._load(reach, lanes)
         return None
+
+    def _store(self, reach: Reach, lanes: Lanes) -> None:
+        node = reach.node
+        if node.pattern.run:
+            data = self.fetch_all(node.source, lanes)
+        else:
+            data = self.fetch(node.source, lanes).slot
+        gate = self.store_gate(reach)
+        if not reach.certain:
+            self.guard_store(reach, *gate)
+        destination = None
+        if not gate and memory.is_contiguous(reach) and (node, node) not in self._met.pairs:
+            destination = partial(memory.view_of, reach)
+        store = memory.storer(reach)
+        self.emit(store, FRAME, data, *gate, access=node, effect=True, destination=destination)
+
+    def _load(self, reach: Reach, lanes: Lanes) -> Held:
+        node = reach.node
+        is_uniform = not (node.pattern.stride_bytes or node.pattern.run)
+        slot = self.emit(memory.loader(reach, one_lane=is_uniform), FRAME, access=node)
+        if not node.pattern.run and any(node in pair for pair in self._met.pairs):
+            slot = self.emit(snapshot, slot, fresh=True)
+        return Held(slot, lanes, is_uniform)
 
     def _print(self, node: g.Print) -> None:
         dtype: DataType = node.step.srcs[0].dtype
@@ -316,6 +356,11 @@ class Planner:
 def on_any_trip(function: Callable[..., Any]) -> Callable[..., Any]:
     """A memory task that is the same whichever loops it steps through."""
     return lambda _stepped: function
+
+
+def _only_bits(x: Array, keep: Array) -> Array:
+    kept: Array = x.view(keep.dtype) & keep
+    return kept.view(x.dtype)
 
 
 def _relay(have: Lanes, want: Lanes) -> Callable[[Array], Array]:

@@ -145,6 +145,17 @@ class Collisions:
     # Accesses that a loop interleaves, and that so must take its trips one at a time.
     across_trips: dict[g.Repeat, set[g.Access]] = field(default_factory=dict)
 
+    def on_cores(self, alone: g.Graph, together: g.Graph) -> "Collisions":
+        """The same for `together`, which is `alone` inside a loop whose trips share no byte."""
+        twins = dict(zip(alone.accesses, together.accesses, strict=True))
+        loops: dict[g.Repeat, g.Repeat] = {}
+        for access, twin in twins.items():
+            loops.update(zip(access.loops, twin.loops[1:], strict=True))
+        moved = Collisions({(twins[a], twins[b]) for a, b in self.pairs})
+        for loop, accesses in self.across_trips.items():
+            moved.across_trips[loops[loop]] = {twins[access] for access in accesses}
+        return moved
+
 
 def collisions(reaches: list[Reach], distances: Distances) -> Collisions:
     found = Collisions()

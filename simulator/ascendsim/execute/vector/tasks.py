@@ -1,10 +1,8 @@
 """The form in which a plan runs: a list of NumPy calls on numbered slots."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from operator import ge, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +16,6 @@ from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Step
 
 FRAME = 0  # The slot that holds the Frame.
-_SAME_TYPE_UFUNCS = (np.add, np.subtract, np.multiply, np.bitwise_and, np.bitwise_or)
 
 
 class Watcher(Protocol):
@@ -75,7 +72,10 @@ class Task:
     out: int
     access: Access | None = None
     effect: bool = False
-    fresh: bool = False  # Its result is a new array, of many elements.
+    fresh: bool = False  # Its result is a new array, and it keeps no view of its arguments.
+    takes_out: bool = False  # It works as a ufunc does, on many elements, all of one type.
+    # For a store that writes every lane once: makes the view that it writes, as `function` is made.
+    destination: Callable[[set[int]], Callable[[Frame, Array], Array]] | None = None
     stepped: set[int] = field(default_factory=set)
 
 
@@ -111,32 +111,25 @@ def leaves(item: Item) -> list[Task]:
 
 
 def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
-    """Drops what nothing uses, and frees each array after its last use, to stay in cache."""
+    """Each array is freed after its last use, to stay in cache."""
     compiled: Compiled = []
-    wanted, made_here = set(wanted), set[int]().union(*map(outs, items))
-    tasks = [item for item in items if isinstance(item, Task)]
-    # Arrays that one task makes and one task reads: nothing else can be a view of them.
-    reads = Counter(slot for item in items for slot in set(item.args))
-    fresh = {task.out for task in tasks if task.fresh and reads[task.out] == 1}
+    wanted = set(wanted)
+    made_here = set[int]().union(*map(outs, items))
     for item in reversed(items):
+        finished = list(set(item.args) & made_here - wanted)
         if isinstance(item, SteppedLoop):
-            function, args, out = _stepper(item, wanted), (FRAME,), -1
-        elif item.effect or item.out in wanted:
-            function = item.function(item.stepped) if item.access else item.function
-            args, out = item.args, item.out  # type: ignore[assignment]
-            if args[0] in fresh - wanted and function in _SAME_TYPE_UFUNCS:
-                function = partial(_in_place, function)
+            compiled.append((_stepper(item, wanted), _getter((FRAME,)), -1, finished))
         else:
-            continue
-        get = itemgetter(*args) if len(args) > 1 else itemgetter(slice(args[0], args[0] + 1))
-        compiled.append((function, get, out, list(set(item.args) & made_here - wanted)))
+            function = item.function(item.stepped) if item.access else item.function
+            compiled.append((function, _getter(item.args), item.out, finished))
         wanted.update(item.args)
     return compiled[::-1]
 
 
-def _in_place(ufunc: np.ufunc, spent: Array, other: Array) -> Any:
-    fits = all(map(ge, spent.shape, other.shape))
-    return ufunc(spent, other, spent) if fits else ufunc(spent, other)
+def _getter(args: tuple[int, ...]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(args) == 1:
+        return itemgetter(slice(args[0], args[0] + 1))
+    return itemgetter(*args)
 
 
 def run(compiled: Compiled, slots: list[Any]) -> None:
