@@ -5,57 +5,162 @@ therefore errs on one side: what is not recognised counts as unknown, and that o
 """
 
 import dis
+import enum
 import functools
+import itertools
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 _ON_A_GLOBAL = frozenset({"LOAD_GLOBAL", "STORE_GLOBAL"})
-_ON_AN_ATTRIBUTE = frozenset({"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR"})
+_READS_AN_ATTRIBUTE = frozenset({"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"})
+_FILLERS = frozenset({"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"})
+_FORMATS = ("FORMAT_", "CONVERT_VALUE", "BUILD_INTERPOLATION")
 _MOST_REMEMBERED = 4096
+
+
+class Habit(enum.Flag):
+    """A way in which code may depend on something that it does not name."""
+
+    NONE = 0
+    CATCHES_ERRORS = enum.auto()
+    MAKES_TEXT = enum.auto()
+    READS_FIELDS = enum.auto()  # Those of a record, all at once.
+    READS_ANY_ATTRIBUTE = enum.auto()
+    TESTS_CLASSES = enum.auto()
+    TESTS_IDENTITY = enum.auto()  # See `identity_tests`.
+    TAKES_IDS = enum.auto()
+    MAKES_ITERATORS = enum.auto()
+    USES_NUMPY = enum.auto()
 
 
 class Names(NamedTuple):
     """The names in a function and in the functions nested in it."""
 
     globals: tuple[str, ...]
+    # For each global that appears only before a dot, the names after the dot.
+    dotted: dict[str, tuple[str, ...]]
     attributes: tuple[str, ...]
+    assigned: tuple[str, ...]  # Attributes too.
     unknown: tuple[str, ...]  # Used in some other way, as by an import.
+    habits: Habit
 
 
-def _words(constants: tuple[object, ...]) -> Iterator[str]:
-    """String constants, which may name an attribute in a `match` statement."""
+class IdentityTests(NamedTuple):
+    """The local variables in `type(a)` and in `a is b`, which no object can answer for itself."""
+
+    typed: tuple[str, ...]
+    pairs: tuple[tuple[str, str], ...]
+
+
+def _strings(constants: tuple[object, ...]) -> Iterator[str]:
     for constant in constants:
-        if isinstance(constant, str) and constant.isidentifier():
+        if isinstance(constant, str):
             yield constant
         elif isinstance(constant, tuple):
-            yield from _words(constant)
+            yield from _strings(constant)
+
+
+def _with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_nested(constant)
 
 
 @functools.lru_cache(_MOST_REMEMBERED)
-def names_in(code: CodeType) -> Names:
-    global_names: list[str] = []
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [x for x in dis.get_instructions(code) if x.opname not in _FILLERS]
+
+
+def _habit_of(instruction: dis.Instruction, following: dis.Instruction) -> Habit:
+    opname = instruction.opname
+    if opname == "PUSH_EXC_INFO":
+        return Habit.CATCHES_ERRORS
+    if opname.startswith(_FORMATS):
+        return Habit.MAKES_TEXT
+    if opname.startswith("MATCH_"):
+        return Habit.READS_FIELDS | Habit.TESTS_CLASSES
+    if opname == "COMPARE_OP" and instruction.argval in ("==", "!="):
+        # Two records may compare as an array does. In a condition, that is an error.
+        is_a_condition = following.opname.startswith("POP_JUMP")
+        return Habit.NONE if is_a_condition else Habit.READS_FIELDS
+    return Habit.NONE
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def names_in(outermost: CodeType) -> Names:
+    after_dot: dict[str, list[str]] = {}
+    used_whole = set()
     attributes: list[str] = []
+    assigned: list[str] = []
     unknown: list[str] = []
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in _ON_A_GLOBAL:
-            global_names.append(instruction.argval)
-        elif instruction.opname in _ON_AN_ATTRIBUTE:
-            attributes.append(instruction.argval)
-        elif instruction.opcode in dis.hasname:
-            unknown.append(instruction.argval)
-    recognised = {*global_names, *attributes}
-    unknown += [name for name in code.co_names if name not in recognised]
-    attributes += _words(code.co_consts)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            nested = names_in(constant)
-            global_names += nested.globals
-            attributes += nested.attributes
-            unknown += nested.unknown
+    habits = Habit.NONE
+    for code in _with_nested(outermost):
+        for instruction, following in itertools.pairwise(_instructions(code)):
+            name = instruction.argval
+            habits |= _habit_of(instruction, following)
+            if instruction.opname in _ON_A_GLOBAL:
+                after_dot.setdefault(name, [])
+                if instruction.opname == "LOAD_GLOBAL" and following.opname in _READS_AN_ATTRIBUTE:
+                    after_dot[name].append(following.argval)
+                else:
+                    used_whole.add(name)
+            elif instruction.opname in _READS_AN_ATTRIBUTE:
+                attributes.append(name)
+            elif instruction.opname == "STORE_ATTR":
+                assigned.append(name)
+            elif instruction.opcode in dis.hasname:
+                unknown.append(name)
+        recognised = {*after_dot, *attributes, *assigned}
+        unknown += [name for name in code.co_names if name not in recognised]
+        for text in _strings(code.co_consts):
+            if text.isidentifier():  # It may name an attribute in a `match` statement.
+                attributes.append(text)
+            elif "%" in text:
+                habits |= Habit.MAKES_TEXT
+        if any(identity_tests(code)):
+            habits |= Habit.TESTS_IDENTITY
+    dotted = {name: _once(names) for name, names in after_dot.items() if name not in used_whole}
     return Names(
-        tuple(dict.fromkeys(global_names)), tuple(dict.fromkeys(attributes)), tuple(unknown)
+        tuple(after_dot), dotted, _once(attributes), _once(assigned), tuple(unknown), habits
     )
+
+
+def _once(names: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _variables_loaded(instruction: dis.Instruction) -> tuple[str, ...]:
+    """Newer Pythons load two variables with one instruction, or store one and load one."""
+    loads = instruction.opname.count("LOAD_FAST") + instruction.opname.count("LOAD_DEREF")
+    if loads == 0:
+        return ()
+    if isinstance(instruction.argval, tuple):
+        return instruction.argval[-loads:]
+    return (instruction.argval,)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def identity_tests(code: CodeType) -> IdentityTests:
+    instructions = _instructions(code)
+    typed = []
+    pairs = []
+    on_top: list[str] = []  # The variables that were loaded last, with nothing in between.
+    for index, instruction in enumerate(instructions):
+        if instruction.opname == "IS_OP" and len(on_top) >= 2:
+            pairs.append((on_top[-2], on_top[-1]))
+        if instruction.opname == "CALL" and instruction.arg == 1 and len(on_top) == 1:
+            callee = instructions[index - 2]
+            use = instructions[index + 1].opname
+            is_only_shown = use in _READS_AN_ATTRIBUTE or use.startswith(_FORMATS)
+            if callee.opname == "LOAD_GLOBAL" and callee.argval == "type" and not is_only_shown:
+                typed.append(on_top[0])
+        if loaded := _variables_loaded(instruction):
+            on_top += loaded
+        else:
+            on_top = []
+    return IdentityTests(tuple(typed), tuple(pairs))
 
 
 def _opnames(source: str) -> set[str]:

@@ -5,256 +5,198 @@ kinds of object. When it meets any other, such as an iterator, a file or `os.env
 up: there is then no proof, and the caller runs the code again.
 """
 
+import abc
 import collections
 import enum
-import functools
 import hashlib
-import operator
-import struct
+import logging
 import types
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ascendsim.asc.integers import Int32
 from ascendsim.asc.pipe import TBuf, TPipe
 from ascendsim.asc.queues import TQue, TQueBind
-from ascendsim.asc.reg import known_pure
-from ascendsim.asc.reg.bytecode import names_in
+from ascendsim.asc.reg import contents, known_pure
+from ascendsim.asc.reg.bytecode import Habit, names_in
+from ascendsim.asc.reg.contents import Key, exact
+from ascendsim.asc.reg.guards import ABSENT, Guards
+from ascendsim.asc.reg.reach import (
+    SPECIAL_NAMES_OF_A_HABIT,
+    Holder,
+    Reach,
+    UnprovedError,
+    is_closed_module,
+    is_special,
+)
 from ascendsim.asc.reg.symbols import OpenLoop
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.places import GmArray
 
-Key = object  # Anything that can be hashed.
-
 _MOST_OBJECTS = 20_000
-_ABSENT = object()
 _ATOMS = frozenset({type(None), bool, int, Int32, str, bytes, DataType})
 _SEQUENCES = (tuple, frozenset, list, set, collections.deque)
-_FIELD_OF_A_NAMED_TUPLE = type(vars(NamedTuple("Probe", [("field", int)]))["field"])
-_BUILTIN_METHODS = (
-    types.WrapperDescriptorType,
-    types.MethodDescriptorType,
-    types.ClassMethodDescriptorType,
-)
 # All that a vector function can learn of a place in GM is its type and its size.
 _GM_FIELDS: dict[type, tuple[str, ...]] = {
     GlobalAddress: ("dtype", "offset", "array"),
     GlobalTensor: ("dtype", "offset", "given_end"),
 }
-# Naming one of these reads attributes that the code does not name.
-_READS_ANY_ATTRIBUTE = frozenset({"__dict__", "format", "format_map"})
-# Other special names, such as __globals__, lead to places that the walk does not visit.
-_HARMLESS_SPECIAL_NAMES = frozenset(
-    f"__{name}__"
-    for name in ("call", "class", "delattr", "getitem", "init", "new", "post_init", "setattr")
+_NEVER_CALLED = (
+    "__annotate__",
+    "__annotate_func__",
+    "__dict__",
+    "__getnewargs__",
+    "__orig_bases__",
+    "__weakref__",
 )
-_NEVER_CALLED = ("__annotate__", "__annotate_func__", "__dict__", "__orig_bases__", "__weakref__")
-_NAMES_OF_A_DEFINITION = ("__name__", "__qualname__")
-_WAYS_OUT = frozenset({"gi_frame", "mro"})
-
-
-class _UnprovedError(Exception):
-    """The walk met something that it cannot see into."""
-
-
-def exact(number: object) -> Key:
-    """A number as a key that tells 0.0 from -0.0, 1 from 1.0, and finds a NaN again."""
-    if isinstance(number, np.generic):
-        return type(number), number.dtype, number.tobytes()
-    if isinstance(number, float):
-        return float, struct.pack("d", number)
-    return type(number), number
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
-
-
-def _read_slot(slot: Any, owner: object) -> object:
-    try:
-        return slot.__get__(owner)
-    except AttributeError:
-        return _ABSENT
-
-
-def _read_cell(cell: types.CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-def _belongs_to_the_dsl(owner: object) -> bool:
-    if isinstance(owner, types.ModuleType):
-        return known_pure.is_dsl_module(f"{owner.__name__}.")
-    return known_pure.is_dsl_module(type(owner).__module__)
-
-
-class _Holder(NamedTuple):
-    """An object, class, function or module. Only the attributes that some code names matter."""
-
-    owner: object
-    attributes: Mapping[str, object]
-    slots: dict[str, object]
-    visited: set[str]
-    whole: bool  # Code that the walk does not read may use any attribute.
+# With one of these, an object shows NumPy some memory, or another object.
+_RAW_MEMORY = ("__array_interface__", "__array_struct__")
 
 
 class Fingerprint:
-    """`key` is None if there is no proof, and `obstacle` then says what stood in the way."""
+    """`key` is None if there is no proof, and `obstacle` then says what stood in the way.
+
+    While all guards hold, another walk would give the same key. The `launch_guards` are those on
+    the simulator's own modules and on Python's builtins, which no kernel changes as it runs.
+    """
 
     def __init__(self, values: Iterable[object] = (), frames: Iterable[types.FrameType] = ()):
         self.tensors: list[LocalTensor] = []
-        self.variables: dict[str, Key] = {}  # Of the frames, to say which of them changed.
-        self.makes_iterators = False
+        self.variables: dict[str, Key] = {}  # Globals and locals, to say which of them changed.
+        self.guards = Guards()
+        self.launch_guards = Guards()
+        self.reach = Reach()
         self.obstacle = ""
         self.key: Key | None = None
         self._numbers: dict[int, int] = {}
         self._met: list[object] = []  # Keeps every id in `_numbers` taken.
-        self._holders: list[_Holder] = []
-        self._names: dict[str, None] = {}
-        self._reads_any_attribute = False
+        self._integers: set[int] = set()
+        self._holders: list[Holder] = []
+        self._large_arrays: list[str] = []  # The attributes that hold them.
         self._last_name = "an argument"
-        # Each read of something that can change, so that `still_holds` can repeat it.
-        self._readers: list[Callable[[], object]] = []
-        self._results: list[object] = []
-        self._containers: list[tuple[Collection[object], tuple[object, ...]]] = []
-        self._repeatable = True
         try:
             parts = [self._of(value) for value in values]
             parts += [self._of_frame(frame) for frame in frames]
-            self.key = (*parts, *self._of_attributes())
-        except (_UnprovedError, RecursionError):
+            parts += self._of_attributes()
+            self._require_enough_seen()
+            self._guard_against_additions()
+            self.key = (*parts, *self._of_process())
+        except UnprovedError as error:
+            self.obstacle = str(error) or self._last_name
+        except RecursionError:
             self.obstacle = self._last_name
-
-    def still_holds(self) -> bool:
-        """Whether every place that the walk read holds the same object. Much faster than a walk."""
-        if not all(map(operator.is_, map(operator.call, self._readers), self._results)):
-            return False
-        for container, items in self._containers:
-            if len(container) != len(items) or not all(map(operator.is_, container, items)):
-                return False
-        return self._repeatable
-
-    def _read(self, function: Callable[..., object], *arguments: object) -> object:
-        reader = functools.partial(function, *arguments)
-        self._readers.append(reader)
-        self._results.append(reader())
-        return self._results[-1]
-
-    def _items(self, container: Collection[object]) -> tuple[object, ...]:
-        items = tuple(container)
-        self._containers.append((container, items))
-        return items
 
     def _of(self, value: Any) -> Key:
         kind = type(value)
         if kind in _ATOMS:
+            if kind is int:
+                self._integers.add(value)
+            elif kind is str and "%" in value:
+                self.reach.habits |= Habit.MAKES_TEXT
             return kind, value
         if kind is float:
             return exact(value)
-        if value is _ABSENT:
+        if value is ABSENT:
             return value
         if kind is tuple:
             return kind, *map(self._of, value)
         if known_pure.is_pure(value):
-            self.makes_iterators |= any(value is x for x in known_pure.ITERATOR_MAKERS)
-            self._reads_any_attribute |= any(value is x for x in known_pure.ATTRIBUTE_READERS)
+            self.reach.habits |= known_pure.habit_of(value)
             return kind, value
         if id(value) in self._numbers:
             return "met before", self._numbers[id(value)]
         if len(self._met) > _MOST_OBJECTS:
-            raise _UnprovedError
+            raise UnprovedError
         self._numbers[id(value)] = len(self._met)
         self._met.append(value)
         return kind, self._of_new(value, kind)
 
     def _of_new(self, value: Any, kind: type) -> Key:
-        if known_pure.is_pure(kind) and issubclass(kind, np.generic) and kind is not np.void:
-            return exact(value)
-        if kind is range or kind is complex or issubclass(kind, np.dtype):
+        is_numpy_scalar = issubclass(kind, np.generic) and known_pure.is_pure(kind)
+        if is_numpy_scalar or kind is np.ndarray or issubclass(kind, np.dtype):
+            return self._of_numpy_object(value)
+        if kind is range or kind is complex:
             return repr(value)
-        if kind is slice:
-            return self._of((value.start, value.stop, value.step))
-        if kind is np.ndarray and not value.dtype.hasobject:
-            self._repeatable = False
-            return value.shape, value.dtype, hashlib.blake2b(value.tobytes()).digest()
         if kind is types.FunctionType:
             return self._of_function(value)
         if kind is types.ModuleType:
+            if "__getattr__" in vars(value) and not is_closed_module(value):
+                raise UnprovedError
             self._hold(value, vars(value))
             return value
         if issubclass(kind, type):
             return self._of_class(value)
         if known_pure.is_dsl_module(kind.__module__):
             return self._of_dsl_object(value, kind)
-        if (wrapped := self._wrapped_by(value, kind)) is not _ABSENT:
+        if kind is logging.Logger or kind is logging.RootLogger:
+            self._hold(value, vars(value))
+            self._hold(logging.Logger, vars(logging.Logger))
+            return value
+        if kind is contents.MEMOISED_FUNCTION and contents.can_see_into_caches():
+            self._hold(value, vars(value))
+            return self._of(tuple(self.guards.listed(contents.remembered_by, value)))
+        if kind is types.BuiltinMethodType and type(value.__self__) in (list, dict, tuple, str):
+            self.reach.note_read([value.__name__])
+            return self._of(value.__self__), value.__name__
+        wrapped = contents.wrapped_by(value)
+        if wrapped is not ABSENT:
             return self._of(wrapped)
         return self._of_instance(value, kind)
 
-    def _wrapped_by(self, value: Any, kind: type) -> object:
-        """What one of Python's own wrappers stands for."""
-        if kind is types.MethodType:
-            return value.__func__, value.__self__
-        if kind is functools.partial:
-            return value.func, value.args, value.keywords, vars(value)
-        if kind is property:
-            return value.fget, value.fset
-        if kind is enum.property:
-            return value.fget
-        if kind is staticmethod or kind is classmethod:
-            return value.__func__
-        if kind is types.MemberDescriptorType:
-            return value.__name__
-        if kind is _FIELD_OF_A_NAMED_TUPLE:
-            return value.__reduce__()[1]
-        if kind in _BUILTIN_METHODS:
-            if value.__objclass__ not in known_pure.TRANSPARENT_TYPES:
-                raise _UnprovedError
-            return value.__objclass__, value.__name__
-        if kind is types.BuiltinMethodType and type(value.__self__) in (list, dict, tuple, str):
-            self._note_names([value.__name__])
-            return value.__self__, value.__name__
-        return _ABSENT
+    def _of_numpy_object(self, value: Any) -> Key:
+        self.reach.habits |= Habit.USES_NUMPY
+        dtype = value if isinstance(value, np.dtype) else value.dtype
+        if not contents.is_plain_dtype(dtype) or contents.is_large_array(value):
+            raise UnprovedError
+        if value is dtype:
+            return repr(dtype)
+        if isinstance(value, np.generic):
+            return exact(value)
+        self.guards.attribute(value, "dtype")
+        layout = self.guards.equal_result(contents.layout_of, value)
+        data = self.guards.equal_result(np.ndarray.tobytes, value)
+        self._hold(value, {}, {"base": vars(np.ndarray)["base"]})
+        return dtype.type, dtype.str, layout, hashlib.blake2b(data).digest()
 
     def _of_dsl_object(self, value: Any, kind: type) -> Key:
         if kind is LocalTensor:
             self.tensors.append(value)
             for field in ("dtype", "address", "given_end"):
-                self._read(getattr, value, field)
+                self.guards.attribute(value, field)
             return value.dtype, value.get_length()
         if kind is OpenLoop:
             return value.number
         if kind is GmArray:
             return int(value.size_bytes)
         if kind in _GM_FIELDS:
-            fields = [self._read(_read_slot, vars(kind)[name], value) for name in _GM_FIELDS[kind]]
+            fields = [self.guards.slot(vars(kind)[name], value) for name in _GM_FIELDS[kind]]
             return self._of(tuple(fields))
         if kind in (TBuf, TPipe, TQue, TQueBind):
-            raise _UnprovedError
+            raise UnprovedError
         if hasattr(kind, "traced_as"):
             self._hold(value, vars(value))
-            return self._of(self._read(value.traced_as))
+            return self._of(self.guards.same_result(kind.traced_as, value))
         return self._of_instance(value, kind)
 
     def _of_instance(self, value: Any, kind: type) -> Key:
         """An object written in Python. One written in C is given away by its class's methods."""
+        if any(map(known_pure.hides_state, kind.__mro__)):
+            raise UnprovedError
         if not (known_pure.is_dsl_module(kind.__module__) or kind in known_pure.TRANSPARENT_TYPES):
-            if known_pure.is_pure(kind):
-                raise _UnprovedError  # Such as a `zip`.
-            self._read(type, value)
+            self.guards.same_result(type, value)
         slots: dict[str, object] = {
             name: slot
             for base in reversed(kind.__mro__)
             for name, slot in vars(base).items()
-            if type(slot) is types.MemberDescriptorType and not _is_special(name)
+            if type(slot) is types.MemberDescriptorType and not is_special(name)
         }
-        attributes: Any = {}
+        attributes = {}
         if kind.__dictoffset__:
-            attributes = self._read(object.__getattribute__, value, "__dict__")
+            attributes = self.guards.same_result(object.__getattribute__, value, "__dict__")
+            self.guards.names(attributes)
         is_ours = any(known_pure.is_dsl_module(base.__module__) for base in kind.__mro__)
         self._hold(value, attributes, slots, whole=is_ours)
         return self._of(kind), self._of_contents(value, kind)
@@ -262,62 +204,70 @@ class Fingerprint:
     def _of_contents(self, value: Any, kind: type) -> Key:
         for base in kind.__mro__:
             if base is dict:
-                keys = self._items(dict.keys(value))
-                return self._of((keys, self._items(dict.values(value))))
+                keys = self.guards.items(dict.keys(value))
+                return self._of((keys, self.guards.items(dict.values(value))))
             if base in _SEQUENCES:
                 if kind.__iter__ is not base.__iter__:  # type: ignore[attr-defined]
-                    raise _UnprovedError
-                return self._of((self._items(value), getattr(value, "maxlen", None)))
+                    raise UnprovedError
+                return self._of((self.guards.items(value), getattr(value, "maxlen", None)))
             if base in (int, float, complex, str, bytes):
                 return self._of(base.__getnewargs__(value))  # type: ignore[union-attr]
-            if issubclass(base, BaseException | np.generic | np.ndarray):
-                raise _UnprovedError
         return None
 
     def _of_class(self, kind: type) -> Key:
         attributes = vars(kind)
         self._hold(kind, attributes)
-        self._names.update(dict.fromkeys(attributes.get("__match_args__", ())))
+        self.guards.names(attributes)
+        self.reach.note_touched(attributes.get("__match_args__", ()))
+        self.reach.note_touched(attributes.get("__dataclass_fields__", ()))
         if issubclass(kind, enum.Enum):
-            self._note_names(["_name_", "_value_", "_member_map_", "_missing_"])
-        bases: Any = self._read(getattr, kind, "__bases__")
-        if any(base in (*known_pure.ITERATOR_MAKERS, super) for base in bases):
-            raise _UnprovedError
+            self.reach.note_read(["_name_", "_value_", "_member_map_", "_missing_"])
+        bases = self.guards.attribute(kind, "__bases__")
+        if super in bases:
+            raise UnprovedError
         # Python calls the special methods itself, so no code names them.
-        special = [name for name in attributes if _is_special(name)]
+        special = [name for name in attributes if is_special(name)]
         methods = [self._of_special(name, attributes) for name in special]
-        return kind, self._of(bases), self._of(type(kind)), *methods
+        return kind, self._of((bases, type(kind))), *methods
 
     def _of_special(self, name: str, attributes: Mapping[str, object]) -> Key:
         found = attributes[name]
-        if name in _NEVER_CALLED:
+        if name in _NEVER_CALLED or name in SPECIAL_NAMES_OF_A_HABIT:
             return None
         if not (callable(found) or hasattr(type(found), "__get__")):
             return None
-        return name, self._of_member(self._read(attributes.get, name, _ABSENT))
+        return name, self._of_member(self.guards.entry(attributes, name))
 
     def _of_member(self, member: Any) -> Key:
         """An attribute of a class."""
         function = member.__func__ if type(member) in (staticmethod, classmethod) else member
-        if type(function) is not types.FunctionType:
-            return self._of(member)
-        if function.__globals__.get("__name__") in known_pure.RECORD_MAKERS:
-            return function, self._of(vars(function).get("__wrapped__"))
+        if type(function) is types.FunctionType:
+            if known_pure.is_record_method(function):
+                return function, self._of(vars(function).get("__wrapped__"))
+            if known_pure.is_constructor_of_a_named_tuple(function):
+                return function, self._of(self.guards.attribute(function, "__defaults__"))
         return self._of(member)
 
     def _of_function(self, function: types.FunctionType) -> Key:
-        code: Any = self._read(getattr, function, "__code__")
-        held = [
-            self._read(getattr, function, "__defaults__"),
-            self._read(getattr, function, "__kwdefaults__"),
-        ]
+        code = self.guards.attribute(function, "__code__")
         self._hold(function, vars(function))
-        parts = [self._of(tuple(held))]
+        parts = [self._of_defaults(function)]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._last_name = name
-            parts.append(self._of(self._read(_read_cell, cell)))
+            parts.append(self._of(self.guards.cell(cell)))
+            self.variables.setdefault(name, parts[-1])
         builtins = function.__builtins__  # type: ignore[attr-defined]
         return self._of_code(code, function.__globals__, builtins), *parts
+
+    def _of_defaults(self, function: types.FunctionType) -> Key:
+        parts = []
+        if function.__defaults__ is not None:
+            parts.append(self._of(self.guards.attribute(function, "__defaults__")))
+        if function.__kwdefaults__ is not None:
+            by_name = self.guards.attribute(function, "__kwdefaults__")
+            self.guards.size(by_name)
+            parts += [(name, self._of(self.guards.entry(by_name, name))) for name in by_name]
+        return tuple(parts)
 
     def _of_frame(self, frame: types.FrameType) -> Key:
         parts = []
@@ -331,31 +281,36 @@ class Fingerprint:
         self, code: types.CodeType, module: dict[str, object], builtins: dict[str, object]
     ) -> Key:
         names = names_in(code)
-        if names.unknown:
-            self._last_name = names.unknown[0]
-            raise _UnprovedError
-        self._note_names(names.attributes)
+        if known_pure.is_written_by_dataclass(code):
+            self.reach.note_touched(names.attributes + names.assigned)
+        else:
+            self.reach.note_code(names)
         parts = []
         for name in names.globals:
             self._last_name = name
-            value = self._read(module.get, name, _ABSENT)
-            if value is _ABSENT:
-                value = self._read(builtins.get, name, _ABSENT)
-            parts.append(self._of(value))
+            value = self.guards.entry(module, name)
+            if value is ABSENT:
+                value = self.launch_guards.entry(builtins, name)
+            if type(value) is types.ModuleType and name in names.dotted:
+                parts.append(self._of_part_of_module(value, names.dotted[name]))
+            else:
+                parts.append(self._of(value))
             self.variables.setdefault(name, parts[-1])
         return code, code.co_filename, *parts
 
-    def _note_names(self, names: Iterable[str]) -> None:
+    def _of_part_of_module(self, module: types.ModuleType, names: tuple[str, ...]) -> Key:
+        """Code that only writes `np.sqrt` has no way to the rest of NumPy."""
+        guards = (
+            self.launch_guards if known_pure.is_dsl_module(f"{module.__name__}.") else self.guards
+        )
+        parts = []
         for name in names:
-            if name in _READS_ANY_ATTRIBUTE:
-                self._reads_any_attribute = True
-            elif name in _NAMES_OF_A_DEFINITION:
-                self._names[name] = None
-            elif name in _WAYS_OUT or (_is_special(name) and name not in _HARMLESS_SPECIAL_NAMES):
-                self._last_name = name
-                raise _UnprovedError
-            elif not _is_special(name):
-                self._names[name] = None
+            self._last_name = f"{module.__name__}.{name}"
+            value = guards.entry(vars(module), name)
+            if value is ABSENT:
+                raise UnprovedError
+            parts.append(self._of(value))
+        return tuple(parts)
 
     def _hold(
         self,
@@ -364,12 +319,9 @@ class Fingerprint:
         slots: dict[str, object] | None = None,
         whole: bool = False,
     ) -> None:
-        is_module = type(owner) is types.ModuleType
-        if not (is_module and attributes.get("__name__") in known_pure.CLOSED_MODULES):
-            self._items(attributes.keys())  # So that a new attribute is noticed.
-            if is_module and "__getattr__" in attributes:
-                raise _UnprovedError
-        self._holders.append(_Holder(owner, attributes, slots or {}, set(), whole))
+        if any(name in attributes for name in _RAW_MEMORY):
+            raise UnprovedError
+        self._holders.append(Holder(owner, attributes, slots or {}, set(), whole))
 
     def _of_attributes(self) -> list[Key]:
         """An attribute can be a method, whose code names more attributes: go on until none does."""
@@ -377,35 +329,65 @@ class Fingerprint:
         while True:
             before = len(parts)
             for number, holder in enumerate(self._holders):
-                for name in self._wanted(holder):
+                for name in self.reach.wanted(holder):
                     holder.visited.add(name)
                     self._last_name = name
                     parts.append((number, name, self._of_attribute(holder, name)))
             if len(parts) == before:
                 return parts
 
-    def _wanted(self, holder: _Holder) -> list[str]:
-        names = [*holder.attributes, *holder.slots]
-        if holder.whole or self._reads_any_attribute:
-            wanted = [name for name in names if self._is_worth_reading(holder, name)]
-        else:
-            wanted = [name for name in names if name in self._names]
-        if isinstance(holder.owner, type | types.FunctionType):
-            wanted += [name for name in _NAMES_OF_A_DEFINITION if name in self._names]
-        return [name for name in dict.fromkeys(wanted) if name not in holder.visited]
-
-    def _is_worth_reading(self, holder: _Holder, name: str) -> bool:
-        if name in self._names:
-            return True
-        if holder.whole or not _belongs_to_the_dsl(holder.owner):
-            return not _is_special(name)
-        # The DSL's private attributes, submodules and imports are no part of the language.
-        return not name.startswith("_") and type(holder.attributes[name]) is not types.ModuleType
-
-    def _of_attribute(self, holder: _Holder, name: str) -> Key:
+    def _of_attribute(self, holder: Holder, name: str) -> Key:
         if name in holder.slots:
-            return self._of(self._read(_read_slot, holder.slots[name], holder.owner))
-        if name not in holder.attributes:
-            return self._of(self._read(getattr, holder.owner, name))
-        found = self._read(holder.attributes.get, name, _ABSENT)
-        return self._of_member(found) if isinstance(holder.owner, type) else self._of(found)
+            found = self.guards.slot(holder.slots[name], holder.owner)
+        elif name in holder.attributes:
+            found = self.guards.entry(holder.attributes, name)
+        else:
+            found = self.guards.equal_result(getattr, holder.owner, name)
+        if contents.is_large_array(found):
+            self._large_arrays.append(name)
+            return np.ndarray, id(found)
+        if issubclass(type(holder.owner), type):
+            return self._of_member(found)
+        return self._of(found)
+
+    def _require_enough_seen(self) -> None:
+        """Only now, with all the code met, is it known whether what was passed over matters."""
+        for name in self._large_arrays:
+            if self.reach.may_look_into(name):
+                raise UnprovedError(name)
+        if self.reach.has(Habit.TESTS_CLASSES):
+            for holder in self._holders:
+                # isinstance asks an object for every member of such a class.
+                is_protocol = holder.attributes.get("_is_protocol")
+                if is_protocol and getattr(holder.owner, "_is_runtime_protocol", False):
+                    raise UnprovedError(getattr(holder.owner, "__name__", ""))
+
+    def _guard_against_additions(self) -> None:
+        """A new attribute or default of a function matters only to code that survives its lack."""
+        survives = self.reach.has(Habit.CATCHES_ERRORS | Habit.READS_ANY_ATTRIBUTE)
+        for holder in self._holders:
+            if is_closed_module(holder.owner):
+                self.guards.size(holder.attributes)
+            elif survives or type(holder.owner) is logging.Logger:
+                self.guards.names(holder.attributes)
+                if type(holder.owner) is types.FunctionType:
+                    self.guards.attribute(holder.owner, "__defaults__")
+                    self.guards.attribute(holder.owner, "__kwdefaults__")
+
+    def _of_process(self) -> list[Key]:
+        """State that belongs to no object which the code names."""
+        reach = self.reach
+        parts: list[Key] = []
+        has_abcs = any(issubclass(type(value), abc.ABCMeta) for value in self._met)
+        if reach.has(Habit.TESTS_CLASSES) and (has_abcs or reach.has(Habit.READS_FIELDS)):
+            parts.append(self.guards.equal_result(abc.get_cache_token))  # `register` changes it.
+        if reach.has(Habit.USES_NUMPY) and reach.has(Habit.MAKES_TEXT):
+            parts.append(self.guards.equal_result(contents.numpy_print_options))
+            if parts[-1] is None:
+                raise UnprovedError("NumPy's print options")
+        if reach.has(Habit.USES_NUMPY) and reach.has(Habit.CATCHES_ERRORS):
+            parts.append(tuple(self.guards.equal_result(np.geterr).items()))
+        if reach.has(Habit.TAKES_IDS):
+            # A table by id tells apart objects that are otherwise equal.
+            parts += [item for item in self._numbers.items() if item[0] in self._integers]
+        return parts

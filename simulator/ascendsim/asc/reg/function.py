@@ -1,7 +1,10 @@
 """`asc.vf`: a vector function, traced once for each specialisation."""
 
 import functools
+import weakref
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
 from types import MethodType
@@ -10,9 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascendsim.asc.integers import Int32
-from ascendsim.asc.reg.fingerprint import Fingerprint, Key, exact
+from ascendsim.asc.reg.bytecode import Habit
+from ascendsim.asc.reg.contents import Key, exact
+from ascendsim.asc.reg.fingerprint import Fingerprint
+from ascendsim.asc.reg.identity import watching_identity_tests
 from ascendsim.asc.reg.known_pure import is_pure
-from ascendsim.asc.reg.symbols import Symbol
+from ascendsim.asc.reg.symbols import RunTimeScalars, Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, view
 from ascendsim.check.undefined import UndefinedScalar
@@ -33,12 +39,15 @@ Programs = dict[Key, tuple[Program, list[int]]]
 
 _MOST_REMEMBERED = 1024
 _MOST_SURROUNDINGS = 8
+_MANY_TRACES = 100  # Of one function in one launch.
 _SPECIALISING = frozenset({int, Int32, type(None), DataType, str})
 # The library's own scratch, in the part of UB that kernels cannot allocate: offset and size.
 _RESERVED = {"AR": (0, 32), "fill": (512, 4096)}
 
 # By fingerprint, so that a function defined inside a kernel is not traced again on every core.
 _programs: dict[Key, Programs] = {}
+# For each launch, how often each function was traced in a way that no other call can use.
+_wasted_traces: weakref.WeakKeyDictionary[object, Counter[object]] = weakref.WeakKeyDictionary()
 
 
 def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
@@ -78,36 +87,57 @@ def _is_run_time(value: object) -> bool:
 def _signature_of(value: Any, held: list[LocalTensor], objects: list[object]) -> Key:
     """The key of a constant argument. Notes the tensors and the other objects that it holds."""
     kind = type(value)
-    if kind in _SPECIALISING:
-        return value
-    if kind is bool or kind is float or (isinstance(value, np.integer) and is_pure(kind)):
-        return exact(value)
-    if kind is LocalTensor:
-        held.append(value)
-        return LocalTensor, value.dtype, value.get_length()
-    if isinstance(value, Enum) and is_pure(value):
-        return kind, value
     if isinstance(value, tuple) and not kind.__dictoffset__:
         if kind is not tuple:
             objects.append(kind)  # For the methods of a NamedTuple.
-        return kind, *[_signature_of(item, held, objects) for item in tuple.__iter__(value)]
+        key: list[Key] = [kind]
+        for item in tuple.__iter__(value):
+            if item is None or type(item) is int:
+                key.append(item)
+            elif type(item) is LocalTensor:
+                held.append(item)
+                key.append((item.dtype, item.given_end - item.address))
+            else:
+                key.append(_signature_of(item, held, objects))
+        return tuple(key)
+    if kind in _SPECIALISING or kind is bool or kind is float:
+        return exact(value)
+    if isinstance(value, np.integer) and is_pure(kind):
+        objects.append(kind)  # It brings NumPy's habits.
+        return exact(value)
+    if isinstance(value, Enum) and is_pure(value):
+        return kind, value
     objects.append(value)
     return object
 
 
-class _Surroundings(NamedTuple):
+def _aliasing(tensors: list[LocalTensor]) -> Key:
+    """Which of the tensors are one and the same."""
+    return tuple(map(tensors.index, tensors))
+
+
+@dataclass(slots=True)
+class _Surroundings:
     """What a function can read besides its plain arguments, and what was traced with that."""
 
     objects: list[object]  # Kept alive, so that their ids stay their own.
     fingerprint: Fingerprint
     programs: Programs
+    launch: Callable[[], object]  # A weak reference to the last one that checked the launch guards.
+
+
+class _Trace(NamedTuple):
+    program: Program
+    captured: list[LocalTensor]  # The tensors that it uses besides its arguments.
+    compares_tensors: bool
+    shows_scalars: bool
 
 
 class VectorFunction:
     def __init__(self, function: Callable[..., None]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._known: dict[tuple[int, ...], _Surroundings] = {}
+        self._known: dict[Key, _Surroundings] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -125,7 +155,7 @@ class VectorFunction:
             if is_tracing():
                 return tracing().inline(self._function, args, kwargs)
             core = current()
-        key: list[Key] = [tuple(kwargs)]
+        key: list[Key] = [tuple(kwargs) if kwargs else ()]
         tensors: list[LocalTensor] = []
         scalars: list[object] = []
         held: list[LocalTensor] = []
@@ -137,82 +167,139 @@ class VectorFunction:
                 key.append((value.dtype,))
             elif kind in _SPECIALISING:
                 key.append(value)
+            elif kind is bool:
+                key.append((bool, value))
+            elif isinstance(value, tuple):
+                key.append(_signature_of(value, held, objects))
             elif kind is float or _is_run_time(value):
                 scalars.append(value)
                 key.append(kind)
             else:
                 key.append(_signature_of(value, held, objects))
 
-        identities = tuple(map(id, objects))
+        identities = tuple(map(id, objects)) if objects else ()
         known = self._known.get(identities)
-        if known is None or not known.fingerprint.still_holds():
-            known = self._look_around(identities, objects)
+        if (
+            known is None
+            or known.launch() is not core.launch
+            or not known.fingerprint.guards.hold()
+        ):
+            known = self._look_around(identities, objects, core)
         within_reach = held + known.fingerprint.tensors
-        if held:
-            # A captured tensor is known by its identity, so it matters which are one and the same.
-            key.append(tuple(map(within_reach.index, within_reach)))
-        signature = tuple(key)
+        # A captured tensor is known by its identity, so it matters which are one and the same.
+        if held and len(set(within_reach)) < len(within_reach):
+            key[0] = key[0], _aliasing(within_reach)
+        signature: Key = tuple(key)
 
-        if signature in known.programs:
-            program, picks = known.programs[signature]
-            if picks:
-                tensors += [within_reach[pick] for pick in picks]
+        found = known.programs.get(signature)
+        if found is None:
+            # For a body that compares tensors, the same goes for its arguments.
+            narrower = signature, _aliasing(tensors + within_reach)
+            found = known.programs.get(narrower)
+        if found is not None:
+            program, picks = found
+            for pick in picks:
+                tensors.append(within_reach[pick])
             return call(core, program, tensors, scalars)
-        program, captured = self._trace(args, kwargs, len(tensors))
-        if self._left_unchanged(known) and set(captured) <= set(within_reach):
+
+        trace = self._trace(args, kwargs, len(tensors), known.fingerprint)
+        if obstacle := self._obstacle_to_reuse(trace, known, held):
+            self._count_wasted_trace(core, obstacle)
+        else:
             if len(known.programs) >= _MOST_REMEMBERED:
                 known.programs.clear()
-            known.programs[signature] = program, list(map(within_reach.index, captured))
-        return call(core, program, tensors + captured, scalars)
+            picks = list(map(within_reach.index, trace.captured))
+            known.programs[narrower if trace.compares_tensors else signature] = trace.program, picks
+        return call(core, trace.program, tensors + trace.captured, scalars)
 
-    def _look_around(self, identities: tuple[int, ...], objects: list[object]) -> _Surroundings:
+    def _name(self) -> str:
+        return getattr(self._function, "__name__", type(self._function).__name__)
+
+    def _look_around(self, identities: Key, objects: list[object], core: Core) -> _Surroundings:
         """Finds the traces that were made with the globals, closures and objects as they are."""
+        launch = weakref.ref(core.launch)
+        known = self._known.get(identities)
+        if known and known.fingerprint.launch_guards.hold() and known.fingerprint.guards.hold():
+            known.launch = launch
+            return known
         fingerprint = Fingerprint([self._function, *objects])
         if fingerprint.key is None:
-            return _Surroundings(objects, fingerprint, {})
+            return _Surroundings(objects, fingerprint, {}, launch)
         if len(_programs) >= _MOST_REMEMBERED:
             _programs.clear()
         if len(self._known) >= _MOST_SURROUNDINGS:
             self._known.clear()
-        known = _Surroundings(objects, fingerprint, _programs.setdefault(fingerprint.key, {}))
+        programs = _programs.setdefault(fingerprint.key, {})
+        known = _Surroundings(objects, fingerprint, programs, launch)
         self._known[identities] = known
         return known
 
-    def _left_unchanged(self, known: _Surroundings) -> bool:
-        """A body that changes its surroundings has to run again, to change them again."""
+    def _obstacle_to_reuse(
+        self, trace: _Trace, known: _Surroundings, held: list[LocalTensor]
+    ) -> str:
+        """Why the trace serves this call alone, and the remedy. Empty if it serves others too."""
         before = known.fingerprint
         if before.key is None:
-            return False
-        if before.still_holds():
-            return True
+            return (
+                f"it uses `{before.obstacle}`, which cannot be proved to stay the same. Work out "
+                "what it needs in the kernel, and pass that as numbers or tuples"
+            )
+        if trace.shows_scalars:
+            return "it makes text from a float argument. Do that in the kernel"
+        if held and before.reach.has(Habit.TAKES_IDS):
+            return "it may take the id of a tensor in a tuple. Use the tensor itself as a key"
+        if not set(trace.captured) <= {*held, *before.tensors}:
+            return "it uses a tensor that it was not given. Pass the tensor as an argument"
+        if before.guards.hold() and before.launch_guards.hold():
+            return ""
+        # A body that changes its surroundings has to run again, to change them again.
         after = Fingerprint([self._function, *known.objects])
-        return after.key == before.key and after.tensors == before.tensors
+        if after.key == before.key and after.tensors == before.tensors:
+            return ""
+        changed = [name for name, x in before.variables.items() if after.variables.get(name) != x]
+        what = f"`{changed[0]}`" if changed else "an attribute"
+        return f"it changes {what}. Make that change in the kernel"
+
+    def _count_wasted_trace(self, core: Core, obstacle: str) -> None:
+        counts = _wasted_traces.setdefault(core.launch, Counter())
+        # By code, since a function that is defined in a kernel is a new one on every core.
+        definition = getattr(self._function, "__code__", type(self._function))
+        counts[definition] += 1
+        if counts[definition] == _MANY_TRACES:
+            text = f"{self._name()} is traced again on every call, which is slow to simulate"
+            core.launch.warn(f"{text}: {obstacle}.", here())
 
     def _trace(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], pointers: int
-    ) -> tuple[Program, list[LocalTensor]]:
-        """Returns the program, and the tensors that it uses besides its arguments."""
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], pointers: int, reads: Fingerprint
+    ) -> _Trace:
         tracer = Tracer(pointers)
         slots = iter(range(pointers))
-        scalars = iter(range(len(args) + len(kwargs)))
+        scalars = RunTimeScalars([])
 
         def symbolic(value: object) -> object:
             if isinstance(value, GlobalTensor | GlobalAddress):
                 raise KernelError(
                     "argument", "a vector function cannot reach GM", fix="copy the data to UB."
                 )
-            if isinstance(value, LocalTensor):
-                return tracer.argument(next(slots), value.dtype)
+            if type(value) is LocalTensor:
+                return tracer.argument(next(slots), value.dtype).standing_for(value)
             if _is_run_time(value):
                 kind = float if isinstance(value, Opaque) else type(value)
-                return Symbol(Formula(None, (next(scalars),)), kind)
+                formula = Formula(None, (len(scalars.values),))
+                scalars.values.append(value)
+                return Symbol(formula, kind, scalars)
             return int(value) if isinstance(value, np.integer | Int32) else value
 
         positional = [symbolic(value) for value in args]
         by_name = {name: symbolic(value) for name, value in kwargs.items()}
-        body = functools.partial(self._function, *positional, **by_name)
-        name = getattr(self._function, "__name__", type(self._function).__name__)
-        return tracer.trace(name, body), tracer.captured
+
+        def body() -> object:
+            may_test_identity = reads.key is None or reads.reach.has(Habit.TESTS_IDENTITY)
+            with watching_identity_tests(may_test_identity):
+                return self._function(*positional, **by_name)
+
+        program = tracer.trace(self._name(), body)
+        return _Trace(program, tracer.captured, tracer.compares_tensors, scalars.are_shown)
 
 
 def vf(function: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from ascendsim.asc.arguments import UINT16_MAX, whole
-from ascendsim.asc.reg.bytecode import is_at_plain_loop
+from ascendsim.asc.reg.bytecode import Habit, is_at_plain_loop
 from ascendsim.asc.reg.fingerprint import Fingerprint
 from ascendsim.asc.reg.inductions import DraftLoop
 from ascendsim.asc.reg.symbols import Index, OpenLoop
@@ -29,7 +29,7 @@ MOST_REPEATED_STEPS = 1_000_000
 class _State:
     """What the body of a loop can read, between two trips."""
 
-    def __init__(self, frame: FrameType, started_plainly: bool) -> None:
+    def __init__(self, frame: FrameType, started_plainly: bool, is_shown: bool) -> None:
         frames = [frame]
         # A generator hands each trip on to the frame that consumes it.
         while frames[-1].f_code.co_flags & inspect.CO_GENERATOR and frames[-1].f_back:
@@ -37,9 +37,11 @@ class _State:
         self.fingerprint = Fingerprint(frames=frames)
         self.obstacle = self.fingerprint.obstacle
         consumed_plainly = started_plainly and all(map(is_at_plain_loop, frames))
-        may_be_wrapped = len(frames) > 1 and self.fingerprint.makes_iterators
+        may_be_wrapped = len(frames) > 1 and self.fingerprint.reach.has(Habit.MAKES_ITERATORS)
         if may_be_wrapped or not consumed_plainly:
             self.obstacle = "a comprehension, or a call such as zip or enumerate"
+        if is_shown:
+            self.obstacle = "text made from the counter"
 
     def is_proved_equal(self, earlier: "_State") -> bool:
         if self.obstacle or earlier.obstacle:
@@ -62,6 +64,7 @@ class _Trips:
         self._unroll = unroll
         self._started_plainly = started_plainly
         self._asker: FrameType | None = None
+        self._loops: list[OpenLoop] = []  # One for each trip so far.
         self._run = self._all_trips(tracing())
 
     def __iter__(self) -> "_Trips":
@@ -80,7 +83,8 @@ class _Trips:
 
     def _state(self) -> _State:
         assert self._asker is not None
-        return _State(self._asker, self._started_plainly)
+        is_shown = any(loop.is_shown for loop in self._loops)
+        return _State(self._asker, self._started_plainly, is_shown)
 
     def _all_trips(self, tracer: Tracer) -> Iterator[Index]:
         count, site = len(self._trips), here()
@@ -102,6 +106,7 @@ class _Trips:
                 if trip == 1 and count > 2:
                     state = self._state()
                     if state.is_proved_equal(earlier):
+                        self._loops[-1].trip = count - 1  # Where Python leaves the counter.
                         break
                     still_to_trace = (count - 2) * (tracer.repeated_steps - repeated_before)
                     if tracer.repeated_steps + still_to_trace > MOST_REPEATED_STEPS:
@@ -110,7 +115,8 @@ class _Trips:
         tracer.body = outer
 
     def _one_trip(self, tracer: Tracer, number: int, site: Site) -> Iterator[Index]:
-        loop = OpenLoop(number, len(self._trips), site)
+        loop = OpenLoop(number, len(self._trips), site, trip=len(self._loops))
+        self._loops.append(loop)
         tracer.forget_from(number + 1)
         tracer.body = []
         tracer.loops.append(loop)

@@ -19,6 +19,8 @@ class OpenLoop:
     number: int
     trips: int
     site: Site
+    trip: int = 0
+    is_shown: bool = False  # Text was made from the counter, so this trip may be like no other.
 
 
 class Index:
@@ -32,6 +34,11 @@ class Index:
 
     def traced_as(self) -> tuple[object, ...]:
         return self.constant, *[(loop.number, stride) for loop, stride in self.strides.items()]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(counter, int)` holds."""
+        return int
 
     def _whole(self, other: Any) -> int:
         return int(other) if isinstance(other, int | np.integer) else self._refuse()
@@ -80,18 +87,44 @@ class Index:
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __mod__ = __and__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __truediv__ = __rshift__ = _refuse
 
+    def _shown(self) -> int:
+        value = self.constant
+        for loop, stride in self.strides.items():
+            loop.is_shown = True
+            value += loop.trip * stride
+        return value
+
+    def __format__(self, specification: str) -> str:
+        return format(self._shown(), specification)
+
     def __repr__(self) -> str:
-        return "<a loop counter>"
+        return repr(self._shown())
+
+
+@dataclass
+class RunTimeScalars:
+    """The float arguments of the call that is being traced."""
+
+    values: list[object]
+    are_shown: bool = False  # Text was made from one, so the trace holds for this call alone.
+
+    def evaluate(self, formula: object) -> Any:
+        if not isinstance(formula, Formula):
+            return formula
+        if formula.function is None:
+            return self.values[formula.operands[0]]
+        return formula.function(*map(self.evaluate, formula.operands))
 
 
 def _lifted(function: Callable[..., Any], swap: bool = False) -> Callable[..., "Symbol"]:
     def apply(*operands: Any) -> "Symbol":
         formulas = [x.formula if isinstance(x, Symbol) else x for x in operands]
-        if not all(isinstance(x, Formula | int | float | np.generic) for x in formulas):
-            Symbol._refuse(operands[0])
+        symbol = next(x for x in operands if isinstance(x, Symbol))
+        if not all(issubclass(type(x), Formula | int | float | np.generic) for x in formulas):
+            symbol._refuse()
         if swap:
             formulas.reverse()
-        return Symbol(Formula(function, tuple(formulas)))
+        return Symbol(Formula(function, tuple(formulas)), scalars=symbol._scalars)
 
     return apply
 
@@ -105,7 +138,10 @@ def _flattened(value: object) -> object:
 class Symbol:
     """A float argument. The trace serves every value of it, so only arithmetic is allowed."""
 
-    def __init__(self, formula: Formula, kind: type = float) -> None:
+    def __init__(
+        self, formula: Formula, kind: type = float, scalars: RunTimeScalars | None = None
+    ) -> None:
+        self._scalars = scalars
         self.formula = formula
         self._kind = kind
 
@@ -136,5 +172,17 @@ class Symbol:
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __floordiv__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
 
+    def _shown(self) -> object:
+        if self._scalars is None:
+            return "<a run-time scalar>"
+        self._scalars.are_shown = True
+        return self._scalars.evaluate(self.formula)
+
+    def __format__(self, specification: str) -> str:
+        return format(self._shown(), specification)
+
+    def __str__(self) -> str:
+        return str(self._shown())
+
     def __repr__(self) -> str:
-        return "<a run-time scalar>"
+        return repr(self._shown())

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ascendsim.asc.arguments import whole
-from ascendsim.asc.reg.fingerprint import Key, exact
+from ascendsim.asc.reg.contents import Key, exact
 from ascendsim.asc.reg.inductions import (
     Advance,
     Draft,
@@ -57,6 +57,37 @@ class Pointer:
         self.variable = variable
         self.dtype = dtype
         self._stamp = stamp
+        self._identity: object = None  # The tensor that it stands for, if it is no new view.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(argument, asc.LocalTensor)` holds."""
+        return LocalTensor
+
+    def standing_for(self, tensor: object) -> "Pointer":
+        self._identity = tensor._own_identity() if isinstance(tensor, Pointer) else tensor
+        return self
+
+    def _own_identity(self) -> object:
+        return self if self._identity is None else self._identity
+
+    @staticmethod
+    def identity_of(value: object) -> object:
+        """The trace then holds only for calls in which the same tensors are one and the same."""
+        if not isinstance(value, Pointer):
+            return value
+        tracer = _TRACING.get()
+        if tracer is not None:
+            tracer.compares_tensors = True
+        return value._own_identity()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LocalTensor):
+            return NotImplemented
+        return Pointer.identity_of(self) is Pointer.identity_of(other)
+
+    def __hash__(self) -> int:
+        return object.__hash__(Pointer.identity_of(self))
 
     def __getitem__(self, key: Any) -> "Pointer":
         return self.plus_bytes(self.in_bytes(first_element(key)))
@@ -95,7 +126,7 @@ class Pointer:
         return same
 
     def traced_as(self) -> tuple[object, ...]:
-        return self.slot, self.variable, self.dtype
+        return self.slot, self.variable, self.dtype, self._identity is None
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
@@ -113,6 +144,7 @@ class Tracer:
     def __init__(self, pointers: int, library: bool = False) -> None:
         self.library = library
         self.captured: list[LocalTensor] = []
+        self.compares_tensors = False
         self.body: list[Draft] = []
         self.loops: list[OpenLoop] = []
         self.steps = 0  # In the program.
@@ -249,7 +281,9 @@ class Tracer:
         """One vector function calls another. As from a kernel, pointers are passed by value."""
 
         def own(value: object) -> object:
-            return self.pointer(value)[0] if isinstance(value, Pointer | LocalTensor) else value
+            if isinstance(value, LocalTensor):
+                return self.pointer(value)[0].standing_for(value)
+            return value
 
         first_item = len(self.body)
         first_number = len(self._stamps)
