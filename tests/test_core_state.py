@@ -124,11 +124,12 @@ def test_only_destroy_waits_for_all_pipes(restart, races):
         assert on_one_core(kernel, np.zeros(8, np.float32)).cycles > 0
 
 
-def test_a_destroyed_pipe_hands_out_nothing():
+@pytest.mark.parametrize("use", [asc.TPipe.reset, lambda pipe: pipe.init_buffer(asc.TBuf(), 32)])
+def test_a_destroyed_pipe_needs_init(use):
     def kernel():
         pipe = asc.TPipe()
         pipe.destroy()
-        pipe.init_buffer(asc.TBuf(), 32)
+        use(pipe)
 
     fault("argument", on_one_core, kernel, match="call init")
 
@@ -240,6 +241,8 @@ def test_only_a_padded_copy_may_split_an_element_of_gm():
     x = np.zeros(16, np.float32)
     fault("alignment", on_one_core, lambda x: asc.data_copy(tile(), odd(x), 8), x)
     fault("alignment", on_one_core, lambda x: odd(x).get_value(0), x)
+    odd_bytes = lambda: tile().reinterpret_cast(asc.uint8)[1:]  # noqa: E731
+    fault("alignment", on_one_core, lambda: odd_bytes().reinterpret_cast(F32).set_value(0, 1.0))
     on_one_core(lambda x: asc.data_copy_pad(tile(), odd(x), asc.DataCopyExtParams(1, 32)), x)
 
 
@@ -268,18 +271,14 @@ def warnings_of(launch, *arguments):
 
 
 def test_the_compilers_event_ids_get_one_warning_for_each_line():
-    def kernel(event_id, reserve):
-        pipe = asc.TPipe()
-        for _ in range(reserve):
-            pipe.alloc_event_id(asc.HardEvent.V_S)
+    def kernel(event_id):
         for _ in range(3):
             asc.set_flag(asc.HardEvent.V_S, event_id)
             asc.wait_flag(asc.HardEvent.V_S, event_id)
 
-    assert len(warnings_of(asc.jit(kernel)[2], 6, 0)) == 1
-    assert not warnings_of(asc.jit(kernel)[2], 5, 0)
-    assert not warnings_of(asc.jit(kernel)[2], 6, 7)
-    assert not warnings_of(asc.jit(kernel, auto_sync=False)[2], 7, 0)
+    assert len(warnings_of(asc.jit(kernel)[2], 6)) == 1
+    assert not warnings_of(asc.jit(kernel)[2], 5)
+    assert not warnings_of(asc.jit(kernel, auto_sync=False)[2], 7)
 
 
 def test_event_ids_are_reserved_until_they_are_released():
@@ -383,7 +382,7 @@ def test_whatever_the_host_puts_in_an_empty_array_counts_as_written(dtype):
         x.view(np.uint8)[:] = filling
         on_one_core(copy_out, y, x)
         assert y.tobytes() == x.tobytes()
-    for written in (slice(0, -2), slice(2, None)):
+    for written in (slice(0, -1), slice(1, None), np.arange(64) % 4 > 0):
         x = ascendsim.empty(64, dtype)
         x[written] = 1
         fault("undefined", on_one_core, copy_out, np.zeros(64, dtype), x)

@@ -46,7 +46,7 @@ def test_a_hopeless_candidate_is_pruned():
         vector_add.launch(1, 256, 2, 256 * copies)
 
     found = ascendsim.explore(padded, {"copies": [1, 1000]}, workers=1)
-    assert [(x.status, "bytes loaded" in x.reason) for x in found.others] == [("pruned", True)]
+    assert [(x.status, "instruction count" in x.reason) for x in found.others] == [("pruned", True)]
 
 
 def test_an_operator_says_which_tilings_keep_the_bits():

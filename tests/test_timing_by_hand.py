@@ -472,3 +472,33 @@ def test_two_loads_share_a_cycle_unless_they_need_the_same_banks():
     # A register covers 8 of the 16 banks, so the banks repeat every 128 floats.
     assert run(lambda y, x: add_two_registers(ub_tile(0), 64)).cycles == COMPUTE
     assert run(lambda y, x: add_two_registers(ub_tile(0), 128)).cycles == COMPUTE + 1
+
+
+ACROSS = 300
+
+
+@pytest.mark.parametrize("mode", [0, 1])
+def test_a_cross_core_wait_ends_after_the_last_set(mode):
+    def body(y, x):
+        near = asc.LocalTensor(asc.float32, tile_size=TILE)
+        if asc.get_block_idx() == 0:
+            asc.data_copy(y, near, TILE)
+        asc.cross_core_set_flag(3, mode, asc.PipeID.PIPE_MTE3)
+        asc.cross_core_wait_flag(3, mode, asc.PipeID.PIPE_MTE2)
+        if asc.get_block_idx() == 1:
+            asc.data_copy(near, y, TILE)
+
+    # Core 0 stores, the flag crosses, and core 1 finds the tile in L2.
+    profile = run(body, blocks=2, cross_core_flag_cycles=ACROSS)
+    assert profile.cycles == STORE + ACROSS + L2_STREAM + L2_LATENCY
+
+
+@pytest.mark.parametrize(("pipe", "held_up"), [("PIPE_V", 0), ("PIPE_S", ACROSS)])
+def test_a_cross_core_wait_holds_only_its_own_pipe(pipe, held_up):
+    def body(y, x):
+        asc.cross_core_set_flag(0, 1, asc.PipeID.PIPE_V)
+        asc.cross_core_wait_flag(0, 1, asc.PipeID[pipe])
+        if asc.get_block_idx() == 0:
+            asc.data_copy(asc.LocalTensor(asc.float32, tile_size=TILE), x, TILE)
+
+    assert run(body, blocks=2, cross_core_flag_cycles=ACROSS).cycles == held_up + LOAD

@@ -8,7 +8,7 @@ from ascendsim.asc.positions import memory_at
 from ascendsim.asc.queues import TQueBind
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
 from ascendsim.run.allocator import Lease
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
@@ -99,11 +99,8 @@ class TPipe:
 
         Messages and reports call it `name`, by default the variable in the calling line.
         """
-        core = current()
-        if core.tpipe is not self:
-            raise KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
         target = que or buf
-        allocator = core.allocator
+        allocator = self._live_core().allocator
         if isinstance(target, TQueBind):
             size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
             buffers = allocator.allocate(target.memory, size_bytes, slots, name, here())
@@ -120,7 +117,7 @@ class TPipe:
 
         MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies.
         """
-        core, site = current(), here()
+        core, site = self._live_core(), here()
         core.order(COMPUTES_ON[UB], ROUTES[UB, GM], "reset", site)
         for pipe in core.launch.kind.pipes:
             if pipe.overlaps:
@@ -135,8 +132,11 @@ class TPipe:
             core.drop_buffers(site)
             core.tpipe = None
 
-    def has_reserved(self, event: HardEvent, event_id: int) -> bool:
-        return (event, event_id) in self._reserved
+    def _live_core(self) -> Core:
+        core = current()
+        if core.tpipe is not self:
+            raise KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
+        return core
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """An id that is not reserved. It stays unreserved."""

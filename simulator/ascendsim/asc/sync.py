@@ -31,25 +31,19 @@ def _flag(event: HardEvent, event_id: int) -> Flag:
 
 def _set(event: HardEvent, event_id: int, site: Site) -> Signal:
     flag = _flag(event, event_id)
-    if flag.event_id >= _FIRST_RESERVED_ID:
-        _warn_of_reserved_id(current(), event, flag.event_id, site)
+    launch = current().launch
+    if flag.event_id >= _FIRST_RESERVED_ID and launch.options.auto_sync:
+        launch.warn(
+            f"event id {event_id} is kept for the compiler's automatic syncs, which may use it at "
+            f"the same time. Keep to the ids 0 to {_FIRST_RESERVED_ID - 1}.",
+            site,
+        )
     return Signal(flag.source, "set_flag", site, Reason.FLAG, flag, flag)
 
 
 def _wait(event: HardEvent, event_id: int, site: Site) -> Wait:
     flag = _flag(event, event_id)
     return Wait(flag.target, "wait_flag", site, Reason.FLAG, flag, flag)
-
-
-def _warn_of_reserved_id(core: Core, event: HardEvent, event_id: int, site: Site) -> None:
-    is_reserved = core.tpipe is not None and core.tpipe.has_reserved(event, event_id)
-    if core.launch.options.auto_sync and not is_reserved:
-        core.launch.warn(
-            f"event id {event_id} is kept for the compiler's automatic syncs, which may use it at "
-            f"the same time. Take an id from 0 to {_FIRST_RESERVED_ID - 1}, or from "
-            "pipe.alloc_event_id.",
-            site,
-        )
 
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:

@@ -97,17 +97,18 @@ def _scalar_in_gm(site: Site, array: GmArray, dtype: DataType, writes: bool) -> 
 def _local_scalar(
     site: Site, buffer: Buffer, address: int, dtype: DataType, writes: bool
 ) -> ScalarAccess:
+    require_element_alignment(buffer, address - buffer.address, dtype)
     touch = Touch(buffer, Footprint(address, address + dtype.sizeof()), writes)
     return ScalarAccess(S, _SCALAR_CALLS[writes], site, None, dtype, writes, touch)
 
 
-def require_element_alignment(array: GmArray, offset: int, dtype: DataType) -> None:
+def require_element_alignment(place: GmArray | Buffer, offset: int, dtype: DataType) -> None:
     if offset % dtype.sizeof():
         raise KernelError(
             "alignment",
-            f"a {dtype} starts at byte {offset} of {array.name}, which is no multiple of its size",
-            rule="only data_copy_pad takes a GM address that splits an element.",
-            fix="look at the offset that was taken before reinterpret_cast, or use data_copy_pad.",
+            f"a {dtype} starts at byte {offset} of {place.name}, which is no multiple of its size",
+            rule="only the GM side of data_copy_pad may start inside an element.",
+            fix="look at the offset that was taken before reinterpret_cast.",
         )
 
 

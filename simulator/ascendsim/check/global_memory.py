@@ -30,6 +30,7 @@ class GlobalChecker:
         self.blank_was_read = False
         self.tracks: dict[int, Track] = {}
         self._log = GmLog()
+        self._uses_flags = False
         self._folded = 0  # The stretches whose writes `outputs` knows.
         self._published = 0  # The stretches whose writes `caches` knows.
 
@@ -59,6 +60,7 @@ class GlobalChecker:
 
     def publish(self, track: Track) -> None:
         """The core sets a cross-core flag, so other cores may come after what it has done."""
+        self._uses_flags = True
         self._log.catch_up(track)
 
     def _show_writes_to_the_caches(self) -> None:
@@ -133,7 +135,7 @@ class GlobalChecker:
             name = access.array.name
             span = shared.start - access.array.address, shared.end - access.array.address
             if other.core != access.core:
-                raise core_race(other, access, name, span)
+                raise core_race(other, access, name, span, self._uses_flags)
             sides = (other.place.position, other.writes), (access.place.position, access.writes)
             error = pipe_race(self.tracks[access.core].tape, *sides, name, span)
             error.core = access.core

@@ -61,14 +61,16 @@ def _round(tape: Tape, position: int) -> str:
     return f", round {same.index(position)}" if len(same) > 1 else ""
 
 
-def core_race(earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int]) -> KernelError:
+def core_race(
+    earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int], uses_flags: bool
+) -> KernelError:
     both = "both write" if earlier.writes and later.writes else "read and write"
     rule = "cores run at once; only sync_all orders them, and only like atomics may overlap."
     fix = (
         "keep each core to its own share (data_copy_pad writes an exact length), or put "
         "asc.sync_all() between the two."
     )
-    if earlier.has_heard_of_others or later.has_heard_of_others:
+    if uses_flags:
         rule = (
             "a cross-core flag orders what came before the set, on the set's pipe, before what "
             "comes after the wait, on the wait's pipe."

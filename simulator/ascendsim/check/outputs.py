@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ascendsim.check.gm_log import Runs
-from ascendsim.execute.blank import holds_poison, in_long_runs
+from ascendsim.execute.blank import could_match_by_chance, holds_poison, in_long_runs
 from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.intervals import Intervals
@@ -20,7 +20,7 @@ class Outputs:
         self._blanks = [array for array in arrays if array.blank]
         self.regions = {array.region for array in self._blanks}
         self._written = Intervals()
-        self._filled_by_host: dict[GmArray, bool] = {}
+        self._like_the_poison: dict[GmArray, bool] = {}
         for array in self._blanks:
             self._written.add(array.address, array.address + array.size_bytes)
         for array in self._blanks:
@@ -57,20 +57,24 @@ class Outputs:
         first = start - start % size
         last = end + -end % size
         untouched = holds_poison(array.data, array.poison, first, last)
-        if size < _LONG_ELEMENT_BYTES and untouched.any() and self._host_has_written(array):
+        if size < _LONG_ELEMENT_BYTES and untouched.any() and self._is_like_the_poison(array):
             untouched = in_long_runs(array.data, array.poison, first, last)
         if (first, last) == (start, end):
             return np.asarray(untouched.reshape(-1, size).all(axis=1)).repeat(size)
         return untouched[start - first : end - first]
 
-    def _host_has_written(self, array: GmArray) -> bool:
-        if array not in self._filled_by_host:
+    def _is_like_the_poison(self, array: GmArray) -> bool:
+        """Whether the host has put data into the array that may equal the poison by chance."""
+        if array not in self._like_the_poison:
             assert array.data is not None
-            gaps = self._written.gaps(array.address, array.address + array.size_bytes)
-            spans = [(low - array.address, high - array.address) for low, high in gaps]
-            intact = all(holds_poison(array.data, array.poison, *span).all() for span in spans)
-            self._filled_by_host[array] = not intact
-        return self._filled_by_host[array]
+            written = []
+            for low, high in self._written.gaps(array.address, array.address + array.size_bytes):
+                start, end = low - array.address, high - array.address
+                intact = holds_poison(array.data, array.poison, start, end)
+                written.append(array.data[start:end][~intact])
+            host_bytes = np.concatenate(written)
+            self._like_the_poison[array] = could_match_by_chance(host_bytes, array.poison)
+        return self._like_the_poison[array]
 
     def require_filled(self) -> None:
         for array in self._blanks:

@@ -11,6 +11,7 @@ POISON_PERIOD_BYTES = 8
 # Patterns that nobody fills an array with. The second is NaN in each float of 16 bits or more.
 _POISON = bytes.fromhex("a5 c3 5a 96 b4 e1 4b d2")
 _NAN_POISON = bytes.fromhex("e5 ff da ff c3 ff fb ff")
+_REPEATS = 4
 
 
 class Blank(np.ndarray[Any, Any]):
@@ -45,6 +46,16 @@ def holds_poison(data: Array, poison: bytes, start: int, end: int) -> Array:
     periods = (end - start) // POISON_PERIOD_BYTES + 2
     expected = np.frombuffer(poison * periods, np.uint8)[phase : phase + end - start]
     return np.asarray(data[start:end] == expected)
+
+
+def could_match_by_chance(host_bytes: Array, poison: bytes) -> bool:
+    """Whether the host's data is likely to equal the poison here and there.
+
+    It is not, if it repeats a few values that the poison does not have.
+    """
+    counts = np.bincount(host_bytes, minlength=256)
+    is_repetitive = len(host_bytes) >= _REPEATS * np.count_nonzero(counts)
+    return bool(counts[list(poison)].any()) or not is_repetitive
 
 
 def in_long_runs(data: Array, poison: bytes, start: int, end: int) -> Array:
