@@ -335,3 +335,11 @@ def test_print_shows_the_real_numbers(capsys):
 
     result_of(lambda _: (body(1.0), body(2.0)))
     assert capsys.readouterr().out == "1 2.0\n2 2.0\n3 2.0\n8\n1 4.0\n2 4.0\n3 4.0\n8\n"
+
+
+def test_type_is_refused_in_code_that_the_proof_did_not_reach():
+    ones = itertools.repeat(1)
+    typed = asc.vf(lambda x, k: fill(x, next(ones) + is_float(k)))
+    assert result_of(lambda x: typed(x, 1)) == 1
+    for _ in range(2):
+        fault("argument", result_of, lambda x: typed(x, 1.0), match="isinstance")

@@ -104,7 +104,8 @@ class Fingerprint:
         if kind is tuple:
             return kind, *map(self._of, value)
         if known_pure.is_pure(value):
-            self.reach.habits |= known_pure.habit_of(value)
+            if habit := known_pure.habit_of(value):
+                self.reach.habits |= habit
             return kind, value
         if id(value) in self._numbers:
             return "met before", self._numbers[id(value)]

@@ -138,12 +138,14 @@ class VectorFunction:
         functools.update_wrapper(self, function)
         self._function = function
         self._known: dict[Key, _Surroundings] = {}
+        self._watched: set[Key] = set()  # Signatures; see `_needs_watching`.
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        attributes = {name: x for name, x in vars(self).items() if name != "_known"}
+        caches = ("_known", "_watched")
+        attributes = {name: x for name, x in vars(self).items() if name not in caches}
         return VectorFunction, (self._function,), attributes
 
     def traced_as(self) -> object:
@@ -202,7 +204,10 @@ class VectorFunction:
                 tensors.append(within_reach[pick])
             return call(core, program, tensors, scalars)
 
-        trace = self._trace(args, kwargs, len(tensors), known.fingerprint)
+        is_watched = self._needs_watching(known.fingerprint, narrower)
+        trace = self._trace(args, kwargs, len(tensors), is_watched)
+        if known.fingerprint.key is None and len(self._watched) < _MOST_REMEMBERED:
+            self._watched.add(narrower)
         if obstacle := self._obstacle_to_reuse(trace, known, held):
             self._count_wasted_trace(core, obstacle)
         else:
@@ -233,6 +238,12 @@ class VectorFunction:
         known = _Surroundings(objects, fingerprint, programs, launch)
         self._known[identities] = known
         return known
+
+    def _needs_watching(self, fingerprint: Fingerprint, signature: Key) -> bool:
+        """Watching is slow, so code that the walk did not reach gets it once for each signature."""
+        if fingerprint.reach.has(Habit.TESTS_IDENTITY):
+            return True
+        return fingerprint.key is None and signature not in self._watched
 
     def _obstacle_to_reuse(
         self, trace: _Trace, known: _Surroundings, held: list[LocalTensor]
@@ -270,7 +281,7 @@ class VectorFunction:
             core.launch.warn(f"{text}: {obstacle}.", here())
 
     def _trace(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], pointers: int, reads: Fingerprint
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], pointers: int, is_watched: bool
     ) -> _Trace:
         tracer = Tracer(pointers)
         slots = iter(range(pointers))
@@ -294,8 +305,7 @@ class VectorFunction:
         by_name = {name: symbolic(value) for name, value in kwargs.items()}
 
         def body() -> object:
-            may_test_identity = reads.key is None or reads.reach.has(Habit.TESTS_IDENTITY)
-            with watching_identity_tests(may_test_identity):
+            with watching_identity_tests(is_watched):
                 return self._function(*positional, **by_name)
 
         program = tracer.trace(self._name(), body)

@@ -47,29 +47,30 @@ class Guards:
     """Each method reads something that can change, and notes what it found."""
 
     def __init__(self) -> None:
-        self._conditions: dict[str, None] = {}
-        self._operands: list[object] = []
-        self._variables: dict[int, str] = {}  # By the id of an operand.
+        self._required: list[tuple[str, tuple[object, ...]]] = []
         self._check: Callable[[], bool] | None = None
 
     def hold(self) -> bool:
         """Whether every read would find the same again."""
         if self._check is None:
-            binder = _compiled(tuple(self._conditions), len(self._operands))
-            self._check = binder(*self._operands)
+            self._check = self._as_one_function()
         try:
             return self._check()
         except (AttributeError, KeyError, ValueError):  # Something has been deleted.
             return False
 
     def _require(self, template: str, *operands: object) -> None:
-        variables = []
-        for operand in operands:
-            if id(operand) not in self._variables:
-                self._variables[id(operand)] = f"v{len(self._operands)}"
-                self._operands.append(operand)
-            variables.append(self._variables[id(operand)])
-        self._conditions[template.format(*variables)] = None
+        self._required.append((template, operands))
+
+    def _as_one_function(self) -> Callable[[], bool]:
+        """Each object gets one variable, so a read that was made twice is checked once."""
+        by_id = {id(x): x for _, operands in self._required for x in operands}
+        variables = {identity: f"v{number}" for number, identity in enumerate(by_id)}
+        conditions = []
+        for template, operands in self._required:
+            conditions.append(template.format(*[variables[id(x)] for x in operands]))
+        binder = _compiled(tuple(dict.fromkeys(conditions)), len(variables))
+        return binder(*by_id.values())
 
     def entry(self, mapping: Mapping[str, object], name: str) -> Any:
         found = mapping.get(name, ABSENT)

@@ -100,10 +100,10 @@ _DSL_MODULES = ("ascendsim.asc.", "ascendsim_isa.")
 CLOSED_MODULES = frozenset({"ascendsim.asc", "ascendsim.asc.reg", "math", "ml_dtypes", "numpy"})
 
 
-def habit_of(pure: object) -> Habit:
+def habit_of(pure: object) -> Habit | None:
     if isinstance(pure, type) and issubclass(pure, np.generic):
         return Habit.USES_NUMPY
-    return _HABITS.get(id(pure), Habit.NONE)
+    return _HABITS.get(id(pure))
 
 
 def is_record_method(function: types.FunctionType) -> bool:

@@ -83,7 +83,8 @@ class Reach:
             _require_harmless(name)
             if name in _HABITS_OF_NAMES:
                 self.habits |= _HABITS_OF_NAMES[name]
-            self._read.update(_IMPLIED_NAMES.get(name, ()))
+            if name in _IMPLIED_NAMES:
+                self._read.update(_IMPLIED_NAMES[name])
             if name in NAMES_OF_A_DEFINITION or not is_special(name):
                 self._read.add(name)
 
@@ -105,16 +106,17 @@ class Reach:
         """The attributes of `holder` that are within reach, and not yet visited."""
         names = [*holder.attributes, *holder.slots]
         wanted = [name for name in names if name in self._read or name in self._touched]
-        if holder.whole or self.has(Habit.READS_ANY_ATTRIBUTE):
+        if holder.whole or Habit.READS_ANY_ATTRIBUTE in self.habits:
             wanted += [name for name in names if _is_for_any_reader(holder, name)]
-        if self.has(Habit.USES_NUMPY) and not is_closed_module(holder.owner):
+        if Habit.USES_NUMPY in self.habits and not is_closed_module(holder.owner):
             wanted += [name for name in names if name in known_pure.NAMES_THAT_NUMPY_TRIES]
         for name, habit in SPECIAL_NAMES_OF_A_HABIT.items():
-            if name in holder.attributes and self.has(habit):
+            if name in holder.attributes and habit in self.habits:
                 wanted.append(name)
         if issubclass(type(holder.owner), type | types.FunctionType):
+            makes_text = Habit.MAKES_TEXT in self.habits
             for name in NAMES_OF_A_DEFINITION:
-                if name in self._read or name in self._touched or self.has(Habit.MAKES_TEXT):
+                if makes_text or name in self._read or name in self._touched:
                     wanted.append(name)
         return [name for name in dict.fromkeys(wanted) if name not in holder.visited]
 
