@@ -3,12 +3,15 @@
     python benchmarks/speed.py [PATTERN] [--growth]
 
 Each figure is the best of several warm runs, taken in turn with those of the formula. PATTERN
-picks rows. --growth adds time and memory at ten times the rows.
+picks rows. Kernels of many small calls are timed against release 0.1.0 instead, which is taken
+from git. --growth adds time and memory at ten times the rows.
 """
 
 import argparse
 import importlib.util
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,12 +27,14 @@ import numpy as np
 import ascendsim
 import ascendsim_kernels as kernels
 import formulas
+import many_calls
 from ascendsim import sample
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-import vector_add
-
+ROOT = Path(__file__).parents[1]
+RELEASE = "015650f"
+SPEED_UP_TARGETS = {"vector_add in tiles of 512": 2.5, "a loop of flags on 32 cores": 2.5}
+MEMORY_TARGET_MB = 100
 LARGE = (4096, 8192)
 Call = Callable[[], Any]
 
@@ -94,9 +99,7 @@ def step(number: int) -> tuple[Call, Call]:
 
 def small_tiles() -> tuple[Call, Call]:
     x, y = sample((2, 1 << 22), "float32")
-    return lambda: vector_add.add[64](
-        ascendsim.empty(x.shape, x.dtype), x, y, x.size, 512, 2
-    ), lambda: x + y
+    return many_calls.CASES["vector_add in tiles of 512"](), lambda: x + y
 
 
 def view(write: Callable[[ascendsim.Profile, Path], Any]) -> tuple[Call, Call]:
@@ -121,7 +124,8 @@ def command(*arguments: str) -> tuple[Call, Call]:
 
 def rows() -> Iterator[Row]:
     x, gamma, _ = (partial(lambda k: rms_inputs(LARGE)[k], k) for k in range(3))
-    for shape, target in (((8, 4096), 35), ((256, 4096), 15), (LARGE, 2)):
+    target: float | None
+    for shape, target in (((8, 4096), 18), ((256, 4096), 4), (LARGE, 0.9)):
         yield Row(f"rms_norm_quant_v3 {list(shape)}", partial(rms, shape), target)
         if importlib.util.find_spec("triton") and importlib.util.find_spec("torch"):
             yield Row("  Triton's interpreter, values only", partial(triton, shape))
@@ -152,7 +156,8 @@ def rows() -> Iterator[Row]:
     )
     yield Row("dynamic_quant", lambda: beside(kernels.dynamic_quant, formulas.dynamic_quant, x()))
     for number, name in ((2, "tensor calls"), (4, "an accumulator"), (6, "a tree")):
-        yield Row(f"rms_norm_quant step {number}: {name}", partial(step, number))
+        target = 4 if number == 2 else None
+        yield Row(f"rms_norm_quant step {number}: {name}", partial(step, number), target)
     yield Row("vector_add, 8192 tiles of 512 (against x + y)", small_tiles)
     yield Row("view: print", partial(view, lambda profile, _: str(profile)))
     yield Row("view: explain", partial(view, lambda profile, _: str(profile.explain())))
@@ -179,6 +184,37 @@ def best_times(
             best[k] = min(best[k], clock() - before)
         rounds += 1
     return best
+
+
+def measured_in(tree: Path, name: str) -> float:
+    """One figure of many_calls.py, in a process that imports the simulator from `tree`."""
+    folders = [str(tree / folder) for folder in ("isa", "simulator", "kernels")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+    arguments = [sys.executable, many_calls.__file__, name]
+    return float(subprocess.check_output(arguments, env=environment))
+
+
+def against_the_release(pattern: str) -> None:
+    names = [name for name in (*many_calls.CASES, "memory") if re.search(pattern, name)]
+    if not names:
+        return
+    print(f"\n{'':48}{'0.1.0':>9}{'now':>8}{'speed-up':>10}{'target':>8}")
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder) / "release.tar"
+        subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=ROOT, check=True)
+        shutil.unpack_archive(archive, folder)
+        for name in names:
+            before, now = measured_in(Path(folder), name), measured_in(ROOT, name)
+            if name == "memory":
+                label = f"{many_calls.MEMORY_CALLS:,} calls, time and checks (MB)"
+                figures = f"{before / 1e6:9.0f}{now / 1e6:8.0f}{'':10}{MEMORY_TARGET_MB:8}"
+                is_missed = now / 1e6 > MEMORY_TARGET_MB
+            else:
+                label = f"{name} (ms)"
+                target = SPEED_UP_TARGETS.get(name, 1)
+                figures = f"{1e3 * before:9.0f}{1e3 * now:8.0f}{before / now:10.2f}{target:8}"
+                is_missed = before / now < target
+            print(f"{label:48}{figures}{'  missed' if is_missed else ''}", flush=True)
 
 
 def growth() -> None:
@@ -209,11 +245,12 @@ def main() -> None:
         # Twice: after a long call the formula first has to win back its memory from the system.
         ours, *formula_times = best_times((call, formula_call, formula_call), row.clock)
         formula = min(formula_times)
-        missed = "  missed" * bool(row.target and ours / formula > row.target)
+        missed = "  missed" if row.target and ours / formula > row.target else ""
         print(
             f"{row.name:48}{ours / formula:9.2f}{row.target or '':>8}{1e3 * ours:10.1f}{missed}",
             flush=True,
         )
+    against_the_release(arguments.pattern)
     if arguments.growth:
         growth()
 

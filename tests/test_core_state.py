@@ -33,6 +33,7 @@ def restarts():
     return [by_a_new_pipe, by_init, asc.TPipe.reset, lambda _: asc.init_soc_state()]
 
 
+@pytest.mark.filterwarnings("ignore:making a TPipe")
 @pytest.mark.parametrize("restart", restarts())
 def test_a_restart_resets_all_but_bit_48(restart):
     seen = []
@@ -279,6 +280,20 @@ def test_the_compilers_event_ids_get_one_warning_for_each_line():
     assert len(warnings_of(asc.jit(kernel)[2], 6)) == 1
     assert not warnings_of(asc.jit(kernel)[2], 5)
     assert not warnings_of(asc.jit(kernel, auto_sync=False)[2], 7)
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_lost"),
+    [
+        (lambda: asc.set_ctrl_spr(0, 60, 60), True),
+        (lambda: asc.set_ctrl_spr(0, 48, 48), False),
+        (asc.set_atomic_max, True),
+        (lambda: asc.set_deq_scale(0.0), True),
+        (asc.init_soc_state, False),
+    ],
+)
+def test_a_setting_that_a_new_pipe_undoes_is_warned_of(setting, is_lost):
+    assert bool(warnings_of(asc.jit(lambda: (setting(), asc.TPipe()))[1])) == is_lost
 
 
 def test_event_ids_are_reserved_until_they_are_released():

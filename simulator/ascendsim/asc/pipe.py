@@ -7,6 +7,7 @@ from ascendsim.asc.enums import HardEvent, TPosition
 from ascendsim.asc.positions import memory_at
 from ascendsim.asc.queues import TQueBind
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
+from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
@@ -67,12 +68,24 @@ def _part_of(buffer: Buffer, start: int, end: int, site: Site) -> Buffer:
     return replace(buffer, claim=Claim(start, end, site, buffer))
 
 
+def _is_scaled(core: Core) -> bool:
+    return isinstance(core.deq_scale, Opaque) or core.deq_scale not in (None, 1.0)
+
+
 class TPipe:
     """Hands out UB, back to back in call order. A kernel has one at a time."""
 
     def __init__(self) -> None:
         self._reserved: set[tuple[HardEvent, int]] = set()
+        core = current()
+        before = (core.control, core.atomic, _is_scaled(core))
         self.init()
+        if before != (core.control, core.atomic, False):
+            core.launch.warn(
+                "making a TPipe resets the control bits, the atomic mode and the dequantisation "
+                "scale, so those that were set before this line are lost. Set them after it.",
+                here(),
+            )
 
     def init(self) -> None:
         """A fresh start, with no buffers. A new TPipe has had one; a destroyed one needs one."""

@@ -20,32 +20,43 @@ _POSITIONS = {
 }
 
 
-def _links() -> dict[tuple[TPosition, TPosition], tuple[Pipe, Pipe]]:
+class Link(NamedTuple):
+    """What a queue joins, and where its buffers lie."""
+
+    producer: Pipe
+    consumer: Pipe
+    position: TPosition
+    memory: Memory
+
+
+def _links() -> dict[tuple[TPosition, TPosition], Link]:
     links = {}
-    for name, (memory, source, target) in _POSITIONS.items():
+    for position, (memory, source, target) in _POSITIONS.items():
         producer = ROUTES[source, memory] if source else COMPUTES_ON[memory]
         consumer = ROUTES[memory, target] if target else COMPUTES_ON[memory]
-        links[name, name] = producer, consumer
+        link = Link(producer, consumer, position, memory)
+        links[position, position] = link
         if source is GM:
-            links[TPosition.GM, name] = producer, consumer
+            links[TPosition.GM, position] = link
         if target is GM:
-            links[name, TPosition.GM] = producer, consumer
+            links[position, TPosition.GM] = link
     # A queue can also pass data straight through a core, or in the other direction.
-    loader, _ = links[TPosition.VECIN, TPosition.VECIN]
-    _, storer = links[TPosition.VECOUT, TPosition.VECOUT]
-    links[TPosition.VECIN, TPosition.VECOUT] = loader, storer
-    links[TPosition.VECOUT, TPosition.VECIN] = storer, loader
+    loading = links[TPosition.VECIN, TPosition.VECIN]
+    storing = links[TPosition.VECOUT, TPosition.VECOUT]
+    links[TPosition.VECIN, TPosition.VECOUT] = loading._replace(consumer=storing.consumer)
+    backwards = storing._replace(producer=storing.consumer, consumer=loading.producer)
+    links[TPosition.VECOUT, TPosition.VECIN] = backwards
     return links
 
 
 _LINKS = _links()
 
 
-def pipes_between(src: TPosition, dst: TPosition) -> tuple[Pipe, Pipe]:
-    """The producer and the consumer of a queue."""
-    if (src, dst) not in _LINKS:
+def link_between(src: TPosition, dst: TPosition) -> Link:
+    link = _LINKS.get((src, dst))
+    if link is None:
         raise KernelError("argument", f"no queue leads from {src!r} to {dst!r}")
-    return _LINKS[src, dst]
+    return link
 
 
 def memory_at(position: TPosition | None) -> Memory:

@@ -1,11 +1,11 @@
 """Queues: buffers that pass from one pipe to another, with the syncs built in."""
 
-from collections import deque
+from collections.abc import Sequence
 from typing import NoReturn
 
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import TPosition
-from ascendsim.asc.positions import memory_at, pipes_between
+from ascendsim.asc.positions import link_between
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
@@ -17,6 +17,7 @@ from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site, here
 
 _MOST_HELD_AT_A_POSITION = 8
+_UNATTACHED = Lease()
 
 
 def _await_free(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
@@ -45,18 +46,19 @@ class TQueBind:
         depth: int = 0,
         mask: int = 0,
     ) -> None:
-        self._producer, self._consumer = pipes_between(src, dst)
-        self._position = TPosition(dst if src == TPosition.GM else src)
+        self._producer, self._consumer, self._position, self.memory = link_between(src, dst)
         self._depth = whole(depth, "depth")
-        self.memory = memory_at(self._position)
-        self.attach([], Lease())
+        self._buffers: Sequence[Buffer] = ()
+        self._lease = _UNATTACHED
+        self._free: list[Buffer] = []  # The one that has been free the longest comes first.
+        # Each tensor's fields as they were at enque: buffer, lease, address, end and given end.
+        self._queued: list[tuple[Buffer, Lease, int, int, int]] = []
 
-    def attach(self, buffers: list[Buffer], lease: Lease) -> None:
+    def attach(self, buffers: Sequence[Buffer], lease: Lease) -> None:
         self._buffers = buffers
         self._lease = lease
-        self._free = deque(buffers)
-        # Each tensor's fields as they were at enque: buffer, lease, address, end and given end.
-        self._queued: deque[tuple[Buffer, Lease, int, int, int]] = deque()
+        self._free = list(buffers)
+        self._queued = []
 
     def alloc_tensor(
         self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
@@ -70,7 +72,7 @@ class TQueBind:
         if not self._free or len(core.held) >= _MOST_HELD_AT_A_POSITION or self._lease.dropped:
             self._require_room(core)
         handle = _handle(tensor or dtype)
-        handle.buffer = buffer = self._free.popleft()
+        handle.buffer = buffer = self._free.pop(0)
         handle.lease = Lease(self)
         handle.address = buffer.address
         handle.end = handle.given_end = buffer.address + buffer.size_bytes
@@ -103,7 +105,7 @@ class TQueBind:
             self._refuse_deque()
         core = RUNNING.get() or current()
         handle = _handle(tensor or dtype)
-        fields = self._queued.popleft()
+        fields = self._queued.pop(0)
         handle.buffer, handle.lease, handle.address, handle.end, handle.given_end = fields
         handle.lease.holder = self
         core.issue(core.interned[_await_filled, self._consumer, handle.buffer, here()])
@@ -176,7 +178,7 @@ class TQueBind:
         sites = {buffer: site for buffer, _, site in core.held.values()}
         held = [buffer for buffer, position, _ in core.held.values() if position == self._position]
         if not self._free:
-            held = self._buffers
+            held = list(self._buffers)
             summary = f"no buffer of {held[0].family} can become free: all {len(held)} are held"
         elif len(held) >= _MOST_HELD_AT_A_POSITION:
             summary = f"{len(held)} tensors are already held at {self._position.name}, the limit"

@@ -1,6 +1,6 @@
 """Hands out a core's memory, and refuses what does not fit."""
 
-from itertools import groupby
+from itertools import chain, groupby
 
 from ascendsim.run.interning import Interned
 from ascendsim_isa.errors import KernelError
@@ -32,12 +32,40 @@ def _placed(memory: Memory, address: int, size_bytes: int, end: int, site: Site)
     return Buffer(memory, address, size_bytes, site, claim=Claim(address, end, site, None))
 
 
+def _in_a_row(
+    memory: Memory,
+    start: int,
+    size_bytes: int,
+    site: Site,
+    name: str | None,
+    slots: int | None,
+    first_mutex: int,
+) -> tuple[Buffer, ...]:
+    size_bytes += -size_bytes % memory.alignment_bytes
+    if slots is None:
+        return (Buffer(memory, start, size_bytes, site, name),)
+    return tuple(
+        Buffer(memory, start + slot * size_bytes, size_bytes, site, name, slot, first_mutex + slot)
+        for slot in range(slots)
+    )
+
+
+def _too_many(buffers: int, queued: int) -> KernelError:
+    return KernelError(
+        "capacity",
+        f"{buffers} buffers, {queued} of them in queues",
+        rule=f"a kernel has at most {_MOST_BUFFERS} buffers, and its queues at most {_MUTEXES}, "
+        "one for each hardware mutex.",
+        fix="slice one large buffer instead of making many small ones.",
+    )
+
+
 class Allocator:
     """In each memory, buffers lie back to back in the order in which they are asked for."""
 
     def __init__(self, ranges: dict[Memory, range], interned: Interned) -> None:
         self.ranges = ranges
-        self.history: dict[tuple[int, int, Site], Buffer] = {}  # All there have been, for the map.
+        self._allocations: dict[tuple[Buffer, ...], None] = {}  # A set that keeps its order.
         self._interned = interned
         self._start_afresh()
 
@@ -56,23 +84,22 @@ class Allocator:
 
     def allocate(
         self, memory: Memory, size_bytes: int, slots: int | None, name: str | None, site: Site
-    ) -> list[Buffer]:
+    ) -> tuple[Buffer, ...]:
         """One scratch buffer, or `slots` buffers for a queue."""
-        self._require_few_enough(slots)
-        size_bytes += -size_bytes % memory.alignment_bytes
-        made: list[Buffer] = []
-        for slot in range(slots) if slots else (None,):
-            address = self._ends[memory]
-            mutex = None if slot is None else self._mutexes + slot
-            made.append(
-                self._interned[Buffer, memory, address, size_bytes, site, name, slot, mutex]
-            )
-            self._ends[memory] = address + size_bytes
-            self.history[address, size_bytes, site] = made[-1]
-        self._mutexes += slots or 0
+        count = len(self._buffers) + (slots or 1)
+        mutexes = self._mutexes + (slots or 0)
+        if count > _MOST_BUFFERS or mutexes > _MUTEXES:
+            raise _too_many(count, mutexes)
+        start = self._ends[memory]
+        key = (_in_a_row, memory, start, size_bytes, site, name, slots, self._mutexes)
+        made: tuple[Buffer, ...] = self._interned[key]
+        end = start + len(made) * made[0].size_bytes
         self._buffers += made
-        if self._ends[memory] > self.ranges[memory].stop:
-            raise self._overflow(memory, self._buffers, self._ends[memory])
+        self._mutexes = mutexes
+        self._ends[memory] = end
+        self._allocations[made] = None
+        if end > self.ranges[memory].stop:
+            raise self._overflow(memory, self._buffers, end)
         return made
 
     def place(self, memory: Memory, offset: int, size_bytes: int, site: Site) -> Buffer:
@@ -82,21 +109,14 @@ class Allocator:
         end = address + size_bytes if size_bytes else addresses.stop
         buffer: Buffer = self._interned[_placed, memory, address, size_bytes, end, site]
         if address + size_bytes > addresses.stop:
-            raise self._overflow(memory, [*self.history.values(), buffer], address + size_bytes)
-        self.history[address, size_bytes, site] = buffer
+            raise self._overflow(memory, [*self.all_buffers(), buffer], address + size_bytes)
+        self._allocations[buffer,] = None
         return buffer
 
-    def _require_few_enough(self, slots: int | None) -> None:
-        total = len(self._buffers) + (slots or 1)
-        queued = self._mutexes + (slots or 0)
-        if total > _MOST_BUFFERS or queued > _MUTEXES:
-            raise KernelError(
-                "capacity",
-                f"{total} buffers, {queued} of them in queues",
-                rule=f"a kernel has at most {_MOST_BUFFERS} buffers, and its queues at most "
-                f"{_MUTEXES}, one for each hardware mutex.",
-                fix="slice one large buffer instead of making many small ones.",
-            )
+    def all_buffers(self) -> list[Buffer]:
+        """All that there have been, for the map. Those that one line makes alike count once."""
+        made = chain.from_iterable(self._allocations)
+        return list({(x.address, x.size_bytes, x.site): x for x in made}.values())
 
     def _overflow(self, memory: Memory, buffers: list[Buffer], end: int) -> KernelError:
         addresses = self.ranges[memory]

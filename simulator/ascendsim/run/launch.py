@@ -163,8 +163,7 @@ class _Run:
         try:
             self._body(self._arrays)
             core.finish()
-            buffers = list(core.allocator.history.values())
-            track = core.track
+            allocator, track = core.allocator, core.track
         except KernelError as error:
             if error.core is None:
                 error.core = index
@@ -174,8 +173,8 @@ class _Run:
             raise
         finally:
             core.release()
-        if len(buffers) > len(self.buffers):
-            self.buffers = buffers
+        if not self._planner.knows(track.tape):
+            self.buffers = max(self.buffers, allocator.all_buffers(), key=len)
         block = Block(self._planner.plan(track.tape), track.operands)
         self.blocks[index] = block
-        self._simulator.core_finished(index, self.context.cores, block.plan, buffers)
+        self._simulator.core_finished(index, self.context.cores, block.plan, self.buffers)

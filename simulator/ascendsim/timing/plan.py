@@ -92,6 +92,9 @@ class Planner:
         self._timer = VectorTimer(device, fusion)
         self._plans: dict[Tape, Plan] = {}
 
+    def knows(self, tape: Tape) -> bool:
+        return tape in self._plans
+
     def plan(self, tape: Tape) -> Plan:
         if tape not in self._plans:
             shares = self._timer.shares(tape)
