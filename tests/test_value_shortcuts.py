@@ -22,6 +22,12 @@ def quiet_arithmetic():
         yield
 
 
+@pytest.fixture(params=["short", "long"])
+def either_scan(request, monkeypatch):
+    if request.param == "long":
+        monkeypatch.setattr(arithmetic, "_WORTH_SCANNING_ELEMENTS", 0)
+
+
 def hostile(dtype):
     info = np.finfo(dtype)
     near_tiny = [factor * float(info.tiny) for factor in (0.5, 0.75, 1, 1.5, 2, 3, 4, 5)]
@@ -41,16 +47,17 @@ def same_bits(actual, expected):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_a_flush_finds_a_subnormal_beside_any_other_value(dtype):
+def test_a_flush_finds_a_subnormal_beside_any_other_value(dtype, either_scan):
     for first in hostile(dtype):
         for second in hostile(dtype):
-            x = np.array([[first, 1], [1, second]], dtype).T
-            assert same_bits(arithmetic.flush(x), flushed(x)), x
+            for rest in (first, 1, -1, np.nan, -np.nan):
+                x = np.array([[first, second], [rest, rest]], dtype).T
+                assert same_bits(arithmetic.flush(x), flushed(x)), x
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("neighbour", [0, 1])
-def test_a_quotient_is_flushed_before_and_after(dtype, neighbour):
+def test_a_quotient_is_flushed_before_and_after(dtype, neighbour, either_scan):
     for dividend in hostile(dtype):
         for divisor in hostile(dtype):
             a = np.array([neighbour, dividend], dtype)
@@ -60,7 +67,7 @@ def test_a_quotient_is_flushed_before_and_after(dtype, neighbour):
 
 
 @pytest.mark.parametrize("mode", ["RINT", "ROUND", "TRUNC", "FLOOR", "CEIL"])
-def test_a_quotient_that_is_rounded_to_an_integer_counts_as_flushed(mode):
+def test_a_quotient_that_is_rounded_to_an_integer_counts_as_flushed(mode, either_scan):
     mode = asc.RoundMode[f"CAST_{mode}"]
     divisors = hostile(np.float32)
     dividends = np.resize(divisors, 64)

@@ -15,6 +15,7 @@ Lanewise = Callable[..., Any]
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _FLOAT64 = np.dtype(np.float64)
 _SMALLEST_NORMAL = {2: 2.0**-14, 4: 2.0**-126}
+_WORTH_SCANNING_ELEMENTS = 1 << 15
 _NUDGE_UP = np.array(1 + 2.0**-50)
 _NUDGE_DOWN = np.array(1 - 2.0**-50)
 
@@ -35,23 +36,29 @@ def narrow(wide: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _least_size(x: Array) -> float:
-    """The least magnitude, or NaN if there is one. argmin costs less to call than min."""
-    size = np.abs(x)
-    least: float = size.item(size.argmin())
-    return least
+    """The least magnitude. If there is a NaN, the answer may be NaN instead."""
+    if x.size < _WORTH_SCANNING_ELEMENTS:
+        size = np.abs(x)
+        return float(size.item(size.argmin()))  # argmin costs less to call than min.
+    # As signed integers, the codes run from -0 to -inf and then from +0 to +inf. As unsigned
+    # integers, the positive values come first.
+    first = x.view(f"i{x.itemsize}").min()
+    least = abs(float(first.view(x.dtype)))
+    if first >= 0:
+        return least
+    return min(least, abs(float(bits_of(x).min().view(x.dtype))))
 
 
 def _has_none_below(bound: float, x: Array) -> bool:
-    """Whether every element is zero or at least `bound` in magnitude. A NaN is neither."""
-    size = np.abs(x)
-    least: float = size.item(size.argmin())
+    """True only if no element lies between zero and `bound` in magnitude."""
+    least = _least_size(x)
     if least != 0:
         return least >= bound
     # Less one, the code of a zero wraps round to the top, and the other codes keep their order.
-    codes = bits_of(size)
+    codes = bits_of(np.abs(x))
     codes -= 1
-    least_above_zero: float = abs(x.item(codes.argmin()))
-    return least_above_zero == 0 or least_above_zero >= bound
+    least = abs(x.item(codes.argmin()))
+    return least == 0 or least >= bound
 
 
 def flush(x: Array) -> Array:
@@ -98,6 +105,8 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
         return above
     share = total - product
     error = (product - (total - share)) + (addend - share)
+    if not np.count_nonzero(error):
+        return narrow(total, dtype)
     even = np.isfinite(total) & (error != 0) & (total.view(np.uint64) & 1 == 0)
     return narrow(np.where(even, np.nextafter(total, error * np.inf), total), dtype)
 
