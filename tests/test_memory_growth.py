@@ -64,6 +64,21 @@ def test_a_long_nest_takes_little_memory(traced_memory):
     fault("bounds", in_ub, lambda y, x: add_up(y, x, 600, 400), x[:64], x[:-8])
 
 
+def test_a_long_nest_that_keeps_only_its_last_load_takes_little_memory(traced_memory):
+    @asc.vf
+    def last_load(y, x):
+        value = reg.RegTensor(F32)
+        for i in asc.range(512):
+            for j in asc.range(512):
+                reg.load_align(value, x[8 * i + 8 * j :])
+        reg.store_align(y, value, reg.create_mask(F32))
+
+    x = np.arange(8 * 1022 + 64, dtype=np.float32)
+    assert_same(in_ub(last_load, x[:64], x)[0], x[-64:])
+    _, peak_bytes = traced_memory()
+    assert peak_bytes < 50 * MB
+
+
 def test_a_long_nest_still_tells_its_last_trips_apart():
     @asc.vf
     def last_but_one(y, x):

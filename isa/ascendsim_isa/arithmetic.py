@@ -57,7 +57,7 @@ def _has_none_below(bound: float, x: Array) -> bool:
     # Less one, the code of a zero wraps round to the top, and the other codes keep their order.
     codes = bits_of(np.abs(x))
     codes -= 1
-    least = abs(x.item(codes.argmin()))
+    least = abs(float(x.item(codes.argmin())))
     return least == 0 or least >= bound
 
 

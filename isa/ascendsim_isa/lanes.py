@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ascendsim_isa.casts import Cast
-from ascendsim_isa.dtypes import MASK, REGISTER_BYTES, Array, DataType
+from ascendsim_isa.dtypes import MASK, REGISTER_BYTES, Array, DataType, unsigned
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +49,14 @@ class Lanes:
         return merged if self.step else np.broadcast_to(merged, (*marks.shape[:-1], self.count))
 
     def marks_to_bytes(self, marks: Array) -> Array:
+        """The other way round. A mark takes one byte."""
         if not self.step:
             marks = np.bitwise_or.reduce(marks, axis=-1, keepdims=True)
         size = self.dtype.itemsize
-        by_lane = np.zeros((*marks.shape[:-1], REGISTER_BYTES // size), marks.dtype)
+        by_lane = np.zeros((*marks.shape[:-1], REGISTER_BYTES // size), unsigned(size))
         by_lane[..., self.index] = marks
-        return by_lane.repeat(size, axis=-1)
+        by_lane *= int.from_bytes(bytes([1] * size))  # Copies the mark into each byte of its lane.
+        return by_lane.view(marks.dtype)
 
 
 @dataclass(frozen=True, eq=False)

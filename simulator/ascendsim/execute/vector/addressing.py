@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ascendsim.execute.vector.limits import outside_tensor, places, stays_inside
-from ascendsim.execute.vector.memory import lanes_moved
+from ascendsim.execute.vector.memory import lanes_moved, marked
 from ascendsim.execute.vector.reach import Reach, as_slice
 from ascendsim.execute.vector.tasks import Frame, Visits
 from ascendsim_isa.dtypes import Array
@@ -37,6 +37,8 @@ class Addressing:
         reach = self._reach
         size = reach.element_bytes
         mode = reach.node.step.mode
+        this_trip = _trip_picker(stepped, self._starts.shape)
+        record = self._recorder(stepped, slice(None))
 
         def locate(frame: Frame, index: Array, active: Array) -> Array:
             address, end = reach.span_in(frame.call)
@@ -44,12 +46,17 @@ class Addressing:
                 _require_legal_offsets(frame.call, reach, mode, index, active)
                 distances = index.astype(np.int64) + mode.base_bytes
             else:
-                distances = np.minimum(index, np.uint64(_HUGE_INDEX)).astype(np.int64) * size
-            offsets = self._starts[_this_trip(frame, stepped, self._starts.shape)] + distances
-            outside = active & ((offsets < 0) | (address + offsets + size > end))
-            if outside.any():
-                raise _index_outside(frame.call, reach, _first(index, outside))
-            self._record(frame, stepped, np.where(active, offsets, -1), slice(None))
+                is_wide = index.itemsize == 8  # Narrower indices are never huge.
+                bounded = np.minimum(index, np.uint64(_HUGE_INDEX)) if is_wide else index
+                distances = bounded.astype(np.int64) * size
+            offsets = self._starts[this_trip(frame)] + distances
+            last = end - address - size
+            if offsets.item(offsets.argmin()) < 0 or offsets.item(offsets.argmax()) > last:
+                outside = active & ((offsets < 0) | (offsets > last))
+                if outside.any():
+                    raise _index_outside(frame.call, reach, _first(index, outside))
+            if frame.watcher is not None:
+                record(frame, offsets, active)
             return np.where(active, (address + offsets) // size, -1)
 
         return locate
@@ -59,54 +66,70 @@ class Addressing:
         reach = self._reach
         part = as_slice(lanes_moved(reach))
         lane_offsets = reach.node.pattern.offsets[part]
+        this_trip = _trip_picker(stepped, self._starts.shape)
+        record = self._recorder(stepped, part)
 
         def guard(frame: Frame, active: Array) -> None:
             inside = stays_inside(frame.call, reach)
             if inside and frame.watcher is None:
                 return
-            starts = self._starts[_this_trip(frame, stepped, self._starts.shape)]
-            offsets, active = np.broadcast_arrays(starts + lane_offsets, active)
+            offsets = self._starts[this_trip(frame)] + lane_offsets
             if not inside and active.any():
+                used = marked(offsets, active)
                 address, end = reach.span_in(frame.call)
-                low = int(offsets[active].min())
-                high = int(offsets[active].max()) + reach.element_bytes
+                low = int(used.min())
+                high = int(used.max()) + reach.element_bytes
                 if low < 0 or address + high > end:
                     raise outside_tensor(frame.call, reach, low, high)
-            self._record(frame, stepped, np.where(active, offsets, -1), part)
+            if frame.watcher is not None:
+                record(frame, offsets, active)
 
         return guard
 
-    def _record(self, frame: Frame, stepped: set[int], offsets: Array, lanes: slice) -> None:
-        if frame.watcher is None:
-            return
+    def _recorder(self, stepped: set[int], lanes: slice) -> Callable[[Frame, Array, Array], None]:
         reach = self._reach
-        visits = frame.visits.get(reach.node)
-        if visits is None:
-            address, end = reach.span_in(frame.call)
-            by_trip = np.full(self._shape, -1, np.int32) if self._by_trip else None
-            visits = Visits(reach, np.zeros(max(0, end - address), bool), by_trip)
-            frame.visits[reach.node] = visits
-        visits.starts[offsets[offsets >= 0]] = True
-        if visits.by_trip is not None:
-            visits.by_trip[(*_this_trip(frame, stepped, self._shape), lanes)] = offsets
+        this_trip = _trip_picker(stepped, self._shape)
+
+        def record(frame: Frame, offsets: Array, active: Array) -> None:
+            visits = frame.visits.get(reach.node)
+            if visits is None:
+                address, end = reach.span_in(frame.call)
+                by_trip = np.full(self._shape, -1, np.int32) if self._by_trip else None
+                visits = Visits(reach, np.zeros(max(0, end - address), bool), by_trip)
+                frame.visits[reach.node] = visits
+            visits.starts[marked(offsets, active)] = True
+            if visits.by_trip is not None:
+                visits.by_trip[(*this_trip(frame), lanes)] = np.where(active, offsets, -1)
+
+        return record
 
 
-def _this_trip(frame: Frame, stepped: set[int], shape: tuple[int, ...]) -> tuple[slice, ...]:
-    """Indexes an array over all trips down to those being run."""
-    return tuple(
-        slice(trip, trip + 1) if axis in stepped and shape[axis] > 1 else slice(None)
-        for axis, trip in enumerate(frame.trips)
-    )
+def _trip_picker(stepped: set[int], shape: tuple[int, ...]) -> Callable[[Frame], tuple[slice, ...]]:
+    """Makes the index that takes an array over all trips down to those being run."""
+    every_trip = [slice(None)] * (len(shape) - 1)
+    moving = [axis for axis in stepped if shape[axis] > 1]
+
+    def this_trip(frame: Frame) -> tuple[slice, ...]:
+        index = every_trip.copy()
+        for axis in moving:
+            trip = frame.trips[axis]
+            index[axis] = slice(trip, trip + 1)
+        return tuple(index)
+
+    return this_trip
 
 
-def _first(values: Array, marked: Array) -> int:
-    return int(np.broadcast_to(values, marked.shape)[marked][0])
+def _first(values: Array, marks: Array) -> int:
+    return int(marked(values, marks)[0])
 
 
 def _require_legal_offsets(
     call: VectorCall, reach: Reach, mode: ByteOffsets, offsets: Array, active: Array
 ) -> None:
     size = reach.element_bytes
+    every_bit = int(np.bitwise_or.reduce(offsets, axis=None))
+    if every_bit % size == 0 and 0 <= every_bit < mode.limit_bytes:
+        return
     off_grid = active & (offsets % size != 0)
     if off_grid.any():
         raise KernelError(

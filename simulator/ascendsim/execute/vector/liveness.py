@@ -21,7 +21,7 @@ def mark_live(graph: g.Graph, *, surely: bool = False) -> None:
     shortened = _shortened_loops(graph)
     _Liveness(graph.rank, surely, shortened).visit(graph.nodes)
     if shortened:
-        _spread_over_trips(graph, shortened)
+        _merge_trips(graph, shortened)
 
 
 def _shortened_loops(graph: g.Graph) -> set[tuple[int, ...]]:
@@ -39,30 +39,45 @@ def _loops_around(node: g.Node) -> list[tuple[int, ...]]:
     return [node.trips[: axis + 1] for axis in range(len(node.trips))]
 
 
-def _spread_over_trips(graph: g.Graph, shortened: set[tuple[int, ...]]) -> None:
-    """Gives each early trip of a shortened loop the marks that stood for them all.
-
-    Only a load must know its trips apart. Other values are computed on the same lanes in each.
-    """
+def _merge_trips(graph: g.Graph, shortened: set[tuple[int, ...]]) -> None:
+    """Only a load must know its trips apart. Other values have the same lanes on each."""
     for node in graph.every_node():
         for axis, loop in enumerate(_loops_around(node)):
-            if loop not in shortened or node.live is None or node.live.shape[axis] == 1:
-                continue
-            if isinstance(node, g.Access):
-                standing_for = (np.arange(loop[-1]) - (loop[-1] - _LAST_TRIPS)).clip(0)
-                node.live = node.live.take(standing_for, axis)
-            else:
+            if loop in shortened and node.live is not None and not isinstance(node, g.Access):
                 node.live = np.asarray(node.live.any(axis, keepdims=True))
+
+
+def _on_every_trip(marks: Array, trips: tuple[int, ...]) -> Array:
+    """Gives each early trip of a shortened loop the marks that stood for them all."""
+    for axis, count in enumerate(trips):
+        marked_trips = marks.shape[axis]
+        if 1 < marked_trips < count:
+            standing_for = (np.arange(count) - (count - marked_trips)).clip(0)
+            marks = marks.take(standing_for, axis)
+    return marks
 
 
 def active_lanes(access: g.Access, rank: int) -> Array | None:
     """The lanes of an access that matter, on each trip."""
-    lanes, gate = access.pattern.lanes, access.pattern.gate
+    marked = _marked_lanes(access, rank)
+    return None if marked is None else _on_every_trip(marked, access.trips)
+
+
+def _marked_lanes(access: g.Access, rank: int) -> Array | None:
+    """The same, with only the last few trips of a shortened loop."""
+    lanes = access.pattern.lanes
+    gate = access.pattern.gate
     if access.source is None:
-        active = np.zeros(1, bool) if access.live is None else lanes.marks_from_bytes(access.live)
+        if access.live is None:
+            return None
+        active = lanes.marks_from_bytes(access.live)
+    elif gate:
+        active = g.possible(access.mask)[..., gate.index]
     else:
-        active = g.possible(access.mask)[..., gate.index] if gate else np.ones(lanes.count, bool)
-    return active[(None,) * (rank + 1 - active.ndim)] if active.any() else None
+        active = np.ones(lanes.count, bool)
+    if not active.any():
+        return None
+    return active[(None,) * (rank + 1 - active.ndim)]
 
 
 def _collapsed(marks: Array) -> Array:
@@ -133,7 +148,8 @@ class _Liveness:
         self._need(node.other, node.lanes.marks_to_bytes(off))
 
     def _access(self, node: g.Access) -> None:
-        active, pattern = active_lanes(node, self._rank), node.pattern
+        active = _marked_lanes(node, self._rank)
+        pattern = node.pattern
         if active is None:
             return
         if self._surely and not isinstance(node.mask, g.KnownMask | None):

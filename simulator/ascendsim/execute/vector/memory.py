@@ -116,6 +116,17 @@ def addresses_of(reach: Reach, viewed: Array, memory: Array) -> Array:
     return as_lanes(reach, addresses)
 
 
+def marked(values: Array, marks: Array) -> Array:
+    """The values that are marked, in a row. The two may broadcast against each other."""
+    if values.shape != marks.shape:
+        values, marks = np.broadcast_arrays(values, marks)
+    picked: Array = values[marks]
+    return picked
+
+
 def scatter(memory: Array, where: Array, values: Array) -> None:
-    where, values = np.broadcast_arrays(where, values)
-    memory.view(values.dtype)[where[where >= 0]] = values[where >= 0]
+    """`where` numbers the elements of `memory`, with -1 for the lanes that are off."""
+    if where.shape != values.shape:
+        where, values = np.broadcast_arrays(where, values)
+    on = where >= 0
+    memory.view(values.dtype)[where[on]] = values[on]

@@ -43,8 +43,10 @@ class Visits(NamedTuple):
 
     def footprint(self, call: VectorCall) -> Footprint | None:
         address, _ = self.reach.span_in(call)
-        addresses = address + np.flatnonzero(self.starts)
-        return Footprint.of_elements(addresses, self.reach.element_bytes)
+        used = self.starts.copy()
+        for byte in range(1, self.reach.element_bytes):
+            used[byte:] |= self.starts[:-byte]
+        return Footprint.of_bytes(address, used)
 
 
 @dataclass(slots=True)

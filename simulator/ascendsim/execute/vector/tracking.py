@@ -264,20 +264,27 @@ def _with_clashes(reach: Reach, frame: Frame, where: Array, values: Array, marks
     scatter may meet itself on any trip, so it always runs one trip at a time.
     """
     size = reach.element_bytes
-    where, values, marks = np.broadcast_arrays(where, values.view(unsigned(size)), marks)
+    values = values.view(unsigned(size))
+    if not where.shape == values.shape == marks.shape:
+        where, values, marks = np.broadcast_arrays(where, values, marks)
     on = where >= 0
-    order = np.argsort(where[on])
-    targets = where[on][order]
+    targets = where[on]
+    order = targets.argsort()
+    targets = targets[order]
     bits = values[on][order]
-    defined = marks[on][order] == 0
-    differ = (bits[1:] != bits[:-1]) | (defined[1:] != defined[:-1])
-    clashing = targets[1:][differ & (targets[1:] == targets[:-1])]
+    is_repeat = targets[1:] == targets[:-1]
+    clashing = targets[:0]
+    if np.count_nonzero(is_repeat):
+        defined = marks[on][order] == 0
+        differ = (bits[1:] != bits[:-1]) | (defined[1:] != defined[:-1])
+        clashing = targets[1:][differ & is_repeat]
     if isinstance(reach.node.step.mode, ByteOffsets):
         if frame.scattered is None:
             frame.scattered = np.zeros(len(frame.ub) // size, np.uint8)
         before = frame.scattered[targets]
-        changed = frame.ub.view(bits.dtype)[targets] != bits
-        clashing = np.append(clashing, targets[(before > 1) | ((before == 1) & changed)])
+        if np.count_nonzero(before):
+            changed = frame.ub.view(bits.dtype)[targets] != bits
+            clashing = np.append(clashing, targets[(before > 1) | ((before == 1) & changed)])
         frame.scattered[targets] = 1
         frame.scattered[clashing] = 2
     if not clashing.size:
@@ -326,8 +333,8 @@ def _marks_of(reach: Reach, frame: Frame, undefined: Array, addresses: Array) ->
     return undefined * np.uint8(bit)
 
 
-def _lowest(addresses: Array, marked: Array) -> int:
-    return int(np.broadcast_to(addresses, marked.shape)[marked].min())
+def _lowest(addresses: Array, marks: Array) -> int:
+    return int(memory.marked(addresses, marks).min())
 
 
 def _load_known_bits(reach: Reach, lanes: Lanes, stepped: set[int]) -> Callable[[Frame], Array]:
