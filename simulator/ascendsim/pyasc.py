@@ -8,6 +8,9 @@ from functools import cache
 from types import ModuleType
 
 from ascendsim import asc
+from ascendsim.asc.kernel import pyasc_jit
+from ascendsim.asc.run_time import number
+from ascendsim.asc.run_time_hooks import static_range
 from ascendsim.device import device, part_names
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import PROCESS, Simulator, active, is_supervised, supervisor
@@ -121,6 +124,7 @@ def add_pyasc_modules() -> None:
         for name, value in vars(asc).items()
         if name == "__getattr__" or not name.startswith("_")
     }
+    language.update(jit=pyasc_jit, number=number, static_range=static_range)
     config = {
         "Backend": Backend,
         "Platform": platforms,

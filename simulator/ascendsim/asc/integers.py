@@ -1,29 +1,31 @@
-"""Launch arguments that pyasc holds in 32 bits.
+"""Integer arguments of a kernel that keeps Python's arithmetic.
 
-A kernel's arithmetic is Python's. Where pyasc's compiled code would give another result, an
-integer of this kind warns, and so does every integer computed from it.
+On a device they have 32 bits. So they warn when they outgrow those, and so does every integer
+computed from them. `run_time.py` has the numbers of pyasc programs, which wrap.
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterable
 
 from ascendsim.run.core import RUNNING
 from ascendsim_isa.source import here
 
 INT32_LIMIT = 1 << 31
+_INT32_LOWEST = -INT32_LIMIT
 WIDER = "Pass an np.int64, or annotate the parameter as asc.ConstExpr."
 
+Method = Callable[[int, int], int]
 
-def _warn(text: str) -> None:
+
+def warn(text: str) -> None:
     core = RUNNING.get()
     if core is not None:
         core.launch.warn(text, here())
 
 
 def watched(value: int) -> "Int32":
-    if not -INT32_LIMIT <= value < INT32_LIMIT:
-        _warn(f"{value} does not fit the 32-bit int of pyasc, where it would wrap. {WIDER}")
+    if not _INT32_LOWEST <= value < INT32_LIMIT:
+        warn(f"{value} does not fit the 32-bit int of pyasc, where it would wrap. {WIDER}")
     return Int32(value)
 
 
@@ -33,53 +35,60 @@ def could_overflow(values: Iterable[int]) -> bool:
     return math.prod(largest) >= INT32_LIMIT
 
 
-def _operation(function: Callable[[int, int], int], reflected: bool = False) -> Callable[..., int]:
-    def apply(self: int, other: object) -> int:
-        if type(other) not in (int, bool, Int32):
+def could_be_the_larger_factor(value: int, cores: int) -> bool:
+    """Of two integers whose product overflows, it is enough to watch one.
+
+    The smaller is often a count that every call takes, and there a watched integer is slow.
+    """
+    return abs(value) * max(abs(value), cores) >= INT32_LIMIT
+
+
+def _watching(of_int: Method) -> Method:
+    def method(self: int, other: int) -> int:
+        kind = type(other)
+        if kind is not int and kind is not Int32 and kind is not bool:
             return NotImplemented  # type: ignore[no-any-return]
-        left = int(self)
-        right = int(other)  # type: ignore[call-overload]
-        if reflected:
-            left, right = right, left
-        result = function(left, right)
-        if function in (operator.floordiv, operator.mod):
-            _compare_rounding(left, right)
+        result = of_int(self, other)
+        if _INT32_LOWEST <= result < INT32_LIMIT:  # This is hot, so it spares a call.
+            return Int32(result)
         return watched(result)
 
-    return apply
+    return method
 
 
-def _compare_rounding(dividend: int, divisor: int) -> None:
-    core = RUNNING.get()
-    signs_differ = (dividend < 0) != (divisor < 0)
-    if signs_differ and dividend % divisor and core is not None and core.launch.options.from_pyasc:
-        _warn(
-            f"dividing {dividend} by {divisor} rounds down here, and toward zero in pyasc, so // "
-            "and % give other results there. Keep the operands positive, or use asc.ceildiv."
-        )
+def _staying_wide(of_int: Method) -> Method:
+    def method(self: int, other: int) -> int:
+        if type(other) not in (int, bool, Int32, Wide):
+            return NotImplemented  # type: ignore[no-any-return]
+        return Wide(of_int(self, other))
+
+    return method
 
 
 class Int32(int):
     __slots__ = ()
 
-    __add__ = __radd__ = _operation(operator.add)
-    __mul__ = __rmul__ = _operation(operator.mul)
-    __sub__ = _operation(operator.sub)
-    __rsub__ = _operation(operator.sub, reflected=True)
-    __floordiv__ = _operation(operator.floordiv)
-    __rfloordiv__ = _operation(operator.floordiv, reflected=True)
-    __mod__ = _operation(operator.mod)
-    __rmod__ = _operation(operator.mod, reflected=True)
-    __lshift__ = _operation(operator.lshift)
-    __rlshift__ = _operation(operator.lshift, reflected=True)
-    __rshift__ = _operation(operator.rshift)
-
     def __neg__(self) -> int:
         return watched(-int(self))
+
+
+class Wide(int):
+    """A field that is declared wider than int32. Nothing that is computed from it warns."""
+
+    __slots__ = ()
+
+    def __neg__(self) -> int:
+        return Wide(-int(self))
+
+
+for _operation in ("add", "sub", "mul", "floordiv", "mod", "lshift", "rshift"):
+    for _name in (f"__{_operation}__", f"__r{_operation}__"):
+        setattr(Int32, _name, _watching(getattr(int, _name)))
+        setattr(Wide, _name, _staying_wide(getattr(int, _name)))
 
 
 def warn_of_offset(elements: int) -> None:
     """An offset into GM has outgrown 32 bits, perhaps through a loop's counter."""
     core = RUNNING.get()
     if core is not None and core.launch.options.has_int32_arguments:
-        _warn(f"the offset {elements} does not fit the 32-bit int of pyasc. {WIDER}")
+        warn(f"the offset {elements} does not fit the 32-bit int of pyasc. {WIDER}")

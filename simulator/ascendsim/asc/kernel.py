@@ -2,14 +2,21 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, overload
 
 from ascendsim.asc.arguments import UINT16_MAX, whole
-from ascendsim.asc.integers import could_overflow, watched
-from ascendsim.asc.structs import Struct, int32_fields, is_const_expr
+from ascendsim.asc.integers import (
+    INT32_LIMIT,
+    could_be_the_larger_factor,
+    could_overflow,
+    warn,
+    watched,
+)
+from ascendsim.asc.rewrite import with_run_time_numbers
+from ascendsim.asc.run_time import at_run_time, runs_pyasc
+from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.arrays import is_array
 from ascendsim.report.profile import Profile
@@ -34,8 +41,14 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], options: KernelOptions) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.options = function, options
+        self.function = function
+        self.options = options
         self.signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self._constants = frozenset(p.name for p in parameters if is_const_expr(p.annotation))
+        self._as_compiled = None
+        if options.from_pyasc:
+            self._as_compiled = with_run_time_numbers(function, self._constants)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -49,7 +62,18 @@ class Kernel:
             raise KernelError(
                 "argument", f"{name} is a kernel", fix=f"launch it: {name}[cores](...)."
             )
-        return self.function(*args, **kwargs)
+        return self._body()(*args, **kwargs)
+
+    def _body(self) -> Callable[..., Any]:
+        if not (self.options.from_pyasc and runs_pyasc()):
+            return self.function
+        if self._as_compiled is None:
+            warn(
+                f"the source of {self.options.name} cannot be read, so its loop counters and "
+                "get_value keep Python's arithmetic. Define it with def in a file, as pyasc needs."
+            )
+            return self.function
+        return self._as_compiled
 
     def __getitem__(self, cores: int | tuple[Any, ...]) -> Callable[..., Profile]:
         """`[cores]` or `[cores, stream]`; the stream is ignored, as launches finish at once."""
@@ -73,55 +97,50 @@ class Kernel:
         names = [*positional, *extra][: len(bound.args)]
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         keywords = list(bound.kwargs)
-        integers = self._int32_arguments(given)
-        from_pyasc = self._is_from_pyasc()
-        watches = from_pyasc or could_overflow([cores, *integers])
+        arrays = {name: value for name, value in given.items() if is_array(value)}
+        from_pyasc = self.options.from_pyasc
+        integers = [] if from_pyasc else self._int32_arguments(given)
+        may_overflow = bool(integers) and could_overflow([cores, *integers])
 
         def as_the_core_sees(name: str, arrays: dict[str, GmArray]) -> object:
             value = given[name]
             if name in arrays:
                 return GlobalAddress(arrays[name], 0, arrays[name].dtype)
             if isinstance(value, Struct):
-                return _own_copy(value, watches)
-            if watches and self._is_int32(name, value):
-                return watched(value)
-            return value
+                copy = value.create_local()
+                if may_overflow or (integers and any(map(_is_huge, arrays.values()))):
+                    watch_fields(copy)
+                return copy
+            if from_pyasc and name not in self._constants:
+                return at_run_time(value)
+            if may_overflow and self._is_int32(name, value):
+                return watched(value) if could_be_the_larger_factor(value, cores) else value
+            return unmarked(value)
 
         def run_on_core(arrays: dict[str, GmArray]) -> None:
             positional = [as_the_core_sees(name, arrays) for name in names]
             by_name = {name: as_the_core_sees(name, arrays) for name in keywords}
-            self.function(*positional, **by_name)
+            body = self._body()
+            body(*positional, **by_name)
 
-        arrays = {name: value for name, value in given.items() if is_array(value)}
-        options = self.options._replace(from_pyasc=from_pyasc, has_int32_arguments=bool(integers))
+        options = self.options._replace(has_int32_arguments=bool(integers))
         return launch(run_on_core, cores, arrays, options)
 
     def _is_int32(self, name: str, value: object) -> bool:
         """pyasc passes a Python integer in 32 bits, unless it is marked as a constant."""
-        if type(value) is not int:
-            return False
-        parameter = self.signature.parameters.get(name)
-        return parameter is None or not is_const_expr(parameter.annotation)
+        return type(value) is int and name not in self._constants
 
     def _int32_arguments(self, given: dict[str, Any]) -> list[int]:
         integers = [value for name, value in given.items() if self._is_int32(name, value)]
         for value in given.values():
             if isinstance(value, Struct):
-                integers += int32_fields(value).values()
+                integers += int32_values(value)
         return integers
 
-    def _is_from_pyasc(self) -> bool:
-        provided = sys.modules.get("asc")
-        module = getattr(self.function, "__globals__", {})
-        return provided is not None and any(value is provided for value in module.values())
 
-
-def _own_copy(struct: Struct, watches: bool) -> Struct:
-    copy = struct.create_local()
-    if watches:
-        for name, value in int32_fields(copy).items():
-            setattr(copy, name, watched(value))
-    return copy
+def _is_huge(array: GmArray) -> bool:
+    """Whether an offset into it may outgrow 32 bits, even in elements of half a byte."""
+    return 2 * array.size_bytes >= INT32_LIMIT
 
 
 @overload
@@ -158,5 +177,15 @@ def jit(
     def make(body: Callable[..., Any]) -> Kernel:
         options = KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion, alone)
         return Kernel(body, options)
+
+    return make(function) if function else make
+
+
+def pyasc_jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """The `jit` of `import asc`, whose kernels compute with pyasc's run-time numbers."""
+    make_plain = jit(**options)
+
+    def make(body: Callable[..., Any]) -> Kernel:
+        return Kernel(body, make_plain(body).options._replace(from_pyasc=True))
 
     return make(function) if function else make

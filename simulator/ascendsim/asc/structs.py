@@ -1,18 +1,43 @@
 """Compile-time values and tiling structs, as pyasc spells them."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, TypeVar, get_origin
 
-from ascendsim.asc.integers import Int32
+from ascendsim.asc.integers import INT32_LIMIT, Int32, Wide, watched
+from ascendsim.asc.run_time import INTEGER_TYPES, RunTime, as_the_kernel_sees, runs_pyasc
 from ascendsim_isa.dtypes import DataType, as_dtype, int32, integer_range, to_element
 
 T = TypeVar("T")
 
 
+class _ConstantInt(int):
+    __slots__ = ()
+
+
+class _ConstantFloat(float):
+    __slots__ = ()
+
+
+_MARKED: dict[type, type] = {int: _ConstantInt, float: _ConstantFloat}
+_PLAIN = {marked: plain for plain, marked in _MARKED.items()}
+# The kinds of int that a kernel may hold. In a vector function, each is just its value.
+KERNEL_INTEGERS = frozenset({Int32, Wide, _ConstantInt, *INTEGER_TYPES})
+
+
 class ConstExpr(Generic[T]):
-    """Marks a compile-time value. Here every value is one, so a kernel sees the value itself."""
+    """Marks a compile-time value, which has Python's arithmetic. A kernel sees the value itself."""
 
     def __new__(cls, value: T) -> T:  # type: ignore[misc]
+        if type(value) in _MARKED:
+            return _MARKED[type(value)](value)  # type: ignore[no-any-return]
         return value
+
+
+def unmarked(value: object) -> object:
+    """The plain number behind `ConstExpr(number)`. Anything else is returned as it is."""
+    if type(value) in _PLAIN:
+        return _PLAIN[type(value)](value)
+    return value
 
 
 def is_const_expr(annotation: object) -> bool:
@@ -36,12 +61,20 @@ class Field:
 
     def convert(self, label: str, value: Any) -> Any:
         if self.dtype.is_float():
-            return float(to_element(value, self.dtype))
+            return as_the_kernel_sees(float(to_element(value, self.dtype)), self.dtype)
+        if isinstance(value, RunTime) and runs_pyasc():
+            return value.cast(self.dtype)
         low, high = integer_range(self.dtype)
         value = getattr(value, "value", value)
         if value != int(value) or not low <= value <= high:
             raise ValueError(f"{label} is {value}, which does not fit {self.dtype}")
-        return value if isinstance(value, Int32) else int(value)
+        if isinstance(value, Int32 | Wide):
+            return self.watched(value)
+        return as_the_kernel_sees(int(value), self.dtype)
+
+    def watched(self, value: int) -> int:
+        is_wide = integer_range(self.dtype)[1] >= INT32_LIMIT
+        return Wide(value) if is_wide else watched(int(value))
 
 
 class StructField(Field):
@@ -84,9 +117,21 @@ class Struct:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
 
-def int32_fields(struct: Struct) -> dict[str, int]:
-    return {
-        name: vars(struct)[name]
-        for name, field in struct._fields.items()
-        if not isinstance(field, StructField) and field.dtype is int32
-    }
+def _integer_fields(struct: Struct) -> Iterator[tuple[Struct, str, Field]]:
+    """Each with its owner and its name, also those of the Structs inside."""
+    for name, field in struct._fields.items():
+        if isinstance(field, StructField):
+            yield from _integer_fields(getattr(struct, name))
+        elif not field.dtype.is_float():
+            yield struct, name, field
+
+
+def int32_values(struct: Struct) -> list[int]:
+    fields = _integer_fields(struct)
+    return [getattr(owner, name) for owner, name, field in fields if field.dtype is int32]
+
+
+def watch_fields(struct: Struct) -> None:
+    """From now on, what is computed from its narrow integers warns if it outgrows 32 bits."""
+    for owner, name, field in _integer_fields(struct):
+        vars(owner)[name] = field.watched(getattr(owner, name))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ascendsim.asc.arguments import require_dtype, whole
 from ascendsim.asc.reg.function import reserved_tensor
+from ascendsim.asc.run_time import RunTime, as_the_kernel_sees
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import current
@@ -18,6 +19,7 @@ from ascendsim_isa.dtypes import (
     float16,
     float32,
     int32,
+    int64,
     to_element,
     uint32,
 )
@@ -32,22 +34,22 @@ _SCALAR_CASTS = {
 
 def get_block_idx() -> int:
     """This core's number, from 0."""
-    return current().index
+    return as_the_kernel_sees(current().index, int32)
 
 
 def get_block_num() -> int:
     """The number of cores in the launch."""
-    return current().launch.cores
+    return as_the_kernel_sees(current().launch.cores, int32)
 
 
 def get_sub_block_idx() -> int:
     """Always 0 in a vector-only kernel."""
-    return 0
+    return as_the_kernel_sees(0, int64)
 
 
 def get_sub_block_num() -> int:
     """Always 1 in a vector-only kernel."""
-    return 1
+    return as_the_kernel_sees(1, int64)
 
 
 def ascend_is_aiv() -> bool:
@@ -62,7 +64,7 @@ def ascend_is_aic() -> bool:
 
 def get_data_block_size_in_bytes() -> int:
     """The size of a block of UB: 32."""
-    return BLOCK_BYTES
+    return as_the_kernel_sees(BLOCK_BYTES, int32)
 
 
 def init_soc_state() -> None:
@@ -85,12 +87,12 @@ def scalar_cast(value_in: Any, dtype: DataType, round_mode: RoundMode) -> Any:
     with np.errstate(all="ignore"):
         source = np.array([to_element(value_in, float32)])
         cast = Cast(float32, target, RoundMode(round_mode), saturate=target is int32)
-        return convert(cast, source)[0]
+        return as_the_kernel_sees(convert(cast, source)[0], target)
 
 
 def get_task_ratio() -> int:
     """Always 1 in a vector-only kernel."""
-    return 1
+    return as_the_kernel_sees(1, int64)
 
 
 def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:
@@ -100,6 +102,8 @@ def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:
 
 def ceildiv(x: Any, y: Any) -> Any:
     """x / y, rounded up."""
+    if isinstance(x, RunTime) or isinstance(y, RunTime):
+        return (x + y - 1) // y  # As pyasc computes it, with the same overflow and truncation.
     quotient, remainder = divmod(x, y)
     return quotient + (remainder != 0)
 
@@ -111,20 +115,22 @@ def align_up(x: int, multiple: int) -> int:
 
 
 def _field(start_bit: int, end_bit: int) -> int:
-    return (2 << whole(end_bit, "end_bit", 63, whole(start_bit, "start_bit", 63))) - (
-        1 << start_bit
-    )
+    start = whole(start_bit, "start_bit", 63)
+    end = whole(end_bit, "end_bit", 63, start)
+    return (2 << end) - (1 << start)
 
 
 def get_ctrl_spr(start_bit: int, end_bit: int) -> int:
     """Bits start_bit to end_bit of the control register."""
-    return (current().control & _field(start_bit, end_bit)) >> start_bit
+    return (current().control & _field(start_bit, end_bit)) >> int(start_bit)
 
 
 def set_ctrl_spr(value: int, start_bit: int, end_bit: int) -> None:
     """Sets bits of the control register: 48, 50, 53, 59 and 60 govern saturation."""
-    core, field = current(), _field(start_bit, end_bit)
-    bits = core.control & ~field | whole(value, "value", field >> start_bit) << start_bit
+    core = current()
+    field = _field(start_bit, end_bit)
+    start = int(start_bit)
+    bits = core.control & ~field | whole(value, "value", field >> start) << start
     if bits & ~control.MODELLED:
         raise KernelError(
             "argument",

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim.asc.integers import Int32
 from ascendsim.asc.pipe import TBuf, TPipe
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg import contents, known_pure
@@ -32,12 +31,13 @@ from ascendsim.asc.reg.reach import (
     is_special,
 )
 from ascendsim.asc.reg.symbols import OpenLoop
+from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.places import GmArray
 
 _MOST_OBJECTS = 20_000
-_ATOMS = frozenset({type(None), bool, int, Int32, str, bytes, DataType})
+_ATOMS = frozenset({type(None), bool, int, *KERNEL_INTEGERS, str, bytes, DataType})
 _SEQUENCES = (tuple, frozenset, list, set, collections.deque)
 # All that a vector function can learn of a place in GM is its type and its size.
 _GM_FIELDS: dict[type, tuple[str, ...]] = {

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascendsim.asc.integers import Int32
 from ascendsim.asc.reg.bytecode import Habit
 from ascendsim.asc.reg.contents import Key, exact
 from ascendsim.asc.reg.fingerprint import Fingerprint
@@ -20,6 +19,7 @@ from ascendsim.asc.reg.identity import watching_identity_tests
 from ascendsim.asc.reg.known_pure import is_pure
 from ascendsim.asc.reg.symbols import RunTimeScalars, Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
+from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, view
 from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.calls import RunnableCall
@@ -40,7 +40,7 @@ Programs = dict[Key, tuple[Program, list[int]]]
 _MOST_REMEMBERED = 1024
 _MOST_SURROUNDINGS = 8
 _MANY_TRACES = 100  # Of one function in one launch.
-_SPECIALISING = frozenset({int, Int32, type(None), DataType, str})
+_SPECIALISING = frozenset({int, *KERNEL_INTEGERS, type(None), DataType, str})
 # The library's own scratch, in the part of UB that kernels cannot allocate: offset and size.
 _RESERVED = {"AR": (0, 32), "fill": (512, 4096)}
 
@@ -299,7 +299,9 @@ class VectorFunction:
                 formula = Formula(None, (len(scalars.values),))
                 scalars.values.append(value)
                 return Symbol(formula, kind, scalars)
-            return int(value) if isinstance(value, np.integer | Int32) else value
+            if isinstance(value, int) and type(value) in KERNEL_INTEGERS:
+                return int(value)
+            return int(value) if isinstance(value, np.integer) else value
 
         positional = [symbolic(value) for value in args]
         by_name = {name: symbolic(value) for name, value in kwargs.items()}
