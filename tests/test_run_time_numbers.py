@@ -97,6 +97,7 @@ def test_floats_round_after_each_operation(kind):
         (lambda a, b: a.cast(asc.int32) / b, -7.9, 2, -3),
         (lambda a, b: a.max(b) / 2 + a.min(b) / 2, 7, -9, -1),
         (lambda a, b: a.ceildiv(b) * 10 + (-a).ceildiv(b), 7, 2, 37),
+        (lambda a, b: a.astype(np.float32) / b, 7, 2, 3.5),
         (asc.ceildiv, -8, 2, -3),
         (lambda a, _: pyasc.number(7, asc.int64) / a, 2, 0, 3),
         (operator.floordiv, asc.ConstExpr(-7), asc.ConstExpr(2), -4),

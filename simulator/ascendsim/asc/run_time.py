@@ -37,6 +37,8 @@ class RunTime:
     def cast(self, dtype: DataType) -> Any:
         return number(self, dtype)
 
+    astype = cast  # NumPy's name for it, which errors about scalars recommend.
+
     def max(self, other: Any) -> Any:
         return self._pick(np.maximum, other)
 
