@@ -45,9 +45,9 @@ class EventByEvent:
             yield from self.wait(core, position)
             if instruction.kind is Kind.RENDEZVOUS:
                 yield from self.sync_all()
-            if instruction.kind is Kind.SCALAR and instruction.gm:
-                address = instruction.gm.array.address + operand
-                yield self.env.timeout(units.scalar_stall_cycles(address, lines, self.device))
+            if instruction.kind is Kind.SCALAR:
+                stall = units.scalar_stall_cycles(instruction.gm, operand, lines, self.device)
+                yield self.env.timeout(stall)
             self.ends[core][position].succeed(self.env.now)
 
     def sync_all(self):

@@ -18,6 +18,7 @@ from ascendsim_isa.source import Site, here
 
 _MOST_HELD_AT_A_POSITION = 8
 _UNATTACHED = Lease()
+_new = object.__new__
 
 
 def _await_free(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
@@ -202,10 +203,12 @@ class TQue(TQueBind):
 
 def _handle(wanted: DataType | LocalTensor | None) -> LocalTensor:
     """A tensor to aim at a buffer: a new one of a dtype, or the caller's own."""
-    if type(wanted) is LocalTensor:
-        return wanted
-    if wanted is None:
-        raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
-    handle = object.__new__(LocalTensor)
-    handle.dtype = wanted if type(wanted) is DataType else as_dtype(wanted)
+    if type(wanted) is not DataType:
+        if isinstance(wanted, LocalTensor):
+            return wanted
+        if wanted is None:
+            raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
+        wanted = as_dtype(wanted)
+    handle = _new(LocalTensor)
+    handle.dtype = wanted
     return handle

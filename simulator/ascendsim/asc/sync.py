@@ -7,7 +7,7 @@ from ascendsim.asc.enums import CacheLine, DcciDst, HardEvent, PipeID
 from ascendsim.asc.pipe import EVENT_IDS
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
 from ascendsim.run import cross_core
-from ascendsim.run.core import Core, current
+from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import CrossCoreFlag, Flag, Reason, Signal, Wait
 from ascendsim_isa.machine import Pipe, S, pipe_named
@@ -48,7 +48,7 @@ def _wait(event: HardEvent, event_id: int, site: Site) -> Wait:
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     """Sets a flag once the earlier work of its first pipe is done. That pipe does not stop."""
-    core = current()
+    core = RUNNING.get() or current()
     if type(event_id) is not int or type(event) is not HardEvent:
         event_id = _flag(event, event_id).event_id
     core.issue(core.interned[_set, event, event_id, here()])
@@ -56,7 +56,7 @@ def set_flag(event: HardEvent, event_id: int = 0) -> None:
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     """Holds the flag's second pipe until the flag is set, then clears it."""
-    core = current()
+    core = RUNNING.get() or current()
     if type(event_id) is not int or type(event) is not HardEvent:
         event_id = _flag(event, event_id).event_id
     core.issue(core.interned[_wait, event, event_id, here()])

@@ -48,11 +48,17 @@ def size_in_bytes(elements: Any, dtype: DataType, name: str = "an offset") -> in
     return size
 
 
-def _gm_distance(elements: Any, dtype: DataType) -> int:
-    distance_bytes = size_in_bytes(elements, dtype)
+def _distance_bytes(key: Any, dtype: DataType) -> int:
+    """How far `tensor[key]` lies from `tensor`."""
+    elements = key
+    if type(key) is slice and key.stop is None and key.step is None:
+        elements = key.start
+    if type(elements) is int and 0 <= elements < INT32_LIMIT and dtype.bits >= 8:
+        return elements * dtype.bits // 8
+    elements = first_element(key)
     if type(elements) is int and elements >= INT32_LIMIT:
         warn_of_offset(elements)
-    return distance_bytes
+    return size_in_bytes(elements, dtype)
 
 
 def _not_a_sequence(tensor: object) -> Any:
@@ -121,7 +127,7 @@ class GlobalAddress:
         self.array, self.offset, self.dtype = array, offset, dtype
 
     def __add__(self, elements: int) -> "GlobalAddress":
-        offset = self.offset + _gm_distance(elements, self.dtype)
+        offset = self.offset + _distance_bytes(elements, self.dtype)
         return GlobalAddress(self.array, offset, self.dtype)
 
     __radd__ = __add__
@@ -180,7 +186,7 @@ class GlobalTensor:
         view = object.__new__(GlobalTensor)
         view.array = self.array
         view.dtype = self.dtype
-        view.offset = self.offset + _gm_distance(first_element(key), self.dtype)
+        view.offset = self.offset + _distance_bytes(key, self.dtype)
         view.end = self.end
         view.given_end = self.given_end
         view.bypass_reads = self.bypass_reads
@@ -262,7 +268,7 @@ class LocalTensor:
     def __getitem__(self, key: Any) -> "LocalTensor":
         if as_pointer := AS_POINTER.get():
             return as_pointer(self)[key]  # type: ignore[no-any-return]
-        address = self.address + size_in_bytes(first_element(key), self.dtype)
+        address = self.address + _distance_bytes(key, self.dtype)
         part = view(self.buffer, self.dtype, address, self.end, self.lease)
         part.given_end = self.given_end
         return part

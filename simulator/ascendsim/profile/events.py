@@ -50,7 +50,7 @@ def _issues(plan: Plan) -> tuple[Array, Array]:
     after = np.zeros(size + 2, int)
     cycles = np.zeros(size + 2)
     for queue in filter(None, plan.queues.values()):
-        _, positions, issued_after, issue_cycles, _, _ = zip(*queue, strict=True)
+        _, positions, issued_after, issue_cycles, *_ = zip(*queue, strict=True)
         after[list(positions)] = issued_after
         cycles[list(positions)] = issue_cycles
     return after[:size], cycles[:size]

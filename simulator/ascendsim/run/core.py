@@ -1,6 +1,6 @@
 """One core, as the DSL sees it: its registers, its allocator, and a way to issue instructions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -127,8 +127,7 @@ class Core:
 
     def store_scalar(self, access: ScalarAccess, offset: int | None, value: Any) -> None:
         if access.gm is None:
-            if isinstance(value, UndefinedScalar):
-                self.go_alone()
+            self.expect_scalars([value])
             self.issue_work(access, value)
         else:
             if isinstance(value, UndefinedScalar):
@@ -148,6 +147,12 @@ class Core:
         if access.gm.array.region in self.launch.written_regions:
             values.settled()
         return access.gm.array.data[offset : offset + access.gm.length].view(access.dtype.storage)
+
+    def expect_scalars(self, scalars: Iterable[object]) -> None:
+        """Before a call that takes them. A tape does not tell whether its operands are defined."""
+        for scalar in scalars:
+            if type(scalar) is UndefinedScalar:
+                self.go_alone()
 
     def go_alone(self) -> Recorder:
         """For a call that needs this core's own checker. No other core will follow it from here."""

@@ -18,7 +18,7 @@ def lower_bound(plan: Plan, device: Device, blocks: int) -> tuple[float, str]:
     """No launch ends before the busiest pipe of any one core has done its work."""
     work = {}
     for pipe, queue in plan.queues.items():
-        work[pipe] = sum(cycles for kind, *_, cycles in queue if kind is not Kind.WAIT)
+        work[pipe] = sum(cycles for kind, *_, cycles, _ in queue if kind is not Kind.WAIT)
     work[S] += plan.issuing_cycles
     busiest = max(work, key=work.__getitem__)
     return launch_cycles(device, blocks) + work[busiest], _LIMITS[busiest.role]

@@ -10,13 +10,14 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import simpy
+from simpy.events import NORMAL, EventPriority
 
 from ascendsim.device import Device
 from ascendsim.timing import units
 from ascendsim.timing.memory import MemorySystem, Traffic
 from ascendsim.timing.plan import BEGINNING, Block
-from ascendsim.timing.sleep import turn_at
-from ascendsim_isa.instructions import GmSide, Kind, Work
+from ascendsim.timing.sleep import Turn
+from ascendsim_isa.instructions import Kind
 from ascendsim_isa.machine import PIPES, Pipe, S
 from ascendsim_isa.tape import Place
 
@@ -43,14 +44,7 @@ class Times:
         self._env = env
 
     def until_timed(self, position: int) -> simpy.Event:
-        if position not in self.sleepers:
-            self.sleepers[position] = simpy.Event(self._env)
-        return self.sleepers[position]
-
-    def gm_side(self, position: int) -> GmSide | None:
-        work = self.block.plan.tape.instructions[position]
-        assert isinstance(work, Work)
-        return work.gm
+        return self.sleepers.setdefault(position, simpy.Event(self._env))
 
 
 class Chip:
@@ -87,10 +81,11 @@ class Chip:
         env = self._env
         start, end, sleepers = times.start, times.end, times.sleepers
         plan, operands = times.block
+        remote_causes = plan.tape.remote_causes
+        priority = EventPriority(NORMAL + times.rank + pipe.index)
         now = done = end[BEGINNING]
         busy = 0.0
-        rank = times.rank + pipe.index
-        for kind, position, issued_after, issue_cycles, link, cycles in plan.queues[pipe]:
+        for kind, position, issued_after, issue_cycles, link, cycles, gm in plan.queues[pipe]:
             if end[issued_after] < 0:
                 yield times.until_timed(issued_after)
             issue = end[issued_after] + issue_cycles
@@ -101,17 +96,17 @@ class Chip:
             if kind is _WAIT:
                 if end[link] < 0:
                     yield times.until_timed(link)
-                if end[link] + cycles > now:
-                    now = end[link] + cycles
-                if plan.tape.remote_causes:
-                    now = yield from self._other_cores(plan.tape.remote_causes.get(position), now)
+                heard = end[link] + cycles
+                if heard > now:
+                    now = heard
+                if position in remote_causes:
+                    now = yield from self._other_cores(remote_causes[position], now)
                 end[position] = now
             elif kind is _SIGNAL:
                 start[position] = end[position] = done if done > now else now
-            elif kind is _COPY:
-                yield turn_at(env, now, rank)
-                side = plan.tape.instructions[position].gm  # type: ignore[attr-defined]
-                free, complete = dma.copy(side, operands[link], now, cycles)
+            elif kind is _COPY and gm:
+                yield Turn(env, now, priority)
+                free, complete = dma.copy(gm, operands[link], now, cycles)
                 if complete > done:
                     busy += complete - (done if done > now else now)
                     done = complete
@@ -121,7 +116,9 @@ class Chip:
                 busy += cycles
                 now = done = end[position] = now + cycles
             elif kind is Kind.SCALAR:
-                stall = self._scalar_stall(times, position, operands[link])
+                stall = units.scalar_stall_cycles(
+                    gm, operands[link], times.cached_lines, self._device
+                )
                 busy += stall
                 now = end[position] = now + stall
             elif kind is Kind.RENDEZVOUS:
@@ -134,18 +131,11 @@ class Chip:
         times.busy[pipe] += busy
         times.finish = max(times.finish, now, done)
 
-    def _scalar_stall(self, times: Times, position: int, offset: int) -> float:
-        side = times.gm_side(position)
-        if side is None:
-            return 0.0
-        address = side.array.address + offset
-        return units.scalar_stall_cycles(address, times.cached_lines, self._device)
-
     def _other_cores(
-        self, sets: Sequence[Place] | None, now: float
+        self, sets: Sequence[Place], now: float
     ) -> Generator[simpy.Event, object, float]:
         """A wait on a cross-core flag ends after the last of its sets."""
-        for core, position in sets or ():
+        for core, position in sets:
             theirs = self.times[core]
             if theirs.end[position] < 0:
                 yield theirs.until_timed(position)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ascendsim.device import Device
 from ascendsim.timing import units
 from ascendsim.timing.vector_time import Share, VectorTimer
-from ascendsim_isa.instructions import Kind, Operand, Work
+from ascendsim_isa.instructions import GmSide, Kind, Operand, Work
 from ascendsim_isa.machine import Pipe, S
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
@@ -24,8 +24,9 @@ ENDING = -2
 #   the last instruction before it that the scalar pipe runs itself, and the cycles from the end of
 #   that to its issue;
 #   a link: for a wait the position of its signal, and for work the number of its operand;
-#   cycles: for a wait those from the signal to its end, and for work the least that it takes.
-Step = tuple[Kind, int, int, float, int, float]
+#   cycles: for a wait those from the signal to its end, and for work the least that it takes;
+#   and its side in GM, if it has one.
+Step = tuple[Kind, int, int, float, int, float, GmSide | None]
 
 
 class Plan:
@@ -53,9 +54,11 @@ class Plan:
         for position, (instruction, link) in enumerate(zip(instructions, self.causes, strict=True)):
             cost = issue_costs[instruction]
             cycles = 0.0
+            gm = None
             if link != NO_CAUSE:
                 cycles = units.signal_cycles(instructions[link], instruction, device)
-            elif instruction in least_cycles:
+            elif isinstance(instruction, Work):
+                gm = instruction.gm
                 link = number
                 number += 1
                 cycles = least_cycles[instruction]
@@ -63,14 +66,14 @@ class Plan:
                     cycles = shares[position].cycles
                     cost = cost if shares[position].leads else 0  # Fused calls are issued as one.
             since_then += cost
-            step = (instruction.kind, position, issued_after, since_then, link, cycles)
+            step = (instruction.kind, position, issued_after, since_then, link, cycles, gm)
             self.queues[instruction.pipe].append(step)
             if instruction.pipe is S:
                 self.issuing_cycles += since_then
                 issued_after = position
                 since_then = 0.0
         self.issuing_cycles += since_then
-        self.queues[S].append((Kind.BARRIER, ENDING, issued_after, since_then, NO_CAUSE, 0.0))
+        self.queues[S].append((Kind.BARRIER, ENDING, issued_after, since_then, NO_CAUSE, 0.0, None))
 
 
 def _least_cycles(work: Work, device: Device) -> float:

@@ -1,36 +1,31 @@
 """Sleeping until a given cycle, with a fixed order among the pipes that wake together."""
 
-from collections.abc import Generator
-
 import simpy
-from simpy.events import NORMAL, EventPriority
+from simpy.events import EventPriority
 
 
-class _RankedTimeout(simpy.Event):
-    """As simpy.Timeout, which has no priority."""
+class Turn(simpy.Event):
+    """A timeout that ends at `time`. Of those that end together, the lowest priority comes first.
 
-    def __init__(self, env: simpy.Environment, delay: float, rank: int) -> None:
+    It is set up as simpy.Timeout is, which has no priority.
+    """
+
+    def __init__(self, env: simpy.Environment, time: float, priority: EventPriority) -> None:
         self.env = env
         self.callbacks = []
         self._ok = True
         self._value = None
-        env.schedule(self, EventPriority(NORMAL + rank), delay)
+        now = env.now
+        if now + (time - now) == time:
+            env.schedule(self, priority, time - now)
+        else:
+            self._in_two_steps(time, priority)
 
+    def _in_two_steps(self, time: float, priority: EventPriority) -> None:
+        """SimPy adds a delay to its own time, and the rounding of that would decide ties.
 
-def turn_at(env: simpy.Environment, time: float, rank: int) -> simpy.Event:
-    """Of the turns at one time, that of the lowest rank comes first."""
-    now = env.now
-    if now + (time - now) == time:
-        return _RankedTimeout(env, time - now, rank)
-    return env.process(_in_two_steps(env, time, rank))
-
-
-def _in_two_steps(
-    env: simpy.Environment, time: float, rank: int
-) -> Generator[simpy.Event, object, None]:
-    """SimPy adds a delay to its time, and the rounding of that would decide ties.
-
-    Floats within a factor of two of each other have an exact difference.
-    """
-    yield env.timeout(0.75 * time - env.now)
-    yield _RankedTimeout(env, time - env.now, rank)
+        Floats within a factor of two of each other have an exact difference.
+        """
+        env = self.env
+        nearly_there = env.timeout(0.75 * time - env.now)
+        nearly_there.callbacks.append(lambda _: env.schedule(self, priority, time - env.now))

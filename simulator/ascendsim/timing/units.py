@@ -57,9 +57,13 @@ class Dma:
         return free, self._translated + latency
 
 
-def scalar_stall_cycles(address: int, cached_lines: set[int], device: Device) -> float:
+def scalar_stall_cycles(
+    side: GmSide | None, offset: int, cached_lines: set[int], device: Device
+) -> float:
     """A scalar access to GM fetches its line, the first time."""
-    line = address // SCALAR_LINE_BYTES
+    if side is None:
+        return 0.0
+    line = (side.array.address + offset) // SCALAR_LINE_BYTES
     if line in cached_lines:
         return 0.0
     cached_lines.add(line)

@@ -2,10 +2,10 @@
 
 from ascendsim.asc.arguments import require_dtype, require_operand_dtype, whole
 from ascendsim.asc.calls.extents import Extent, Repeats
-from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import Transfer
+from ascendsim_isa.places import Buffer
 from ascendsim_isa.program import Program, walk
 from ascendsim_isa.rules import BINARY_FIELDS, UNARY_FIELDS, Call, CallForm, Fields, same
 
@@ -79,14 +79,14 @@ def stricter_grids(
 
 
 def misaligned(
-    program: Program, position: int, tensor: LocalTensor, grid_bytes: int
+    program: Program, position: int, buffer: Buffer, address: int, grid_bytes: int
 ) -> KernelError:
     assert program.rules is not None
-    offset_bytes = tensor.address - tensor.buffer.address
+    offset_bytes = address - buffer.address
     operand = program.rules.operands[position].name
     return KernelError(
         "alignment",
-        f"byte offset {offset_bytes} of {tensor.buffer.name} is not a multiple of {grid_bytes}",
+        f"byte offset {offset_bytes} of {buffer.name} is not a multiple of {grid_bytes}",
         rule=f"{operand} of {program.name} starts on a multiple of {grid_bytes} bytes.",
         fix=f"round each row or slice up to {grid_bytes} bytes.",
     )

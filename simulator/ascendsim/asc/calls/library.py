@@ -8,18 +8,20 @@ from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
 from ascendsim.asc.calls.extents import Extent, Repeats
 from ascendsim.asc.calls.legality import legal_form, misaligned, stricter_grids
-from ascendsim.asc.reg.function import call
+from ascendsim.asc.reg.function import vector_call
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.memory import transfer
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, counter, mask_of, update_mask
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.run.core import current
+from ascendsim.execute.calls import RunnableCall
+from ascendsim.run.core import RUNNING, current
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.patterns import block_strided
 from ascendsim_isa.program import Formula, Op, Program
+from ascendsim_isa.source import Site, here
 from ascendsim_isa.tensor_calls import TENSOR_CALLS
 
 
@@ -107,13 +109,34 @@ def run(
     `fixed` starts with the extent. It is a cache key, and a member of an enumeration equals its
     number: so check the type of each mode before it goes in.
     """
+    core = RUNNING.get() or current()
+    key = [_instruction, here(2), core.control, row, body, fixed, len(scalars), fusable]
     for tensor in tensors:
         if type(tensor) is not LocalTensor:
             of_type(tensor, LocalTensor, f"an operand of {TENSOR_CALLS[row].name}")
-    core = current()
-    dtypes = tuple([tensor.dtype for tensor in tensors])
-    program, grids = _traced(row, body, dtypes, len(scalars), fixed, fusable)
+        if tensor.lease.ended_at:
+            tensor.require_alive()
+        key += tensor.dtype, tensor.buffer, tensor.address, tensor.end
+    if scalars:
+        core.expect_scalars(scalars)
+    core.issue_work(core.interned[tuple(key)], tuple(scalars))
+
+
+def _instruction(
+    site: Site,
+    control_bits: int,
+    row: str,
+    body: Callable[..., None],
+    fixed: tuple[Any, ...],
+    scalars: int,
+    fusable: bool,
+    *operands: Any,
+) -> RunnableCall:
+    """`operands` holds the dtype, the buffer, the start and the end of each tensor, in turn."""
+    program, grids = _traced(row, body, operands[::4], scalars, fixed, fusable)
+    buffers, addresses = operands[1::4], operands[2::4]
     for position, grid_bytes in grids:
-        if tensors[position].address % grid_bytes:
-            raise misaligned(program, position, tensors[position], grid_bytes)
-    call(core, program, tensors, list(scalars))
+        if addresses[position] % grid_bytes:
+            raise misaligned(program, position, buffers[position], addresses[position], grid_bytes)
+    places = [field for index, field in enumerate(operands) if index % 4]
+    return vector_call(site, program, control_bits, *places)

@@ -21,7 +21,6 @@ from ascendsim.asc.reg.symbols import RunTimeScalars, Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
 from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, view
-from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
@@ -58,20 +57,20 @@ def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
     return view(buffer, dtype, start, start + size_bytes, Lease())
 
 
-def call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list[Any]) -> None:
+def _call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list[Any]) -> None:
     if program.special_pointer is not None:
         tensors.insert(program.special_pointer, reserved_tensor("AR", uint32))
-    key: list[object] = [_vector_call, here(2), program, core.control]
+    key: list[object] = [vector_call, here(2), program, core.control]
     for tensor in tensors:
         if tensor.lease.ended_at:
             tensor.require_alive()
         key += tensor.buffer, tensor.address, tensor.end
-    if scalars and UndefinedScalar in map(type, scalars):
-        core.go_alone()
+    if scalars:
+        core.expect_scalars(scalars)
     core.issue_work(core.interned[tuple(key)], tuple(scalars))
 
 
-def _vector_call(site: Site, program: Program, control_bits: int, *places: Any) -> RunnableCall:
+def vector_call(site: Site, program: Program, control_bits: int, *places: Any) -> RunnableCall:
     """`places` holds the buffer, the start and the end of each tensor, in turn."""
     buffers = places[::3]
     spans = tuple(chain.from_iterable(zip(places[1::3], places[2::3], strict=True)))
@@ -202,7 +201,7 @@ class VectorFunction:
             program, picks = found
             for pick in picks:
                 tensors.append(within_reach[pick])
-            return call(core, program, tensors, scalars)
+            return _call(core, program, tensors, scalars)
 
         is_watched = self._needs_watching(known.fingerprint, narrower)
         trace = self._trace(args, kwargs, len(tensors), is_watched)
@@ -215,7 +214,7 @@ class VectorFunction:
                 known.programs.clear()
             picks = list(map(within_reach.index, trace.captured))
             known.programs[narrower if trace.compares_tensors else signature] = trace.program, picks
-        return call(core, trace.program, tensors + trace.captured, scalars)
+        return _call(core, trace.program, tensors + trace.captured, scalars)
 
     def _name(self) -> str:
         return getattr(self._function, "__name__", type(self._function).__name__)
