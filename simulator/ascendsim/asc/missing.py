@@ -70,7 +70,8 @@ _NOT_MODELLED = {
         "count_bits_cnt_same_as_sign_bit scalar_count_leading_zero scalar_get_count_of_value "
         "scalar_get_sff_value"
     ),
-    "serves pyasc's compiler; here a kernel is plain Python": "Hardware number void",
+    "serves pyasc's compiler; here a kernel is plain Python": "Hardware void",
+    "is for pyasc programs, which get it from `import asc`": "number",
 }
 _REASONS = {name: reason for reason, names in _NOT_MODELLED.items() for name in names.split()}
 _RENAMED = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not"}

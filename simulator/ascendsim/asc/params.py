@@ -18,10 +18,11 @@ from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
 
 Number = int | float | np.generic | Opaque
+_BOOLEANS = (bool, np.bool_)
 
 
 def _integer(value: Any) -> int:
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, _BOOLEANS):
         raise TypeError
     return operator.index(value)
 

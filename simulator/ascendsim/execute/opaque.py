@@ -31,6 +31,7 @@ class Opaque:
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = _same
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __neg__ = __pos__ = __abs__ = _same
     __lt__ = __le__ = __gt__ = __ge__ = __array_ufunc__ = astype = view = item = _same
+    cast = ceildiv = max = min = _same  # pyasc's methods.
     __rdivmod__ = __divmod__
     __round__ = __floor__ = __ceil__ = __trunc__ = _same
     __eq__ = __ne__ = _same  # type: ignore[assignment]
