@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,12 +45,13 @@ class Analysis:
     """What a program reaches, wherever its pointers point."""
 
     def __init__(self, program: Program, control_bits: int, *, printing: bool = False) -> None:
-        self.program, self.control_bits = program, control_bits
+        self.program = program
+        self.control_bits = control_bits
         self.graph = Graph(program, control_bits, printing=printing)
         mark_live(self.graph)
         self.reaches = reaches_of(self.graph)
-        self.layouts: dict[Any, Layout] = {}
-        self.bindings: dict[Any, Binding] = {}
+        self.layouts: dict[tuple[tuple[tuple[int, int], int], ...], Layout] = {}
+        self.bindings: dict[tuple[tuple[int, ...], int], Binding] = {}
         self.printing = printing
         self.widest_bytes = REGISTER_BYTES * max(
             (math.prod(trips) for _, trips in walk(program.body)), default=1
@@ -124,7 +125,7 @@ class Layout:
         self.hazard_free = False
         self.runs = 0
         self._lockstep: dict[tuple[int, int], Layout] = {}
-        self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[Any]]] = {}
+        self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[tasks.Slot]]] = {}
 
     def on_cores(self, cores: int, pitch_bytes: int) -> "Layout":
         """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop."""
@@ -149,19 +150,26 @@ class Layout:
     ) -> dict[Access, tasks.Visits]:
         key = (watcher is not None, bulk)
         if key not in self._plans:
-            make, analysis = TrackingPlanner if watcher else Planner, self.analysis
-            bulk = bulk and not analysis.printing
-            planner = make(analysis.graph, analysis.reaches, self.collisions, bulk)
-            planner.plan()
-            self._plans[key] = tasks.compile_items(planner.items, set()), [*planner.slots, None]
-            arrays = [slot for slot in planner.slots if slot is not None]
-            analysis.charge(sum(x.nbytes for x in arrays) + _OBJECT_BYTES * len(planner.slots))
+            self._plans[key] = self._plan(*key)
         compiled, constants = self._plans[key]
-        slots, trips = constants.copy(), [0] * self.analysis.graph.rank
-        frame = slots[tasks.FRAME] = tasks.Frame(call, scalars, ub, watcher, slots, trips, {})
+        slots = constants.copy()
+        trips = [0] * self.analysis.graph.rank
+        frame = tasks.Frame(call, scalars, ub, watcher, slots, trips, {})
+        slots[tasks.FRAME] = frame
         tasks.run(compiled, slots)
         slots.clear()  # The frame and its slots refer to each other.
         return frame.visits
+
+    def _plan(self, is_watched: bool, bulk: bool) -> tuple[tasks.Compiled, list[tasks.Slot]]:
+        analysis = self.analysis
+        kind = TrackingPlanner if is_watched else Planner
+        bulk = bulk and not analysis.printing
+        planner = kind(analysis.graph, analysis.reaches, self.collisions, bulk)
+        planner.plan()
+        constants = [slot for slot in planner.slots if slot is not None]
+        analysis.charge(sum(x.nbytes for x in constants) + _OBJECT_BYTES * len(planner.slots))
+        # Stepped loops return nothing, and put that in a spare slot at the end.
+        return tasks.compile_items(planner.items, set()), [*planner.slots, None]
 
     @cached_property
     def touches(self) -> list[Touch]:
@@ -189,7 +197,8 @@ class Layout:
         return _merged(inputs)
 
     def _feeds(self, store: Reach, load: Reach) -> bool:
-        pair, loops = (store.node, load.node), set(store.node.loops) & set(load.node.loops)
+        pair = (store.node, load.node)
+        loops = set(store.node.loops) & set(load.node.loops)
         interleaved = any(load.node in self.collisions.across_trips.get(x, ()) for x in loops)
         return store.writes and store.certain and pair in self.collisions.pairs and not interleaved
 

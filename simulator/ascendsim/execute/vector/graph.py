@@ -140,7 +140,8 @@ class Graph:
         self.accesses: list[Access] = []
         self.unwritten: list[Unwritten] = []
         self.masks: list[KnownMask] = []
-        self._control_bits, self._printing = control_bits, printing
+        self._control_bits = control_bits
+        self._printing = printing
         self._registers: dict[int, Node] = {}
         self._loops: tuple[Repeat, ...] = ()
         self._trips: tuple[int, ...] = ()
@@ -179,12 +180,14 @@ class Graph:
 
     def _lower_loop(self, loop: Loop) -> None:
         outside = self._loops, self._trips
-        repeat, inside = Repeat(self._trips, loop.trips), (*self._trips, loop.trips)
+        repeat = Repeat(self._trips, loop.trips)
+        inside = (*self._trips, loop.trips)
         self._add(repeat)
         uses = _read_before_written(loop.body)
         carried = {number: Carried(inside, self._read(*use)) for number, use in uses.items()}
         self._registers.update(carried)
-        self._loops, self._trips = (*self._loops, repeat), inside
+        self._loops = (*self._loops, repeat)
+        self._trips = inside
         self._lower(loop.body)
         self._loops, self._trips = outside
         for number, node in carried.items():
@@ -199,7 +202,8 @@ class Graph:
                 self._registers[number] = self._add(Last(self._trips, value))
 
     def _lower_step(self, step: Step) -> list[Node]:
-        op, trips = step.op, self._trips
+        op = step.op
+        trips = self._trips
         if op is ops.CREATE_MASK:
             dtype, pattern = step.mode
             return [self._known(Lanes.of(dtype).mask_bits, np.array(pattern))]
@@ -282,7 +286,8 @@ class Graph:
         return self._select(pattern.lanes, pattern.gate, blocks, value, None)
 
     def _indexed(self, step: Step, sources: list[Node], mask: Node | None) -> list[Node]:
-        data, index = (*step.dsts, *step.srcs)[0].dtype, step.srcs[-1].dtype
+        data = (*step.dsts, *step.srcs)[0].dtype
+        index = step.srcs[-1].dtype
         lanes = Lanes.of(data, 0, max(1, index.sizeof() // data.sizeof()))
         pattern = Pattern(lanes, 0, gate=lanes.mask_bits)
         chooser = sources[-1], Lanes.of(index).take(range(lanes.count))

@@ -82,8 +82,10 @@ def _marked_lanes(access: g.Access, rank: int) -> Array | None:
 
 def _collapsed(marks: Array) -> Array:
     for axis in range(marks.ndim - 1):
-        if marks.shape[axis] > 1 and (marks == (first := marks.take([0], axis))).all():
-            marks = first
+        if marks.shape[axis] > 1:
+            first = marks.take([0], axis)
+            if (marks == first).all():
+                marks = first
     return marks
 
 
@@ -161,7 +163,9 @@ class _Liveness:
             self._need(node.index[0], node.index[1].marks_to_bytes(active))
 
     def _repeat(self, loop: g.Repeat) -> None:
-        axis, rounds, grew = len(loop.trips), 0, True
+        axis = len(loop.trips)
+        rounds = 0
+        grew = True
         while grew:
             self.visit(loop.body)
             grew = False

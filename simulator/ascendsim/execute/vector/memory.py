@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -29,11 +28,15 @@ def is_contiguous(reach: Reach) -> bool:
 
 def view_of(reach: Reach, stepped: set[int], *, one_lane: bool = False) -> View:
     """A view with an axis per loop, then the lanes: two axes for them if the pattern has runs."""
-    pattern, trips, part = reach.node.pattern, reach.node.trips, lanes_moved(reach)
-    shape, strides = [1] * (reach.active.ndim - 1), [0] * (reach.active.ndim - 1)
+    pattern = reach.node.pattern
+    trips = reach.node.trips
+    part = lanes_moved(reach)
+    shape = [1] * (reach.active.ndim - 1)
+    strides = [0] * (reach.active.ndim - 1)
     for axis, count in enumerate(trips):
         if axis not in stepped and (reach.writes or reach.offset.stride(axis)):
-            shape[axis], strides[axis] = count, reach.offset.stride(axis)
+            shape[axis] = count
+            strides[axis] = reach.offset.stride(axis)
     if pattern.run:
         shape += [len(part) // pattern.run, pattern.run]
         strides += [pattern.run_stride_bytes, pattern.stride_bytes]
@@ -42,13 +45,16 @@ def view_of(reach: Reach, stepped: set[int], *, one_lane: bool = False) -> View:
         strides.append(pattern.stride_bytes * part.step)
     start = reach.offset.constant + int(pattern.offsets[part.start])
     moving = [(axis, reach.offset.stride(axis)) for axis in stepped]
-    position, dtype, layout, steps = 2 * reach.pointer, pattern.lanes.dtype, (*shape,), (*strides,)
+    position = 2 * reach.pointer
+    dtype = pattern.lanes.dtype
+    view_shape = tuple(shape)
+    view_strides = tuple(strides)
 
     def view(frame: Frame, memory: Array) -> Array:
         address = frame.call.spans[position] + start
         for axis, stride in moving:
             address += stride * frame.trips[axis]
-        return np.ndarray(layout, dtype, memory, address, steps)
+        return np.ndarray(view_shape, dtype, memory, address, view_strides)
 
     return view
 
@@ -67,7 +73,7 @@ def write(reach: Reach, viewed: Array, values: Array, active: Array | None = Non
         np.copyto(viewed, values, where=active)
 
 
-def loader(reach: Reach, *, one_lane: bool) -> Callable[..., Any]:
+def loader(reach: Reach, *, one_lane: bool) -> Callable[[set[int]], Callable[[Frame], Array]]:
     """Loads give a view of UB, unless the pattern has runs."""
 
     def make(stepped: set[int]) -> Callable[[Frame], Array]:
@@ -79,7 +85,7 @@ def loader(reach: Reach, *, one_lane: bool) -> Callable[..., Any]:
     return make
 
 
-def storer(reach: Reach) -> Callable[..., Any]:
+def storer(reach: Reach) -> Callable[[set[int]], Callable[..., None]]:
     def make(stepped: set[int]) -> Callable[..., None]:
         view = view_of(reach, stepped)
         if _masks_only_its_last_trip(reach, stepped):

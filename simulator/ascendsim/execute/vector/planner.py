@@ -12,7 +12,7 @@ from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector import memory
 from ascendsim.execute.vector.addressing import Addressing
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice, hull
-from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task, leaves, outs
+from ascendsim.execute.vector.tasks import FRAME, Frame, Item, Slot, SteppedLoop, Task, leaves, outs
 from ascendsim.execute.vector.thrift import snapshot, thrifty
 from ascendsim_isa.arithmetic import divide_for_rounding, flushing_divide
 from ascendsim_isa.casts import Cast, decode
@@ -55,9 +55,11 @@ def _part_of(have: Lanes, want: Lanes) -> range | None:
 class Planner:
     def __init__(self, graph: g.Graph, reaches: list[Reach], met: Collisions, bulk: bool) -> None:
         self.rank = graph.rank
-        self.slots: list[Any] = [None]
+        self.slots: list[Slot] = [None]
         self.items: list[Item] = []
-        self._graph, self._met, self._bulk = graph, met, bulk
+        self._graph = graph
+        self._met = met
+        self._bulk = bulk
         self._reaches = {reach.node: reach for reach in reaches}
         self._held: dict[g.Node, Held] = {}
         self._casts: dict[int, tuple[Cast, int]] = {}
@@ -143,12 +145,13 @@ class Planner:
         return self.emit(lambda x: x[last], slot)
 
     def _uniform(self, node: g.Uniform) -> Held:
-        (value, dtype), rank = node.scalar, self.rank + 1
+        value, dtype = node.scalar
+        rank = self.rank + 1
         if isinstance(value, Affine):
             slot = self.constant(value.values(node.trips, rank).astype(dtype.storage))
         elif isinstance(value, Formula):
 
-            def evaluate(frame: Frame) -> Any:
+            def evaluate(frame: Frame) -> Array:
                 number = value.evaluate(frame.scalars)
                 element = to_element(0 if isinstance(number, Opaque) else number, dtype)
                 return np.array(element, ndmin=rank)
@@ -160,7 +163,8 @@ class Planner:
 
     def _apply(self, node: g.Apply) -> Held | None:
         assert node.live is not None
-        meaning, compute = node.meaning, node.meaning.compute
+        meaning = node.meaning
+        compute = meaning.compute
         reads = list(zip(node.sources, (lanes for _, lanes in meaning.inputs), strict=True))
         part = hull(meaning.output.marks_from_bytes(node.live))
         if not part:
@@ -220,7 +224,8 @@ class Planner:
         lanes = node.lanes.take(part)
         if known is not None and not (wanted & ~known)[..., as_slice(part)].any():
             return self.fetch(node.chosen, lanes)
-        chosen, gate = self.fetch(node.chosen, lanes), self.fetch(node.mask, node.gate.take(part))
+        chosen = self.fetch(node.chosen, lanes)
+        gate = self.fetch(node.mask, node.gate.take(part))
         if known is not None and node.other is None:
             bits = unsigned(lanes.dtype.itemsize)
             keep = self.emit(lambda on: on * ~bits.type(0), gate.slot)
@@ -231,7 +236,8 @@ class Planner:
 
     def store_gate(self, reach: Reach) -> list[int]:
         """The slot that says which lanes to write, unless that is all of them."""
-        node, part = reach.node, memory.lanes_moved(reach)
+        node = reach.node
+        part = memory.lanes_moved(reach)
         if reach.certain and reach.active[..., as_slice(part)].all():
             return []
         assert node.pattern.gate is not None
@@ -295,7 +301,8 @@ class Planner:
 
     def _print(self, node: g.Print) -> None:
         dtype: DataType = node.step.srcs[0].dtype
-        label, depth = node.step.mode, len(node.trips)
+        label = node.step.mode
+        depth = len(node.trips)
 
         def show(frame: Frame, lanes: Array) -> None:
             trip = f" trip {', '.join(map(str, frame.trips[:depth]))}" if depth else ""
@@ -313,7 +320,8 @@ class Planner:
             if node.live is not None:
                 every = Lanes.of(self._natural_type(node.later))
                 lanes = every.take(hull(every.marks_from_bytes(node.live)))
-                first, slot = self.fetch_all(node.first, lanes), self.constant(None)
+                first = self.fetch_all(node.first, lanes)
+                slot = self.constant(None)
                 self._held[node] = Held(slot, lanes)
                 carried.append((slot, first, partial(self.fetch_all, node.later, lanes)))
         return carried
@@ -331,10 +339,12 @@ class Planner:
     def _repeat(self, loop: g.Repeat) -> None:
         """Runs in bulk all that it can, then steps through what depends on earlier trips."""
         entered = self.enter_loop(loop)
-        outer, self.items = self.items, []
+        outer = self.items
+        self.items = []
         self._block(loop.body)
         carried = [(slot, first, later()) for slot, first, later in entered]
-        inner, self.items = self.items, outer
+        inner = self.items
+        self.items = outer
         everything = not self._bulk or _deepest(loop) > max(loop.count, _MOST_BULK_TRIPS)
         ordered = set(self._met.across_trips.get(loop, ()))
         varying = {slot for slot, _, _ in carried}

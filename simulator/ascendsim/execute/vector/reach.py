@@ -27,7 +27,8 @@ class Reach:
 
     def __init__(self, node: g.Access, active: Array) -> None:
         assert node.step.address is not None
-        self.node, self.active = node, active
+        self.node = node
+        self.active = active
         self.pointer, self.offset = node.step.address
         self.writes = node.source is not None
         self.indexed = node.index is not None

@@ -16,6 +16,8 @@ from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Step
 
 FRAME = 0  # The slot that holds the Frame.
+# The Frame, an array, or None before it is computed. Checking which would slow every task.
+Slot = Any
 
 
 class Watcher(Protocol):
@@ -57,7 +59,7 @@ class Frame:
     scalars: Sequence[object]
     ub: Array
     watcher: Watcher | None
-    slots: list[Any]
+    slots: list[Slot]
     trips: list[int]
     visits: dict[Access, Visits]
     # For each element of UB, how many different values a tensor call has scattered there: 0 to 2.
@@ -69,7 +71,7 @@ class Task:
     """slots[out] = function(*slots[args]). With `access`, `function` makes the real function
     from the set of loop axes that the task takes one trip at a time."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Slot]
     args: tuple[int, ...]
     out: int
     access: Access | None = None
@@ -101,7 +103,7 @@ class SteppedLoop:
 
 
 Item = Task | SteppedLoop
-Compiled = list[tuple[Callable[..., Any], Callable[[list[Any]], Sequence[Any]], int, list[int]]]
+Compiled = list[tuple[Callable[..., Slot], Callable[[list[Slot]], Sequence[Slot]], int, list[int]]]
 
 
 def outs(item: Item) -> set[int]:
@@ -128,13 +130,13 @@ def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
     return compiled[::-1]
 
 
-def _getter(args: tuple[int, ...]) -> Callable[[list[Any]], Sequence[Any]]:
+def _getter(args: tuple[int, ...]) -> Callable[[list[Slot]], Sequence[Slot]]:
     if len(args) == 1:
         return itemgetter(slice(args[0], args[0] + 1))
     return itemgetter(*args)
 
 
-def run(compiled: Compiled, slots: list[Any]) -> None:
+def run(compiled: Compiled, slots: list[Slot]) -> None:
     for function, get, out, finished in compiled:
         slots[out] = function(*get(slots))
         for slot in finished:
@@ -142,9 +144,12 @@ def run(compiled: Compiled, slots: list[Any]) -> None:
 
 
 def _stepper(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None]:
-    if folder := _folder(loop, wanted):
+    folder = _folder(loop, wanted)
+    if folder:
         return folder
-    axis, carried, lead = loop.axis, loop.carried, (slice(None),) * loop.axis
+    axis = loop.axis
+    carried = loop.carried
+    lead = (slice(None),) * loop.axis
     body = compile_items(loop.body, wanted | {later for _, _, later in carried})
     imports = [slot for slot in loop.args if slot != FRAME]
 
@@ -187,7 +192,8 @@ def _folder(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None] | No
             terms = np.array(frame.slots[term], copy=None, ndmin=start.ndim).swapaxes(0, loop.axis)
             shape = np.broadcast_shapes(start.shape, terms.shape)
             stack = np.empty((loop.count + 1, *shape[1:]), start.dtype)
-            stack[:1], stack[1:] = start, terms
+            stack[:1] = start
+            stack[1:] = terms
             frame.slots[later] = fold(function, stack)[None].swapaxes(0, loop.axis)
 
     return fold_all

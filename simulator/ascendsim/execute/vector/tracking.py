@@ -75,7 +75,8 @@ class TrackingPlanner(Planner):
         self._clean = self.constant(np.zeros(REGISTER_BYTES, np.uint8))
 
     def _shade(self, node: g.Node | None) -> int:
-        if isinstance(node, g.Uniform) and isinstance(formula := node.scalar.value, Formula):
+        if isinstance(node, g.Uniform) and isinstance(node.scalar.value, Formula):
+            formula = node.scalar.value
             return self._filled(lambda f: _watcher(f).bit_for_scalar(formula.evaluate(f.scalars)))
         return self._shades.get(node, self._clean)
 
@@ -91,7 +92,8 @@ class TrackingPlanner(Planner):
         if isinstance(node, g.Apply):
             self._shades[node] = self._apply_shade(node)
         elif isinstance(node, g.Select):
-            gate, marks = self.fetch(node.mask, node.gate).slot, self._marks(node.mask, node.gate)
+            gate = self.fetch(node.mask, node.gate).slot
+            marks = self._marks(node.mask, node.gate)
             sides = self._marks(node.chosen, node.lanes), self._marks(node.other, node.lanes)
             picked = self.emit(np.bitwise_or, self.emit(np.where, gate, *sides), marks)
             self._shades[node] = self.emit(node.lanes.marks_to_bytes, picked)
@@ -166,7 +168,11 @@ class TrackingPlanner(Planner):
         assert node.index is not None
 
         def guard(frame: Frame, marks: Array, on: Array, live: Array, doubt: Array) -> None:
-            if bits := int((marks * (on & live) | doubt * reach.writes).max()):
+            used = marks * (on & live)
+            if reach.writes:
+                used = used | doubt
+            bits = int(used.max())
+            if bits:
                 _watcher(frame).reached_address(node.step, bits)
 
         args = self._marks(*node.index), *self.store_gate(reach), self.constant(reach.active)
