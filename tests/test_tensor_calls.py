@@ -93,6 +93,7 @@ LOADS = {
 
 
 @pytest.mark.parametrize("name", LOADS)
+@pytest.mark.filterwarnings("ignore:.*UNPACK:ascendsim.KernelWarning")
 def test_load_patterns(name):
     @asc.vf
     def move(y, x):

@@ -174,6 +174,7 @@ ILLEGAL_OVERLAPS = {
 
 
 @pytest.mark.parametrize("name", LEGAL_OVERLAPS)
+@pytest.mark.filterwarnings("ignore:add overwrites:ascendsim.KernelWarning")
 def test_a_legal_overlap_passes(name):
     run(LEGAL_OVERLAPS[name])
 

@@ -1,5 +1,6 @@
 """The element types of the 950."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -130,6 +131,10 @@ def to_element(value: Any, dtype: DataType) -> Any:
     """A scalar operand as a NumPy scalar of `dtype`. An integer may be given as its bit pattern."""
     if not isinstance(value, int | float | np.generic):
         raise KernelError("argument", f"a scalar operand must be a number, not {value!r}")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise KernelError(
+            "argument", f"a scalar of {value.bit_length()} bits is too large for {dtype}"
+        )
     if dtype.is_float() and dtype.storage.kind != "u":
         return dtype.storage.type(value if type(value) is float else float(value))
     if dtype.is_float() and not isinstance(value, int | np.integer):

@@ -288,6 +288,8 @@ def require_reproduced(record):
         assert result, str(result)
 
 
+# The examples show whole registers, with the lanes that a cast skips.
+@pytest.mark.filterwarnings("ignore:.*UNPACK:ascendsim.KernelWarning")
 def test_api_example(record):
     require_reproduced(record)
 

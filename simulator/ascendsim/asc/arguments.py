@@ -2,7 +2,10 @@
 
 import operator
 from collections.abc import Container, Iterable
+from enum import Enum
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ascendsim_isa.dtypes import DataType, bfloat16, float32
 from ascendsim_isa.errors import KernelError
@@ -15,6 +18,12 @@ def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "
     """An integer field. A value out of range is refused, where a device would wrap it."""
     if type(value) is int and low <= value <= high:
         return value
+    if isinstance(value, bool | np.bool_):
+        raise KernelError(
+            "argument",
+            f"{name} must be an integer, not {value}",
+            fix="check the order of the arguments, or give the flag by its name.",
+        )
     if type(value) is not int:
         try:
             value = operator.index(value)
@@ -37,10 +46,28 @@ def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "
     return int(value)
 
 
+def as_number(value: Any) -> Any:
+    """For the few integers that are often a truth value, such as the id of a ping-pong flag."""
+    return int(value) if isinstance(value, bool | np.bool_) else value
+
+
+def flag(value: Any, name: str) -> bool:
+    """True or False. A field of a Struct gives them as 1 and 0."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise KernelError("argument", f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def of_type(value: Any, kind: type[T], name: str) -> T:
     if not isinstance(value, kind):
         found = type(value).__name__
-        raise KernelError("argument", f"{name} must be of type {kind.__name__}, not {found}")
+        fix = ""
+        if issubclass(kind, Enum):
+            fix = f"give a member, such as {kind.__name__}.{next(iter(kind)).name}."
+            if issubclass(kind, int):
+                fix += f" {kind.__name__}(number) makes one from the field of a Struct."
+        summary = f"{name} must be of type {kind.__name__}, not {found}"
+        raise KernelError("argument", summary, fix=fix)
     return value
 
 

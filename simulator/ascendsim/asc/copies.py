@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
 from ascendsim.asc.enums import PaddingMode
-from ascendsim.asc.padding import padding_for, take_pad_params
+from ascendsim.asc.padding import padding_for, take_pad_params, warn_of_compact
 from ascendsim.asc.params import (
     DataCopyExtParams,
     DataCopyPadExtParams,
@@ -58,7 +58,16 @@ def data_copy(
 
     GM to UB runs on MTE2, UB to GM on MTE3, and UB to UB on V.
     """
-    params = repeat_params or intri_params or count
+    if repeat_params is None and intri_params is None:
+        params = count
+    elif count is None and (repeat_params is None or intri_params is None):
+        params = repeat_params or intri_params
+    else:
+        raise KernelError(
+            "argument",
+            "data_copy takes just one of count, repeat_params and intri_params",
+            fix="give the count for consecutive elements, or a DataCopyParams for bursts.",
+        )
     _require_tensors(dst, src, "data_copy")
     interned = current().interned
     if isinstance(params, DataCopyParams):
@@ -152,6 +161,8 @@ def _padded(
     else:
         gm_gap = whole(dst_stride, "dst_stride", widest, 0, fix)
         ub_gap = whole(src_stride, "src_stride", UINT16_MAX)
+    if compact and ub_gap:
+        warn_of_compact("the stride in UB")
     if length % dtype.sizeof():
         raise KernelError(
             "alignment",
@@ -260,12 +271,23 @@ def _copy(
     end = address + (rows - 1) * pitch + covered
     if end > limit:
         span = (address - buffer.address, end - buffer.address, limit - buffer.address)
-        raise _outside(
-            name, not stores, buffer.name, span, "enlarge the buffer or lower the count."
-        )
+        raise _outside(name, not stores, buffer.name, span, _way_to_fit(copy))
     if stores:
         array.require_writable()
     return copy, side.reach_bytes
+
+
+def _way_to_fit(copy: Copy) -> str:
+    """A buffer that was sized for dense rows is also used as if they were dense."""
+    length = copy.gm.length
+    if copy.gm.number == 1 or copy.pitch == length:
+        return "enlarge the buffer or lower the count."
+    return (
+        f"the bursts are {length} bytes long and start {copy.pitch} bytes apart in UB, where each "
+        "starts on the 32-byte grid and strides count 32-byte blocks. Either give the buffer that "
+        "pitch, and step through its rows at that pitch in every call; or keep the rows dense, "
+        "with a UB stride of 0 and PaddingMode.Compact in every copy of them."
+    )
 
 
 def _refuse_outside_gm(copy: Copy, far: GlobalTensor, end: int) -> NoReturn:

@@ -52,6 +52,12 @@ class ReduceOrder(IntEnum):
     ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX = 0, 1, 2, 3
 
 
+class MaskMergeMode(IntEnum):
+    """What inactive lanes of the destination hold afterwards: zero, or what they held before."""
+
+    ZEROING, MERGING = 0, 1
+
+
 class PaddingMode(IntEnum):
     """Whether data_copy_pad rounds every burst up to 32 bytes in UB, or only the last."""
 

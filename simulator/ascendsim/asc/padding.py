@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ascendsim.asc.arguments import whole
+from ascendsim.asc.enums import TPosition
 from ascendsim.asc.params import DataCopyPadExtParams, DataCopyPadParams
 from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import Opaque
@@ -45,14 +46,25 @@ def _known_padding(value: Any) -> Any:
     return 0 if isinstance(value, Opaque) else value
 
 
+def warn_of_compact(ignored: str) -> None:
+    """The vendor's call accepts these arguments, so a kernel that gives them is not refused."""
+    current().launch.warn(
+        f"in PaddingMode.Compact the 950 ignores {ignored}, and the bursts follow one another. "
+        "Give 0, or use PaddingMode.Normal.",
+        here(),
+    )
+
+
 def padding_for(
     params: DataCopyPadExtParams | DataCopyPadParams, dtype: DataType, compact: bool
 ) -> Padding:
     size = dtype.sizeof()
     left_bytes = whole(params.left_padding, "left_padding", BLOCK_BYTES // size) * size
     right_bytes = whole(params.right_padding, "right_padding", BLOCK_BYTES // size) * size
-    if compact:
-        left_bytes = right_bytes = 0
+    if compact and (left_bytes or right_bytes):
+        warn_of_compact("left_padding and right_padding")
+        left_bytes = 0
+        right_bytes = 0
     register = current().padding_register
     value = None
     if register is not None and (params.is_pad or left_bytes or right_bytes):
@@ -64,9 +76,11 @@ def padding_for(
     return Padding(left_bytes, right_bytes, size, value, compact)
 
 
-def set_pad_value(padding_value: Any, pos: Any = None) -> None:
+def set_pad_value(padding_value: Any, pos: TPosition | None = None) -> None:
     """Sets the padding register, which fills the left and right padding when is_pad is off.
 
     Every copy with is_pad on overwrites it.
     """
+    if pos not in (None, TPosition.VECIN, TPosition.VECOUT):
+        raise KernelError("argument", f"pos of set_pad_value is VECIN or VECOUT, not {pos!r}")
     current().padding_register = PaddingRegister(_known_padding(padding_value), None)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ascendsim.asc.arguments import of_type, whole
+from ascendsim.asc.arguments import as_number, of_type, whole
 from ascendsim.asc.enums import CacheLine, DcciDst, HardEvent, PipeID
 from ascendsim.asc.pipe import EVENT_IDS
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
@@ -26,7 +26,7 @@ _PIPES: dict[PipeID, Pipe] = {
 
 def _flag(event: HardEvent, event_id: int) -> Flag:
     source, target = _EVENTS[of_type(event, HardEvent, "event")]
-    return Flag(source, target, whole(event_id, "event_id", EVENT_IDS - 1))
+    return Flag(source, target, whole(as_number(event_id), "event_id", EVENT_IDS - 1))
 
 
 def _set(event: HardEvent, event_id: int, site: Site) -> Signal:
@@ -109,7 +109,7 @@ def _cross_core_flag(core: Core, flag_id: int, mode_id: int) -> CrossCoreFlag:
     if mode_id in _MODES_WITH_THE_CUBE:
         raise KernelError("argument", f"mode {mode_id} is for the cube unit, which is not modelled")
     mode = whole(mode_id, "mode_id", cross_core.ONE_AI_CORE)
-    return CrossCoreFlag(whole(flag_id, "flag_id", cross_core.IDS - 1), mode)
+    return CrossCoreFlag(whole(as_number(flag_id), "flag_id", cross_core.IDS - 1), mode)
 
 
 def _one_pipe(pipe: PipeID, call: str) -> Pipe:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim.asc.arguments import require_dtype, whole
+from ascendsim.asc.arguments import as_number, require_dtype, whole
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.run_time import RunTime, as_the_kernel_sees
 from ascendsim.asc.tensors import GlobalAddress
@@ -130,7 +130,7 @@ def set_ctrl_spr(value: int, start_bit: int, end_bit: int) -> None:
     core = current()
     field = _field(start_bit, end_bit)
     start = int(start_bit)
-    bits = core.control & ~field | whole(value, "value", field >> start) << start
+    bits = core.control & ~field | whole(as_number(value), "value", field >> start) << start
     if bits & ~control.MODELLED:
         raise KernelError(
             "argument",

@@ -8,6 +8,7 @@ from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.check.hazards import require_ordered
 from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
+from ascendsim.check.review import review
 from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
 from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.vector.binding import Binding
@@ -103,6 +104,7 @@ class CoreChecker:
     def begin(self, work: Work, position: int) -> None:
         self._clock = self.clocks.begin(work.pipe, position)
         if work not in self._touches_of:
+            review(work, self.gm.warn)
             self._touches_of[work] = work.touches
             self._claims.meet(self._touches_of[work])
         self._touches = self._touches_of[work]
@@ -223,7 +225,7 @@ class CoreChecker:
                 self._claims.follow(call, [touch])
         layout = binding.checked
         if not layout.hazard_free:
-            require_ordered(call, layout, visits)
+            require_ordered(call, layout, visits, self.gm.warn)
 
 
 def _blank_origin(array: GmArray, read: Instruction) -> Origin:

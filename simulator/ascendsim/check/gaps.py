@@ -72,10 +72,11 @@ def rows_taken_apart(copy: Copy) -> Diagnosis:
     length, pitch = copy.gm.length, copy.pitch
     return Diagnosis(
         f"this copy takes bursts of {length} bytes that start {pitch} bytes apart in UB, and the "
-        "data does not lie at that pitch",
+        "data does not fill its rows at that pitch",
         "on the UB side every burst starts on the 32-byte grid, and strides count 32-byte blocks. "
-        f"Lay the rows out {pitch} bytes apart, or correct the stride; rows that are dense in "
-        "both UB and GM go in a single burst.",
+        f"If the rows came into UB {pitch} bytes apart, compute on each at that pitch, or on all "
+        f"{copy.gm.number * pitch} bytes. If they lie dense, copy them out with a UB stride of 0 "
+        "and PaddingMode.Compact.",
     )
 
 

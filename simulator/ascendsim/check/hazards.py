@@ -1,6 +1,7 @@
 """Races inside one vector function: UB accesses that no barrier or register orders."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakSet
@@ -21,6 +22,7 @@ from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.program import Body, Loop, Step, walk
+from ascendsim_isa.source import Site
 
 _KINDS = {False: "load", True: "store"}
 # The fewest bits that the sets of accesses grow to before the unused ones are taken out.
@@ -43,10 +45,15 @@ class _Event:
     bit: int
 
 
-def require_ordered(call: VectorCall, layout: Layout, visits: dict[Access, Visits]) -> None:
+def require_ordered(
+    call: VectorCall,
+    layout: Layout,
+    visits: dict[Access, Visits],
+    warn: Callable[[str, Site], None],
+) -> None:
     """Walks the function trip by trip: once for each layout, unless the data decides."""
     if call.program.library:
-        layout.hazard_free = require_legal_overlap(call, layout, visits)
+        layout.hazard_free = require_legal_overlap(call, layout, visits, warn)
         return
     if layout.unfenced is None:
         layout.unfenced = unfenced_accesses(layout)

@@ -1,6 +1,7 @@
 """A tensor call whose destination overlaps a source in a way that its row forbids."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.rules import Overlap
+from ascendsim_isa.source import Site
 
 _IN_PART = "dst may be the same as a source, but may not overlap it in part."
 _TOO_EARLY = "a call may not write over what a later repeat of it has still to read."
 
 
-def require_legal_overlap(call: VectorCall, layout: Layout, visits: dict[Access, Visits]) -> bool:
+def require_legal_overlap(
+    call: VectorCall,
+    layout: Layout,
+    visits: dict[Access, Visits],
+    warn: Callable[[str, Site], None],
+) -> bool:
     """Returns whether the verdict holds for every call of this layout, whatever the data.
 
     `visits` holds the bytes that gathers and scatters used, where values are computed.
@@ -46,7 +53,21 @@ def require_legal_overlap(call: VectorCall, layout: Layout, visits: dict[Access,
                 rule=broken,
                 fix="write to another buffer.",
             )
+        if source.overlap is Overlap.RUNNING and _feeds_later_repeats(load, store, distance):
+            settled = False  # A layout outlives its launch, and each launch gives the warning.
+            warn(
+                f"{call.name} overwrites a part of {source.name} that its later repeats read, so "
+                "they get its result and not the old values. If they need the old values, copy "
+                "those to another buffer first.",
+                call.site,
+            )
     return settled
+
+
+def _feeds_later_repeats(load: Reach, store: Reach, distance: int) -> bool:
+    """The vendor allows this. But unless dst stays on its source, it is seldom what was meant."""
+    accumulates = load.offset.stride(0) == 0 and store.offset.stride(0) == 0
+    return not accumulates and _written_before_read(load, store, distance)
 
 
 def _apart(call: VectorCall) -> str:

@@ -177,7 +177,9 @@ class Shadow:
         if number == 1 or address < copy.address + number * length:
             return False
         gap = self.codes[copy.address + length : copy.address + pitch]
-        return bool((gap == DEFINED).any())
+        dense_end = copy.address + number * length
+        ends_as_if_dense = self.codes[dense_end - 1] != FRESH and self.codes[dense_end] == FRESH
+        return bool((gap == DEFINED).any() or ends_as_if_dense)
 
     # What follows serves the vector-function executor.
 
@@ -232,6 +234,15 @@ class Shadow:
             "give each lane a place of its own, or mask off all but one. A scatter does not add.",
             (("scattered", self._site(step)),),
             self._element_at(step, address),
+        )
+        return self._bit(self.code_of(origin))
+
+    def bit_for_negative_shift(self) -> int:
+        origin = Origin(
+            "its amount is negative, and the vendor leaves that result undefined",
+            "shift by amounts of 0 or more. For both directions, do both shifts and select.",
+            (("shifted", self._call.site),),
+            "a shift",
         )
         return self._bit(self.code_of(origin))
 

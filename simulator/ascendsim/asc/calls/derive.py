@@ -6,6 +6,7 @@ from typing import Any
 
 from ascendsim.asc import reg
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
+from ascendsim.asc.calls.legality import check_scalar
 from ascendsim.asc.calls.library import Trip, in_every_lane, run, trips
 from ascendsim.asc.reg.registers import RegTensor, predicate, vector
 from ascendsim.asc.reg.symbols import Symbol
@@ -126,6 +127,8 @@ def _function(op: Elementwise, rules: Call, how: OnTensors) -> Callable[..., Non
             _require_scalar_in_ub(name, how, src)
             issue(span, [dst, src, scalar])
         else:
+            if type(src) is LocalTensor and src.dtype.kind != "float":
+                check_scalar(name, op, None, scalar, src.dtype)
             issue(span, [dst, src], scalar)
 
     function: Callable[..., None] = binary

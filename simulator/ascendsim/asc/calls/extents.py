@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ascendsim.asc.arguments import whole
+from ascendsim.asc.arguments import flag, whole
 from ascendsim.asc.params import BinaryRepeatParams, UnaryRepeatParams
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.errors import KernelError
@@ -13,6 +13,9 @@ RepeatParams = BinaryRepeatParams | UnaryRepeatParams
 
 _MOST_ELEMENTS = 1 << 21
 _WORD_BITS = 64
+# The strides, in blocks, of elements that follow one another.
+DENSE_BLOCKS = 1
+DENSE_REPEATS = 8
 
 
 class Repeats(NamedTuple):
@@ -54,7 +57,7 @@ def repeats(mask: Any, times: Any, *strides: tuple[int, int]) -> Repeats:
 
 
 def require_own_mask(is_set_mask: bool) -> None:
-    if not is_set_mask:
+    if is_set_mask is not True and not flag(is_set_mask, "is_set_mask"):
         raise KernelError(
             "argument",
             "pass the mask and a RepeatParams to each call: is_set_mask=False is not modelled",
@@ -88,8 +91,24 @@ def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = T
             raise KernelError(
                 "argument", "the mask/repeat form takes mask, repeat_times and repeat_params"
             )
+        if is_set_mask is not True:
+            flag(is_set_mask, "is_set_mask")
         return whole(count, "count", _MOST_ELEMENTS)
     require_own_mask(is_set_mask)
+    return repeats(given_mask(count, mask), times, *_strides(params))
+
+
+def given_mask(count: Any, mask: Any) -> Any:
+    """The mask of the mask/repeat form, which comes by its name or in the place of the count."""
     if count is not None and mask is not None:
         raise KernelError("argument", "the mask/repeat form takes a mask, and no count")
-    return repeats(count if mask is None else mask, times, *_strides(params))
+    return count if mask is None else mask
+
+
+def unused_stride(name: str) -> KernelError:
+    return KernelError(
+        "argument",
+        f"{name} is given to the count form, which has no strides",
+        rule="the count form works on consecutive elements.",
+        fix="give a mask and a number of repeats in the place of the count.",
+    )

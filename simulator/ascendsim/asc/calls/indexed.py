@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import UINT32_MAX, of_type, whole
-from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats
+from ascendsim.asc.calls.extents import (
+    DENSE_REPEATS,
+    Extent,
+    Mask,
+    Repeats,
+    extent,
+    given_mask,
+    repeats,
+    unused_stride,
+)
 from ascendsim.asc.calls.library import Trip, run, trips
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.registers import mask_of, predicate, vector
@@ -80,10 +89,12 @@ def _extent(
     dst: LocalTensor, count: Mask | None, times: int | None, stride: int, mask: Mask | None
 ) -> Extent:
     if times is None:
+        if stride != DENSE_REPEATS:
+            raise unused_stride("a repeat stride")
         return extent(count, None, None, mask)
     # The offsets of one repeat follow those of the last, whatever the mask.
     offset_blocks = of_type(dst, LocalTensor, "dst").dtype.lanes * _OFFSET_BYTES // t.BLOCK_BYTES
-    return repeats(count if mask is None else mask, times, (1, stride), (1, offset_blocks))
+    return repeats(given_mask(count, mask), times, (1, stride), (1, offset_blocks))
 
 
 def gather(

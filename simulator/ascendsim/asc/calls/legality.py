@@ -2,12 +2,15 @@
 
 from ascendsim.asc.arguments import require_dtype, require_operand_dtype, whole
 from ascendsim.asc.calls.extents import Extent, Repeats
+from ascendsim.check.scalars import doubt_about
+from ascendsim.run.core import current
 from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import Transfer
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.program import Program, walk
+from ascendsim_isa.program import Op, Program, walk
 from ascendsim_isa.rules import BINARY_FIELDS, UNARY_FIELDS, Call, CallForm, Fields, same
+from ascendsim_isa.source import here
 
 # The record that holds each set of fields, and the number of operands that it has strides for.
 _RECORDS = {BINARY_FIELDS: ("BinaryRepeatParams", 3), UNARY_FIELDS: ("UnaryRepeatParams", 2)}
@@ -55,6 +58,13 @@ def _require_fields(call: Call, fields: Fields, span: Repeats) -> None:
     for block_stride, repeat_stride in span.strides:
         whole(block_stride, f"a block stride of {call.name}", fields.block_stride, fix=fix)
         whole(repeat_stride, f"a repeat stride of {call.name}", fields.repeat_stride, fix=fix)
+
+
+def check_scalar(name: str, op: Op, mode: object, scalar: object, dtype: DataType) -> None:
+    """The scalar of a call on integers. Those of a vector function are checked with its program."""
+    doubt = doubt_about(name, op, mode, scalar, dtype)
+    if doubt:
+        current().launch.warn(doubt, here())
 
 
 def stricter_grids(

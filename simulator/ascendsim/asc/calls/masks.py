@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
+from ascendsim.asc.calls.legality import check_scalar
 from ascendsim.asc.calls.library import Trip, in_every_lane, run, trips
 from ascendsim.asc.enums import SelMode
 from ascendsim.asc.params import BinaryRepeatParams
@@ -119,6 +120,8 @@ def compare_scalar(
     if isinstance(src1_scalar, LocalTensor):
         run("compare_scalar", _compare_scalar, fixed, [dst, src0, src1_scalar])
     else:
+        if type(src0) is LocalTensor and src0.dtype.kind != "float":
+            check_scalar("compare_scalar", ops.COMPARE, cmp_mode, src1_scalar, src0.dtype)
         run("compare_scalar", _compare_scalar, fixed, [dst, src0], [src1_scalar])
 
 

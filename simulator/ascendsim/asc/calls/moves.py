@@ -4,7 +4,19 @@ from typing import Any
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
-from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats, require_own_mask
+from ascendsim.asc.calls.extents import (
+    DENSE_BLOCKS,
+    DENSE_REPEATS,
+    Extent,
+    Mask,
+    Repeats,
+    extent,
+    given_mask,
+    repeats,
+    require_own_mask,
+    unused_stride,
+)
+from ascendsim.asc.calls.legality import check_scalar
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.params import BrcbRepeatParams
 from ascendsim.asc.reg.loops import hardware_range
@@ -12,6 +24,7 @@ from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa import dtypes as t
+from ascendsim_isa import ops
 
 
 def _duplicate(span: Extent, dst: Pointer, source: Pointer | Symbol) -> None:
@@ -38,11 +51,15 @@ def duplicate(
 ) -> None:
     """Fills dst with a scalar, or with the first element of a tensor."""
     if repeat_times is None:
-        span = extent(count, None, None, mask)
+        if dst_block_stride != DENSE_BLOCKS:
+            raise unused_stride("dst_block_stride")
+        if dst_repeat_stride != DENSE_REPEATS:
+            raise unused_stride("dst_repeat_stride")
+        span = extent(count, None, None, mask, is_set_mask)
     else:
         require_own_mask(is_set_mask)
         strides = dst_block_stride, dst_repeat_stride
-        span = repeats(count if mask is None else mask, repeat_times, strides)
+        span = repeats(given_mask(count, mask), repeat_times, strides)
     if isinstance(scalar, LocalTensor):
         run("duplicate", _duplicate, (span,), [dst, scalar])
     else:
@@ -62,6 +79,8 @@ def _count_up(span: Extent, dst: Pointer, first: Symbol) -> None:
 
 def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
     """dst[i] = first_value + i, counted in the type of dst one register after another."""
+    if type(dst) is LocalTensor and dst.dtype.kind != "float":
+        check_scalar("create_vec_index", ops.ARANGE, None, first_value, dst.dtype)
     run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
 
 

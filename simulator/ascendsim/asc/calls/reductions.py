@@ -6,8 +6,17 @@ from typing import Any
 import numpy as np
 
 from ascendsim.asc import reg
-from ascendsim.asc.arguments import of_type, whole
-from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, repeats
+from ascendsim.asc.arguments import flag, of_type, whole
+from ascendsim.asc.calls.extents import (
+    DENSE_REPEATS,
+    Extent,
+    Mask,
+    Repeats,
+    extent,
+    given_mask,
+    repeats,
+    unused_stride,
+)
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
@@ -24,8 +33,10 @@ _ADDITIONS = {1: [], 2: [(0, 1)], 3: [(0, 1), (0, 2)], 4: [(0, 1), (2, 3), (0, 2
 
 def _span(count: Any, times: int | None, stride: int, mask: Any) -> Extent:
     if times is None:
+        if stride != DENSE_REPEATS:
+            raise unused_stride("src_rep_stride")
         return whole(extent(count, None, None, mask), "count", low=1)
-    return repeats(count if mask is None else mask, whole(times, "repeat_time", low=1), (1, stride))
+    return repeats(given_mask(count, mask), whole(times, "repeat_time", low=1), (1, stride))
 
 
 def _sum_few_registers(count: int, dst: Pointer, src: Pointer) -> None:
@@ -181,10 +192,12 @@ def _extreme_call(name: str, largest: bool) -> Callable[..., None]:
     ) -> None:
         of_type(shared_tmp_buffer, LocalTensor, "shared_tmp_buffer")
         if isinstance(repeat_time, bool):  # The count form, followed by cal_index.
+            if cal_index:
+                raise KernelError("argument", f"{name} is given cal_index twice")
             cal_index = repeat_time
             repeat_time = None
         span = _span(count, repeat_time, src_rep_stride, mask)
-        run(name, _extreme, (span, largest, bool(cal_index)), [dst, src])
+        run(name, _extreme, (span, largest, flag(cal_index, "cal_index")), [dst, src])
 
     reduce.__name__ = reduce.__qualname__ = name
     reduce.__doc__ = (

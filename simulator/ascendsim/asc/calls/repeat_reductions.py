@@ -102,6 +102,7 @@ def repeat_reduce_sum(
 ) -> None:
     """As whole_reduce_sum, with a count as the mask. The 950 ignores dst_blk_stride."""
     require_own_mask(is_set_mask)
+    whole(dst_blk_stride, "dst_blk_stride")
     span = repeats(whole(mask, "mask"), repeat_time, (src_blk_stride, src_rep_stride))
     _sum_repeats("repeat_reduce_sum", span, dst_rep_stride, dst, src)
 

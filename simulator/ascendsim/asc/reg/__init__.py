@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ascendsim.asc.enums import MaskMergeMode
 from ascendsim.asc.missing import lacking
 from ascendsim.asc.reg.compute import (
     HighLowPart,
@@ -47,7 +48,6 @@ from ascendsim.asc.reg.memory import (
     store_unalign_post,
 )
 from ascendsim.asc.reg.registers import (
-    MaskMergeMode,
     MaskReg,
     RegTensor,
     UnalignReg,

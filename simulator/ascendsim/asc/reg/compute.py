@@ -4,7 +4,8 @@ from enum import IntEnum
 from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
-from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, either, predicate, vector
+from ascendsim.asc.enums import MaskMergeMode
+from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, predicate, vector
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa import dtypes as t
 from ascendsim_isa import ops
@@ -77,7 +78,13 @@ def duplicate(
     mode: MaskMergeMode = MaskMergeMode.ZEROING,
 ) -> None:
     """Fills the active lanes with a scalar, or with lane 0 of a register."""
-    merging = of_type(mode, MaskMergeMode, "mode") is MaskMergeMode.MERGING and mask is not None
+    merging = of_type(mode, MaskMergeMode, "mode") is MaskMergeMode.MERGING
+    if merging and mask is None:
+        raise KernelError(
+            "argument",
+            "duplicate with MaskMergeMode.MERGING has no mask, so it would fill every lane",
+            fix="give the mask of the lanes to fill.",
+        )
     if isinstance(value, RegTensor):
         record(ops.BROADCAST, [vector(dst)], [vector(value)], mask, merging=merging)
     else:
@@ -99,7 +106,7 @@ def truncate(
     dst: RegTensor, src: RegTensor, mask: MaskReg, round_mode: RoundMode = RoundMode.CAST_RINT
 ) -> None:
     """Rounds to a whole number, in the same type."""
-    require_truncation(round_mode)
+    require_truncation(of_type(round_mode, RoundMode, "round_mode"))
     record(ops.TRUNCATE, [vector(dst)], [vector(src)], _masked(mask), round_mode)
 
 
@@ -117,7 +124,7 @@ def cast(
     """
     source = vector(src).dtype
     target = vector(dst).dtype
-    require_cast(REGISTER_CASTS, source, target, round_mode)
+    require_cast(REGISTER_CASTS, source, target, of_type(round_mode, RoundMode, "round_mode"))
     places = max(source.bits, target.bits) // min(source.bits, target.bits)
     saturate = of_type(sat_mode, SatMode, "sat_mode") is SatMode.SAT
     mode = round_mode, _place(layout, RegLayout, "layout", places - 1), saturate

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype, require_operand_dtype
+from ascendsim.asc.enums import MaskMergeMode
 from ascendsim.asc.reg.compute import record, scalar_for
-from ascendsim.asc.reg.registers import MaskMergeMode, MaskReg, RegTensor, either, vector
+from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, vector
 from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.elementwise import ELEMENTWISE, Elementwise, Precision
 from ascendsim_isa.errors import KernelError
@@ -34,9 +35,15 @@ def _require_mode(op: Elementwise, dtype: DataType, mode: Mode) -> None:
                 fix="compute into another register, then reg.move under the mask.",
             )
         return
+    if not isinstance(mode, Precision):
+        raise KernelError(
+            "argument",
+            f"mode must be a MaskMergeMode or a Precision, not {type(mode).__name__}",
+            fix="give a member. MaskMergeMode(number) makes one from the field of a Struct.",
+        )
     require_dtype(op.name, dtype, op.dtypes, op.not_modelled)
     legal = op.precisions.get(dtype, ())
-    if of_type(mode, Precision, "mode") not in legal:
+    if mode not in legal:
         names = " or ".join(f"Precision.{precision.name}" for precision in legal)
         raise KernelError(
             "argument",

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ascendsim.asc.arguments import UINT16_MAX, whole
+from ascendsim.asc.arguments import UINT16_MAX, as_number, whole
 from ascendsim.asc.reg.bytecode import Habit, is_at_plain_loop
 from ascendsim.asc.reg.fingerprint import Fingerprint
 from ascendsim.asc.reg.inductions import DraftLoop
@@ -175,7 +175,7 @@ class _HardwareLoop:
 def hardware_range(*bounds: int, unroll: int = 1) -> Any:
     """In a vector function, a hardware loop, which the compiler may `unroll`. Elsewhere, range."""
     if not is_tracing():
-        return range(*[whole(bound, "a loop bound", low=-(1 << 62)) for bound in bounds])
-    trips = range(*[whole(bound, "a loop bound", low=-(1 << 31)) for bound in bounds])
+        return range(*[whole(as_number(bound), "a loop bound", low=-(1 << 62)) for bound in bounds])
+    trips = range(*[whole(as_number(bound), "a loop bound", low=-(1 << 31)) for bound in bounds])
     whole(len(trips), "the number of trips", UINT16_MAX)
     return _HardwareLoop(trips, whole(unroll, "unroll", 64, 1))

@@ -125,6 +125,8 @@ def _aligned(
         raise KernelError("argument", "the two registers that a load fills must differ")
     dtype = listed[0].dtype
     pointer = tracing().pointer(at)
+    if mask is not None:
+        of_type(mask, MaskReg, "mask")
     if dtype is t.MASK:
         how = _mask_transfer(op, dist, block_stride)
     else:
@@ -265,6 +267,12 @@ def gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = No
     From a tensor, data narrower than its index lands in the low part of each index lane.
     """
     if isinstance(src, RegTensor):
+        if mask is not None:
+            raise KernelError(
+                "argument",
+                "a gather from a register takes no mask: it fills every lane",
+                fix="gather without the mask, then keep the lanes that you want with reg.select.",
+            )
         require_dtype(
             f"gather index of {src.dtype}",
             vector(index).dtype,

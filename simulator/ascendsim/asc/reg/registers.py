@@ -1,6 +1,5 @@
 """Registers, masks and counters."""
 
-from enum import Enum
 from typing import Any
 
 from ascendsim.asc.arguments import of_type
@@ -13,12 +12,6 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.patterns import MaskPattern
 from ascendsim_isa.program import Register, Step
 from ascendsim_isa.source import here
-
-
-class MaskMergeMode(Enum):
-    """What inactive lanes of the destination hold afterwards: zero, or what they held before."""
-
-    ZEROING, MERGING = 0, 1
 
 
 class _Traced:

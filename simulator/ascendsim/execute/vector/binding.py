@@ -20,6 +20,7 @@ from ascendsim.execute.vector.limits import (
 from ascendsim.execute.vector.liveness import mark_live
 from ascendsim.execute.vector.planner import Planner
 from ascendsim.execute.vector.reach import Collisions, Distances, Reach, collisions, reaches_of
+from ascendsim.execute.vector.shifts import shifts_by_lane
 from ascendsim.execute.vector.streams import Seam, require_contiguous, seams_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
 from ascendsim_isa import ops
@@ -53,6 +54,7 @@ class Analysis:
         self.layouts: dict[tuple[tuple[tuple[int, int], int], ...], Layout] = {}
         self.bindings: dict[tuple[tuple[int, ...], int], Binding] = {}
         self.printing = printing
+        self.shifts_by_lane = any(map(shifts_by_lane, self.graph.every_node()))
         self.widest_bytes = REGISTER_BYTES * max(
             (math.prod(trips) for _, trips in walk(program.body)), default=1
         )
@@ -233,6 +235,7 @@ class Binding:
             not may_overrun
             and all(reach.certain for reach in analysis.reaches)
             and all(node.live is None for node in analysis.graph.unwritten)
+            and not analysis.shifts_by_lane
         )
 
     @cached_property

@@ -1,6 +1,7 @@
 """Alignment and bounds of a vector function's loads and stores, as far as addresses tell."""
 
 from ascendsim.execute.vector.reach import Reach
+from ascendsim.execute.vector.spacing import way_to_stay_inside
 from ascendsim_isa import ops
 from ascendsim_isa.dtypes import BLOCK_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
@@ -75,7 +76,7 @@ def outside_tensor(call: VectorCall, reach: Reach, low: int, high: int) -> Kerne
     if call.program.library:
         fix = "enlarge the buffer or lower the count."
     else:
-        fix = "enlarge the buffer, or mask the tail with reg.update_mask."
+        fix = way_to_stay_inside(call.program, reach.node.step)
     return KernelError(
         "bounds",
         f"{call.name} {'writes' if reach.writes else 'reads'} "

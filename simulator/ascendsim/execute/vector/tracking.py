@@ -10,6 +10,7 @@ from ascendsim.execute.vector import memory
 from ascendsim.execute.vector.limits import stays_inside
 from ascendsim.execute.vector.planner import Held, Planner, on_any_trip
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice
+from ascendsim.execute.vector.shifts import negative_amounts, shifts_by_lane
 from ascendsim.execute.vector.tasks import FRAME, Frame, Watcher
 from ascendsim_isa.dtypes import REGISTER_BYTES, Array, unsigned
 from ascendsim_isa.lanes import Lanes, spread
@@ -130,6 +131,8 @@ class TrackingPlanner(Planner):
             elif meaning.flow:
                 marks = self.emit(partial(spread, flow=meaning.flow[k]), marks)
             parts.append(marks)
+        if shifts_by_lane(node):
+            parts.append(self.emit(negative_amounts, FRAME, self.fetch_all(*reads[1])))
         if meaning.packs_bits and meaning.compute and node.sources[0] in self._known_bits:
             _, packed = reads[0]
             known = self.emit(packed.marks_from_bytes, self._known_bits[node.sources[0]])
