@@ -141,3 +141,25 @@ def test_long_calls_in_place_write_their_count_and_no_more(count):
     y[:count] = x[:count] - y[:count]
     z[:count] = 3
     assert all(map(same_bits, actual, (x, y, z)))
+
+
+def test_a_result_is_not_overwritten_while_another_type_still_views_it():
+    @asc.vf
+    def two_uses(bits, y, x):
+        every = reg.create_mask(asc.float32)
+        double = reg.RegTensor(asc.float32)
+        square = reg.RegTensor(asc.float32)
+        raw = reg.RegTensor(asc.int32)
+        for trip in asc.range(64):
+            reg.load_align(double, x[64 * trip :])
+            reg.add(double, double, double, every)
+            # The raw bits are first used here, and stored only after the last use as a float.
+            reg.move(raw, double.reinterpret_cast(asc.int32), every)
+            reg.mul(square, double, double, every)
+            reg.store_align(bits[64 * trip :], raw, every)
+            reg.store_align(y[64 * trip :], square, every)
+
+    x = np.arange(4096, dtype=np.float32)
+    bits, y, _ = in_ub(two_uses, np.zeros(4096, np.int32), x, x)
+    assert same_bits(bits.view(np.float32), 2 * x)
+    assert same_bits(y, 4 * x * x)
