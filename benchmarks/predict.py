@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import ascendsim
 import listings
-from ascendsim.timing.listing import parse
-from ascendsim.timing.scheduler import Scheduler
+from ascendsim.timing.vector.listing import parse
+from ascendsim.timing.vector.scheduler import Scheduler
 from workloads import WORKLOADS
 
 PUBLISHED = sorted((Path(__file__).parent / "published").glob("*.json"))

@@ -26,9 +26,9 @@ import vector_add  # noqa: E402
 from ascendsim import asc  # noqa: E402
 from ascendsim.asc import reg  # noqa: E402
 from ascendsim.device import constants  # noqa: E402
-from ascendsim_isa.cast_rules import FIVE_MODES, REGISTER_CASTS, TENSOR_CASTS  # noqa: E402
-from ascendsim_isa.elementwise import ELEMENTWISE  # noqa: E402
-from ascendsim_isa.tensor_calls import TENSOR_CALLS  # noqa: E402
+from ascendsim_isa.formats.cast_rules import FIVE_MODES, REGISTER_CASTS, TENSOR_CASTS  # noqa: E402
+from ascendsim_isa.vector.elementwise import ELEMENTWISE  # noqa: E402
+from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS  # noqa: E402
 from ascendsim_kernels import tiles  # noqa: E402
 
 NOTICE = "Written by tools/generate.py; do not edit."

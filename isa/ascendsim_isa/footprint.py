@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 
 @dataclass(eq=False, slots=True)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
-from ascendsim_isa.dtypes import Array, DataType
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.machine import Pipe
 from ascendsim_isa.places import Buffer, GmArray
-from ascendsim_isa.program import Program
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector.program import Program
 
 # An offset in GM, the scalars of a vector function, or a value to store.
 Operand = Any

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ascendsim_isa.dtypes import Array, DataType
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.machine import Memory
 from ascendsim_isa.source import Site, short_location, source_text
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascendsim_isa.dtypes import BLOCK_BYTES, Array
-from ascendsim_isa.elementwise import ELEMENTWISE, under_control
 from ascendsim_isa.footprint import strided
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import GmSide, Kind, Touch, Work
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, under_control
 
 
 class Padding(NamedTuple):

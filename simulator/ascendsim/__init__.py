@@ -1,17 +1,17 @@
 """A cycle-approximate simulator of the Ascend 950 vector core: values, checks and cycles."""
 
 from ascendsim import asc
-from ascendsim.comparison import Comparison, compare
 from ascendsim.device import Device, device, part_names
-from ascendsim.execute.arrays import Placeholder, as_launchable, placeholder
 from ascendsim.explore import Candidate, Exploration, Sweep, explore, sweep
-from ascendsim.formats import decode_hifloat8, pack_int4, unpack_int4
-from ascendsim.operators import Input, Operator, Tiling, as_tiling
-from ascendsim.pyasc import install_pyasc
+from ascendsim.host.arrays import Placeholder, as_launchable, placeholder
+from ascendsim.host.comparison import Comparison, compare
+from ascendsim.host.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.report.profile import Profile, load_profile
 from ascendsim.run.simulator import Simulator, active, empty
-from ascendsim.samples import sample
-from ascendsim.teaching import Exercise, Grade, Picture
+from ascendsim.toolkit.operators import Input, Operator, Tiling, as_tiling
+from ascendsim.toolkit.pyasc import install_pyasc
+from ascendsim.toolkit.samples import sample
+from ascendsim.toolkit.teaching import Exercise, Grade, Picture
 from ascendsim_isa.errors import KernelError, KernelWarning
 
 __version__ = "0.1.0"

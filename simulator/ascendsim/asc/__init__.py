@@ -88,8 +88,8 @@ from ascendsim.asc.system import (
     set_ctrl_spr,
 )
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
-from ascendsim_isa.dtypes import BLOCK_BYTES as _BLOCK_BYTES
-from ascendsim_isa.dtypes import (
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES as _BLOCK_BYTES
+from ascendsim_isa.formats.dtypes import (
     DataType,
     bfloat16,
     float4_e1m2,
@@ -111,8 +111,8 @@ from ascendsim_isa.dtypes import (
     uint32,
     uint64,
 )
-from ascendsim_isa.ops import CMPMODE
-from ascendsim_isa.rounding import RoundMode
+from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.vector.ops import CMPMODE
 
 range = hardware_range
 static_range = builtins.range

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ascendsim_isa.dtypes import DataType, bfloat16, float32
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import DataType, bfloat16, float32
 
 T = TypeVar("T")
 UINT16_MAX, UINT32_MAX = (1 << 16) - 1, (1 << 32) - 1

@@ -2,9 +2,9 @@
 
 from ascendsim.asc.arguments import require_dtype
 from ascendsim.run.core import current
-from ascendsim_isa import dtypes as t
-from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.instructions import Atomic
 
 _ATOMIC_TYPES = (t.int8, t.int16, t.int32, t.float16, t.bfloat16, t.float32)

@@ -19,9 +19,9 @@ from ascendsim.asc.params import (
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
 from ascendsim.run.core import current
-from ascendsim_isa import control
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, float16
 from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.formats import control
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, float16
 from ascendsim_isa.instructions import Atomic, GmSide
 from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.places import Buffer, GmArray

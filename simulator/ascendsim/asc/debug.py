@@ -7,8 +7,8 @@ import numpy as np
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
 from ascendsim.run.core import current
-from ascendsim_isa.casts import decode
 from ascendsim_isa.errors import KernelError, printable
+from ascendsim_isa.formats.casts import decode
 
 
 def dump_tensor(

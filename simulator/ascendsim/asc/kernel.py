@@ -18,7 +18,7 @@ from ascendsim.asc.rewrite import with_run_time_numbers
 from ascendsim.asc.run_time import at_run_time, runs_pyasc
 from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
 from ascendsim.asc.tensors import GlobalAddress
-from ascendsim.execute.arrays import is_array
+from ascendsim.host.arrays import is_array
 from ascendsim.report.profile import Profile
 from ascendsim.run.context import KernelOptions
 from ascendsim.run.core import RUNNING

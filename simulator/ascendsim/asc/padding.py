@@ -10,9 +10,9 @@ from ascendsim.asc.params import DataCopyPadExtParams, DataCopyPadParams
 from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import PaddingRegister, current
-from ascendsim_isa import dtypes as t
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element
 from ascendsim_isa.source import here
 from ascendsim_isa.transfers import Padding
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from ascendsim.asc.missing import snake_case
 from ascendsim.execute.opaque import Opaque
-from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import DataType, as_dtype
 
 Number = int | float | np.generic | Opaque
 _BOOLEANS = (bool, np.bool_)

@@ -10,8 +10,8 @@ from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_byte
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.places import Buffer, Claim
 from ascendsim_isa.source import Site, here

@@ -9,8 +9,8 @@ from ascendsim.asc.positions import link_between
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
-from ascendsim_isa.dtypes import DataType, as_dtype
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.instructions import Reason, Signal, Wait
 from ascendsim_isa.machine import Pipe
 from ascendsim_isa.places import Buffer

@@ -14,9 +14,9 @@ import numpy as np
 from ascendsim.asc.integers import warn
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import RUNNING
-from ascendsim_isa import dtypes
-from ascendsim_isa.dtypes import DataType, as_dtype, integer_range
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import dtypes
+from ascendsim_isa.formats.dtypes import DataType, as_dtype, integer_range
 
 T = TypeVar("T")
 Operation = Callable[[Any, Any], Any]

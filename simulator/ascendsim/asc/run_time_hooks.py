@@ -17,7 +17,7 @@ from ascendsim.asc.run_time import (
 )
 from ascendsim.asc.structs import unmarked
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
-from ascendsim_isa.dtypes import DataType, int32, uint32, uint64
+from ascendsim_isa.formats.dtypes import DataType, int32, uint32, uint64
 
 # The methods that pyasc calls on the device, with the type of each result. None is the tensor's.
 _RESULT_TYPES: dict[object, DataType | None] = {

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_origin
 
 from ascendsim.asc.integers import INT32_LIMIT, Int32, Wide, watched
 from ascendsim.asc.run_time import INTEGER_TYPES, RunTime, as_the_kernel_sees, runs_pyasc
-from ascendsim_isa.dtypes import DataType, as_dtype, int32, integer_range, to_element
+from ascendsim_isa.formats.dtypes import DataType, as_dtype, int32, integer_range, to_element
 
 T = TypeVar("T")
 

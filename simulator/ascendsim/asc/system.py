@@ -10,9 +10,10 @@ from ascendsim.asc.run_time import RunTime, as_the_kernel_sees
 from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import current
-from ascendsim_isa import control
-from ascendsim_isa.casts import Cast, convert
-from ascendsim_isa.dtypes import (
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import control
+from ascendsim_isa.formats.casts import Cast, convert
+from ascendsim_isa.formats.dtypes import (
     BLOCK_BYTES,
     DataType,
     as_dtype,
@@ -23,8 +24,7 @@ from ascendsim_isa.dtypes import (
     to_element,
     uint32,
 )
-from ascendsim_isa.errors import KernelError
-from ascendsim_isa.rounding import RoundMode
+from ascendsim_isa.formats.rounding import RoundMode
 
 _SCALAR_CASTS = {
     int32: (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL),

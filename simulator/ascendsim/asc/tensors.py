@@ -13,9 +13,9 @@ from ascendsim.asc.positions import memory_at
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import current
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
 from ascendsim_isa.instructions import GmSide, ScalarAccess, Touch
 from ascendsim_isa.machine import S
 from ascendsim_isa.places import Buffer, GmArray

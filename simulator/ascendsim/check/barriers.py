@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ascendsim.execute.vector.binding import Layout
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.reach import Reach
-from ascendsim_isa import ops
-from ascendsim_isa.program import Body, Loop, walk
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Body, Loop, walk
 
 
 class _Place(NamedTuple):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch, Work
 from ascendsim_isa.places import Buffer, variable_at
 from ascendsim_isa.source import Site

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import MASK, DataType
 from ascendsim_isa.errors import byte_range
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import MASK, DataType
 from ascendsim_isa.instructions import Instruction, VectorCall, Work
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.program import Program, Step, walk
 from ascendsim_isa.source import Site
 from ascendsim_isa.transfers import Copy
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Program, Step, walk
 
 # How far back to look for the writes to a buffer.
 _MOST_INSTRUCTIONS = 2000

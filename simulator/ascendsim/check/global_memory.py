@@ -14,8 +14,8 @@ from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site

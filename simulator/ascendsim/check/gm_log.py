@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendsim.check.clocks import Stamp, Stamps, covers
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Atomic, GmSide, Work
 from ascendsim_isa.machine import Pipe
 from ascendsim_isa.places import GmArray

@@ -16,13 +16,13 @@ from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.limits import stays_inside
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.tasks import Visits
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.program import Body, Loop, Step, walk
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Body, Loop, Step, walk
 
 _KINDS = {False: "load", True: "store"}
 # The fewest bits that the sets of accesses grow to before the unused ones are taken out.

@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 
 T = TypeVar("T")
 Entry = tuple[Footprint, bool, T]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ascendsim.check.gm_log import Runs
-from ascendsim.execute.blank import could_match_by_chance, holds_poison, in_long_runs
-from ascendsim_isa.dtypes import Array
+from ascendsim.host.blank import could_match_by_chance, holds_poison, in_long_runs
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import GmArray
 

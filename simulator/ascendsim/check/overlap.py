@@ -12,8 +12,8 @@ from ascendsim.execute.vector.tasks import Visits
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.rules import Overlap
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector.rules import Overlap
 
 _IN_PART = "dst may be the same as a source, but may not overlap it in part."
 _TOO_EARLY = "a call may not write over what a later repeat of it has still to read."

@@ -9,12 +9,12 @@ from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import Slip, slips_in
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import VectorCall, Work
-from ascendsim_isa.program import Affine, Body, Loop, Op, Scalar, Step, walk
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Affine, Body, Loop, Op, Scalar, Step, walk
 
 _UNALIGNED_REGISTERS = 4  # For loads, and as many for stores.
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ascendsim.check.gm_log import GmAccess
-from ascendsim_isa.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.formats.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.machine import S
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site

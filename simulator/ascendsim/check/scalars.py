@@ -7,13 +7,13 @@ result would be that of another number, so it is refused.
 
 import numpy as np
 
-from ascendsim_isa import ops
-from ascendsim_isa.arithmetic import shift_left, shift_right
-from ascendsim_isa.dtypes import DataType, integer_range, to_element
-from ascendsim_isa.elementwise import Elementwise
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.ops import CMPMODE
-from ascendsim_isa.program import Op
+from ascendsim_isa.formats.dtypes import DataType, integer_range, to_element
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.arithmetic import shift_left, shift_right
+from ascendsim_isa.vector.elementwise import Elementwise
+from ascendsim_isa.vector.ops import CMPMODE
+from ascendsim_isa.vector.program import Op
 
 _NUMBERS = (int, float, np.integer, np.floating)
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from ascendsim.check.gaps import NEVER_WRITTEN, Diagnosis, diagnose, rows_taken_apart
 from ascendsim.execute.opaque import Opaque
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError, Kind, byte_range
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Instruction, VectorCall
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.program import Step
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.transfers import Copy
+from ascendsim_isa.vector.program import Step
 
 DEFINED = 0
 FRESH = 1

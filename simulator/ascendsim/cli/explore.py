@@ -14,9 +14,9 @@ from ascendsim.cli.scripts import failure_text, is_script, load_script, prints_a
 from ascendsim.cli.views import numbered
 from ascendsim.device import Device, device
 from ascendsim.explore import Exploration, Sweep
-from ascendsim.files import write_text
-from ascendsim.pyasc import install_pyasc, say_once
 from ascendsim.run.simulator import MAX_INSTRUCTIONS, Simulator, active
+from ascendsim.support.files import write_text
+from ascendsim.toolkit.pyasc import install_pyasc, say_once
 
 _INTERRUPTED = 130
 

@@ -11,11 +11,11 @@ import numpy as np
 from ascendsim.cli import options as opt
 from ascendsim.cli import tensor_files
 from ascendsim.cli.tensor_files import BFLOAT16, DType, Kind, as_saved, as_type, is_raw, kind_of
-from ascendsim.comparison import Comparison, compare
-from ascendsim.execute.arrays import Placeholder
-from ascendsim.operators import Input, Operator, generate, require_known, type_name
+from ascendsim.host.arrays import Placeholder
+from ascendsim.host.comparison import Comparison, compare
 from ascendsim.run.simulator import active
-from ascendsim_isa.dtypes import Array, as_dtype
+from ascendsim.toolkit.operators import Input, Operator, generate, require_known, type_name
+from ascendsim_isa.formats.dtypes import Array, as_dtype
 
 # A file, and the tensor that it is for: None for a .npz of several.
 Named = list[tuple[str | None, Path]]

@@ -15,8 +15,8 @@ from ascendsim.cli.script_run import RunOptions, run_script
 from ascendsim.cli.scripts import is_script
 from ascendsim.cli.views import Views
 from ascendsim.device import device as find_device
-from ascendsim.operators import Operator, OperatorResult, find_operator, require_known
 from ascendsim.run.simulator import MAX_INSTRUCTIONS
+from ascendsim.toolkit.operators import Operator, OperatorResult, find_operator, require_known
 
 
 def run(

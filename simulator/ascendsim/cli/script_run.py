@@ -10,9 +10,9 @@ from pathlib import Path
 from ascendsim.cli.scripts import failure_text, load_script, prints_aside
 from ascendsim.cli.views import Views
 from ascendsim.device import Device, device
-from ascendsim.pyasc import add_pyasc_modules, say_once
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor
+from ascendsim.toolkit.pyasc import add_pyasc_modules, say_once
 
 
 @dataclass(frozen=True)

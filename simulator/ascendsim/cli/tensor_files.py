@@ -13,11 +13,11 @@ from typing import IO
 import ml_dtypes
 import numpy as np
 
-from ascendsim.execute.arrays import as_launchable
-from ascendsim.files import replacing
-from ascendsim.formats import pack_int4, unpack_int4
-from ascendsim.samples import require_room
-from ascendsim_isa.dtypes import Array, unsigned
+from ascendsim.host.arrays import as_launchable
+from ascendsim.host.formats import pack_int4, unpack_int4
+from ascendsim.support.files import replacing
+from ascendsim.toolkit.samples import require_room
+from ascendsim_isa.formats.dtypes import Array, unsigned
 
 DType = np.dtype[np.generic]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ascendsim.device.model import Device
 from ascendsim.device.tables import fields_of_part, part_names
-from ascendsim.validation import validated
+from ascendsim.support.validation import validated
 
 DEFAULT_PART = "Ascend950PR_9589"
 FORMAT_VERSION = 1

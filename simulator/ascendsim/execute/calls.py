@@ -7,8 +7,8 @@ from itertools import chain
 
 from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.vector.binding import Binding, bind
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch, VectorCall
 from ascendsim_isa.source import short_location
 

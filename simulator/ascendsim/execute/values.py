@@ -13,12 +13,12 @@ from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.planner import POISON_BYTE
 from ascendsim.execute.vector.tasks import Visits, Watcher
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.tape import Tape, Track
 
 # Cores go together while each intermediate stays this small, and so in the host's cache.
-_WIDEST_ARRAY_BYTES = 1 << 19
+_WIDEST_ARRAY_BYTES = 1 << 20
 _MOST_CORES_TOGETHER = 64
 # Planning for several cores takes about as long as this many calls for one.
 CALLS_BEFORE_LOCKSTEP = 100

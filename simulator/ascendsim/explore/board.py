@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ascendsim.explore.candidate import Candidate, Cost, front_of
 from ascendsim.explore.trial import Outcome, Setting, attempt
-from ascendsim.operators import Parameters
+from ascendsim.toolkit.operators import Parameters
 
 
 class Board:

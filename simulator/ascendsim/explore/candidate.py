@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ascendsim.operators import Parameters
+from ascendsim.toolkit.operators import Parameters
 
 # Durations closer than this are ties: the bar that docs/accuracy.md holds the mean error to.
 MODEL_ERROR = 0.04

@@ -12,7 +12,7 @@ from ascendsim.explore.board import Board, UnfitWorkersError
 from ascendsim.explore.candidate import Cost
 from ascendsim.explore.parcel import Contents, Parcel, is_plain
 from ascendsim.explore.trial import Outcome, attempt, reason
-from ascendsim.operators import Parameters
+from ascendsim.toolkit.operators import Parameters
 
 # The searches that are running, by ticket, for workers that are threads of the caller.
 _AT_HOME: dict[str, Contents] = {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import islice, product
 
-from ascendsim.operators import Grid, Parameters
+from ascendsim.toolkit.operators import Grid, Parameters
 
 MOST_CANDIDATES = 100_000
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ascendsim.operators import Grid, Input, Operator, OperatorResult, Parameters, generate
+from ascendsim.toolkit.operators import Grid, Input, Operator, OperatorResult, Parameters, generate
 
 
 class Returned(NamedTuple):

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ascendsim.execute.arrays import Placeholder, as_numpy, is_array
+from ascendsim.host.arrays import Placeholder, as_numpy, is_array
 from ascendsim.report.profile import Profile
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 _PLAIN = (bool, int, float, complex, str)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from html import escape
 
 from ascendsim.explore.candidate import Candidate, front_of
-from ascendsim.operators import Parameters
 from ascendsim.report.html import document, html_table
+from ascendsim.toolkit.operators import Parameters
 
 
 def _axis_values(candidates: Sequence[Candidate], name: str) -> list[str]:

@@ -23,7 +23,7 @@ import cloudpickle
 from ascendsim.explore.board import UnfitWorkersError
 from ascendsim.explore.reach import NUMERIC_PACKAGES, OUR_PACKAGES, state_in_reach
 from ascendsim.explore.trial import Setting
-from ascendsim.operators import Parameters
+from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.source import is_library_file
 
 _NOT_COMPARED = ("ascendsim.cli", "ascendsim.explore", "ascendsim.report")

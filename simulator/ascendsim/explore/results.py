@@ -10,9 +10,9 @@ import numpy as np
 
 from ascendsim.device import Device
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Status, front_of
-from ascendsim.files import FilePath, csv_text, write_text
-from ascendsim.operators import Parameters
 from ascendsim.report.text import table
+from ascendsim.support.files import FilePath, csv_text, write_text
+from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.errors import printable
 
 _CANDIDATES_IN_TEXT = 10

@@ -14,9 +14,9 @@ from ascendsim.explore.grid import as_lists, identity, points_of
 from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob
 from ascendsim.explore.results import Exploration, Sweep
 from ascendsim.explore.trial import Outcome, Setting, Trial, attempt, measure, reason
-from ascendsim.operators import Grid, Operator, Parameters, find_operator, operator_names
-from ascendsim.progress import LazyProgress
 from ascendsim.run.simulator import Part, active
+from ascendsim.support.progress import LazyProgress
+from ascendsim.toolkit.operators import Grid, Operator, Parameters, find_operator, operator_names
 from ascendsim_isa.errors import KernelError
 
 Target = str | Operator | Callable[..., object]

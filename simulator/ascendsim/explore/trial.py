@@ -9,7 +9,6 @@ from ascendsim.device import Device
 from ascendsim.explore import kernel_warnings
 from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
 from ascendsim.explore.jobs import FunctionJob, Job
-from ascendsim.operators import Parameters
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import (
@@ -22,6 +21,7 @@ from ascendsim.run.simulator import (
 )
 from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
+from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.places import Buffer
 

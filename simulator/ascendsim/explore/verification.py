@@ -7,13 +7,13 @@ from typing import NamedTuple, ParamSpec
 
 import numpy as np
 
-from ascendsim.execute.blank import blank_owner
 from ascendsim.explore.candidate import Candidate
 from ascendsim.explore.jobs import FunctionJob
 from ascendsim.explore.outputs import Outputs
 from ascendsim.explore.trial import Setting, Trial, refuses_an_argument
-from ascendsim_isa.dtypes import Array
+from ascendsim.host.blank import blank_owner
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array
 
 _Arguments = ParamSpec("_Arguments")
 _STALE_BYTE = 0xA5

@@ -12,8 +12,8 @@ from ascendsim.profile.paths import shareable_paths
 from ascendsim.profile.trace import EVENT, NO_INDEX, Function, Kind, Line, Reason, Tables, Trace
 from ascendsim.timing.chip import Times
 from ascendsim.timing.plan import Plan
-from ascendsim.timing.vector_time import VectorTiming
-from ascendsim_isa.dtypes import Array
+from ascendsim.timing.vector.vector_time import VectorTiming
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Instruction, Sync
 from ascendsim_isa.machine import CoreKind
 from ascendsim_isa.places import Buffer

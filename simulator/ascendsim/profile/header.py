@@ -12,7 +12,7 @@ from ascendsim.profile.cores import CoreKind, Role
 from ascendsim.profile.ranges import MOST_BYTES, Cycles, WholeCycles
 from ascendsim.profile.result import Advice, Buffer, Traffic
 from ascendsim.profile.trace import NO_INDEX, Kind, Reason, Tables
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 # Times are sums of floats, so two that should be equal may differ by rounding.
 _SLACK_CYCLES = 1e-3

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.profile.result import Change
 from ascendsim.profile.trace import EVENT, NO_INDEX, Reason
-from ascendsim.validation import validated
-from ascendsim_isa.dtypes import Array
+from ascendsim.support.validation import validated
+from ascendsim_isa.formats.dtypes import Array
 
 EVENT_1 = np.dtype(
     [

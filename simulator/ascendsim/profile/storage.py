@@ -10,14 +10,14 @@ from typing import BinaryIO
 import numpy as np
 
 from ascendsim.device import DEFAULT_PART, Device, device, part_names
-from ascendsim.files import FilePath, replacing
 from ascendsim.profile.header import Header, require_consistent
 from ascendsim.profile.migrations import EVENT_1, from_format_1
 from ascendsim.profile.result import Advice, Buffer, Result
 from ascendsim.profile.trace import EVENT, Trace
-from ascendsim.validation import validated
-from ascendsim_isa.dtypes import Array
+from ascendsim.support.files import FilePath, replacing
+from ascendsim.support.validation import validated
 from ascendsim_isa.errors import printable
+from ascendsim_isa.formats.dtypes import Array
 
 FORMAT_VERSION = 2
 _HEADER = "header.json"

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ascendsim.profile.ranges import Amount, Count, Cycles
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 NO_INDEX = -1
 

@@ -9,8 +9,8 @@ from ascendsim.profile.result import Advice, Result
 from ascendsim.profile.trace import Function, Line, is_work
 from ascendsim.report.causes import Part, critical_path, idle_time
 from ascendsim.report.text import table
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import printable
+from ascendsim_isa.formats.dtypes import Array
 
 NO_ADVICE = "No change that was tried gains 3%."
 _SHOWN_ROWS = 8

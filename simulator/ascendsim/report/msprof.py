@@ -7,11 +7,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ascendsim.files import csv_text, encoded
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
 from ascendsim.report.chrome_trace import Event, Slice
 from ascendsim.report.msprof_core import CoreFiles, is_cube, sub_block, trace_json
+from ascendsim.support.files import csv_text, encoded
 
 _NOT_MODELLED = "NA"
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from ascendsim.files import csv_text
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
 from ascendsim.profile.trace import Kind, Reason
 from ascendsim.report.chrome_trace import Event, Slice, complete, duration_us, metadata, slices
+from ascendsim.support.files import csv_text
 
 
 class _Thread(NamedTuple):

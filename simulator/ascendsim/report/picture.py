@@ -7,8 +7,8 @@ import numpy as np
 
 from ascendsim.profile.result import Result
 from ascendsim.report.text import chosen_core, core_label
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import printable
+from ascendsim_isa.formats.dtypes import Array
 
 _LEFT_PX = 56
 _WIDTH_PX = 680

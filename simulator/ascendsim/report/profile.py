@@ -4,11 +4,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
-from ascendsim.files import FilePath, write_text
 from ascendsim.profile import storage
 from ascendsim.profile.result import Result
 from ascendsim.report import chrome_trace, html, msprof, picture, text
 from ascendsim.report.explain import Explanation, explain
+from ascendsim.support.files import FilePath, write_text
 
 
 class Profile(Result):

@@ -11,9 +11,9 @@ from ascendsim.run.allocator import Allocator, Lease
 from ascendsim.run.context import Context
 from ascendsim.run.recorder import Recorder
 from ascendsim.run.syncs import ordering
-from ascendsim_isa import control
-from ascendsim_isa.dtypes import Array, DataType
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import control
+from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.instructions import (
     Atomic,
     Barrier,

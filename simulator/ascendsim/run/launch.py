@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from types import TracebackType
 
 from ascendsim.check.global_memory import GlobalChecker
-from ascendsim.execute.arrays import map_into_gm, mark_filled
 from ascendsim.execute.values import Crew
+from ascendsim.host.arrays import map_into_gm, mark_filled
 from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.profile.retime import Recording
-from ascendsim.progress import LazyProgress
 from ascendsim.report.profile import Profile
 from ascendsim.run.context import Context, KernelOptions, Path, Warnings
 from ascendsim.run.core import RUNNING, Core
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.simulator import Simulator, active
 from ascendsim.run.turns import Turns
+from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.chip import replay
 from ascendsim.timing.plan import Block, Planner
 from ascendsim_isa.errors import KernelError

@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 
 from ascendsim.device import Device
 from ascendsim.device import device as find_device
-from ascendsim.execute.arrays import Shape, blank
+from ascendsim.host.arrays import Shape, blank
 from ascendsim.report.profile import Profile
 from ascendsim.timing.plan import Plan
-from ascendsim_isa.dtypes import DataType
+from ascendsim_isa.formats.dtypes import DataType
 from ascendsim_isa.places import Buffer
 
 MAX_INSTRUCTIONS = 5_000_000

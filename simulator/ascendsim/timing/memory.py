@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ascendsim.device import Device
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import GmSide
 
 Sectors = Sequence[slice | Array]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing import units
-from ascendsim.timing.vector_time import Share, VectorTimer
+from ascendsim.timing.vector.vector_time import Share, VectorTimer
 from ascendsim_isa.instructions import GmSide, Kind, Operand, Work
 from ascendsim_isa.machine import Pipe, S
 from ascendsim_isa.tape import NO_CAUSE, Tape

@@ -2,7 +2,7 @@
 
 from ascendsim.device import Device
 from ascendsim.timing.memory import MemorySystem
-from ascendsim_isa.dtypes import SCALAR_LINE_BYTES
+from ascendsim_isa.formats.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.instructions import GmSide, Instruction, Kind, Reason, Sync
 from ascendsim_isa.machine import S
 

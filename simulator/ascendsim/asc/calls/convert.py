@@ -13,10 +13,10 @@ from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import current
-from ascendsim_isa import dtypes as t
-from ascendsim_isa.cast_rules import TENSOR_CASTS, require_cast
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.rounding import RoundMode
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.formats.cast_rules import TENSOR_CASTS, require_cast
+from ascendsim_isa.formats.rounding import RoundMode
 
 
 def _truncate(span: Extent, mode: RoundMode, dst: Pointer, src: Pointer) -> None:

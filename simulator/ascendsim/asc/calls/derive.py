@@ -12,12 +12,12 @@ from ascendsim.asc.reg.registers import RegTensor, predicate, vector
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, tracing
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim_isa import dtypes as t
-from ascendsim_isa.elementwise import ELEMENTWISE, Elementwise, OnTensors
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Register, Scalar
-from ascendsim_isa.rules import Call
-from ascendsim_isa.tensor_calls import TENSOR_CALLS
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, OnTensors
+from ascendsim_isa.vector.program import Register, Scalar
+from ascendsim_isa.vector.rules import Call
+from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS
 
 _AXPY = ELEMENTWISE["axpy"]
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ascendsim.asc.arguments import flag, whole
 from ascendsim.asc.params import BinaryRepeatParams, UnaryRepeatParams
-from ascendsim_isa.dtypes import DataType
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import DataType
 
 Mask = int | Sequence[int]
 RepeatParams = BinaryRepeatParams | UnaryRepeatParams

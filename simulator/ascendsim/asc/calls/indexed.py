@@ -19,11 +19,11 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.registers import mask_of, predicate, vector
 from ascendsim.asc.reg.tracer import Pointer, tracing
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim_isa import dtypes as t
-from ascendsim_isa import ops
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.patterns import ByteOffsets
-from ascendsim_isa.program import Register
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.patterns import ByteOffsets
+from ascendsim_isa.vector.program import Register
 
 _OFFSET_BYTES = 4
 # For 8- and 16-bit data the device narrows each offset to a 16-bit element index.

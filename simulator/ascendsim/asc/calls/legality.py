@@ -4,13 +4,13 @@ from ascendsim.asc.arguments import require_dtype, require_operand_dtype, whole
 from ascendsim.asc.calls.extents import Extent, Repeats
 from ascendsim.check.scalars import doubt_about
 from ascendsim.run.core import current
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.patterns import Transfer
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.program import Op, Program, walk
-from ascendsim_isa.rules import BINARY_FIELDS, UNARY_FIELDS, Call, CallForm, Fields, same
 from ascendsim_isa.source import here
+from ascendsim_isa.vector.patterns import Transfer
+from ascendsim_isa.vector.program import Op, Program, walk
+from ascendsim_isa.vector.rules import BINARY_FIELDS, UNARY_FIELDS, Call, CallForm, Fields, same
 
 # The record that holds each set of fields, and the number of operands that it has strides for.
 _RECORDS = {BINARY_FIELDS: ("BinaryRepeatParams", 3), UNARY_FIELDS: ("UnaryRepeatParams", 2)}

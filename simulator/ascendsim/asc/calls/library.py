@@ -17,12 +17,12 @@ from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.run.core import RUNNING, current
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES, DataType
-from ascendsim_isa.patterns import block_strided
-from ascendsim_isa.program import Formula, Op, Program
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.source import Site, here
-from ascendsim_isa.tensor_calls import TENSOR_CALLS
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.patterns import block_strided
+from ascendsim_isa.vector.program import Formula, Op, Program
+from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS
 
 
 class Trip(NamedTuple):

@@ -16,12 +16,12 @@ from ascendsim.asc.reg.memory import transfer
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim_isa import ops
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.lanes import Lanes
-from ascendsim_isa.ops import CMPMODE
-from ascendsim_isa.patterns import mask_transfer
-from ascendsim_isa.program import Op
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.lanes import Lanes
+from ascendsim_isa.vector.ops import CMPMODE
+from ascendsim_isa.vector.patterns import mask_transfer
+from ascendsim_isa.vector.program import Op
 
 Arguments = ParamSpec("Arguments")
 

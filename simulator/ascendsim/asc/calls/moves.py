@@ -23,8 +23,8 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim_isa import dtypes as t
-from ascendsim_isa import ops
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.vector import ops
 
 
 def _duplicate(span: Extent, dst: Pointer, source: Pointer | Symbol) -> None:

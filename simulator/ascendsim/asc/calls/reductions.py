@@ -21,11 +21,11 @@ from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.run.core import current
-from ascendsim_isa import dtypes as t
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.machine import S, V
-from ascendsim_isa.ops import CMPMODE
 from ascendsim_isa.source import here
+from ascendsim_isa.vector.ops import CMPMODE
 
 # For each number of registers, the additions (into, from) that leave their sum in the first.
 _ADDITIONS = {1: [], 2: [(0, 1)], 3: [(0, 1), (0, 2)], 4: [(0, 1), (2, 3), (0, 2)]}

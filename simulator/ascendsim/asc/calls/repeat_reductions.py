@@ -9,7 +9,7 @@ from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.enums import ReduceOrder
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim_isa import dtypes as t
+from ascendsim_isa.formats import dtypes as t
 
 Reduce = Callable[[reg.RegTensor, reg.RegTensor, reg.MaskReg], None]
 

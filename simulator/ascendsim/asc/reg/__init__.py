@@ -57,8 +57,8 @@ from ascendsim.asc.reg.registers import (
     print_register,
     update_mask,
 )
-from ascendsim_isa.elementwise import Precision
-from ascendsim_isa.patterns import LoadDist, MaskDist, MaskPattern, StoreDist
+from ascendsim_isa.vector.elementwise import Precision
+from ascendsim_isa.vector.patterns import LoadDist, MaskDist, MaskPattern, StoreDist
 
 if not TYPE_CHECKING:
 

@@ -7,14 +7,14 @@ from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, 
 from ascendsim.asc.enums import MaskMergeMode
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, predicate, vector
 from ascendsim.asc.reg.tracer import tracing
-from ascendsim_isa import dtypes as t
-from ascendsim_isa import ops
-from ascendsim_isa.cast_rules import REGISTER_CASTS, require_cast, require_truncation
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.ops import CMPMODE
-from ascendsim_isa.program import Op, Register, Scalar
-from ascendsim_isa.rounding import RoundMode
-from ascendsim_isa.rules import summed
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.formats.cast_rules import REGISTER_CASTS, require_cast, require_truncation
+from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.ops import CMPMODE
+from ascendsim_isa.vector.program import Op, Register, Scalar
+from ascendsim_isa.vector.rules import summed
 
 
 class RegLayout(IntEnum):

@@ -7,11 +7,11 @@ from ascendsim.asc.arguments import of_type, require_dtype, require_operand_dtyp
 from ascendsim.asc.enums import MaskMergeMode
 from ascendsim.asc.reg.compute import record, scalar_for
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, vector
-from ascendsim_isa.dtypes import DataType
-from ascendsim_isa.elementwise import ELEMENTWISE, Elementwise, Precision
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Register, Scalar
-from ascendsim_isa.rules import signed
+from ascendsim_isa.formats.dtypes import DataType
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, Precision
+from ascendsim_isa.vector.program import Register, Scalar
+from ascendsim_isa.vector.rules import signed
 
 Mode = MaskMergeMode | Precision | None
 

@@ -33,7 +33,7 @@ from ascendsim.asc.reg.reach import (
 from ascendsim.asc.reg.symbols import OpenLoop
 from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
-from ascendsim_isa.dtypes import DataType
+from ascendsim_isa.formats.dtypes import DataType
 from ascendsim_isa.places import GmArray
 
 _MOST_OBJECTS = 20_000

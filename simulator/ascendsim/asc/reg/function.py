@@ -25,12 +25,12 @@ from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
-from ascendsim_isa.dtypes import DataType, uint32
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import DataType, uint32
 from ascendsim_isa.machine import COMPUTES_ON, UB
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.program import Formula, Program
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.vector.program import Formula, Program
 
 # The traces of one function in one state of its surroundings, by the arguments' signature: the
 # program, and which of the tensors within its reach it uses.

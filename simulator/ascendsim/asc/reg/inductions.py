@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Address, Affine, Loop, Scalar, Step
+from ascendsim_isa.vector.program import Address, Affine, Loop, Scalar, Step
 
 
 class Start(NamedTuple):

@@ -7,12 +7,12 @@ from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, require_
 from ascendsim.asc.reg.inductions import Advance
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, UnalignReg, either, predicate, vector
 from ascendsim.asc.reg.tracer import tracing
-from ascendsim_isa import dtypes as t
-from ascendsim_isa import ops, patterns
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.patterns import LoadDist, MaskDist, StoreDist, Transfer
-from ascendsim_isa.program import Op, Register
-from ascendsim_isa.rules import ANY
+from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.vector import ops, patterns
+from ascendsim_isa.vector.patterns import LoadDist, MaskDist, StoreDist, Transfer
+from ascendsim_isa.vector.program import Op, Register
+from ascendsim_isa.vector.rules import ANY
 
 Registers = RegTensor | MaskReg | tuple[RegTensor, RegTensor]
 Dist = LoadDist | StoreDist | MaskDist

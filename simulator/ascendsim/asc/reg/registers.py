@@ -6,12 +6,12 @@ from ascendsim.asc.arguments import of_type
 from ascendsim.asc.reg.inductions import Start, Take
 from ascendsim.asc.reg.symbols import Index
 from ascendsim.asc.reg.tracer import tracing
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import MASK, DataType, as_dtype
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.patterns import MaskPattern
-from ascendsim_isa.program import Register, Step
+from ascendsim_isa.formats.dtypes import MASK, DataType, as_dtype
 from ascendsim_isa.source import here
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.patterns import MaskPattern
+from ascendsim_isa.vector.program import Register, Step
 
 
 class _Traced:

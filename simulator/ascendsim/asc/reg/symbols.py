@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import Formula
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector.program import Formula
 
 
 @dataclass(eq=False)

@@ -20,10 +20,11 @@ from ascendsim.asc.reg.inductions import (
 from ascendsim.asc.reg.symbols import Index, OpenLoop, Symbol
 from ascendsim.asc.tensors import AS_POINTER, LocalTensor, first_element
 from ascendsim.run.core import RUNNING
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import DataType, as_dtype, to_element, uint32
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.program import (
+from ascendsim_isa.formats.dtypes import DataType, as_dtype, to_element, uint32
+from ascendsim_isa.source import here
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import (
     Address,
     Affine,
     Formula,
@@ -34,7 +35,6 @@ from ascendsim_isa.program import (
     Step,
     walk,
 )
-from ascendsim_isa.source import here
 
 MOST_STEPS = 50_000
 _MOST_REMEMBERED = 1024

@@ -11,10 +11,10 @@ from ascendsim.execute.vector.limits import outside_tensor, places, stays_inside
 from ascendsim.execute.vector.memory import lanes_moved, marked
 from ascendsim.execute.vector.reach import Reach, as_slice
 from ascendsim.execute.vector.tasks import Frame, Visits
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.patterns import ByteOffsets
+from ascendsim_isa.vector.patterns import ByteOffsets
 
 # An index this large is outside any tensor, and still leaves room to multiply it in 64 bits.
 _HUGE_INDEX = 1 << 40

@@ -23,12 +23,12 @@ from ascendsim.execute.vector.reach import Collisions, Distances, Reach, collisi
 from ascendsim.execute.vector.shifts import shifts_by_lane
 from ascendsim.execute.vector.streams import Seam, require_contiguous, seams_of
 from ascendsim.execute.vector.tracking import TrackingPlanner
-from ascendsim_isa import ops
-from ascendsim_isa.budget import PROGRAM_CACHES
-from ascendsim_isa.dtypes import REGISTER_BYTES, Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import REGISTER_BYTES, Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.program import Loop, Program, inside_a_loop, walk
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.budget import PROGRAM_CACHES
+from ascendsim_isa.vector.program import Loop, Program, inside_a_loop, walk
 
 # A kernel that computes its addresses from data could otherwise fill memory with bindings.
 _MOST_BINDINGS = 4096

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES, MASK, REGISTER_BYTES, Array
-from ascendsim_isa.lanes import Lanes, Meaning
-from ascendsim_isa.patterns import Pattern
-from ascendsim_isa.program import Body, Loop, Program, Register, Scalar, Step, walk
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, MASK, REGISTER_BYTES, Array
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.lanes import Lanes, Meaning
+from ascendsim_isa.vector.patterns import Pattern
+from ascendsim_isa.vector.program import Body, Loop, Program, Register, Scalar, Step, walk
 
 
 @dataclass(eq=False)

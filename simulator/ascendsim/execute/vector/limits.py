@@ -2,13 +2,13 @@
 
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import way_to_stay_inside
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.patterns import Transfer
-from ascendsim_isa.program import Step, walk
 from ascendsim_isa.source import Site
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.patterns import Transfer
+from ascendsim_isa.vector.program import Step, walk
 
 
 def places(call: VectorCall, step: Step) -> list[tuple[str, Site]]:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ascendsim.execute.vector import graph as g
-from ascendsim_isa.dtypes import REGISTER_BYTES, Array
-from ascendsim_isa.lanes import spread
+from ascendsim_isa.formats.dtypes import REGISTER_BYTES, Array
+from ascendsim_isa.vector.lanes import spread
 
 # Trips through which a carried value is followed exactly, before all trips are treated alike.
 _EXACT_ROUNDS = 2

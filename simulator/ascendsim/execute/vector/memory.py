@@ -7,7 +7,7 @@ import numpy as np
 
 from ascendsim.execute.vector.reach import Reach, as_slice
 from ascendsim.execute.vector.tasks import Frame
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 View = Callable[[Frame, Array], Array]
 

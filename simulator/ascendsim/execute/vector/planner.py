@@ -14,12 +14,12 @@ from ascendsim.execute.vector.addressing import Addressing
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice, hull
 from ascendsim.execute.vector.tasks import FRAME, Frame, Item, Slot, SteppedLoop, Task, leaves, outs
 from ascendsim.execute.vector.thrift import snapshot, thrifty
-from ascendsim_isa.arithmetic import divide_for_rounding, flushing_divide
-from ascendsim_isa.casts import Cast, decode
-from ascendsim_isa.dtypes import MASK, Array, DataType, to_element, uint8, unsigned
-from ascendsim_isa.fast_casts import converter, drops_a_quarter, merged
-from ascendsim_isa.lanes import Lanes
-from ascendsim_isa.program import Affine, Formula
+from ascendsim_isa.formats.casts import Cast, decode
+from ascendsim_isa.formats.dtypes import MASK, Array, DataType, to_element, uint8, unsigned
+from ascendsim_isa.formats.fast_casts import converter, drops_a_quarter, merged
+from ascendsim_isa.vector.arithmetic import divide_for_rounding, flushing_divide
+from ascendsim_isa.vector.lanes import Lanes
+from ascendsim_isa.vector.program import Affine, Formula
 
 # What unwritten registers and UB hold: a large finite number in every float type.
 POISON_BYTE = 0x7B

@@ -10,8 +10,8 @@ import numpy as np
 
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector.liveness import active_lanes
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import VectorCall
 
 # For pointers p and q whose accesses may meet: the address of q less the address of p.

@@ -4,8 +4,8 @@ import numpy as np
 
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector.tasks import Frame
-from ascendsim_isa.arithmetic import shift_left, shift_right
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
+from ascendsim_isa.vector.arithmetic import shift_left, shift_right
 
 
 def shifts_by_lane(node: g.Node) -> bool:

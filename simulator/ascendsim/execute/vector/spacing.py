@@ -7,11 +7,11 @@ cannot follow is left alone.
 
 from typing import NamedTuple
 
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import MASK, DataType
-from ascendsim_isa.elementwise import ELEMENTWISE, Elementwise
-from ascendsim_isa.lanes import Lanes
-from ascendsim_isa.program import Affine, Program, Register, Step, walk
+from ascendsim_isa.formats.dtypes import MASK, DataType
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise
+from ascendsim_isa.vector.lanes import Lanes
+from ascendsim_isa.vector.program import Affine, Program, Register, Step, walk
 
 _REDUCTIONS = (*ops.REDUCE.values(), *ops.REDUCE_BLOCKS.values(), ops.PAIR_REDUCE)
 _CASTS = (ops.CAST, ops.MULS_CAST, ops.EXP_SUB)

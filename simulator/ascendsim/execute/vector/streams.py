@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendsim.execute.vector.limits import places
-from ascendsim_isa import ops
-from ascendsim_isa.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.program import Body, Loop, Program, Step, walk
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Body, Loop, Program, Step, walk
 
 
 class Break(Enum):

@@ -9,11 +9,11 @@ import numpy as np
 
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.reach import Reach
-from ascendsim_isa.arithmetic import FOLDABLE, fold
-from ascendsim_isa.dtypes import Array
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.program import Step
+from ascendsim_isa.vector.arithmetic import FOLDABLE, fold
+from ascendsim_isa.vector.program import Step
 
 FRAME = 0  # The slot that holds the Frame.
 # The Frame, an array, or None before it is computed. Checking which would slow every task.

@@ -8,7 +8,7 @@ from operator import ge
 from typing import Any
 
 from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task
-from ascendsim_isa.dtypes import Array
+from ascendsim_isa.formats.dtypes import Array
 
 
 def snapshot(viewed: Array) -> Array:

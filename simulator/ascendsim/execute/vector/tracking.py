@@ -12,10 +12,10 @@ from ascendsim.execute.vector.planner import Held, Planner, on_any_trip
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice
 from ascendsim.execute.vector.shifts import negative_amounts, shifts_by_lane
 from ascendsim.execute.vector.tasks import FRAME, Frame, Watcher
-from ascendsim_isa.dtypes import REGISTER_BYTES, Array, unsigned
-from ascendsim_isa.lanes import Lanes, spread
-from ascendsim_isa.patterns import ByteOffsets
-from ascendsim_isa.program import Formula
+from ascendsim_isa.formats.dtypes import REGISTER_BYTES, Array, unsigned
+from ascendsim_isa.vector.lanes import Lanes, spread
+from ascendsim_isa.vector.patterns import ByteOffsets
+from ascendsim_isa.vector.program import Formula
 
 # Each bit of their result follows from the same bit of the operands. None is a move.
 _BIT_FOR_BIT = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, None)

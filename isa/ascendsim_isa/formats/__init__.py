@@ -1,0 +1,1 @@
+"""Number formats: their types, and how one is rounded to another."""

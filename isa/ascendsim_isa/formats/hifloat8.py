@@ -1,0 +1,51 @@
+"""HiFloat8: an 8-bit float whose mantissa narrows as the exponent grows."""
+
+import numpy as np
+
+from ascendsim_isa.formats.dtypes import Array
+
+NAN_CODE = 0x80
+INF_CODE = 0x6F
+LARGEST_CODE = 0x6E
+
+# The prefix of bits 6..0, the exponent bits that follow its sign, and the mantissa bits.
+_TAPER = (("001", 0, 3), ("01", 1, 3), ("10", 2, 2), ("11", 3, 1))
+
+
+def _magnitude(code: int) -> float:
+    if code < 8:
+        return 2.0 ** (code - 23) if code else 0.0
+    if code < 16:
+        return 1 + (code & 7) / 8
+    _, exponent_bits, width = next(row for row in _TAPER if f"{code:07b}".startswith(row[0]))
+    exponent = (1 << exponent_bits) | (code >> width) % (1 << exponent_bits)
+    negative = code >> (width + exponent_bits) & 1
+    return 2.0 ** (-exponent if negative else exponent) * (1 + code % (1 << width) / (1 << width))
+
+
+# INF_CODE stands here at 49152, the step that an overflowing value rounds to.
+_MAGNITUDES = np.array([_magnitude(code) for code in range(128)])
+_CODES_BY_SIZE = np.argsort(_MAGNITUDES).astype(np.uint8)
+_LADDER = _MAGNITUDES[_CODES_BY_SIZE]
+
+VALUES = np.concatenate([_MAGNITUDES, -_MAGNITUDES])
+VALUES[[INF_CODE, 0x80 | INF_CODE, NAN_CODE]] = np.inf, -np.inf, np.nan
+
+
+def encode(x: Array, *, hybrid: bool, saturate: bool, keep_nan: bool) -> Array:
+    """Codes for float16 or float32 values: ties away from zero, or the hybrid rule."""
+    size = np.minimum(np.abs(np.nan_to_num(x.astype(np.float64))), _LADDER[-1])
+    below = np.minimum(np.searchsorted(_LADDER, size, side="right") - 1, len(_LADDER) - 2)
+    fraction = (size - _LADDER[below]) / (_LADDER[below + 1] - _LADDER[below])
+    up = fraction >= 0.5
+    if hybrid:
+        if x.dtype == np.float32:
+            passes = np.floor(fraction * 2**14) >= x.view(np.uint32) & 0x3FFF
+        else:
+            passes = np.floor(fraction * 4) >= 2 * (x.view(np.uint16) & 1) + 1
+        up = np.where((size >= 2.0**-3) & (size < 2.0**4), up, passes & (size >= 2.0**-23))
+    code = _CODES_BY_SIZE[below + up]
+    if saturate:
+        code = np.where(code == INF_CODE, LARGEST_CODE, code)
+    code = np.where((x < 0) & (code != 0), code | 0x80, code)
+    return np.where(np.isnan(x), NAN_CODE if keep_nan else 0, code).astype(np.uint8)

@@ -1,0 +1,217 @@
+"""Load and store patterns: which UB bytes each lane of a register maps to."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ascendsim_isa.formats.dtypes import (
+    BLOCK_BYTES,
+    MASK,
+    REGISTER_BYTES,
+    Array,
+    DataType,
+    unsigned,
+)
+from ascendsim_isa.vector.lanes import Lanes, Meaning
+
+
+class LoadDist(Enum):
+    """How a load spreads UB bytes over a register. The suffix is the element width in bits."""
+
+    NORM = "NORM", 0
+    BRC_B8, BRC_B16, BRC_B32 = ("BRC", 1), ("BRC", 2), ("BRC", 4)
+    UNPACK_B8, UNPACK_B16, UNPACK_B32 = ("UNPACK", 1), ("UNPACK", 2), ("UNPACK", 4)
+    UNPACK4_B8 = "UNPACK4", 1
+    US_B8, US_B16 = ("US", 1), ("US", 2)
+    DS_B8, DS_B16 = ("DS", 1), ("DS", 2)
+    BLK = "BLK", 0
+    E2B_B16, E2B_B32 = ("E2B", 2), ("E2B", 4)
+    DINTLV_B8, DINTLV_B16, DINTLV_B32 = ("DINTLV", 1), ("DINTLV", 2), ("DINTLV", 4)
+
+
+class StoreDist(Enum):
+    """How a store lays a register into UB. The suffix is the lane width in bits."""
+
+    NORM = "NORM", 0
+    NORM_B8, NORM_B16, NORM_B32 = ("NORM", 1), ("NORM", 2), ("NORM", 4)
+    FIRST_ELEMENT_B8, FIRST_ELEMENT_B16 = ("FIRST", 1), ("FIRST", 2)
+    FIRST_ELEMENT_B32 = "FIRST", 4
+    PACK_B16, PACK_B32, PACK_B64 = ("PACK", 1), ("PACK", 2), ("PACK", 4)
+    PACK4_B32 = "PACK4", 1
+    INTLV_B8, INTLV_B16, INTLV_B32 = ("INTLV", 1), ("INTLV", 2), ("INTLV", 4)
+
+
+class MaskDist(Enum):
+    """How a mask register maps to bits in UB. US and DS are for loads, PACK for stores."""
+
+    NORM = 0
+    US = 1
+    DS = 2
+    PACK = 3
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Lane k of `lanes` lies at start + (k // run) * run_stride + (k % run) * stride, in bytes.
+
+    `run` is 0 where one stride serves all lanes. `gate` names each lane's mask bit, and `bits`
+    converts between a mask register and the bytes that are moved.
+    """
+
+    lanes: Lanes
+    stride_bytes: int
+    start_bytes: int = 0
+    run: int = 0
+    run_stride_bytes: int = 0
+    gate: Lanes | None = None
+    bits: Meaning | None = None
+
+    @cached_property
+    def offsets(self) -> Array:
+        runs, within = np.divmod(np.arange(self.lanes.count), self.run or self.lanes.count)
+        offsets: Array = runs * self.run_stride_bytes + within * self.stride_bytes
+        return offsets + self.start_bytes
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A load or store: one pattern per register, and the instruction that it is timed as.
+
+    `stream_bytes` is how far an unaligned access moves its stream on.
+    """
+
+    patterns: tuple[Pattern, ...]
+    mnemonic: str | None
+    alignment_bytes: int = BLOCK_BYTES
+    block_stride: int = 1
+    stream_bytes: int = 0
+
+    @property
+    def span_bytes(self) -> int:
+        return max(int(p.offsets.max()) + p.lanes.dtype.itemsize for p in self.patterns)
+
+
+@dataclass(frozen=True)
+class ByteOffsets:
+    """The mode of a gather or scatter that stands for a tensor call.
+
+    Its last source holds the byte offsets that the kernel gave, from which the indices before it
+    were computed. They count from `base_bytes`, and must lie below `limit_bytes`.
+    """
+
+    base_bytes: int
+    limit_bytes: int
+
+
+def _element(dtype: DataType, size_bytes: int) -> np.dtype[Any]:
+    return dtype.storage if size_bytes in (0, dtype.sizeof()) else unsigned(size_bytes)
+
+
+@cache
+def aligned_load(dist: LoadDist, dtype: DataType) -> Transfer:
+    kind, element = dist.value[0], _element(dtype, dist.value[1])
+    size, lanes = element.itemsize, Lanes.of(element)
+    if kind == "DINTLV":
+        return Transfer((Pattern(lanes, 2 * size), Pattern(lanes, 2 * size, size)), "VLDSX2")
+    pattern = {
+        "NORM": Pattern(lanes, size),
+        "BRC": Pattern(lanes, 0),
+        "UNPACK": Pattern(Lanes.of(element, 0, 2), size),
+        "UNPACK4": Pattern(Lanes.of(element, 0, 4), size),
+        "US": Pattern(lanes, 0, run=2, run_stride_bytes=size),
+        "DS": Pattern(lanes, 2 * size),
+        "BLK": Pattern(lanes, size, run=BLOCK_BYTES // size),
+        "E2B": Pattern(lanes, 0, run=BLOCK_BYTES // size, run_stride_bytes=size),
+    }[kind]
+    alignment = {"BRC": size, "E2B": 8 * size}.get(kind, BLOCK_BYTES)
+    return Transfer((pattern,), "VLDSX2" if kind == "DS" else "VLDS", alignment)
+
+
+@cache
+def aligned_store(dist: StoreDist, dtype: DataType) -> Transfer:
+    kind, element = dist.value[0], _element(dtype, dist.value[1])
+    size, lanes = element.itemsize, Lanes.of(element)
+    if kind == "INTLV":
+        return Transfer((Pattern(lanes, 2 * size), Pattern(lanes, 2 * size, size)), "VSTSX2")
+    if kind == "FIRST":
+        first = Pattern(lanes.take(range(1)), size)
+        return Transfer((first,), "VSTS" if size == 4 else "VSTS_FIRST", size)
+    lanes = Lanes.of(element, 0, {"NORM": 1, "PACK": 2, "PACK4": 4}[kind])
+    return Transfer((Pattern(lanes, size, gate=lanes.mask_bits),), "VSTS")
+
+
+@lru_cache(maxsize=1024)
+def block_strided(
+    dtype: DataType, block_stride: int, *, store: bool, spacing: int = 1, by_blocks: bool = False
+) -> Transfer:
+    """Every `spacing`-th lane, to or from 32-byte blocks that start `block_stride` blocks apart.
+
+    A load reads only the blocks that have an active lane. With a stride of 1 it is a plain load,
+    which has no mask, unless the kernel asked for one `by_blocks`.
+    """
+    lanes = Lanes.of(dtype, 0, spacing)
+    size = dtype.sizeof()
+    if block_stride == 1:
+        gate = lanes.mask_bits if store or by_blocks else None
+        return Transfer((Pattern(lanes, size, gate=gate),), "VSTS" if store else "VLDS")
+    run = BLOCK_BYTES // size
+    pitch = BLOCK_BYTES * block_stride
+    pattern = Pattern(lanes, size, run=run, run_stride_bytes=pitch, gate=lanes.mask_bits)
+    return Transfer((pattern,), "VSSTB" if store else "VSLDB", block_stride=block_stride)
+
+
+@lru_cache(maxsize=1024)
+def unaligned(
+    dtype: DataType, count: int, mnemonic: str | None, stream_bytes: int | None = None
+) -> Transfer:
+    """The first `count` lanes. By default its stream moves on past them."""
+    pattern = Pattern(Lanes.of(dtype).take(range(count)), dtype.sizeof())
+    if stream_bytes is None:
+        stream_bytes = count * dtype.sizeof()
+    return Transfer((pattern,), mnemonic, dtype.sizeof(), stream_bytes=stream_bytes)
+
+
+@cache
+def mask_transfer(bits: Lanes, *, store: bool, repeat: int = 1, skip: int = 1) -> Transfer:
+    """Mask `bits` to or from packed bytes. A load may `repeat` each bit, or `skip` through them."""
+    size = -(-bits.count * skip // repeat // 8)
+    packed = Lanes(np.dtype(np.uint8), 0, 1, size)
+    flow = (np.arange(bits.count) * skip // repeat // 8)[:, None] == np.arange(size)
+
+    def pack(active: Array) -> Array:
+        return np.packbits(active, axis=-1, bitorder="little")
+
+    def unpack(raw: Array) -> Array:
+        active = np.unpackbits(raw, axis=-1, bitorder="little").view(np.bool_)
+        return active[..., ::skip].repeat(repeat, axis=-1)[..., : bits.count]
+
+    if store:
+        meaning = Meaning(pack, ((0, bits),), packed, flow=(flow.T,), packs_bits=True)
+    else:
+        meaning = Meaning(unpack, ((0, packed),), bits, flow=(flow,), packs_bits=True)
+    pattern = Pattern(packed, 1, bits=meaning)
+    return Transfer((pattern,), "PSTS" if store else "PLDS", min(size, BLOCK_BYTES))
+
+
+def mask_distribution(dist: MaskDist, *, store: bool) -> Transfer:
+    bits = Lanes.of(MASK, 0, 2 if dist is MaskDist.PACK else 1)
+    repeat, skip = 2 if dist is MaskDist.US else 1, 2 if dist is MaskDist.DS else 1
+    return mask_transfer(bits, store=store, repeat=repeat, skip=skip)
+
+
+class MaskPattern(Enum):
+    """The lanes that create_mask turns on. H and Q are the low half and quarter."""
+
+    ALL, ALLF, H, Q, M3, M4 = "ALL", "ALLF", "H", "Q", "M3", "M4"
+    VL1, VL2, VL3, VL4, VL8, VL16, VL32, VL64, VL128 = 1, 2, 3, 4, 8, 16, 32, 64, 128
+
+    def lanes(self, dtype: DataType) -> tuple[bool, ...]:
+        lanes = REGISTER_BYTES // dtype.sizeof()
+        firsts: dict[object, int] = {"ALL": lanes, "ALLF": 0, "H": lanes // 2, "Q": lanes // 4}
+        if self in (MaskPattern.M3, MaskPattern.M4):
+            return tuple(lane % int(self.name[1]) == 0 for lane in range(lanes))
+        first = firsts[self.value] if self.value in firsts else int(self.value)
+        return tuple(lane < first for lane in range(lanes))

@@ -1,0 +1,164 @@
+"""Host arrays as GM: outputs to be filled, stand-ins without data, and torch tensors."""
+
+import math
+import operator
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import ml_dtypes
+import numpy as np
+
+from ascendsim.host.blank import blank_owner, poisoned
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import Array, DataType, as_dtype
+from ascendsim_isa.places import GmArray
+
+GM_ALIGNMENT_BYTES = 512
+
+Shape = int | Iterable[int]
+
+
+@dataclass(eq=False)
+class Placeholder:
+    """The shape and type of an array, for a timing-only run."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    blank: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(
+            "this array has no values, as the run is timing-only (values=False, --timing-only or "
+            "a search); use its elements only where values are computed"
+        )
+
+    __getitem__ = __array__
+
+
+def _shape_and_type(shape: Shape, dtype: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"the shape {sizes} has a negative size")
+    return sizes, dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
+
+
+def placeholder(shape: Shape, dtype: Any) -> Placeholder:
+    """Stands for an array under `Simulator(values=False)`, and takes no memory."""
+    return Placeholder(*_shape_and_type(shape, dtype))
+
+
+def blank(shape: Shape, dtype: Any, *, values: bool) -> Any:
+    sizes, storage = _shape_and_type(shape, dtype)
+    if not values:
+        return Placeholder(sizes, storage, blank=True)
+    owner = poisoned(math.prod(sizes) * storage.itemsize, as_dtype(storage))
+    return np.ndarray(sizes, storage, owner)
+
+
+def mark_filled(arguments: Iterable[Any], values: bool) -> None:
+    """After a launch, the outputs that it was given are ordinary arrays."""
+    for array in arguments:
+        if isinstance(array, Placeholder):
+            array.blank = False
+        elif values and (owner := blank_owner(array)) is not None and array.size:
+            owner.filled.add(array.ctypes.data, array.ctypes.data + array.nbytes)
+
+
+def is_array(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return isinstance(value, np.ndarray | Placeholder) or bool(torch and torch.is_tensor(value))
+
+
+def as_numpy(value: Any) -> Array:
+    """An array, or a CPU torch tensor seen as one, without a copy."""
+    torch = sys.modules.get("torch")
+    if not (torch and torch.is_tensor(value)):
+        return np.asarray(value)
+    if value.device.type != "cpu":
+        raise ValueError(f"a torch tensor on {value.device} cannot be simulated: call .cpu() on it")
+    name = str(value.dtype).removeprefix("torch.")
+    if not hasattr(ml_dtypes, name):
+        return np.asarray(value.detach().numpy())
+    bits = value.detach().view(getattr(torch, f"int{8 * value.element_size()}"))
+    return np.asarray(bits.numpy().view(getattr(ml_dtypes, name)))
+
+
+def as_launchable(value: Any) -> Any:
+    """`value` as a launch needs it, in C order and native bytes. Copies only if it must."""
+    if value is None or isinstance(value, Placeholder):
+        return value
+    array = as_numpy(value)
+    return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder(), "C")
+
+
+def _describe(name: str, value: Any, values: bool) -> GmArray:
+    def refuse(problem: str, fix: str) -> KernelError:
+        return KernelError("argument", f"the array {name} {problem}", fix=fix)
+
+    array = value if isinstance(value, Placeholder) else as_numpy(value)
+    if array.dtype == ml_dtypes.int4:
+        raise refuse("holds one int4 to a byte", "pack it: ascendsim.pack_int4(array).")
+    if not array.dtype.isnative:
+        raise refuse("is not in native byte order", "pass ascendsim.as_launchable(array).")
+    try:
+        dtype = as_dtype(array.dtype)
+    except KernelError as error:
+        raise refuse(f"has the type {array.dtype}", error.fix) from None
+    if isinstance(array, Placeholder):
+        if values:
+            raise refuse("is a placeholder", "run under ascendsim.Simulator(values=False).")
+        whole = ((0, array.nbytes),) if array.blank else ()
+        return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
+    if not array.flags.c_contiguous:
+        raise refuse("is not C-contiguous", "pass np.ascontiguousarray(array).")
+    data = array.reshape(-1).view(np.uint8)
+    described = GmArray(name, dtype, array.shape, array.nbytes, data, array.flags.writeable, ())
+    owner = blank_owner(array)
+    if owner is not None:
+        home = data.ctypes.data
+        gaps = owner.filled.gaps(home, home + array.nbytes)
+        described.blank = tuple((low - home, high - home) for low, high in gaps)
+        described.poison = owner.poison_at(home)
+    return described
+
+
+def map_into_gm(arguments: Mapping[str, Any], values: bool) -> dict[str, GmArray]:
+    """Gives each array a simulated address. Arrays that share memory share addresses."""
+    arrays = {name: _describe(name, value, values) for name, value in arguments.items()}
+    # Where each lies on the host; a placeholder lies somewhere of its own.
+    homes = {
+        name: id(arguments[name]) << 64 if x.data is None else x.data.ctypes.data
+        for name, x in arrays.items()
+    }
+    groups: list[list[str]] = []
+    end = 0
+    for name in sorted(arrays, key=homes.__getitem__):
+        if homes[name] >= end:
+            groups.append([])
+        groups[-1].append(name)
+        end = max(end, homes[name] + arrays[name].size_bytes)
+    order, free = list(arrays), 0
+    for region, group in enumerate(sorted(groups, key=lambda names: min(map(order.index, names)))):
+        base = -(-free // GM_ALIGNMENT_BYTES) * GM_ALIGNMENT_BYTES
+        for name in group:
+            array = arrays[name]
+            array.region, array.address = region, base + homes[name] - homes[group[0]]
+            free = max(free, array.address + array.size_bytes)
+    return arrays

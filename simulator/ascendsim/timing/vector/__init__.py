@@ -1,0 +1,1 @@
+"""The time of a vector function: machine code, fusion, banks and the scheduler."""

@@ -1,0 +1,1 @@
+"""What is built around kernels: operators, exercises, sample data and pyasc programs."""

@@ -1,0 +1,57 @@
+"""The manual's examples run, its links lead somewhere, and what is generated is current."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ascendsim
+import generate
+from command import ascendsim_command
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted(
+    [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" / "course" / "README.md"]
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_page(page, tmp_path):
+    for target in re.findall(
+        r"\]\(([^)#]+)(?:#[^)]*)?\)",
+        re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S),
+    ):
+        assert (page.parent / target).exists(), target
+    if code := blocks(page, "python"):
+        (tmp_path / "page.py").write_text("\n".join(code), "utf-8")
+        done = subprocess.run(
+            [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+    for line in "".join(blocks(page, "console")).splitlines():
+        ascendsim_command(*shlex.split(line.removeprefix("$ ascendsim")), cwd=tmp_path)
+
+
+def test_the_documented_device_file_opens(tmp_path):
+    (tmp_path / "part.toml").write_text(blocks(ROOT / "docs" / "devices.md", "toml")[0])
+    assert ascendsim.device(tmp_path / "part.toml").ub_bytes == 507904
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [("vector_add", "all 1000003 elements are equal"), ("sum_across_cores", "sums:")],
+)
+def test_examples(name, phrase):
+    assert phrase in ascendsim_command("run", ROOT / "examples" / f"{name}.py").stdout
+
+
+def test_generated_files_are_current():
+    for path, text in generate.quick_files().items():
+        assert (ROOT / path).read_text("utf-8") == text, f"{path} is stale: run `make generate`"
