@@ -5,9 +5,11 @@ cores work, and how much data each of them holds at a time in its Unified Buffer
 that the kernel could not run is refused here, before anything is launched.
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
@@ -122,6 +124,12 @@ def my_tiles(units: int, per_tile: int) -> Iterator[tuple[int, int]]:
     start = asc.get_block_idx() * share
     end = min(units, start + share)
     return tiles_between(start, end, per_tile)
+
+
+@functools.lru_cache(maxsize=64)
+def type_name(dtype: np.dtype[np.generic]) -> str:
+    """NumPy works this out afresh each time, which shows in the time of a small call."""
+    return dtype.name
 
 
 def require_float_rows(x: HostArray, name: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 import ascendsim
 from ascendsim import Input, asc
-from ascendsim_kernels.common import HostArray, TensorLike, TilingFields, row_grid
+from ascendsim_kernels.common import HostArray, TensorLike, TilingFields, row_grid, type_name
 from ascendsim_kernels.rms_norm_quant.kernel import rms_norm_quant_kernel
 from ascendsim_kernels.rms_norm_quant.problem import Problem, describe
 from ascendsim_kernels.rms_norm_quant.tiling import RmsNormQuantTiling, make_plan
@@ -102,7 +102,7 @@ def _summary(tensors: dict[str, HostArray], shape: tuple[int, ...], problem: Pro
     optional = [name for name in tensors if name not in ("x", "gamma", "scales1")]
     listed = ", ".join(optional) or "none"
     return (
-        f"{tensors['x'].dtype} {list(shape)} to {problem.output}, "
+        f"{type_name(tensors['x'].dtype)} {list(shape)} to {problem.output}, "
         f"div_mode={problem.div_mode}, optional inputs: {listed}"
     )
 

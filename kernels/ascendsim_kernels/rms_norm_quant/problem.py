@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ascendsim import asc
-from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, require
+from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, require, type_name
 
 # The inputs that every row shares, in the order in which the kernel loads them.
 PARAMETERS = ("gamma", "beta", "scales1", "zero_points1", "scales2", "zero_points2")
@@ -159,7 +159,7 @@ def describe(
     # A tensor without axes counts as one of a single element.
     shapes = {name: tuple(tensor.shape) or (1,) for name, tensor in tensors.items()}
     _require_shapes(shapes)
-    _require_types({name: tensor.dtype.name for name, tensor in tensors.items()})
+    _require_types({name: type_name(tensor.dtype) for name, tensor in tensors.items()})
     x = tensors["x"]
     require(x.size > 0, "empty", f"x has the shape {shapes['x']}, and no elements")
 

@@ -117,9 +117,15 @@ class Kernel:
                 return watched(value) if could_be_the_larger_factor(value, cores) else value
             return unmarked(value)
 
+        structs = [name for name, value in given.items() if isinstance(value, Struct)]
+        seen: dict[str, object] = {}
+
         def run_on_core(arrays: dict[str, GmArray]) -> None:
-            positional = [as_the_core_sees(name, arrays) for name in names]
-            by_name = {name: as_the_core_sees(name, arrays) for name in keywords}
+            # A kernel can change only its Structs, so only those are made again for each core.
+            for name in structs if seen else given:
+                seen[name] = as_the_core_sees(name, arrays)
+            positional = [seen[name] for name in names]
+            by_name = {name: seen[name] for name in keywords}
             body = self._body()
             body(*positional, **by_name)
 

@@ -102,6 +102,8 @@ def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:
 
 def ceildiv(x: Any, y: Any) -> Any:
     """x / y, rounded up."""
+    if type(x) is int and type(y) is int:
+        return -(-x // y)
     if isinstance(x, RunTime) or isinstance(y, RunTime):
         return (x + y - 1) // y  # As pyasc computes it, with the same overflow and truncation.
     quotient, remainder = divmod(x, y)

@@ -266,7 +266,8 @@ class LocalTensor:
         self.end = self.address + size_bytes if size_bytes else allocator.ranges[memory].stop
 
     def __getitem__(self, key: Any) -> "LocalTensor":
-        if as_pointer := AS_POINTER.get():
+        as_pointer = AS_POINTER.get()
+        if as_pointer:
             return as_pointer(self)[key]  # type: ignore[no-any-return]
         address = self.address + _distance_bytes(key, self.dtype)
         part = view(self.buffer, self.dtype, address, self.end, self.lease)

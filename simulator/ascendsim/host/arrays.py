@@ -77,13 +77,18 @@ def mark_filled(arguments: Iterable[Any], values: bool) -> None:
     for array in arguments:
         if isinstance(array, Placeholder):
             array.blank = False
-        elif values and (owner := blank_owner(array)) is not None and array.size:
-            owner.filled.add(array.ctypes.data, array.ctypes.data + array.nbytes)
+            continue
+        owner = blank_owner(array)
+        if values and owner is not None and array.size:
+            home = array.ctypes.data
+            owner.filled.add(home, home + array.nbytes)
 
 
 def is_array(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, Placeholder)):
+        return True
     torch = sys.modules.get("torch")
-    return isinstance(value, np.ndarray | Placeholder) or bool(torch and torch.is_tensor(value))
+    return bool(torch and torch.is_tensor(value))
 
 
 def as_numpy(value: Any) -> Array:

@@ -40,7 +40,7 @@ def result_of_launch(
         first_launch_cycles=first_launch_cycles,
         group=(_described(kind, sizes_bytes),),
         core_spans=timing.spans,
-        busy_cycles=[list(times.busy.values()) for times in timing.blocks],
+        busy_cycles=[[times.busy[pipe.index] for pipe in kind.pipes] for times in timing.blocks],
         traffic=traffic,
         notes={},
         warnings=list(recording.warnings),

@@ -181,7 +181,9 @@ class Core:
             self.values.finish()
 
     def release(self) -> None:
-        """Frees UB now: the core and its methods refer to each other, and would wait for the GC."""
+        """Frees UB now: these objects and their methods refer to each other, and would linger."""
+        if self._recorder:
+            vars(self._recorder).clear()
         vars(self).clear()
 
     def _follow(self, call: Instruction | None) -> None:

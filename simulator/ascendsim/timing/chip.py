@@ -15,7 +15,7 @@ from simpy.events import NORMAL, EventPriority
 from ascendsim.device import Device
 from ascendsim.timing import units
 from ascendsim.timing.memory import MemorySystem, Traffic
-from ascendsim.timing.plan import BEGINNING, Block
+from ascendsim.timing.plan import BEGINNING, ENDING, Block
 from ascendsim.timing.sleep import Turn
 from ascendsim_isa.instructions import Kind
 from ascendsim_isa.machine import PIPES, Pipe, S
@@ -27,24 +27,30 @@ NOT_YET = -1.0
 _SIGNAL, _WAIT, _COPY, _VECTOR = Kind.SIGNAL, Kind.WAIT, Kind.COPY, Kind.VECTOR
 
 
-class Times:
+class Times(NamedTuple):
     """When each instruction of a block starts and ends, by position, in cycles."""
 
-    def __init__(self, index: int, block: Block, env: simpy.Environment) -> None:
-        self.block = block
-        self.rank = index * len(PIPES)
-        size = len(block.plan.tape.instructions) + 2
-        self.start = array("d", [NOT_YET]) * size
-        self.end = array("d", [NOT_YET]) * size
-        self.finish = 0.0
-        self.busy = dict.fromkeys(block.plan.queues, 0.0)
-        self.busy[S] = block.plan.issuing_cycles
-        self.sleepers: dict[int, simpy.Event] = {}
-        self.cached_lines: set[int] = set()
-        self._env = env
+    block: Block
+    start: "array[float]"
+    end: "array[float]"
+    busy: list[float]  # By the index of a pipe.
 
-    def until_timed(self, position: int) -> simpy.Event:
-        return self.sleepers.setdefault(position, simpy.Event(self._env))
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.end[BEGINNING], self.end[ENDING]
+
+
+class _Running:
+    """A block while it is being timed."""
+
+    def __init__(self, index: int, block: Block) -> None:
+        unknown = array("d", [NOT_YET]) * (len(block.plan.tape.instructions) + 2)
+        self.times = Times(block, unknown, unknown[:], [0.0] * len(PIPES))
+        self.times.busy[S.index] = block.plan.issuing_cycles
+        self.rank = index * len(PIPES)
+        # For an instruction that is not timed yet, the event on which others wait for that.
+        self.awaited: dict[int, simpy.Event] = {}
+        self.cached_lines: set[int] = set()
 
 
 class Chip:
@@ -53,41 +59,43 @@ class Chip:
     ) -> None:
         self._env = simpy.Environment()
         self._device = device
-        self.times = [Times(index, block, self._env) for index, block in enumerate(blocks)]
+        self._blocks = [_Running(index, block) for index, block in enumerate(blocks)]
+        self.times = [block.times for block in self._blocks]
         self._arrived = 0
         self._all_here = self._env.event()
-        waiting = iter(self.times)
+        waiting = iter(self._blocks)
         translation_cycles = 0 if warm else device.cold_translation_cycles
         for _ in range(min(len(blocks), device.vector_cores)):
             self._env.process(self._core(waiting, units.Dma(memory, translation_cycles)))
         self._env.run()
 
-    def _core(self, waiting: Iterator[Times], dma: units.Dma) -> Process:
+    def _core(self, waiting: Iterator[_Running], dma: units.Dma) -> Process:
         """Runs one block after another, until none is left."""
         env = self._env
-        for times in waiting:
-            times.end[BEGINNING] = env.now
-            queues = times.block.plan.queues
-            others = [pipe for pipe in queues if pipe is not S and queues[pipe]]
-            processes = [env.process(self._pipe(pipe, times, dma)) for pipe in others]
-            yield from self._pipe(S, times, dma)
-            if len(self.times) <= self._device.vector_cores:
+        for block in waiting:
+            end = block.times.end
+            end[BEGINNING] = env.now
+            processes = []
+            for pipe, queue in block.times.block.plan.queues.items():
+                if queue and pipe is not S:
+                    processes.append(simpy.Process(env, self._pipe(pipe, block, dma)))
+            yield from self._pipe(S, block, dma)
+            if len(self._blocks) <= self._device.vector_cores:
                 return  # Every block has a core of its own.
             yield from processes
-            yield env.timeout(max(0, times.finish - env.now))
+            yield env.timeout(max(0, end[ENDING] - env.now))
 
-    def _pipe(self, pipe: Pipe, times: Times, dma: units.Dma) -> Process:
+    def _pipe(self, pipe: Pipe, block: _Running, dma: units.Dma) -> Process:
         """`now` is when the pipe can take more; `done`, when all that it took is complete."""
-        env = self._env
-        start, end, sleepers = times.start, times.end, times.sleepers
-        plan, operands = times.block
+        env, awaited = self._env, block.awaited
+        (plan, operands), start, end, all_busy = block.times
         remote_causes = plan.tape.remote_causes
-        priority = EventPriority(NORMAL + times.rank + pipe.index)
+        priority = EventPriority(NORMAL + block.rank + pipe.index)
         now = done = end[BEGINNING]
         busy = 0.0
         for kind, position, issued_after, issue_cycles, link, cycles, gm in plan.queues[pipe]:
             if end[issued_after] < 0:
-                yield times.until_timed(issued_after)
+                yield awaited.setdefault(issued_after, simpy.Event(env))
             issue = end[issued_after] + issue_cycles
             if issue > now:
                 now = issue
@@ -95,7 +103,7 @@ class Chip:
 
             if kind is _WAIT:
                 if end[link] < 0:
-                    yield times.until_timed(link)
+                    yield awaited.setdefault(link, simpy.Event(env))
                 heard = end[link] + cycles
                 if heard > now:
                     now = heard
@@ -117,7 +125,7 @@ class Chip:
                 now = done = end[position] = now + cycles
             elif kind is Kind.SCALAR:
                 stall = units.scalar_stall_cycles(
-                    gm, operands[link], times.cached_lines, self._device
+                    gm, operands[link], block.cached_lines, self._device
                 )
                 busy += stall
                 now = end[position] = now + stall
@@ -126,20 +134,22 @@ class Chip:
             else:
                 now = end[position] = max(now, done)
 
-            if position in sleepers:
-                sleepers.pop(position).succeed()
-        times.busy[pipe] += busy
-        times.finish = max(times.finish, now, done)
+            if position in awaited:
+                awaited.pop(position).succeed()
+        all_busy[pipe.index] += busy
+        if pipe is S:
+            now += plan.trailing_cycles
+        end[ENDING] = max(end[ENDING], now, done)
 
     def _other_cores(
         self, sets: Sequence[Place], now: float
     ) -> Generator[simpy.Event, object, float]:
         """A wait on a cross-core flag ends after the last of its sets."""
         for core, position in sets:
-            theirs = self.times[core]
-            if theirs.end[position] < 0:
-                yield theirs.until_timed(position)
-            now = max(now, theirs.end[position] + self._device.cross_core_flag_cycles)
+            theirs = self._blocks[core]
+            if theirs.times.end[position] < 0:
+                yield theirs.awaited.setdefault(position, simpy.Event(self._env))
+            now = max(now, theirs.times.end[position] + self._device.cross_core_flag_cycles)
         return now
 
     def _sync_all(self, now: float) -> Generator[simpy.Event, object, float]:
@@ -147,7 +157,7 @@ class Chip:
         yield env.timeout(max(0, now - env.now))
         everybody = self._all_here
         self._arrived += 1
-        if self._arrived == len(self.times):
+        if self._arrived == len(self._blocks):
             self._arrived = 0
             self._all_here = env.event()
             everybody.succeed()
@@ -165,11 +175,11 @@ class Timing(NamedTuple):
 
     @property
     def spans(self) -> list[tuple[float, float]]:
-        return [(times.end[BEGINNING], times.finish) for times in self.blocks]
+        return [times.span for times in self.blocks]
 
     @property
     def cycles(self) -> int:
-        finish = max(times.finish for times in self.blocks)
+        finish = max(times.end[ENDING] for times in self.blocks)
         return round(self.launch_cycles + self.cold_code_cycles + finish)
 
 

@@ -14,7 +14,7 @@ from ascendsim_isa.machine import Pipe, S
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
 # In a block's arrays of times, the last entry is when the block began, and the one before it is
-# when its scalar pipe had issued everything.
+# when it ended.
 BEGINNING = NO_CAUSE
 ENDING = -2
 
@@ -40,6 +40,7 @@ class Plan:
         self.causes = causes
         self.queues: dict[Pipe, list[Step]] = {pipe: [] for pipe in tape.kind.pipes}
         self.issuing_cycles = 0.0  # All that the scalar pipe spends on issuing.
+        self.trailing_cycles = 0.0  # The part of that after its own last instruction.
         self._fill_queues(device)
 
     def _fill_queues(self, device: Device) -> None:
@@ -73,7 +74,7 @@ class Plan:
                 issued_after = position
                 since_then = 0.0
         self.issuing_cycles += since_then
-        self.queues[S].append((Kind.BARRIER, ENDING, issued_after, since_then, NO_CAUSE, 0.0, None))
+        self.trailing_cycles = since_then
 
 
 def _least_cycles(work: Work, device: Device) -> float:

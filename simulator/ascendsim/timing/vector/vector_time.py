@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from ascendsim.device import Device
@@ -90,12 +91,15 @@ def _code(program: Program) -> Code:
     return code
 
 
+_vector_constants = attrgetter(*[name for name in Device.model_fields if name.startswith("vf_")])
+
+
 class VectorUnit:
     """The vector constants of a device. Devices that agree on them share cached timings."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._key = tuple(value for name, value in device if name.startswith("vf_"))
+        self._key = _vector_constants(device)
         self._hash = hash(self._key)
 
     def __hash__(self) -> int:
