@@ -56,14 +56,14 @@ class MemorySystem:
             touched = last - first
             if pitch < length:  # Bursts that overlap read their sectors again.
                 touched = max(touched, number * -(-length // sector))
-            return (slice(first, last),), touched, self._resident.count(0, first, last)
+            return (slice(first, last),), touched, self._absent(first, last)
         if number <= _FEW_BURSTS and pitch - length >= sector:
             runs = [
                 slice(at // sector, (at + length - 1) // sector + 1)
                 for at in range(start, start + number * pitch, pitch)
             ]
             touched = sum([run.stop - run.start for run in runs])
-            absent = sum([self._resident.count(0, run.start, run.stop) for run in runs])
+            absent = sum([self._absent(run.start, run.stop) for run in runs])
             return runs, touched, absent
         starts = start + pitch * np.arange(number)
         ends = (starts + (length - 1))[:, None] // sector
@@ -72,6 +72,12 @@ class MemorySystem:
         distinct = np.unique(listed) if pitch - length < sector else listed
         absent = len(distinct) - int(np.count_nonzero(self._sectors[distinct]))
         return (distinct,), len(listed), absent
+
+    def _absent(self, first: int, last: int) -> int:
+        """Most copies are of data that is wholly new, and a search is quicker than a count."""
+        if self._resident.find(1, first, last) < 0:
+            return last - first
+        return self._resident.count(0, first, last)
 
     def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
         """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
