@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array, DataType
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.machine import Pipe
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site
@@ -156,8 +157,12 @@ class Work(Instruction):
     def extents(self) -> Sequence[Extent]:
         return [Extent(part.start, part.end, writes) for _, part, writes in self.touches]
 
-    def apply(self, local: Array, operands: Sequence[Operand]) -> None:
-        """Computes its effect for several cores, each with a row of `local` and an operand."""
+    def apply(self, local: Array, operands: Sequence[Operand], common: Intervals) -> None:
+        """Computes its effect for several cores, each with a row of `local` and an operand.
+
+        `common` holds bytes that are the same in every row, and none that this writes. It may add
+        those that it makes the same.
+        """
         raise NotImplementedError
 
 
@@ -193,5 +198,5 @@ class ScalarAccess(Work):
     def touches(self) -> Sequence[Touch]:
         return () if self.local is None else (self.local,)
 
-    def apply(self, local: Array, operands: Sequence[Operand]) -> None:
+    def apply(self, local: Array, operands: Sequence[Operand], common: Intervals) -> None:
         """Nothing is left to do: the kernel's Python needs the value, so it was moved at once."""

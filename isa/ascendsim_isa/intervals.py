@@ -7,6 +7,9 @@ class Intervals:
     def __init__(self) -> None:
         self._edges: list[int] = []  # Start, end, start, end, ...
 
+    def __bool__(self) -> bool:
+        return bool(self._edges)
+
     def add(self, start: int, end: int) -> None:
         low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
         self._edges[low:high] = (start, end)[low % 2 : 2 - high % 2]

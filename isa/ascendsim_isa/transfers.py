@@ -9,6 +9,7 @@ import numpy as np
 from ascendsim_isa.footprint import strided
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import GmSide, Kind, Touch, Work
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.vector.elementwise import ELEMENTWISE, under_control
 
@@ -65,7 +66,7 @@ class Copy(Work):
         right = left + self.gm.length * (self.gm.number if self.padding.compact else 1)
         return whole[..., :left], whole[..., left:right], whole[..., right:]
 
-    def apply(self, local: Array, operands: Sequence[int]) -> None:
+    def apply(self, local: Array, operands: Sequence[int], common: Intervals) -> None:
         gm = self.gm
         start = self.address + (self.padding.left_bytes if self.padding else 0)
         near = _rows(local, start, gm.number, gm.length, self.pitch)
@@ -77,6 +78,10 @@ class Copy(Work):
             self._move(near, operands[0], spacing)
         if self.padding:
             self._pad(local, self.padding)
+        if spacing == 0 and len(operands) > 1:
+            for _, part, writes in self.touches:
+                if writes and part.used is None:
+                    common.add(part.start, part.end)
 
     def _move(self, near: Array, offset: int, spacing: int) -> None:
         gm = self.gm

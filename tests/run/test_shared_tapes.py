@@ -133,3 +133,35 @@ def test_a_fault_on_a_late_core_is_raised_inside_the_call():
     with pytest.raises(ascendsim.KernelError, match="race on core 5") as caught:
         kernel[8](np.zeros(8, np.float32))
     assert "asc.adds" in str(caught.traceback[-1].statement)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_table_is_read_from_one_core_only_while_all_have_the_same(seed, monkeypatch):
+    monkeypatch.setattr(values, "CALLS_BEFORE_LOCKSTEP", 0)
+    r = random.Random(seed)
+    kinds = ("load mine", "load ours", "load ours", "add", "add")
+    steps = [(r.choice(kinds), *(8 * r.randrange(5) for _ in range(3))) for _ in range(8)]
+    x = np.random.default_rng(seed).integers(0, 1000, (CORES, 48)).astype(np.int32)
+
+    @asc.jit
+    def kernel(y, x):
+        mine, near = 48 * asc.get_block_idx(), asc.LocalTensor(asc.int32, tile_size=48)
+        asc.data_copy(near, asc.GlobalTensor(x)[mine * (seed % 2) :], 48)
+        for kind, a, b, c in steps:
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            if kind == "add":
+                asc.add(near[a:], near[b:], near[c:], 8)
+            else:
+                asc.data_copy(near[a:], asc.GlobalTensor(x)[b + mine * (kind == "load mine") :], 16)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(asc.GlobalTensor(y)[mine:], near, 48)
+
+    expected = x.copy() if seed % 2 else np.tile(x[0], (CORES, 1))
+    for kind, a, b, c in steps:
+        if kind == "add":
+            expected[:, a : a + 8] = expected[:, b : b + 8] + expected[:, c : c + 8]
+        else:
+            expected[:, a : a + 16] = x[:, b : b + 16] if kind == "load mine" else x[0, b : b + 16]
+    y = ascendsim.empty(x.shape, x.dtype)
+    kernel[CORES](y, x)
+    assert_same(y, expected)

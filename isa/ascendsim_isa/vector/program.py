@@ -1,6 +1,6 @@
 """A traced vector function: hardware loops and register instructions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -122,22 +122,27 @@ def walk(body: Body, trips: tuple[int, ...] = ()) -> Iterator[tuple[Step, tuple[
             yield node, trips
 
 
-def inside_a_loop(body: Body, stride_bytes: int) -> tuple[Step | Loop, ...]:
-    """The body as it would be written inside a new outermost loop, which moves every pointer."""
+def inside_a_loop(
+    body: Body, stride_bytes: int, staying: Container[int] = ()
+) -> tuple[Step | Loop, ...]:
+    """The body inside a new outermost loop, which moves every pointer but those `staying`."""
 
     def deeper(value: Affine, stride: int) -> Affine:
         return Affine(value.constant, (stride, *value.strides))
 
+    def moved_source(source: Register | Scalar) -> Register | Scalar:
+        if isinstance(source, Scalar) and isinstance(source.value, Affine):
+            return Scalar(deeper(source.value, 0), source.dtype)
+        return source
+
     def moved(node: Step | Loop) -> Step | Loop:
         if isinstance(node, Loop):
-            return replace(node, body=inside_a_loop(node.body, stride_bytes))
-        srcs = (
-            Scalar(deeper(x[0], 0), x.dtype) if isinstance(x[0], Affine) else x for x in node.srcs
-        )
-        address = node.address and Address(
-            node.address.pointer, deeper(node.address.offset_bytes, stride_bytes)
-        )
-        return replace(node, srcs=tuple(srcs), address=address)
+            return replace(node, body=inside_a_loop(node.body, stride_bytes, staying))
+        address = node.address
+        if address:
+            stride = 0 if address.pointer in staying else stride_bytes
+            address = Address(address.pointer, deeper(address.offset_bytes, stride))
+        return replace(node, srcs=tuple(map(moved_source, node.srcs)), address=address)
 
     return tuple(map(moved, body))
 

@@ -10,6 +10,7 @@ from ascendsim.execute.vector.binding import Binding, bind
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch, VectorCall
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.source import short_location
 
 Scalars = tuple[object, ...]
@@ -29,11 +30,14 @@ class RunnableCall(VectorCall):
         touches = self.binding.touches
         return [Touch(self.buffers[pointer], part, writes) for pointer, part, writes in touches]
 
-    def apply(self, local: Array, operands: Sequence[Scalars]) -> None:
-        layout = self.binding.executed
+    def apply(self, local: Array, operands: Sequence[Scalars], common: Intervals) -> None:
+        binding = self.binding
+        layout = binding.executed
         try:
             if _are_alike(operands):
-                layout.on_cores(*local.shape).run(self, operands[0], local.reshape(-1))
+                pointers = _pointers_within(binding, common)
+                together = layout.on_cores(len(local), local.shape[1], pointers)
+                together.run(self, operands[0], local.reshape(-1))
             else:
                 for row, scalars in zip(local, operands, strict=True):
                     layout.run(self, scalars, row)
@@ -43,6 +47,19 @@ class RunnableCall(VectorCall):
         except ArithmeticError as error:
             error.add_note(f"(in {self.name}, called at {short_location(self.site)})")
             raise
+
+
+def _pointers_within(binding: Binding, common: Intervals) -> frozenset[int]:
+    """The pointers that only read, only bytes in `common`, and overlap no other."""
+    if not common:
+        return frozenset()
+    touched = set()
+    excluded = {pointer for pointer, _ in binding.executed.distances}
+    for pointer, part, writes in binding.touches:
+        touched.add(pointer)
+        if writes or not common.covers(part.start, part.end):
+            excluded.add(pointer)
+    return frozenset(touched - excluded)
 
 
 def _are_alike(operands: Sequence[Scalars]) -> bool:

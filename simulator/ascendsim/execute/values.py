@@ -15,6 +15,7 @@ from ascendsim.execute.vector.planner import POISON_BYTE
 from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Work
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.tape import Tape, Track
 
 # Cores go together while each intermediate stays this small, and so in the host's cache.
@@ -28,11 +29,15 @@ def _compute(tracks: Sequence[Track], local: Array, first: int, last: int) -> No
     """Effects `first` to `last` of the tracks' one tape. `local` has a row for each track."""
     tape = tracks[0].tape
     all_operands = [track.operands for track in tracks]
+    common = Intervals()  # Such as a table that every core has loaded.
     with np.errstate(all="ignore"):
         for number in tape.effects[first:last]:
             work = tape.instructions[tape.work_positions[number]]
             assert isinstance(work, Work)
-            work.apply(local, [operands[number] for operands in all_operands])
+            for start, end, writes in work.extents if common else ():
+                if writes:
+                    common.remove(start, end)
+            work.apply(local, [operands[number] for operands in all_operands], common)
 
 
 def _cores_together(tape: Tape, cores: int) -> int:

@@ -126,21 +126,28 @@ class Layout:
         self.unfenced: list[Reach] | None = None
         self.hazard_free = False
         self.runs = 0
-        self._lockstep: dict[tuple[int, int], Layout] = {}
+        self._lockstep: dict[tuple[int, int, frozenset[int]], Layout] = {}
         self._plans: dict[tuple[bool, bool], tuple[tasks.Compiled, list[tasks.Slot]]] = {}
 
-    def on_cores(self, cores: int, pitch_bytes: int) -> "Layout":
-        """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop."""
+    def on_cores(
+        self, cores: int, pitch_bytes: int, common: frozenset[int] = frozenset()
+    ) -> "Layout":
+        """The same for several cores, whose UBs lie `pitch_bytes` apart: one more loop.
+
+        The `common` pointers lead to the same data on all, so only the first core's is read.
+        """
         self.runs += 1
         if cores == 1:
             return self
-        if (cores, pitch_bytes) not in self._lockstep:
+        key = (cores, pitch_bytes, common)
+        if key not in self._lockstep:
             program = self.analysis.program
-            around = replace(program, body=(Loop(cores, inside_a_loop(program.body, pitch_bytes)),))
+            body = inside_a_loop(program.body, pitch_bytes, common)
+            around = replace(program, body=(Loop(cores, body),))
             analysis = Analysis(around, self.analysis.control_bits)
             met = self.collisions.on_cores(self.analysis.graph, analysis.graph)
-            self._lockstep[cores, pitch_bytes] = Layout(analysis, self.distances, met)
-        return self._lockstep[cores, pitch_bytes]
+            self._lockstep[key] = Layout(analysis, self.distances, met)
+        return self._lockstep[key]
 
     def run(
         self,
