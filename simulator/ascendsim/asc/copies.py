@@ -18,7 +18,7 @@ from ascendsim.asc.params import (
 )
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
-from ascendsim.run.core import current
+from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats import control
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, float16
@@ -33,6 +33,13 @@ Tensor = GlobalTensor | LocalTensor
 _MOST_BURSTS = 4095
 _MOST_BURST_BYTES = (1 << 21) - 1
 _WIDEST_GM_GAP = (1 << 40) - 1
+_BURST_PARAMS = (DataCopyExtParams, DataCopyParams)
+_NORMAL = PaddingMode.Normal
+_TENSOR_PAIRS = {
+    (LocalTensor, GlobalTensor),
+    (GlobalTensor, LocalTensor),
+    (LocalTensor, LocalTensor),
+}
 _USE_EXT = "use data_copy_pad with DataCopyExtParams, whose fields are wider, or split the copy."
 
 
@@ -69,11 +76,11 @@ def data_copy(
             fix="give the count for consecutive elements, or a DataCopyParams for bursts.",
         )
     _require_tensors(dst, src, "data_copy")
-    interned = current().interned
+    core = RUNNING.get() or current()
     if isinstance(params, DataCopyParams):
-        bursts = interned[_blocks, *vars(params).values()]
+        bursts = core.interned[_blocks, *vars(params).values()]
     else:
-        bursts = interned[_elements, whole(params, "count"), dst.dtype]
+        bursts = core.interned[_elements, whole(params, "count"), dst.dtype]
     if type(dst) is type(src):
         number, length, dst_pitch, src_pitch, _ = bursts
         copy_blocks(dst, src, number, length, dst_pitch, src_pitch)  # type: ignore[arg-type]
@@ -81,7 +88,7 @@ def data_copy(
     far: Any = src if type(dst) is LocalTensor else dst
     if far.offset % far.dtype.storage.itemsize:
         require_element_alignment(far.array, far.offset, far.dtype)
-    _issue("data_copy", dst, src, bursts)
+    _issue(core, "data_copy", dst, src, bursts)
 
 
 def _blocks(block_count: int, block_len: int, src_stride: int, dst_stride: int) -> _Bursts:
@@ -132,13 +139,12 @@ def data_copy_pad(
         has_margins = pad_params.left_padding or pad_params.right_padding
         if loads and (has_margins or params.block_len % BLOCK_BYTES):
             padding = padding_for(pad_params, dst.dtype, compact)
+    if compact and (params.dst_stride if loads else params.src_stride):
+        warn_of_compact("the stride in UB")
     fields = (params.block_count, params.block_len, params.src_stride, params.dst_stride)
-    bursts = current().interned[_padded, type(params), fields, dst.dtype, loads, compact, padding]
-    _issue("data_copy_pad", dst, src, bursts)
-
-
-_BURST_PARAMS = (DataCopyExtParams, DataCopyParams)
-_NORMAL = PaddingMode.Normal
+    core = RUNNING.get() or current()
+    bursts = core.interned[_padded, type(params), fields, dst.dtype, loads, compact, padding]
+    _issue(core, "data_copy_pad", dst, src, bursts)
 
 
 def _padded(
@@ -161,8 +167,6 @@ def _padded(
     else:
         gm_gap = whole(dst_stride, "dst_stride", widest, 0, fix)
         ub_gap = whole(src_stride, "src_stride", UINT16_MAX)
-    if compact and ub_gap:
-        warn_of_compact("the stride in UB")
     if length % dtype.sizeof():
         raise KernelError(
             "alignment",
@@ -179,8 +183,7 @@ def _padded(
 
 
 def _require_tensors(dst: Any, src: Any, call: str) -> None:
-    kinds = (type(dst), type(src))
-    if kinds not in _ROUTES_BY_TYPE:
+    if (type(dst), type(src)) not in _TENSOR_PAIRS:
         raise KernelError(
             "argument",
             f"{call} cannot copy from a {type(src).__name__} to a {type(dst).__name__}",
@@ -194,17 +197,9 @@ def _require_tensors(dst: Any, src: Any, call: str) -> None:
         )
 
 
-_ROUTES_BY_TYPE = {
-    (LocalTensor, GlobalTensor),
-    (GlobalTensor, LocalTensor),
-    (LocalTensor, LocalTensor),
-}
-
-
-def _issue(name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
+def _issue(core: Core, name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
     if not (bursts.number and bursts.length):
         return
-    core = current()
     atomic = None
     if type(dst) is LocalTensor:
         local, far = dst, src
@@ -213,7 +208,7 @@ def _issue(name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
         local, far = src, dst
         bypass_l2 = far.bypass_writes
         if core.atomic:
-            atomic = _atomic_for(local.dtype)
+            atomic = _atomic_for(core, local.dtype)
     if local.lease.ended_at:
         local.require_alive()
     copy, reach_bytes = core.interned[
@@ -226,8 +221,7 @@ def _issue(name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
     core.issue_work(copy, far.offset)
 
 
-def _atomic_for(dtype: DataType) -> Atomic:
-    core = current()
+def _atomic_for(core: Core, dtype: DataType) -> Atomic:
     assert core.atomic is not None
     if core.atomic.dtype is not dtype:
         raise KernelError(
