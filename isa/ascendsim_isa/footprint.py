@@ -20,7 +20,8 @@ class Footprint:
     def of_bytes(start: int, used: Array) -> "Footprint | None":
         if not used.any():
             return None
-        first, last = int(used.argmax()), len(used) - int(used[::-1].argmax())
+        first = int(used.argmax())
+        last = len(used) - int(used[::-1].argmax())
         used = used[first:last]
         return Footprint(start + first, start + last, None if used.all() else used)
 
@@ -37,7 +38,8 @@ class Footprint:
 
     @staticmethod
     def union(parts: "list[Footprint]") -> "Footprint":
-        start, end = min(part.start for part in parts), max(part.end for part in parts)
+        start = min(part.start for part in parts)
+        end = max(part.end for part in parts)
         used = np.logical_or.reduce([part.within(start, end) for part in parts])
         return Footprint(start, end, None if used.all() else used)
 
@@ -51,7 +53,8 @@ class Footprint:
     def within(self, start: int, end: int) -> Array:
         """For each byte of [start, end), whether it belongs."""
         used = np.zeros(end - start, bool)
-        low, high = max(start, self.start), min(end, self.end)
+        low = max(start, self.start)
+        high = min(end, self.end)
         if low < high:
             mine = True if self.used is None else self.used[low - self.start : high - self.start]
             used[low - start : high - start] = mine
@@ -62,21 +65,26 @@ class Footprint:
         return Footprint.of_bytes(self.start, left)
 
     def shared(self, other: "Footprint") -> "Footprint | None":
-        start, end = max(self.start, other.start), min(self.end, other.end)
+        start = max(self.start, other.start)
+        end = min(self.end, other.end)
         if start >= end:
             return None
         if self.used is None and other.used is None:
             return Footprint(start, end)
-        return Footprint.of_bytes(start, self.within(start, end) & other.within(start, end))
+        both = self.within(start, end) & other.within(start, end)
+        return Footprint.of_bytes(start, both)
 
 
 def strided(start: int, number: int, length: int, pitch: int) -> Footprint:
     """`number` runs of `length` bytes, `pitch` apart."""
     end = start + (number - 1) * pitch + length
-    dense = number == 1 or pitch <= length
-    return Footprint(start, end, None if dense else _runs(number, length, pitch))
+    if number == 1 or pitch <= length:
+        return Footprint(start, end)
+    return Footprint(start, end, _runs(number, length, pitch))
 
 
 @lru_cache(maxsize=128)
 def _runs(number: int, length: int, pitch: int) -> Array:
-    return np.tile(np.arange(pitch) < length, number)[: (number - 1) * pitch + length]
+    one_pitch = np.arange(pitch) < length
+    span_bytes = (number - 1) * pitch + length
+    return np.tile(one_pitch, number)[:span_bytes]

@@ -5,24 +5,39 @@ from bisect import bisect_left, bisect_right
 
 class Intervals:
     def __init__(self) -> None:
-        self._edges: list[int] = []  # Start, end, start, end, ...
-
-    def __bool__(self) -> bool:
-        return bool(self._edges)
+        # Start, end, start, end, ... So an address with an odd number of edges before it is inside.
+        self._edges: list[int] = []
 
     def add(self, start: int, end: int) -> None:
-        low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
-        self._edges[low:high] = (start, end)[low % 2 : 2 - high % 2]
+        low = bisect_left(self._edges, start)
+        high = bisect_right(self._edges, end)
+        new_edges = []
+        if low % 2 == 0:
+            new_edges.append(start)
+        if high % 2 == 0:
+            new_edges.append(end)
+        self._edges[low:high] = new_edges
 
     def remove(self, start: int, end: int) -> None:
-        low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
-        self._edges[low:high] = (start, end)[1 - low % 2 : 1 + high % 2]
+        low = bisect_left(self._edges, start)
+        high = bisect_right(self._edges, end)
+        new_edges = []
+        if low % 2 == 1:
+            new_edges.append(start)
+        if high % 2 == 1:
+            new_edges.append(end)
+        self._edges[low:high] = new_edges
 
     def covers(self, start: int, end: int) -> bool:
         after = bisect_right(self._edges, start)
         return after % 2 == 1 and end <= self._edges[after]
 
     def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
-        low, high = bisect_right(self._edges, start), bisect_left(self._edges, end)
-        edges = [start] * (1 - low % 2) + self._edges[low:high] + [end] * (1 - high % 2)
+        low = bisect_right(self._edges, start)
+        high = bisect_left(self._edges, end)
+        edges = self._edges[low:high]
+        if low % 2 == 0:
+            edges.insert(0, start)
+        if high % 2 == 0:
+            edges.append(end)
         return list(zip(edges[::2], edges[1::2], strict=True))

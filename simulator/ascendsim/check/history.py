@@ -11,7 +11,7 @@ from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 
 T = TypeVar("T")
-Entry = tuple[Footprint, bool, T]
+Entry = tuple[Footprint, bool, T]  # The bytes, whether they were written, and the caller's item.
 
 _LEAST_CROWD = 32
 
@@ -44,12 +44,16 @@ class History(Generic[T]):
 
         An atomic write does not wipe, as it need not be ordered after what it covers.
         """
-        start, end, entry = footprint.start, footprint.end, (footprint, writes, item)
-        first = bisect_left(starts := self._starts, start)
+        start = footprint.start
+        end = footprint.end
+        entry = (footprint, writes, item)
+        starts = self._starts
+        first = bisect_left(starts, start)
         if starts[first] == start and starts[first + 1] == end:
             last = first + 1
         else:
-            first, last = self._cut(start), self._cut(end)
+            first = self._cut(start)
+            last = self._cut(end)
         near: list[Entry[T]] = []
         if writes and wipes and footprint.used is None:
             for held in self._segments[first:last]:
@@ -57,14 +61,14 @@ class History(Generic[T]):
             self._segments[first:last] = [{None: entry}]
             del starts[first + 1 : last]
             return near
-        key = (
-            actor
-            if footprint.used is None and not writes
-            else (actor, writes, start, id(footprint.used))
-        )
+        # A read without gaps covers its segments, so it replaces any such read of its actor.
+        key = actor
+        if writes or footprint.used is not None:
+            key = (actor, writes, start, id(footprint.used))
         for held in self._segments[first:last]:
             for old in held.values():
-                if writes or old[1]:
+                _, wrote, _ = old
+                if writes or wrote:
                     near.append(old)
             held.pop(key, None)
             held[key] = entry
@@ -76,11 +80,14 @@ class History(Generic[T]):
 
     def _thin_out(self, at: int) -> None:
         """Accesses with gaps pile up. Drops those that later ones have covered between them."""
-        start, end, held = self._starts[at], self._starts[at + 1], self._segments[at]
+        start = self._starts[at]
+        end = self._starts[at + 1]
+        held = self._segments[at]
         written = np.zeros(end - start, bool)
         read: dict[Hashable, Array] = defaultdict(lambda: np.zeros(end - start, bool))
         for key, (footprint, writes, _) in reversed(list(held.items())):
-            covered = written if writes else read[key[0] if isinstance(key, tuple) else key]
+            actor = key[0] if isinstance(key, tuple) else key
+            covered = written if writes else read[actor]
             mine = footprint.within(start, end)
             if (mine & ~written & ~covered).any():
                 covered |= mine
