@@ -1,7 +1,7 @@
 """The rest of the op table: casts, comparisons, reductions, lane moves and memory access."""
 
 from collections.abc import Callable
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import cache, partial
 from typing import Any
 
@@ -307,3 +307,7 @@ PRIME_STREAM = Op("load_unalign_pre", ("VLDAS",), ANY)
 FLUSH_STREAM = Op("store_unalign_post", ("VSTAS",), ANY)
 BARRIER = Op("local_mem_bar", ("MEMBAR",), ())
 PRINT = Op("print_register", (), (*ANY, t.MASK))
+
+
+class ScatterMode(Enum):
+    APPEND = auto()  # It stands for a store of the active lanes, one after another, to a stream.

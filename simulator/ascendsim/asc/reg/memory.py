@@ -327,7 +327,12 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
     tracer.step(ops.APPEND_INDEX, results, [vector(used), predicate(mask)], None, dtype)
     _special_register(ops.STORE, used)
     tracer.step(
-        ops.SCATTER, [], [vector(front), vector(index)], predicate(counted), "append", at=dst
+        ops.SCATTER,
+        [],
+        [vector(front), vector(index)],
+        predicate(counted),
+        ops.ScatterMode.APPEND,
+        at=dst,
     )
 
 

@@ -5,8 +5,18 @@ registers, and store each destination once. Other loops follow one another behin
 """
 
 from collections.abc import Sequence
+from itertools import product
 
-from ascendsim.timing.vector.machine_code import Code, Machine, Memory, Name, Repeat
+from ascendsim.timing.vector.machine_code import (
+    MASK_FROM_COUNT,
+    Accesses,
+    Code,
+    Machine,
+    Memory,
+    Name,
+    Repeat,
+    memory_barrier,
+)
 from ascendsim_isa.vector.program import Affine
 
 
@@ -16,7 +26,8 @@ def _placed(item: Machine, call: int, addresses: Sequence[int]) -> Machine:
     if memory:
         offset = memory.offset_bytes + Affine(addresses[memory.pointer])
         memory = memory._replace(pointer=0, offset_bytes=offset)
-    dsts, srcs = (tuple((file, (call, x)) for file, x in names) for names in (item.dsts, item.srcs))
+    dsts = tuple((file, (call, register)) for file, register in item.dsts)
+    srcs = tuple((file, (call, register)) for file, register in item.srcs)
     return item._replace(dsts=dsts, srcs=srcs, memory=memory)
 
 
@@ -25,42 +36,54 @@ def _extent(memory: Memory, trips: int) -> range:
     return range(low, high + memory.span_bytes)
 
 
+def _instructions(loop: Repeat) -> list[Machine]:
+    return [item for item in loop.body if isinstance(item, Machine)]
+
+
 def _can_merge(earlier: Repeat, later: Repeat) -> bool:
     """Equal loops, in which each trip depends on the same trip alone."""
     if earlier.trips != later.trips:
         return False
-    pairs = [
-        (a, b)
-        for a in earlier.body
-        for b in later.body
-        if isinstance(a, Machine) and isinstance(b, Machine)
-    ]
-    for a, b in pairs:
-        if a.memory and b.memory and a.memory != b.memory and not (a.dsts and b.dsts):
-            first, second = _extent(a.memory, later.trips), _extent(b.memory, later.trips)
-            if first.start < second.stop and second.start < first.stop:
-                return False
+    for a, b in product(_instructions(earlier), _instructions(later)):
+        both_load = a.dsts and b.dsts
+        if a.memory is None or b.memory is None or a.memory == b.memory or both_load:
+            continue
+        first = _extent(a.memory, later.trips)
+        second = _extent(b.memory, later.trips)
+        if first.start < second.stop and second.start < first.stop:
+            return False
     return True
+
+
+def _content(item: Machine) -> Memory | str | None:
+    """What the instruction's register holds, if another call can use it: a place, or the mask."""
+    if item.mnemonic == MASK_FROM_COUNT:
+        return MASK_FROM_COUNT
+    return item.memory
 
 
 def _merged(earlier: Repeat, later: Repeat) -> Repeat:
     body: list[Machine] = []
-    held: dict[object, Name] = {}  # The register that holds the mask, or the value at an address.
+    held: dict[Memory | str, Name] = {}  # The register for each content.
     renamed: dict[Name, Name] = {}
     for item in (*earlier.body, *later.body):
         assert isinstance(item, Machine)
         item = item._replace(srcs=tuple(renamed.get(x, x) for x in item.srcs))
         renamed = {old: new for old, new in renamed.items() if old not in item.dsts}
-        held = {key: name for key, name in held.items() if name not in item.dsts}
-        key = item.memory or (item.mnemonic == "PLT" and "mask")
-        if key and item.dsts and key in held:
-            renamed[item.dsts[0]] = held[key]
-            continue
-        if key and not item.dsts:
-            body = [x for x in body if x.dsts or x.memory != key]
-        if key:
-            held[key] = (*item.dsts, *item.srcs)[0]
-        body.append(item)
+        held = {content: name for content, name in held.items() if name not in item.dsts}
+        content = _content(item)
+        if content is None:
+            body.append(item)
+        elif not item.dsts:
+            # A store makes earlier stores to its place needless.
+            body = [x for x in body if x.dsts or x.memory != content]
+            body.append(item)
+            held[content] = item.srcs[0]
+        elif content in held:
+            renamed[item.dsts[0]] = held[content]
+        else:
+            body.append(item)
+            held[content] = item.dsts[0]
     return Repeat(earlier.trips, tuple(body))
 
 
@@ -73,10 +96,14 @@ def fuse(calls: Sequence[tuple[Code, Sequence[int]]]) -> Code:
             if isinstance(item, Machine):
                 before.append(_placed(item, call, addresses))
                 continue
-            body = tuple(_placed(x, call, addresses) for x in item.body if isinstance(x, Machine))
+            body = tuple(_placed(x, call, addresses) for x in _instructions(item))
             loop = Repeat(item.trips, body)
-            if loops and isinstance(last := loops[-1], Repeat) and _can_merge(last, loop):
+            last = loops[-1] if loops else None
+            if not isinstance(last, Repeat):
+                loops.append(loop)
+            elif _can_merge(last, loop):
                 loops[-1] = _merged(last, loop)
             else:
-                loops += [Machine("MEMBAR", "store_load"), loop] if loops else [loop]
+                loops.append(memory_barrier(Accesses.STORES, Accesses.LOADS))
+                loops.append(loop)
     return (*before, *loops)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from ascendsim.device.tables import data_file
 
 KIND_NAMES = ("alu", "math", "cross_lane", "load", "store")
+# Plain integers, since the scheduler indexes lists by them for each instruction.
 ALU, MATH, CROSS_LANE, LOAD, STORE = range(len(KIND_NAMES))
+ANY_TYPE = "*"
 
 
 class Row(NamedTuple):
@@ -19,18 +21,26 @@ class Row(NamedTuple):
     assumed: bool
 
 
+def _forwards(kind: int, latency: int, forward: int) -> tuple[int, ...]:
+    """The rules of VfSimulator's docs/execution_resources.md, in the order of KIND_NAMES."""
+    to_slow_unit = forward + 1 if kind == ALU else forward
+    to_store = latency - 1 if kind == LOAD else latency - 2
+    return forward, to_slow_unit, to_slow_unit, forward, to_store
+
+
 @cache
 def row_for(mnemonic: str, dtype: str) -> Row:
     for row in data_file("instructions")["rows"]:
-        if mnemonic in row["ops"].split() and (
-            row["types"] == "*" or dtype in row["types"].split()
-        ):
-            kind, latency, forward = KIND_NAMES.index(row["kind"]), row["latency"], row["forward"]
-            # The rules of VfSimulator's docs/execution_resources.md.
-            to_slow, to_store = forward + (kind == ALU), latency - (1 if kind == LOAD else 2)
-            forwards = (forward, to_slow, to_slow, forward, to_store)
-            unit = row.get("unit", mnemonic)
+        has_type = row["types"] == ANY_TYPE or dtype in row["types"].split()
+        if has_type and mnemonic in row["ops"].split():
+            kind = KIND_NAMES.index(row["kind"])
             return Row(
-                kind, latency, row["interval"], row["ports"], unit, forwards, "assumed" in row
+                kind=kind,
+                latency=row["latency"],
+                interval=row["interval"],
+                ports=row["ports"],
+                unit=row.get("unit", mnemonic),
+                forwards=_forwards(kind, row["latency"], row["forward"]),
+                assumed="assumed" in row,
             )
     raise ValueError(f"there is no timing for {mnemonic} on {dtype}")

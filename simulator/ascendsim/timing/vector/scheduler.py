@@ -6,11 +6,22 @@ from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing.vector.banks import BANKS, banks_used
-from ascendsim.timing.vector.instruction_table import ALU, LOAD, MATH, STORE, Row, row_for
+from ascendsim.timing.vector.instruction_table import (
+    ALU,
+    KIND_NAMES,
+    LOAD,
+    MATH,
+    STORE,
+    Row,
+    row_for,
+)
 from ascendsim.timing.vector.machine_code import (
+    END_OF_STORE_STREAM,
     PREDICATE,
     STREAM,
     VECTOR,
+    Accesses,
+    Barrier,
     Code,
     Machine,
     Name,
@@ -24,11 +35,35 @@ ARCHITECTURAL = {VECTOR: 32, PREDICATE: 8, STREAM: 4}
 # A long loop is scheduled for about this many instructions, and extrapolated from the later ones.
 _SAMPLE_INSTRUCTIONS = 1500
 _FEWEST_SAMPLE_TRIPS = 6
-# The gaps around a barrier, from VfSimulator's docs/membar_timing_model.md, by its first side:
-# from the last such access to its start; from its release to held work; and to the next barrier.
-# A barrier on all accesses is assumed to behave as one on stores.
-_BARRIER_GAPS = {"store": (4, 1, 4), "load": (3, 4, 3), "all": (4, 1, 4)}
-_SIDES = {"load": (LOAD,), "store": (STORE,), "all": (LOAD, STORE)}
+_KINDS = len(KIND_NAMES)
+_COMPUTE_PORTS = 2
+_LONG_AGO = -(1 << 30)
+
+# What an access counts towards a cycle of UB. A cycle has room for two loads, for a load and a
+# store, or for one load that issues alone.
+_LOAD_WEIGHT = 2
+_STORE_WEIGHT = 5
+_LONE_LOAD_WEIGHT = 6
+_FULL_WEIGHT = 7
+_TWO_LOADS_WEIGHT = 2 * _LOAD_WEIGHT
+_NO_READ = -1
+_IDLE_UB = (0, 0, _NO_READ)
+
+
+class _BarrierGaps(NamedTuple):
+    after_access_cycles: int  # From the last access that it waits for to its start.
+    before_held_cycles: int  # From its release to the work that it held.
+    before_next_cycles: int  # From its release to the next barrier.
+
+
+# From VfSimulator's docs/membar_timing_model.md, by the barrier's earlier side. A barrier on all
+# accesses is assumed to behave as one on stores.
+_BARRIER_GAPS = {
+    Accesses.STORES: _BarrierGaps(4, 1, 4),
+    Accesses.LOADS: _BarrierGaps(3, 4, 3),
+    Accesses.ALL: _BarrierGaps(4, 1, 4),
+}
+_KINDS_OF = {Accesses.LOADS: (LOAD,), Accesses.STORES: (STORE,), Accesses.ALL: (LOAD, STORE)}
 
 
 class _Register:
@@ -37,8 +72,16 @@ class _Register:
     __slots__ = ("forwards", "free", "issued", "last_read")
 
     def __init__(self, free: list[int] | None) -> None:
-        self.free, self.issued, self.last_read = free, -1, 0
-        self.forwards: tuple[int, ...] = (0,) * 5
+        self.free = free  # A heap of the cycles from which its file's physical registers are free.
+        self.issued = -1
+        self.last_read = 0
+        self.forwards: tuple[int, ...] = (0,) * _KINDS
+
+
+class _Port(NamedTuple):
+    issues: set[int]
+    completions: set[int]
+    in_flight: Counter[int]
 
 
 class _Unit(NamedTuple):
@@ -64,154 +107,213 @@ class _Op(NamedTuple):
 
 class _Loop(NamedTuple):
     trips: int
-    body: list["_Op | _Loop | str"]
+    body: "_Block"
     sampled_trips: int
+
+
+_Block = list[_Op | _Loop | Barrier]
+
+
+def _registers_by_name(numbers: dict[Name, int], device: Device) -> dict[Name, _Register]:
+    """Names with the same number share a register. Streams have no pool of physical ones."""
+    free = {
+        VECTOR: [0] * device.vf_physical_registers,
+        PREDICATE: [0] * device.vf_physical_masks,
+    }
+    by_number: dict[tuple[str, int], _Register] = {}
+    by_name = {}
+    for name, number in numbers.items():
+        file, _ = name
+        key = (file, number % ARCHITECTURAL[file])
+        if key not in by_number:
+            by_number[key] = _Register(free.get(file))
+        by_name[name] = by_number[key]
+    return by_name
 
 
 class Scheduler:
     def __init__(
         self, code: Code, addresses: tuple[int, ...], device: Device, extrapolate: bool = True
     ) -> None:
-        self._device, self._addresses, self._extrapolate = device, addresses, extrapolate
+        self._device = device
+        self._addresses = addresses
+        self._extrapolate = extrapolate
         code = unrolled(code)
         numbers = allocate(code)
-        self.registers = {
-            file: len({n for name, n in numbers.items() if name[0] == file})
-            for file in ARCHITECTURAL
-        }
-        physical = {VECTOR: device.vf_physical_registers, PREDICATE: device.vf_physical_masks}
-        free = {file: [0] * size for file, size in physical.items()}
-        shared: dict[Name, _Register] = {}
-        self._named = {
-            name: shared.setdefault(
-                (name[0], n % ARCHITECTURAL[name[0]]), _Register(free.get(name[0]))
-            )
-            for name, n in numbers.items()
-        }
-        self._ports = [(set[int](), set[int](), Counter[int]()) for _ in range(2)]
+        self.registers = dict.fromkeys(ARCHITECTURAL, 0)  # How many of each file the code needs.
+        for (file, _), number in numbers.items():
+            self.registers[file] = max(self.registers[file], number + 1)
+        self._named = _registers_by_name(numbers, device)
+        self._ports = [_Port(set(), set(), Counter()) for _ in range(_COMPUTE_PORTS)]
         self._units: dict[str, list[_Unit]] = {}
-        self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: ports taken, banks, address.
-        self._waiting: list[int] = []
-        self._dispatch, self._dispatched = device.vf_start_cycles, 0
-        self._held, self._last_issue, self._last_done = [0] * 5, [0] * 5, [0] * 5
-        self._next_barrier, self._last_entry = 0, -(1 << 30)
+        self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: weight, banks, address read.
+        self._waiting: list[int] = []  # A heap of the cycles in which the window's entries issue.
+        self._dispatch = device.vf_start_cycles
+        self._dispatched = 0  # The instructions so far in that cycle.
+        self._held = [0] * _KINDS
+        self._last_issue = [0] * _KINDS
+        self._last_done = [0] * _KINDS
+        self._next_barrier = 0
+        self._last_entry = _LONG_AGO
         self._trips: list[int] = []
         self._skipped_cycles = 0.0
-        self._run(self._prepare(code)[0])
-        self.cycles = (
-            max(self._dispatch, *self._last_done) + device.vf_drain_cycles + self._skipped_cycles
-        )
+        block, _ = self._prepare(code)
+        self._run(block)
+        end = max(self._dispatch, *self._last_done)
+        self.cycles = end + device.vf_drain_cycles + self._skipped_cycles
 
-    def _prepare(self, code: Code) -> tuple[list["_Op | _Loop | str"], int]:
-        prepared: list[_Op | _Loop | str] = []
+    def _prepare(self, code: Code) -> tuple[_Block, int]:
+        """The code as it is scheduled, and how many instructions that will take."""
+        block: _Block = []
         size = 0
         for item in code:
             if isinstance(item, Repeat):
-                body, each = self._prepare(item.body)
-                sample = max(_FEWEST_SAMPLE_TRIPS, _SAMPLE_INSTRUCTIONS // max(1, each))
-                sample += (item.trips - sample) % 2  # Bank patterns repeat every other trip.
-                sample = min(item.trips, sample) if self._extrapolate else item.trips
-                prepared.append(_Loop(item.trips, body, sample))
-                size += each * sample
-            else:
-                prepared.append(item.dtype if item.mnemonic == "MEMBAR" else self._op(item))
+                body, body_size = self._prepare(item.body)
+                sampled_trips = self._sampled_trips(item.trips, body_size)
+                block.append(_Loop(item.trips, body, sampled_trips))
+                size += body_size * sampled_trips
+            elif item.barrier:
+                block.append(item.barrier)
                 size += 1
-        return prepared, size
+            else:
+                block.append(self._op(item))
+                size += 1
+        return block, size
+
+    def _sampled_trips(self, trips: int, body_size: int) -> int:
+        if not self._extrapolate:
+            return trips
+        sample = max(_FEWEST_SAMPLE_TRIPS, _SAMPLE_INSTRUCTIONS // max(1, body_size))
+        sample += (trips - sample) % 2  # Bank patterns repeat every other trip.
+        return min(trips, sample)
 
     def _op(self, item: Machine) -> _Op:
-        row, memory = row_for(item.mnemonic, item.dtype), item.memory
+        row = row_for(item.mnemonic, item.dtype)
         if row.unit not in self._units:
             self._units[row.unit] = [_Unit(set(), *port) for port in self._ports[: row.ports]]
         units = self._units[row.unit]
-        dsts, srcs = [self._named[x] for x in item.dsts], [self._named[x] for x in item.srcs]
-        streams = (self._device.vf_stream_restart_cycles if item.mnemonic == "VSTAS" else 1,) * 5
+        dsts = [self._named[name] for name in item.dsts]
+        srcs = [self._named[name] for name in item.srcs]
+        stream_cycles = 1
+        if item.mnemonic == END_OF_STORE_STREAM:
+            stream_cycles = self._device.vf_stream_restart_cycles
+        stream_forwards = (stream_cycles,) * _KINDS
+        memory = item.memory
         if memory is None:
-            return _Op(row, dsts, srcs, units, 0, [], (0,) * BANKS, 1, streams)
+            return _Op(row, dsts, srcs, units, 0, [], (0,) * BANKS, 1, stream_forwards)
         address = self._addresses[memory.pointer] + memory.offset_bytes.constant
         strides = [(depth, x) for depth, x in enumerate(memory.offset_bytes.strides) if x]
-        banks = banks_used(memory.span_bytes, memory.block_stride, row.kind == STORE)
-        return _Op(row, dsts, srcs, units, address, strides, *banks, streams)
+        use = banks_used(memory.span_bytes, memory.block_stride, row.kind == STORE)
+        return _Op(row, dsts, srcs, units, address, strides, use.masks, use.cycles, stream_forwards)
 
-    def _run(self, block: list["_Op | _Loop | str"]) -> None:
+    def _run(self, block: _Block) -> None:
         for item in block:
             if type(item) is _Op:
                 self._schedule(item)
             elif isinstance(item, _Loop):
                 self._loop(item)
-            elif isinstance(item, str):
-                self._barrier(*item.split("_"))
+            elif isinstance(item, Barrier):
+                self._barrier(item)
 
     def _delay_dispatch(self, cycle: int) -> None:
         if cycle > self._dispatch:
-            self._dispatch, self._dispatched = cycle, 0
+            self._dispatch = cycle
+            self._dispatched = 0
 
     def _loop(self, loop: _Loop) -> None:
         device = self._device
         if self._trips:
             self._delay_dispatch(self._last_entry + device.vf_loop_restart_cycles)
+            self._last_entry = self._dispatch
         else:
             self._delay_dispatch(self._dispatch + device.vf_loop_entry_cycles)
-        self._last_entry = self._dispatch if self._trips else -(1 << 30)
+            self._last_entry = _LONG_AGO
         self._trips.append(0)
         ends = []
         for trip in range(loop.sampled_trips):
-            self._trips[-1], began = trip, self._dispatch
+            self._trips[-1] = trip
+            began = self._dispatch
             self._run(loop.body)
             self._delay_dispatch(began + 1)
             ends.append(max(self._last_done) + self._skipped_cycles)
         self._trips.pop()
         if loop.sampled_trips < loop.trips:
-            self._skipped_cycles += _slope(ends[len(ends) // 3 :]) * (
-                loop.trips - loop.sampled_trips
-            )
+            cycles_per_trip = _slope(ends[len(ends) // 3 :])
+            self._skipped_cycles += cycles_per_trip * (loop.trips - loop.sampled_trips)
 
-    def _barrier(self, earlier: str, later: str) -> None:
-        device, (before, after, spacing) = self._device, _BARRIER_GAPS[earlier]
-        length = (
-            device.vf_load_barrier_cycles if earlier == "load" else device.vf_store_barrier_cycles
-        )
-        issued = max(self._last_issue[kind] for kind in _SIDES[earlier])
-        start = max(
-            self._dispatch + device.vf_load_delay_cycles, self._next_barrier, issued + before
-        )
-        release = max(start + length, *(self._last_done[kind] for kind in _SIDES[earlier]))
-        for kind in _SIDES[later]:
-            self._held[kind] = release + after
-        self._next_barrier = release + spacing
+    def _barrier(self, barrier: Barrier) -> None:
+        device = self._device
+        gaps = _BARRIER_GAPS[barrier.earlier]
+        if barrier.earlier is Accesses.LOADS:
+            length = device.vf_load_barrier_cycles
+        else:
+            length = device.vf_store_barrier_cycles
+        issued = max(self._last_issue[kind] for kind in _KINDS_OF[barrier.earlier])
+        done = max(self._last_done[kind] for kind in _KINDS_OF[barrier.earlier])
+        arrival = self._dispatch + device.vf_load_delay_cycles
+        start = max(arrival, self._next_barrier, issued + gaps.after_access_cycles)
+        release = max(start + length, done)
+        for kind in _KINDS_OF[barrier.later]:
+            self._held[kind] = release + gaps.before_held_cycles
+        self._next_barrier = release + gaps.before_next_cycles
 
     def _schedule(self, op: _Op) -> None:
-        device, row, kind = self._device, op.row, op.row.kind
-        cycle = self._dispatch + (self._dispatched == device.vf_dispatch_width)
+        """This runs for each instruction, so it compares where a call of `max` would do."""
+        device = self._device
+        row = op.row
+        kind = row.kind
+
+        # Dispatch is in order, and needs a physical register and a place in the window.
+        dispatch = self._dispatch
+        if self._dispatched == device.vf_dispatch_width:
+            dispatch += 1
         for register in op.dsts:
-            if register.free is not None and (free := heappop(register.free)) > cycle:
-                cycle = free
+            if register.free is not None:
+                free = heappop(register.free)
+                if free > dispatch:
+                    dispatch = free
         waiting = self._waiting
-        full = kind != LOAD and len(waiting) == device.vf_window
-        if full and waiting[0] > cycle:
-            cycle = waiting[0]
-        self._dispatched = self._dispatched + 1 if cycle == self._dispatch else 1
-        dispatch = self._dispatch = cycle
-        cycle += device.vf_load_delay_cycles if kind == LOAD else device.vf_compute_delay_cycles
+        window_is_full = kind != LOAD and len(waiting) == device.vf_window
+        if window_is_full and waiting[0] > dispatch:
+            dispatch = waiting[0]
+        if dispatch == self._dispatch:
+            self._dispatched += 1
+        else:
+            self._dispatch = dispatch
+            self._dispatched = 1
+
+        # Issue is out of order, and needs the operands and a port.
+        if kind == LOAD:
+            cycle = dispatch + device.vf_load_delay_cycles
+        else:
+            cycle = dispatch + device.vf_compute_delay_cycles
         for register in op.srcs:
-            if (ready := register.issued + register.forwards[kind]) > cycle:
+            ready = register.issued + register.forwards[kind]
+            if ready > cycle:
                 cycle = ready
         if kind >= LOAD:
             cycle, done = self._issue_memory(op, max(cycle, self._held[kind]))
         else:
             cycle, done = self._issue_compute(op, cycle)
-        if kind != LOAD:
-            (heappushpop if full else heappush)(waiting, cycle)
+        if window_is_full:
+            heappushpop(waiting, cycle)
+        elif kind != LOAD:
+            heappush(waiting, cycle)
+
+        # The value that it replaces gives up its physical register after its last reader.
         for register in op.srcs:
             if done > register.last_read:
                 register.last_read = done
         for register in op.dsts:
-            if register.free is not None and register.issued >= 0:
-                heappush(
-                    register.free,
-                    max(dispatch + 1, register.last_read - device.vf_release_lead_cycles),
-                )
-            register.forwards = op.stream_forwards if register.free is None else row.forwards
-            register.issued, register.last_read = done - row.latency, done
+            if register.free is None:
+                register.forwards = op.stream_forwards
+            else:
+                register.forwards = row.forwards
+                if register.issued >= 0:
+                    release = register.last_read - device.vf_release_lead_cycles
+                    heappush(register.free, max(dispatch + 1, release))
+            register.issued = done - row.latency
+            register.last_read = done
         if cycle > self._last_issue[kind]:
             self._last_issue[kind] = cycle
         if done > self._last_done[kind]:
@@ -219,10 +321,13 @@ class Scheduler:
 
     def _issue_compute(self, op: _Op, cycle: int) -> tuple[int, int]:
         """A unit's instructions go to its ports in turn. The math unit writes back by itself."""
-        row, units = op.row, op.units
+        row = op.row
+        units = op.units
         units.reverse()
         unit, issues, completions, in_flight = units[0]
-        latency, interval, limit = row.latency, row.interval, self._device.vf_in_flight
+        latency = row.latency
+        interval = row.interval
+        limit = self._device.vf_in_flight
         shares_result_bus = row.kind != MATH
         while (
             cycle in issues
@@ -242,24 +347,34 @@ class Scheduler:
 
     def _issue_memory(self, op: _Op, cycle: int) -> tuple[int, int]:
         """UB has two ports: two loads, or a load and a store, if they use different banks."""
-        row, ub, address = op.row, self._ub, op.address
+        row = op.row
+        ub = self._ub
+        address = op.address
         for depth, stride in op.strides:
             address += stride * self._trips[depth]
-        banks, length = op.banks[address // BLOCK_BYTES % BANKS], max(row.interval, op.bank_cycles)
-        # A store counts 5 and a load 2, so that a cycle is full above 7; single-issue loads count
-        # 6.
-        weight, address = (5, -1) if row.kind == STORE else (2 if row.ports == 2 else 6, address)
+        banks = op.banks[address // BLOCK_BYTES % BANKS]
+        length = max(row.interval, op.bank_cycles)
+        if row.kind == STORE:
+            weight = _STORE_WEIGHT
+            address = _NO_READ
+        elif row.ports == 2:
+            weight = _LOAD_WEIGHT
+        else:
+            weight = _LONE_LOAD_WEIGHT
         free = 0
         while free < length:
-            taken, used, read = ub.get(cycle + free, (0, 0, -1))
-            clash = used & banks and not read == address >= 0
-            if clash or taken + weight > 7 or (taken == 4 and weight == 2):
-                cycle, free = cycle + free + 1, 0
+            taken, used, read = ub.get(cycle + free, _IDLE_UB)
+            # Two loads of one address share their banks.
+            clash = used & banks and (read != address or address < 0)
+            is_third_load = taken == _TWO_LOADS_WEIGHT and weight == _LOAD_WEIGHT
+            if clash or is_third_load or taken + weight > _FULL_WEIGHT:
+                cycle += free + 1
+                free = 0
             else:
                 free += 1
         for busy in range(cycle, cycle + length):
-            taken, used, _ = ub.get(busy, (0, 0, -1))
-            ub[busy] = taken + weight, used | banks, address
+            taken, used, _ = ub.get(busy, _IDLE_UB)
+            ub[busy] = (taken + weight, used | banks, address)
         return cycle, cycle + row.latency + length - row.interval
 
 

@@ -1,8 +1,9 @@
 """How long each vector function takes, and what limits it. Worked out once, and cached."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -25,6 +26,9 @@ _LIMITING_SHARE = 0.75
 _INSTRUCTION_BYTES = 1000
 _TIMING_BYTES = 600
 
+# Calls that run as one function: each program, with the addresses of its operands.
+_Calls = tuple[tuple[Program, tuple[int, ...]], ...]
+
 
 class VectorTiming(NamedTuple):
     name: str
@@ -43,50 +47,70 @@ class Share(NamedTuple):
     leads: bool = True
 
 
-def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device) -> VectorTiming:
-    schedule = Scheduler(code, addresses, device)
-    busy: Counter[str] = Counter()
-    counts: Counter[bool] = Counter()
-    assumed = {
-        f"spills of {count - ARCHITECTURAL[file]} registers, which are not timed"
-        for file, count in schedule.registers.items()
-        if count > ARCHITECTURAL[file]
-    }
+def _busy_cycles(code: Code, device: Device) -> dict[str, float]:
+    """For each resource, under the name by which reports call it."""
+    busy: dict[str, float] = defaultdict(float)
     for item, times in flatten(code):
-        if item.mnemonic == "MEMBAR":
-            busy["memory barriers"] += times * (
-                device.vf_load_barrier_cycles + device.vf_store_barrier_cycles
-            )
+        if item.barrier:
+            barrier_cycles = device.vf_load_barrier_cycles + device.vf_store_barrier_cycles
+            busy["memory barriers"] += times * barrier_cycles
             continue
         row = row_for(item.mnemonic, item.dtype)
-        counts[row.kind < LOAD] += times
-        assumed |= {f"{item.mnemonic}.{item.dtype}"} if row.assumed else set()
         if row.kind < LOAD:
-            busy["the two compute ports"] += times / 2  # type: ignore[assignment]
-            busy[f"the {row.unit} unit"] += times * row.interval / row.ports  # type: ignore[assignment]
+            busy["the two compute ports"] += times / 2
+            busy[f"the {row.unit} unit"] += times * row.interval / row.ports
         elif item.memory:
-            conflicts = banks_used(
-                item.memory.span_bytes, item.memory.block_stride, row.kind == STORE
-            )[1]
-            busy["UB bank conflicts"] += times * conflicts * (conflicts > row.interval)
-            busy["the UB ports"] += times * row.interval / 2  # type: ignore[assignment]
-            busy["the store port"] += times * row.interval * (row.kind == STORE)
+            is_store = row.kind == STORE
+            use = banks_used(item.memory.span_bytes, item.memory.block_stride, is_store)
+            conflict_cycles = use.cycles if use.cycles > row.interval else 0
+            store_cycles = row.interval if is_store else 0
+            busy["UB bank conflicts"] += times * conflict_cycles
+            busy["the UB ports"] += times * row.interval / 2
+            busy["the store port"] += times * store_cycles
+    return busy
+
+
+def _limit(code: Code, cycles: float, device: Device) -> str:
+    """What keeps the function from being faster, in words."""
     overhead = 2 * (device.vf_start_cycles + device.vf_drain_cycles)
-    limit, needed = max(busy.items(), key=lambda use: use[1], default=("", 0))
-    if schedule.cycles < 2 * overhead:
-        limit = "start and drain"
-    elif needed < _LIMITING_SHARE * (schedule.cycles - overhead):
-        limit = "waits for operands, registers or banks"
+    if cycles < 2 * overhead:
+        return "start and drain"
+    busy = _busy_cycles(code, device)
+    busiest, needed = max(busy.items(), key=lambda use: use[1], default=("", 0))
+    if needed < _LIMITING_SHARE * (cycles - overhead):
+        return "waits for operands, registers or banks"
+    return busiest
+
+
+def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device) -> VectorTiming:
+    schedule = Scheduler(code, addresses, device)
+    assumed = set()
+    for file, count in schedule.registers.items():
+        if count > ARCHITECTURAL[file]:
+            assumed.add(f"spills of {count - ARCHITECTURAL[file]} registers, which are not timed")
+    instructions = 0
+    compute_instructions = 0
+    for item, times in flatten(code):
+        if item.barrier:
+            continue
+        row = row_for(item.mnemonic, item.dtype)
+        instructions += times
+        if row.kind < LOAD:
+            compute_instructions += times
+        if row.assumed:
+            assumed.add(f"{item.mnemonic}.{item.dtype}")
+    limit = _limit(code, schedule.cycles, device)
     return VectorTiming(
-        name, schedule.cycles, counts.total(), counts[True], limit, tuple(sorted(assumed))
+        name, schedule.cycles, instructions, compute_instructions, limit, tuple(sorted(assumed))
     )
 
 
 def _code(program: Program) -> Code:
-    code: Code | None = program.cache.get("machine code")
+    """The machine code, which the program keeps under the function that made it."""
+    code: Code | None = program.cache.get(lower)
     if code is None:
         code = lower(program.body)
-        program.cache["machine code"] = code
+        program.cache[lower] = code
         PROGRAM_CACHES.charge(program.cache, _INSTRUCTION_BYTES * len(list(flatten(code))))
     return code
 
@@ -123,12 +147,12 @@ def _alone(unit: VectorUnit, program: Program, banks: tuple[int, ...]) -> Share:
 
 
 @lru_cache(maxsize=2048)
-def _fused(unit: VectorUnit, calls: tuple[tuple[Program, tuple[int, ...]], ...]) -> list[Share]:
+def _fused(unit: VectorUnit, calls: _Calls) -> list[Share]:
     name = " + ".join(program.name for program, _ in calls)
-    timing = time_code(
-        name, fuse([(_code(program), at) for program, at in calls]), (0,), unit.device
-    )
-    return [Share(unit.share(timing) / len(calls), timing, leads=not k) for k in range(len(calls))]
+    code = fuse([(_code(program), addresses) for program, addresses in calls])
+    timing = time_code(name, code, (0,), unit.device)
+    cycles = unit.share(timing) / len(calls)
+    return [Share(cycles, timing, leads=position == 0) for position in range(len(calls))]
 
 
 class VectorTimer:
@@ -147,7 +171,8 @@ class VectorTimer:
                 shares[first] = self._alone(group[0])
             else:
                 calls = tuple([(call.program, call.spans) for call in group])
-                shares.update(enumerate(_fused(self._unit, _closed_up(calls)), first))
+                fused = _fused(self._unit, _closed_up(calls))
+                shares.update(enumerate(fused, first))
         return shares
 
     def _groups(self, tape: Tape) -> Iterator[tuple[int, list[VectorCall]]]:
@@ -175,32 +200,34 @@ class VectorTimer:
             # Only the distances between pointers matter, and only within one period of the banks.
             blocks = [address - address % BLOCK_BYTES for address in call.spans[::2]]
             banks = tuple((address - blocks[0]) % PERIOD_BYTES for address in blocks)
-            share = self._known[call.program, call.spans] = _alone(self._unit, call.program, banks)
+            share = _alone(self._unit, call.program, banks)
+            self._known[call.program, call.spans] = share
         return share
 
 
 @lru_cache(maxsize=2048)
-def _closed_up(
-    calls: tuple[tuple[Program, tuple[int, ...]], ...],
-) -> tuple[tuple[Program, tuple[int, ...]], ...]:
+def _closed_up(calls: _Calls) -> _Calls:
     """The pointers of a group at canonical addresses, so that slices of one buffer share a timing.
 
     Operands that overlap keep their distance; all keep their banks.
     """
     longest = max(_reach_bytes(program) for program, _ in calls)
     starts = sorted({address for _, spans in calls for address in spans[::2]})
-    moved, previous = {starts[0]: 0}, starts[0]
-    for address in starts[1:]:
+    moved = {starts[0]: 0}
+    for previous, address in pairwise(starts):
         gap = address - previous
-        moved[address] = moved[previous] + min(gap, longest + (gap - longest) % PERIOD_BYTES)
-        previous = address
-    return tuple(
-        (program, tuple(moved[address] for address in spans[::2])) for program, spans in calls
-    )
+        shortest_gap = longest + (gap - longest) % PERIOD_BYTES
+        moved[address] = moved[previous] + min(gap, shortest_gap)
+    closed_up = []
+    for program, spans in calls:
+        addresses = tuple(moved[address] for address in spans[::2])
+        closed_up.append((program, addresses))
+    return tuple(closed_up)
 
 
 def _reach_bytes(program: Program) -> int:
-    return max(
-        (times * item.memory.span_bytes for item, times in flatten(_code(program)) if item.memory),
-        default=0,
-    )
+    reach_bytes = 0
+    for item, times in flatten(_code(program)):
+        if item.memory:
+            reach_bytes = max(reach_bytes, times * item.memory.span_bytes)
+    return reach_bytes
