@@ -1,13 +1,16 @@
 """The error that a faulty kernel raises, and the warning for a doubtful one."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from ascendsim_isa.source import Site, short_location, source_text
 
 Kind = Literal[
     "race", "deadlock", "bounds", "alignment", "capacity", "undefined", "sync", "queue", "argument"
 ]
+# The kinds that a search tells apart when it catches an error.
+ARGUMENT: Final = "argument"
+CAPACITY: Final = "capacity"
 
 
 def printable(text: str) -> str:

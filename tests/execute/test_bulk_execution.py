@@ -14,7 +14,7 @@ from ascendsim.execute.vector.binding import bind
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.cast_rules import REGISTER_CASTS
 from ascendsim_isa.vector import ops
-from ascendsim_isa.vector.elementwise import ELEMENTWISE
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Form
 from naive_vector import Naive
 
 UB_BYTES = 16384
@@ -73,8 +73,8 @@ class Writer:
     def elementwise(self, r, counters):
         op = r.choice([op for op in ELEMENTWISE.values() if op.on_registers])
         dtype = r.choice([d for d in op.dtypes if d is not t.MASK])
-        dst, *sources = self.pick(r, dtype, 2 if op.form == "unary" else 3)
-        if op.form.endswith("scalar"):
+        dst, *sources = self.pick(r, dtype, 2 if op.form is Form.UNARY else 3)
+        if op.takes_scalar:
             sources[-1] = r.choice([3, self.scalar if dtype.is_float() else 1, *counters])
         if op.signed_src1:
             sources[-1] = sources[-1].reinterpret_cast(t.BY_NAME[f"int{dtype.bits}"])

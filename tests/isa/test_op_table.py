@@ -11,7 +11,8 @@ from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.timing.vector.instruction_table import row_for
 from ascendsim_isa.formats.cast_rules import REGISTER_CASTS
-from ascendsim_isa.vector.elementwise import ELEMENTWISE
+from ascendsim_isa.formats.dtypes import MASK
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Form
 from harness import assert_same, fault, in_ub
 
 
@@ -63,7 +64,7 @@ CASES = [
     (op, dtype)
     for op in ELEMENTWISE.values()
     for dtype in dict.fromkeys(op.dtypes + tensor_types(op))
-    if dtype.kind != "mask" and not (op.name == "bitwise_not" and dtype.is_float())
+    if dtype is not MASK and not (op.name == "bitwise_not" and dtype.is_float())
 ]
 COUNT, ROOM = 300, 512
 
@@ -73,7 +74,7 @@ def operands(op, dtype):
     if dtype.is_float():
         signs = (
             1
-            if op.form == "unary" and op.flushes and op.name != "exp"
+            if op.form is Form.UNARY and op.flushes and op.name != "exp"
             else random.choice([-1, 1], (3, ROOM))
         )
         d, a, b = (signs * random.uniform(0.1, 6, (3, ROOM))).astype(dtype.storage)
@@ -104,7 +105,7 @@ def test_both_forms(op, dtype):
     scalar = float(b[0]) if dtype.is_float() else int(b[0])
 
     def sources(first, second):
-        if op.form == "unary":
+        if op.form is Form.UNARY:
             return (first,)
         if op.signed_src1:
             second = second.reinterpret_cast(getattr(asc, f"int{dtype.bits}"))

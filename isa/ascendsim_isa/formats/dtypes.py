@@ -2,7 +2,8 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any, Literal
+from enum import Enum, auto
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -19,13 +20,20 @@ SCALAR_LINE_BYTES = 64
 BY_NAME: dict[str, "DataType"] = {}
 
 
+class NumberKind(Enum):
+    FLOAT = auto()
+    SIGNED = auto()
+    UNSIGNED = auto()
+    MASK = auto()
+
+
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class DataType:
     """An element type. `storage` is the NumPy type of its bytes: codes, where NumPy has none."""
 
     name: str
     short_name: str
-    kind: Literal["float", "signed", "unsigned", "mask"]
+    kind: NumberKind
     bits: int
     storage: np.dtype[Any]
 
@@ -39,16 +47,16 @@ class DataType:
         return REGISTER_BYTES // self.storage.itemsize
 
     def is_float(self) -> bool:
-        return self.kind == "float"
+        return self.kind is NumberKind.FLOAT
 
     def is_int(self) -> bool:
-        return self.kind in ("signed", "unsigned")
+        return self.kind in (NumberKind.SIGNED, NumberKind.UNSIGNED)
 
     def is_signed(self) -> bool:
-        return self.kind == "signed"
+        return self.kind is NumberKind.SIGNED
 
     def is_unsigned(self) -> bool:
-        return self.kind == "unsigned"
+        return self.kind is NumberKind.UNSIGNED
 
     def __repr__(self) -> str:
         return self.name
@@ -57,34 +65,36 @@ class DataType:
         return as_dtype, (self.name,)
 
 
-def _define(name: str, short_name: str, kind: Any, storage: Any, bits: int = 0) -> DataType:
+def _define(
+    name: str, short_name: str, kind: NumberKind, storage: npt.DTypeLike, bits: int = 0
+) -> DataType:
     held = np.dtype(storage)
     BY_NAME[name] = DataType(name, short_name, kind, bits or 8 * held.itemsize, held)
     return BY_NAME[name]
 
 
-int4 = _define("int4", "s4", "signed", np.uint8, bits=4)
-int8 = _define("int8", "s8", "signed", np.int8)
-int16 = _define("int16", "s16", "signed", np.int16)
-int32 = _define("int32", "s32", "signed", np.int32)
-int64 = _define("int64", "s64", "signed", np.int64)
-uint8 = _define("uint8", "u8", "unsigned", np.uint8)
-uint16 = _define("uint16", "u16", "unsigned", np.uint16)
-uint32 = _define("uint32", "u32", "unsigned", np.uint32)
-uint64 = _define("uint64", "u64", "unsigned", np.uint64)
-float16 = _define("float16", "f16", "float", np.float16)
-bfloat16 = _define("bfloat16", "bf16", "float", ml_dtypes.bfloat16)
-float32 = _define("float32", "f32", "float", np.float32)
-float64 = _define("float64", "f64", "float", np.float64)
-float8_e4m3fn = _define("float8_e4m3fn", "f8e4m3", "float", ml_dtypes.float8_e4m3fn)
-float8_e5m2 = _define("float8_e5m2", "f8e5m2", "float", ml_dtypes.float8_e5m2)
-hifloat8 = _define("hifloat8", "hif8", "float", np.uint8)
-float8_e8m0 = _define("float8_e8m0", "f8e8m0", "float", np.uint8)
-float4_e2m1 = _define("float4_e2m1", "f4e2m1", "float", np.uint8, bits=4)
-float4_e1m2 = _define("float4_e1m2", "f4e1m2", "float", np.uint8, bits=4)
+int4 = _define("int4", "s4", NumberKind.SIGNED, np.uint8, bits=4)
+int8 = _define("int8", "s8", NumberKind.SIGNED, np.int8)
+int16 = _define("int16", "s16", NumberKind.SIGNED, np.int16)
+int32 = _define("int32", "s32", NumberKind.SIGNED, np.int32)
+int64 = _define("int64", "s64", NumberKind.SIGNED, np.int64)
+uint8 = _define("uint8", "u8", NumberKind.UNSIGNED, np.uint8)
+uint16 = _define("uint16", "u16", NumberKind.UNSIGNED, np.uint16)
+uint32 = _define("uint32", "u32", NumberKind.UNSIGNED, np.uint32)
+uint64 = _define("uint64", "u64", NumberKind.UNSIGNED, np.uint64)
+float16 = _define("float16", "f16", NumberKind.FLOAT, np.float16)
+bfloat16 = _define("bfloat16", "bf16", NumberKind.FLOAT, ml_dtypes.bfloat16)
+float32 = _define("float32", "f32", NumberKind.FLOAT, np.float32)
+float64 = _define("float64", "f64", NumberKind.FLOAT, np.float64)
+float8_e4m3fn = _define("float8_e4m3fn", "f8e4m3", NumberKind.FLOAT, ml_dtypes.float8_e4m3fn)
+float8_e5m2 = _define("float8_e5m2", "f8e5m2", NumberKind.FLOAT, ml_dtypes.float8_e5m2)
+hifloat8 = _define("hifloat8", "hif8", NumberKind.FLOAT, np.uint8)
+float8_e8m0 = _define("float8_e8m0", "f8e8m0", NumberKind.FLOAT, np.uint8)
+float4_e2m1 = _define("float4_e2m1", "f4e2m1", NumberKind.FLOAT, np.uint8, bits=4)
+float4_e1m2 = _define("float4_e1m2", "f4e1m2", NumberKind.FLOAT, np.uint8, bits=4)
 
 # A mask register holds one bit for each byte of a vector register.
-MASK = DataType("mask", "mask", "mask", 8, np.dtype(np.bool_))
+MASK = DataType("mask", "mask", NumberKind.MASK, 8, np.dtype(np.bool_))
 
 _BY_STORAGE = {t.storage: t for t in BY_NAME.values() if t.storage.name == t.name}
 _BY_STORAGE[np.dtype(np.bool_)] = uint8

@@ -8,9 +8,9 @@ editor stubs after a change.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +36,15 @@ from ascendsim_isa.vector.rules import (
     Types,
 )
 
-# The operands after dst. In the last two, dst is also the first input.
-Form = Literal["unary", "binary", "scalar", "accumulate", "accumulate_scalar"]
+
+class Form(Enum):
+    """The operands after dst. In the last two, dst is also the first input."""
+
+    UNARY = auto()
+    BINARY = auto()
+    SCALAR = auto()
+    ACCUMULATE = auto()
+    ACCUMULATE_SCALAR = auto()
 
 
 class Precision(IntEnum):
@@ -84,11 +91,11 @@ class Elementwise(Op):
 
     @property
     def takes_scalar(self) -> bool:
-        return self.form in ("scalar", "accumulate_scalar")
+        return self.form in (Form.SCALAR, Form.ACCUMULATE_SCALAR)
 
     @property
     def accumulates(self) -> bool:
-        return self.form in ("accumulate", "accumulate_scalar")
+        return self.form in (Form.ACCUMULATE, Form.ACCUMULATE_SCALAR)
 
     @cached_property
     def tensor(self) -> Call | None:
@@ -102,14 +109,14 @@ class Elementwise(Op):
         operands = self._operands(how, Overlap.EACH_REPEAT)
         if how.running:
             operands = (*operands[:2], replace(operands[2], overlap=Overlap.RUNNING))
-        binary = self.form in ("binary", "accumulate")
+        binary = self.form in (Form.BINARY, Form.ACCUMULATE)
         fields = rules.BINARY_FIELDS if binary else rules.UNARY_FIELDS
         repeat = CallForm(rules.of_width(dtypes, 16, 32), operands, fields=fields)
         return Call(how.name or self.name, count, repeat, self.dtypes if self.on_registers else ())
 
     def _operands(self, how: OnTensors, overlap: Overlap) -> tuple[Operand, ...]:
         dst = Operand("dst", rules.same_or_float32 if how.widens else rules.same, overlap=overlap)
-        if self.form in ("binary", "accumulate"):
+        if self.form in (Form.BINARY, Form.ACCUMULATE):
             second = rules.signed if self.signed_src1 else rules.same
             return dst, Operand("src0", overlap=overlap), Operand("src1", second, overlap=overlap)
         src = Operand("src", overlap=overlap)
@@ -194,80 +201,83 @@ _WITH_SCALAR = OnTensors(without=_U16_U32, scalar_in_ub=True)
 
 # fmt: off
 ELEMENTWISE = {row.name: row for row in (
-    _row("add", "binary", "VADD", FB + INT, np.add, "src0 + src1",
+    _row("add", Form.BINARY, "VADD", FB + INT, np.add, "src0 + src1",
          merges=True, saturates=True, on_tensors=_RUNNING),
-    _row("sub", "binary", "VSUB", FB + INT, np.subtract, "src0 - src1",
+    _row("sub", Form.BINARY, "VSUB", FB + INT, np.subtract, "src0 - src1",
          saturates=True, on_tensors=_RUNNING),
-    _row("mul", "binary", "VMUL", FB + _I16_UP, np.multiply, "src0 * src1",
+    _row("mul", Form.BINARY, "VMUL", FB + _I16_UP, np.multiply, "src0 * src1",
          saturates=True, on_tensors=_RUNNING),
-    _row("div", "binary", "VDIV", F + _I16_UP, lane.divide, "src0 / src1",
+    _row("div", Form.BINARY, "VDIV", F + _I16_UP, lane.divide, "src0 / src1",
          flushes=F, precisions=_QUOTIENT),
-    _row("max", "binary", "VMAX", FB + INT, lane.maximum, "max(src0, src1)",
+    _row("max", Form.BINARY, "VMAX", FB + INT, lane.maximum, "max(src0, src1)",
          merges=True, on_tensors=_RUNNING),
-    _row("min", "binary", "VMIN", FB + INT, lane.minimum, "min(src0, src1)",
+    _row("min", Form.BINARY, "VMIN", FB + INT, lane.minimum, "min(src0, src1)",
          merges=True, on_tensors=_RUNNING),
-    _row("abs_sub", "binary", "VABSDIF", (*F, t.int64), lane.absolute_difference,
+    _row("abs_sub", Form.BINARY, "VABSDIF", (*F, t.int64), lane.absolute_difference,
          "abs(src0 - src1)", saturates=True, on_tensors=OnTensors(without=(t.int64,))),
-    _row("prelu", "binary", "VPRELU", F, lane.leaky_relu, "src0 if src0 >= +0, else src0 * src1"),
-    _row("add_relu", "binary", "VADD VMAXS", (*F, t.int16, *I64), np.add, "max(src0 + src1, 0)",
+    _row("prelu", Form.BINARY, "VPRELU", F, lane.leaky_relu,
+         "src0 if src0 >= +0, else src0 * src1"),
+    _row("add_relu", Form.BINARY, "VADD VMAXS", (*F, t.int16, *I64), np.add, "max(src0 + src1, 0)",
          then=lane.relu, saturates=True, on_registers=False, on_tensors=_RUNNING),
-    _row("sub_relu", "binary", "VSUB VMAXS", (*F, t.int16), np.subtract, "max(src0 - src1, 0)",
+    _row("sub_relu", Form.BINARY, "VSUB VMAXS", (*F, t.int16), np.subtract, "max(src0 - src1, 0)",
          then=lane.relu, saturates=True, on_registers=False,
          on_tensors=OnTensors(not_modelled=I64, running=True)),
-    _row("bitwise_and", "binary", "VAND", _LOGICAL, np.bitwise_and, "src0 & src1"),
-    _row("bitwise_or", "binary", "VOR", _LOGICAL, np.bitwise_or, "src0 | src1"),
-    _row("bitwise_xor", "binary", "VXOR", _LOGICAL, np.bitwise_xor, "src0 ^ src1"),
-    _row("shift_left", "binary", "VSHL", INT, lane.shift_left, "src0 << src1",
+    _row("bitwise_and", Form.BINARY, "VAND", _LOGICAL, np.bitwise_and, "src0 & src1"),
+    _row("bitwise_or", Form.BINARY, "VOR", _LOGICAL, np.bitwise_or, "src0 | src1"),
+    _row("bitwise_xor", Form.BINARY, "VXOR", _LOGICAL, np.bitwise_xor, "src0 ^ src1"),
+    _row("shift_left", Form.BINARY, "VSHL", INT, lane.shift_left, "src0 << src1",
          signed_src1=True, on_tensors=OnTensors("shift_left_each")),
-    _row("shift_right", "binary", "VSHR", INT, lane.shift_right, "src0 >> src1",
+    _row("shift_right", Form.BINARY, "VSHR", INT, lane.shift_right, "src0 >> src1",
          signed_src1=True, on_tensors=OnTensors("shift_right_each")),
-    _row("adds", "scalar", "VADDS", FB + INT, np.add, "src + scalar",
+    _row("adds", Form.SCALAR, "VADDS", FB + INT, np.add, "src + scalar",
          saturates=True, on_tensors=_WITH_SCALAR),
-    _row("subs", "scalar", "VADDS", (*FB, t.int16, t.int32, *I64), np.subtract, "src - scalar",
+    _row("subs", Form.SCALAR, "VADDS", (*FB, t.int16, t.int32, *I64), np.subtract, "src - scalar",
          saturates=True, on_registers=False, on_tensors=_WITH_SCALAR),
-    _row("muls", "scalar", "VMULS", F + _I16_UP, np.multiply, "src * scalar",
+    _row("muls", Form.SCALAR, "VMULS", F + _I16_UP, np.multiply, "src * scalar",
          saturates=True, on_tensors=replace(_WITH_SCALAR, also=(t.bfloat16,))),
-    _row("divs", "scalar", "VDIV", F + I64, lane.divide, "src / scalar",
+    _row("divs", Form.SCALAR, "VDIV", F + I64, lane.divide, "src / scalar",
          flushes=F, on_registers=False, on_tensors=_WITH_SCALAR),
-    _row("maxs", "scalar", "VMAXS", FB + INT, lane.maximum, "max(src, scalar)",
+    _row("maxs", Form.SCALAR, "VMAXS", FB + INT, lane.maximum, "max(src, scalar)",
          on_tensors=_WITH_SCALAR),
-    _row("mins", "scalar", "VMINS", FB + INT, lane.minimum, "min(src, scalar)",
+    _row("mins", Form.SCALAR, "VMINS", FB + INT, lane.minimum, "min(src, scalar)",
          on_tensors=_WITH_SCALAR),
-    _row("leaky_relu", "scalar", "VLRELU", F, lane.leaky_relu,
+    _row("leaky_relu", Form.SCALAR, "VLRELU", F, lane.leaky_relu,
          "src if src >= +0, else src * scalar"),
-    _row("shift_lefts", "scalar", "VSHLS", INT, lane.shift_left, "src << scalar",
+    _row("shift_lefts", Form.SCALAR, "VSHLS", INT, lane.shift_left, "src << scalar",
          on_tensors=OnTensors("shift_left")),
-    _row("shift_rights", "scalar", "VSHRS", INT, lane.shift_right, "src >> scalar",
+    _row("shift_rights", Form.SCALAR, "VSHRS", INT, lane.shift_right, "src >> scalar",
          on_tensors=OnTensors("shift_right")),
-    _row("abs", "unary", "VABS", F + SIGNED, np.abs, "abs(src)"),
-    _row("neg", "unary", "VNEG", F + SIGNED, np.negative, "-src"),
-    _row("relu", "unary", "VRELU", (*F, t.int32, t.int64), lane.relu, "max(src, 0)"),
-    _row("bitwise_not", "unary", "VNOT", _LOGICAL, np.invert, "~src",
+    _row("abs", Form.UNARY, "VABS", F + SIGNED, np.abs, "abs(src)"),
+    _row("neg", Form.UNARY, "VNEG", F + SIGNED, np.negative, "-src"),
+    _row("relu", Form.UNARY, "VRELU", (*F, t.int32, t.int64), lane.relu, "max(src, 0)"),
+    _row("bitwise_not", Form.UNARY, "VNOT", _LOGICAL, np.invert, "~src",
          not_modelled=F, on_tensors=OnTensors(also=F, on_bits=True)),
-    _row("sqrt", "unary", "VSQRT", F, np.sqrt, "sqrt(src)", flushes=F, precisions=_ROOT),
-    _row("exp", "unary", "VEXP", F, lane.exp, "exp(src)",
+    _row("sqrt", Form.UNARY, "VSQRT", F, np.sqrt, "sqrt(src)", flushes=F, precisions=_ROOT),
+    _row("exp", Form.UNARY, "VEXP", F, lane.exp, "exp(src)",
          flushes=F, precisions=_MATH),
-    _row("ln", "unary", "VLN", F, lane.in_float64(np.log), "ln(src)", flushes=F, precisions=_MATH),
-    _row("log2", "unary", "VLN VMULS", F, lane.scaled_logarithm(1 / math.log(2)),
+    _row("ln", Form.UNARY, "VLN", F, lane.in_float64(np.log), "ln(src)", flushes=F,
+         precisions=_MATH),
+    _row("log2", Form.UNARY, "VLN VMULS", F, lane.scaled_logarithm(1 / math.log(2)),
          "ln(src) * (1 / ln 2), in float32",
          flushes=(t.float32,), precisions=_MATH, on_tensors=None),
-    _row("log10", "unary", "VLN VMULS", F, lane.scaled_logarithm(1 / math.log(10)),
+    _row("log10", Form.UNARY, "VLN VMULS", F, lane.scaled_logarithm(1 / math.log(10)),
          "ln(src) * (1 / ln 10), in float32",
          flushes=(t.float32,), precisions=_MATH, on_tensors=None),
-    _row("rsqrt", "unary", "VSQRT VDIV", F, np.sqrt, "1 / sqrt(src), rounded twice",
+    _row("rsqrt", Form.UNARY, "VSQRT VDIV", F, np.sqrt, "1 / sqrt(src), rounded twice",
          then=_reciprocal, flushes=F, on_registers=False),
-    _row("reciprocal", "unary", "VDIV", F, _reciprocal, "1 / src",
+    _row("reciprocal", Form.UNARY, "VDIV", F, _reciprocal, "1 / src",
          flushes=F, on_registers=False, on_tensors=OnTensors(not_modelled=I64)),
-    _row("mul_add_dst", "accumulate", "VMULA", FB + _I16_UP, _add_product,
+    _row("mul_add_dst", Form.ACCUMULATE, "VMULA", FB + _I16_UP, _add_product,
          "dst + src0 * src1, rounded once",
          saturates=True, on_tensors=OnTensors(without=(t.bfloat16, *I16_I32), widens=True)),
-    _row("mul_dst_add", "accumulate", "VMADD", FB, lane.fused_multiply_add,
+    _row("mul_dst_add", Form.ACCUMULATE, "VMADD", FB, lane.fused_multiply_add,
          "dst * src0 + src1, rounded once",
          not_modelled=I64, saturates=True, on_tensors=OnTensors("fused_mul_add", also=I64)),
-    _row("fused_mul_add_relu", "accumulate", "VMADD VRELU", F, lane.fused_multiply_add,
+    _row("fused_mul_add_relu", Form.ACCUMULATE, "VMADD VRELU", F, lane.fused_multiply_add,
          "max(dst * src0 + src1, 0)",
          then=lane.relu, on_registers=False, on_tensors=OnTensors(not_modelled=I64)),
-    _row("axpy", "accumulate_scalar", "VAXPY", F, _add_product, "dst + src * scalar, rounded once",
+    _row("axpy", Form.ACCUMULATE_SCALAR, "VAXPY", F, _add_product,
+         "dst + src * scalar, rounded once",
          not_modelled=I64, saturates=True,
          on_tensors=OnTensors(also=(t.bfloat16, *I64), widens=True)),
 )}

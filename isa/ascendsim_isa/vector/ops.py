@@ -13,7 +13,7 @@ from ascendsim_isa.formats.dtypes import BLOCK_BYTES, REGISTER_BYTES, Array, Dat
 from ascendsim_isa.formats.fast_casts import converter
 from ascendsim_isa.formats.rounding import RoundMode, round_to_integer
 from ascendsim_isa.vector import arithmetic as lane
-from ascendsim_isa.vector.elementwise import ELEMENTWISE, flushing, under_control
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, flushing, under_control
 from ascendsim_isa.vector.lanes import Lanes, Meaning
 from ascendsim_isa.vector.program import Op, Step
 from ascendsim_isa.vector.rules import ANY, FB, I16_I32, I64, INT, F
@@ -142,19 +142,24 @@ def COMPARE(step: Step, _: int) -> Meanings:
     return (Meaning(relation, ((0, read), (1, read)), read.mask_bits, read.mask_bits),)
 
 
-def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step, int], Meanings]:
-    combine = ELEMENTWISE[kind].function
+_ADD = ELEMENTWISE["add"]
+_MAX = ELEMENTWISE["max"]
+_MIN = ELEMENTWISE["min"]
 
+
+def _reduction(
+    op: Elementwise, results: Callable[[DataType], int]
+) -> Callable[[Step, int], Meanings]:
     def meanings(step: Step, control_bits: int) -> Meanings:
         source = step.srcs[0].dtype
         target = step.dsts[0].dtype
         read = Lanes.of(source)
         count = results(source)
-        level = under_control(combine, source, control_bits)
+        level = under_control(op.function, source, control_bits)
         flow = np.eye(count, dtype=bool).repeat(read.count // count, axis=1)
         low, high = t.integer_range(source) if source.is_int() else (-np.inf, np.inf)
-        idle = {"add": 0, "max": low, "min": high}[kind]
-        indexed = kind != "add" and count == 1
+        idle = {_ADD: 0, _MAX: low, _MIN: high}[op]
+        indexed = op is not _ADD and count == 1
 
         def compute(x: Array) -> Array:
             result = lane.tree(level, x.astype(target.storage, copy=False), count)
@@ -173,23 +178,23 @@ def _reduction(kind: str, results: Callable[[DataType], int]) -> Callable[[Step,
 
 
 _REDUCIBLE = (*F, *I16_I32)
-_KINDS = (("sum", "add"), ("max", "max"), ("min", "min"))
 REDUCE = {
-    name: Op(
-        f"reduce_{name}", (f"VC{kind.upper()}",), _REDUCIBLE + I64, _reduction(kind, lambda _: 1)
+    name: Op(f"reduce_{name}", (mnemonic,), _REDUCIBLE + I64, _reduction(op, lambda _: 1))
+    for name, mnemonic, op in (
+        ("sum", "VCADD", _ADD),
+        ("max", "VCMAX", _MAX),
+        ("min", "VCMIN", _MIN),
     )
-    for name, kind in _KINDS
 }
 REDUCE_BLOCKS = {
-    name: Op(
-        f"reduce_block_{name}",
-        (f"VCG{kind.upper()}",),
-        _REDUCIBLE,
-        _reduction(kind, lambda _: _BLOCKS),
+    name: Op(f"reduce_block_{name}", (mnemonic,), _REDUCIBLE, _reduction(op, lambda _: _BLOCKS))
+    for name, mnemonic, op in (
+        ("sum", "VCGADD", _ADD),
+        ("max", "VCGMAX", _MAX),
+        ("min", "VCGMIN", _MIN),
     )
-    for name, kind in _KINDS
 }
-PAIR_REDUCE = Op("pair_reduce_sum", ("VCPADD",), F, _reduction("add", lambda d: d.lanes // 2))
+PAIR_REDUCE = Op("pair_reduce_sum", ("VCPADD",), F, _reduction(_ADD, lambda d: d.lanes // 2))
 
 
 @_op("pack", "VPACK", (*I16_I32, t.int64, t.uint64))

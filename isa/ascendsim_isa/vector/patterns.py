@@ -1,7 +1,7 @@
 """Load and store patterns: which UB bytes each lane of a register maps to."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -18,30 +18,64 @@ from ascendsim_isa.formats.dtypes import (
 from ascendsim_isa.vector.lanes import Lanes, Meaning
 
 
+class _Layout(Enum):
+    """A distribution is a layout and the bytes of an element, or 0 for those of the register."""
+
+    PLAIN = auto()
+    EVERY_SECOND_LANE = auto()
+    EVERY_FOURTH_LANE = auto()
+    INTERLEAVED = auto()
+    BROADCAST = auto()
+    UPSAMPLED = auto()
+    DOWNSAMPLED = auto()
+    REPEATED_BLOCK = auto()
+    ELEMENT_TO_BLOCK = auto()
+    FIRST_LANE = auto()
+
+
+_LANE_SPACING = {_Layout.PLAIN: 1, _Layout.EVERY_SECOND_LANE: 2, _Layout.EVERY_FOURTH_LANE: 4}
+
+
 class LoadDist(Enum):
     """How a load spreads UB bytes over a register. The suffix is the element width in bits."""
 
-    NORM = "NORM", 0
-    BRC_B8, BRC_B16, BRC_B32 = ("BRC", 1), ("BRC", 2), ("BRC", 4)
-    UNPACK_B8, UNPACK_B16, UNPACK_B32 = ("UNPACK", 1), ("UNPACK", 2), ("UNPACK", 4)
-    UNPACK4_B8 = "UNPACK4", 1
-    US_B8, US_B16 = ("US", 1), ("US", 2)
-    DS_B8, DS_B16 = ("DS", 1), ("DS", 2)
-    BLK = "BLK", 0
-    E2B_B16, E2B_B32 = ("E2B", 2), ("E2B", 4)
-    DINTLV_B8, DINTLV_B16, DINTLV_B32 = ("DINTLV", 1), ("DINTLV", 2), ("DINTLV", 4)
+    NORM = (_Layout.PLAIN, 0)
+    BRC_B8 = (_Layout.BROADCAST, 1)
+    BRC_B16 = (_Layout.BROADCAST, 2)
+    BRC_B32 = (_Layout.BROADCAST, 4)
+    UNPACK_B8 = (_Layout.EVERY_SECOND_LANE, 1)
+    UNPACK_B16 = (_Layout.EVERY_SECOND_LANE, 2)
+    UNPACK_B32 = (_Layout.EVERY_SECOND_LANE, 4)
+    UNPACK4_B8 = (_Layout.EVERY_FOURTH_LANE, 1)
+    US_B8 = (_Layout.UPSAMPLED, 1)
+    US_B16 = (_Layout.UPSAMPLED, 2)
+    DS_B8 = (_Layout.DOWNSAMPLED, 1)
+    DS_B16 = (_Layout.DOWNSAMPLED, 2)
+    BLK = (_Layout.REPEATED_BLOCK, 0)
+    E2B_B16 = (_Layout.ELEMENT_TO_BLOCK, 2)
+    E2B_B32 = (_Layout.ELEMENT_TO_BLOCK, 4)
+    DINTLV_B8 = (_Layout.INTERLEAVED, 1)
+    DINTLV_B16 = (_Layout.INTERLEAVED, 2)
+    DINTLV_B32 = (_Layout.INTERLEAVED, 4)
 
 
 class StoreDist(Enum):
     """How a store lays a register into UB. The suffix is the lane width in bits."""
 
-    NORM = "NORM", 0
-    NORM_B8, NORM_B16, NORM_B32 = ("NORM", 1), ("NORM", 2), ("NORM", 4)
-    FIRST_ELEMENT_B8, FIRST_ELEMENT_B16 = ("FIRST", 1), ("FIRST", 2)
-    FIRST_ELEMENT_B32 = "FIRST", 4
-    PACK_B16, PACK_B32, PACK_B64 = ("PACK", 1), ("PACK", 2), ("PACK", 4)
-    PACK4_B32 = "PACK4", 1
-    INTLV_B8, INTLV_B16, INTLV_B32 = ("INTLV", 1), ("INTLV", 2), ("INTLV", 4)
+    NORM = (_Layout.PLAIN, 0)
+    NORM_B8 = (_Layout.PLAIN, 1)
+    NORM_B16 = (_Layout.PLAIN, 2)
+    NORM_B32 = (_Layout.PLAIN, 4)
+    FIRST_ELEMENT_B8 = (_Layout.FIRST_LANE, 1)
+    FIRST_ELEMENT_B16 = (_Layout.FIRST_LANE, 2)
+    FIRST_ELEMENT_B32 = (_Layout.FIRST_LANE, 4)
+    PACK_B16 = (_Layout.EVERY_SECOND_LANE, 1)
+    PACK_B32 = (_Layout.EVERY_SECOND_LANE, 2)
+    PACK_B64 = (_Layout.EVERY_SECOND_LANE, 4)
+    PACK4_B32 = (_Layout.EVERY_FOURTH_LANE, 1)
+    INTLV_B8 = (_Layout.INTERLEAVED, 1)
+    INTLV_B16 = (_Layout.INTERLEAVED, 2)
+    INTLV_B32 = (_Layout.INTERLEAVED, 4)
 
 
 class MaskDist(Enum):
@@ -112,34 +146,42 @@ def _element(dtype: DataType, size_bytes: int) -> np.dtype[Any]:
 
 @cache
 def aligned_load(dist: LoadDist, dtype: DataType) -> Transfer:
-    kind, element = dist.value[0], _element(dtype, dist.value[1])
-    size, lanes = element.itemsize, Lanes.of(element)
-    if kind == "DINTLV":
-        return Transfer((Pattern(lanes, 2 * size), Pattern(lanes, 2 * size, size)), "VLDSX2")
-    pattern = {
-        "NORM": Pattern(lanes, size),
-        "BRC": Pattern(lanes, 0),
-        "UNPACK": Pattern(Lanes.of(element, 0, 2), size),
-        "UNPACK4": Pattern(Lanes.of(element, 0, 4), size),
-        "US": Pattern(lanes, 0, run=2, run_stride_bytes=size),
-        "DS": Pattern(lanes, 2 * size),
-        "BLK": Pattern(lanes, size, run=BLOCK_BYTES // size),
-        "E2B": Pattern(lanes, 0, run=BLOCK_BYTES // size, run_stride_bytes=size),
-    }[kind]
-    alignment = {"BRC": size, "E2B": 8 * size}.get(kind, BLOCK_BYTES)
-    return Transfer((pattern,), "VLDSX2" if kind == "DS" else "VLDS", alignment)
+    layout, size_bytes = dist.value
+    element = _element(dtype, size_bytes)
+    size = element.itemsize
+    lanes = Lanes.of(element)
+    per_block = BLOCK_BYTES // size
+    match layout:
+        case _Layout.INTERLEAVED:
+            return Transfer((Pattern(lanes, 2 * size), Pattern(lanes, 2 * size, size)), "VLDSX2")
+        case _Layout.DOWNSAMPLED:
+            return Transfer((Pattern(lanes, 2 * size),), "VLDSX2")
+        case _Layout.BROADCAST:
+            return Transfer((Pattern(lanes, 0),), "VLDS", alignment_bytes=size)
+        case _Layout.ELEMENT_TO_BLOCK:
+            pattern = Pattern(lanes, 0, run=per_block, run_stride_bytes=size)
+            return Transfer((pattern,), "VLDS", alignment_bytes=8 * size)
+        case _Layout.UPSAMPLED:
+            pattern = Pattern(lanes, 0, run=2, run_stride_bytes=size)
+        case _Layout.REPEATED_BLOCK:
+            pattern = Pattern(lanes, size, run=per_block)
+        case _:
+            pattern = Pattern(Lanes.of(element, 0, _LANE_SPACING[layout]), size)
+    return Transfer((pattern,), "VLDS")
 
 
 @cache
 def aligned_store(dist: StoreDist, dtype: DataType) -> Transfer:
-    kind, element = dist.value[0], _element(dtype, dist.value[1])
-    size, lanes = element.itemsize, Lanes.of(element)
-    if kind == "INTLV":
+    layout, size_bytes = dist.value
+    element = _element(dtype, size_bytes)
+    size = element.itemsize
+    lanes = Lanes.of(element)
+    if layout is _Layout.INTERLEAVED:
         return Transfer((Pattern(lanes, 2 * size), Pattern(lanes, 2 * size, size)), "VSTSX2")
-    if kind == "FIRST":
+    if layout is _Layout.FIRST_LANE:
         first = Pattern(lanes.take(range(1)), size)
         return Transfer((first,), "VSTS" if size == 4 else "VSTS_FIRST", size)
-    lanes = Lanes.of(element, 0, {"NORM": 1, "PACK": 2, "PACK4": 4}[kind])
+    lanes = Lanes.of(element, 0, _LANE_SPACING[layout])
     return Transfer((Pattern(lanes, size, gate=lanes.mask_bits),), "VSTS")
 
 
@@ -198,20 +240,45 @@ def mask_transfer(bits: Lanes, *, store: bool, repeat: int = 1, skip: int = 1) -
 
 def mask_distribution(dist: MaskDist, *, store: bool) -> Transfer:
     bits = Lanes.of(MASK, 0, 2 if dist is MaskDist.PACK else 1)
-    repeat, skip = 2 if dist is MaskDist.US else 1, 2 if dist is MaskDist.DS else 1
+    repeat = 2 if dist is MaskDist.US else 1
+    skip = 2 if dist is MaskDist.DS else 1
     return mask_transfer(bits, store=store, repeat=repeat, skip=skip)
 
 
 class MaskPattern(Enum):
     """The lanes that create_mask turns on. H and Q are the low half and quarter."""
 
-    ALL, ALLF, H, Q, M3, M4 = "ALL", "ALLF", "H", "Q", "M3", "M4"
-    VL1, VL2, VL3, VL4, VL8, VL16, VL32, VL64, VL128 = 1, 2, 3, 4, 8, 16, 32, 64, 128
+    ALL = "ALL"
+    ALLF = "ALLF"
+    H = "H"
+    Q = "Q"
+    M3 = "M3"
+    M4 = "M4"
+    VL1 = 1
+    VL2 = 2
+    VL3 = 3
+    VL4 = 4
+    VL8 = 8
+    VL16 = 16
+    VL32 = 32
+    VL64 = 64
+    VL128 = 128
 
     def lanes(self, dtype: DataType) -> tuple[bool, ...]:
-        lanes = REGISTER_BYTES // dtype.sizeof()
-        firsts: dict[object, int] = {"ALL": lanes, "ALLF": 0, "H": lanes // 2, "Q": lanes // 4}
-        if self in (MaskPattern.M3, MaskPattern.M4):
-            return tuple(lane % int(self.name[1]) == 0 for lane in range(lanes))
-        first = firsts[self.value] if self.value in firsts else int(self.value)
-        return tuple(lane < first for lane in range(lanes))
+        count = REGISTER_BYTES // dtype.sizeof()
+        match self:
+            case MaskPattern.ALL:
+                active = range(count)
+            case MaskPattern.ALLF:
+                active = range(0)
+            case MaskPattern.H:
+                active = range(count // 2)
+            case MaskPattern.Q:
+                active = range(count // 4)
+            case MaskPattern.M3:
+                active = range(0, count, 3)
+            case MaskPattern.M4:
+                active = range(0, count, 4)
+            case _:
+                active = range(self.value)
+        return tuple(lane in active for lane in range(count))

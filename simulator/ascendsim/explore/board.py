@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from ascendsim.explore.candidate import Candidate, Cost, front_of
+from ascendsim.explore.candidate import FAILED, TIMED, Candidate, Cost, front_of
 from ascendsim.explore.trial import Outcome, Setting, attempt
 from ascendsim.toolkit.operators import Parameters
 
@@ -49,16 +49,16 @@ class Board:
         if outcome.bits is not None:
             outcome.candidate.same_bits = outcome.bits == self.baseline.bits
         self.outcomes[index] = outcome
-        if outcome.candidate.status == "timed":
+        if outcome.candidate.status == TIMED:
             self._front = front_of([*self._front, outcome.candidate])
         self._progress(len(self.outcomes), len(self.points))
 
     def record_failure(self, index: int, reason: str) -> None:
-        self.record(index, Outcome(Candidate({}, "failed", reason)))
+        self.record(index, Outcome(Candidate({}, FAILED, reason)))
 
     def receive(self, index: int, outcome: Outcome | None) -> None:
         """Takes a worker's answer, which is None if that could not be sent."""
-        if outcome is None or outcome.candidate.status == "failed":
+        if outcome is None or outcome.candidate.status == FAILED:
             self.for_the_caller.append(index)
         else:
             self.used_workers = True

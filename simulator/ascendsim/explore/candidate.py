@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from ascendsim.toolkit.operators import Parameters
 
@@ -10,6 +10,11 @@ from ascendsim.toolkit.operators import Parameters
 MODEL_ERROR = 0.04
 
 Status = Literal["timed", "pruned", "skipped", "failed"]
+# Users read these values in results, JSON and CSV.
+TIMED: Final = "timed"
+PRUNED: Final = "pruned"
+SKIPPED: Final = "skipped"
+FAILED: Final = "failed"
 
 
 class Cost(NamedTuple):

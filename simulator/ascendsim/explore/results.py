@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from ascendsim.device import Device
-from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Status, front_of
+from ascendsim.explore.candidate import (
+    FAILED,
+    MODEL_ERROR,
+    PRUNED,
+    SKIPPED,
+    Candidate,
+    Status,
+    front_of,
+)
 from ascendsim.report.text import table
 from ascendsim.support.files import FilePath, csv_text, write_text
 from ascendsim.toolkit.operators import Parameters
@@ -75,8 +83,8 @@ class Exploration:
         if self.candidates and self.best.same_bits is False:
             cautions.append("the winner's bits differ from the default's")
         total = len(self.candidates) + len(self.others)
-        if self._count("failed"):
-            cautions.append(f"{self._count('failed')} of {total} failed")
+        if self._count(FAILED):
+            cautions.append(f"{self._count(FAILED)} of {total} failed")
         if self.interrupted:
             cautions.append("interrupted")
         return cautions + self.doubts
@@ -84,8 +92,8 @@ class Exploration:
     @property
     def title(self) -> str:
         summary = f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
-        if self._count("skipped"):
-            summary += f", {self._count('skipped')} skipped"
+        if self._count(SKIPPED):
+            summary += f", {self._count(SKIPPED)} skipped"
         return "; ".join([summary, *self.cautions])
 
     @property
@@ -115,7 +123,7 @@ class Exploration:
         remarks = list(self.notes)
         if self.interrupted:
             remarks.append("Interrupted: these are the candidates that were done.")
-        for status in ("pruned", "skipped", "failed"):
+        for status in (PRUNED, SKIPPED, FAILED):
             group = [candidate for candidate in self.others if candidate.status == status]
             if group:
                 example = f"{self.spell(group[0].tiling)}: {group[0].reason}"

@@ -9,7 +9,7 @@ from typing import Any
 from ascendsim.device import device as find_device
 from ascendsim.explore import dispatch, kernel_warnings, verification
 from ascendsim.explore.board import Board
-from ascendsim.explore.candidate import Candidate
+from ascendsim.explore.candidate import FAILED, PRUNED, TIMED, Candidate
 from ascendsim.explore.grid import as_lists, identity, points_of
 from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob
 from ascendsim.explore.results import Exploration, Sweep
@@ -138,9 +138,9 @@ class _Search:
             try:
                 run = verification.run_in_full(self._setting, winner)
             except (Exception, SystemExit) as error:
-                self._rejected.append(replace(winner, status="failed", reason=reason(error)))
+                self._rejected.append(replace(winner, status=FAILED, reason=reason(error)))
                 outcomes = self._board.outcomes
-                pruned = [k for k in outcomes if outcomes[k].candidate.status == "pruned"]
+                pruned = [k for k in outcomes if outcomes[k].candidate.status == PRUNED]
                 if pruned:
                     self._time_again(pruned)
                     ranked = self.result().candidates
@@ -190,7 +190,7 @@ class _Search:
             if key in seen:
                 continue
             seen.add(key)
-            if candidate.status == "timed":
+            if candidate.status == TIMED:
                 timed.append(candidate)
             else:
                 others.append(candidate)

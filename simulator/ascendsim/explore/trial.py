@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.explore import kernel_warnings
-from ascendsim.explore.candidate import MODEL_ERROR, Candidate, Cost, Status
+from ascendsim.explore.candidate import (
+    FAILED,
+    MODEL_ERROR,
+    PRUNED,
+    SKIPPED,
+    TIMED,
+    Candidate,
+    Cost,
+    Status,
+)
 from ascendsim.explore.jobs import FunctionJob, Job
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
@@ -22,7 +31,7 @@ from ascendsim.run.simulator import (
 from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
 from ascendsim.toolkit.operators import Parameters
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import ARGUMENT, CAPACITY, KernelError
 from ascendsim_isa.places import Buffer
 
 
@@ -157,18 +166,21 @@ def reason(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+_REFUSED_TILING = "tiling"  # The `reason` with which an operator refuses a tiling.
+
+
 def _status_after(error: BaseException) -> Status:
-    """A tiling that does not fit is skipped. Operators refuse one with the reason `tiling`."""
-    if isinstance(error, KernelError) and error.kind == "capacity":
-        return "skipped"
-    if getattr(error, "reason", None) == "tiling":
-        return "skipped"
-    return "failed"
+    """A tiling that does not fit is skipped."""
+    if isinstance(error, KernelError) and error.kind == CAPACITY:
+        return SKIPPED
+    if getattr(error, "reason", None) == _REFUSED_TILING:
+        return SKIPPED
+    return FAILED
 
 
 def refuses_an_argument(error: KernelError) -> bool:
     """Whether a launch failed before any core ran, as one with values does for a placeholder."""
-    return error.kind == "argument" and error.core is None
+    return error.kind == ARGUMENT and error.core is None
 
 
 def measure(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
@@ -192,7 +204,7 @@ def _measure(setting: Setting, point: Parameters, rivals: Sequence[Cost], values
     longest = max(trial.profiles, key=lambda profile: profile.cycles)
     candidate = Candidate(
         returned.tiling or {},
-        "timed",
+        TIMED,
         cycles=trial.cycles,
         duration_us=trial.cycles / setting.device.clock_mhz,
         bottleneck=longest.bottleneck,
@@ -208,6 +220,6 @@ def attempt(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) ->
     try:
         return measure(setting, point, rivals)
     except _Beaten as beaten:
-        return Outcome(Candidate({}, "pruned", str(beaten)))
+        return Outcome(Candidate({}, PRUNED, str(beaten)))
     except (Exception, SystemExit) as error:
         return Outcome(Candidate({}, _status_after(error), reason(error)))

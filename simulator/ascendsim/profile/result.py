@@ -14,6 +14,10 @@ UB = "UB"
 
 # A resource that is busy for more of the run than this is its bottleneck.
 _SATURATED = 0.7
+# The values of `Result.bottleneck` that are not the role of a pipe.
+LAUNCH_BOUND = "launch"
+MEMORY_BOUND = "memory"
+OVERLAP_BOUND = "overlap"
 
 
 @dataclass
@@ -196,15 +200,15 @@ class Result:
     def bottleneck(self) -> str:
         """One of launch, memory, vector, scalar, load, store, or overlap (no pipe is kept busy)."""
         if self.core_cycles < self.cycles / 2:
-            return "launch"
+            return LAUNCH_BOUND
         memory_share = self.traffic.busy_cycles / (self.core_cycles or 1)
         compute_shares = [use.share for use in self.pipe_uses if use.pipe.role.computes]
         if memory_share > max([_SATURATED, *compute_shares]):
-            return "memory"
+            return MEMORY_BOUND
         limiting = self.limiting_pipe
         if limiting.share > _SATURATED:
             return limiting.pipe.role.value
-        return "overlap"
+        return OVERLAP_BOUND
 
     @property
     def recording(self) -> object:

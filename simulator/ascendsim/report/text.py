@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ascendsim.profile.cores import Role
-from ascendsim.profile.result import Result
+from ascendsim.profile.result import LAUNCH_BOUND, MEMORY_BOUND, OVERLAP_BOUND, Result
 from ascendsim.profile.trace import busy_before
 from ascendsim_isa.errors import printable
 
 # By `Result.bottleneck`. {pipe} stands for the pipe that is busiest.
 _BOTTLENECKS = {
-    "launch": "launch: the kernel is shorter than the cost of starting it",
-    "memory": "memory bandwidth, shared by all cores",
-    "overlap": "too little overlap: the pipes take turns",
+    LAUNCH_BOUND: "launch: the kernel is shorter than the cost of starting it",
+    MEMORY_BOUND: "memory bandwidth, shared by all cores",
+    OVERLAP_BOUND: "too little overlap: the pipes take turns",
     Role.SCALAR: "the scalar unit",
     Role.VECTOR: "the vector unit",
     Role.CUBE: "the cube unit",

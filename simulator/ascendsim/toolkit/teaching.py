@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ascendsim.host.comparison import compare
-from ascendsim.profile.result import Change
+from ascendsim.profile.result import LAUNCH_BOUND, Change
 from ascendsim.report.picture import svg
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import bottleneck_text
@@ -102,7 +102,7 @@ def _hint(profile: Profile) -> str:
         longest = explanation.critical_path[0]
         share = longest.cycles / explanation.cycles
         sentences.append(f"{share:.0%} of the critical path is {longest.what} ({longest.where}).")
-    if profile.bottleneck != "launch":
+    if profile.bottleneck != LAUNCH_BOUND:
         sentences.append(f"The limit is {bottleneck_text(profile)}.")
     for advice in profile.advice:
         if advice.change is not Change.REPEATED_LAUNCH:

@@ -14,7 +14,7 @@ from ascendsim.asc.reg.tracer import Pointer, tracing
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
-from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, OnTensors
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, Form, OnTensors
 from ascendsim_isa.vector.program import Register, Scalar
 from ascendsim_isa.vector.rules import Call
 from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS
@@ -127,14 +127,14 @@ def _function(op: Elementwise, rules: Call, how: OnTensors) -> Callable[..., Non
             _require_scalar_in_ub(name, how, src)
             issue(span, [dst, src, scalar])
         else:
-            if type(src) is LocalTensor and src.dtype.kind != "float":
+            if type(src) is LocalTensor and not src.dtype.is_float():
                 check_scalar(name, op, None, scalar, src.dtype)
             issue(span, [dst, src], scalar)
 
     function: Callable[..., None] = binary
     if op.takes_scalar:
         function = with_scalar
-    elif op.form == "unary":
+    elif op.form is Form.UNARY:
         function = unary
     function.__name__ = function.__qualname__ = name
     function.__doc__ = _description(op, rules, how)

@@ -120,7 +120,7 @@ def compare_scalar(
     if isinstance(src1_scalar, LocalTensor):
         run("compare_scalar", _compare_scalar, fixed, [dst, src0, src1_scalar])
     else:
-        if type(src0) is LocalTensor and src0.dtype.kind != "float":
+        if type(src0) is LocalTensor and not src0.dtype.is_float():
             check_scalar("compare_scalar", ops.COMPARE, cmp_mode, src1_scalar, src0.dtype)
         run("compare_scalar", _compare_scalar, fixed, [dst, src0], [src1_scalar])
 

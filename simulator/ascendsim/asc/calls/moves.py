@@ -79,7 +79,7 @@ def _count_up(span: Extent, dst: Pointer, first: Symbol) -> None:
 
 def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
     """dst[i] = first_value + i, counted in the type of dst one register after another."""
-    if type(dst) is LocalTensor and dst.dtype.kind != "float":
+    if type(dst) is LocalTensor and not dst.dtype.is_float():
         check_scalar("create_vec_index", ops.ARANGE, None, first_value, dst.dtype)
     run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
 

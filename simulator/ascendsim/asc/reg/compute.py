@@ -207,8 +207,9 @@ def select(
     record(ops.SELECT, [either(dst)], [either(src0), either(src1)], _masked(mask))
 
 
-def _resized(dtype: t.DataType, kind: str, bits: int) -> t.DataType:
-    return t.BY_NAME.get(f"{'int' if kind == 'signed' else 'uint'}{bits}", dtype)
+def _resized(dtype: t.DataType, kind: t.NumberKind, bits: int) -> t.DataType:
+    prefix = "int" if kind is t.NumberKind.SIGNED else "uint"
+    return t.BY_NAME.get(f"{prefix}{bits}", dtype)
 
 
 def _reduce(op: Op, dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
@@ -253,7 +254,7 @@ def pack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST)
     _converting(
         ops.PACK,
         dst,
-        _resized(dtype, "unsigned", dtype.bits // 2),
+        _resized(dtype, t.NumberKind.UNSIGNED, dtype.bits // 2),
         [vector(src)],
         None,
         _place(part, HighLowPart, "part", 1),

@@ -9,7 +9,7 @@ from ascendsim.asc.reg.compute import record, scalar_for
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, vector
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType
-from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, Precision
+from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, Form, Precision
 from ascendsim_isa.vector.program import Register, Scalar
 from ascendsim_isa.vector.rules import signed
 
@@ -84,7 +84,7 @@ def _function(op: Elementwise) -> Callable[..., None]:
     function: Callable[..., None] = binary
     if op.takes_scalar:
         function = with_scalar
-    elif op.form == "unary":
+    elif op.form is Form.UNARY:
         function = unary
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = _description(op)
