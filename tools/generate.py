@@ -15,6 +15,7 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import astuple
+from functools import cached_property, partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +28,7 @@ from ascendsim import asc  # noqa: E402
 from ascendsim.asc import reg  # noqa: E402
 from ascendsim.device import constants  # noqa: E402
 from ascendsim_isa.formats.cast_rules import FIVE_MODES, REGISTER_CASTS, TENSOR_CASTS  # noqa: E402
+from ascendsim_isa.formats.dtypes import MASK  # noqa: E402
 from ascendsim_isa.vector.elementwise import ELEMENTWISE  # noqa: E402
 from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS  # noqa: E402
 from ascendsim_kernels import tiles  # noqa: E402
@@ -38,15 +40,16 @@ STUB_IMPORTS = {
     "calls": "from ascendsim.asc.calls.extents import Mask, RepeatParams\n"
     "from ascendsim.asc.tensors import LocalTensor",
 }
+OTHERS = None  # The key of the type that all parameters have which are not named.
 STUB_TYPES = {
-    "reg": {"mask": "MaskReg", "mode": "Mode", "scalar": "Any", "": "RegTensor"},
+    "reg": {"mask": "MaskReg", "mode": "Mode", "scalar": "Any", OTHERS: "RegTensor"},
     "calls": {
         **dict.fromkeys(("count", "mask"), "Mask | None"),
         "repeat_times": "int | None",
         "repeat_params": "RepeatParams | None",
         "is_set_mask": "bool",
         "scalar": "Any",
-        "": "LocalTensor",
+        OTHERS: "LocalTensor",
     },
 }
 
@@ -59,14 +62,21 @@ def shown_default(value):
 
 def signature(function, types=None):
     words = []
+    has_star = False
     for p in inspect.signature(function).parameters.values():
         if p.name in ("self", "cls"):
             continue
-        if p.kind is p.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
+        word = p.name
+        if p.kind is p.VAR_POSITIONAL:
+            word = f"*{p.name}"
+            has_star = True
+        elif p.kind is p.VAR_KEYWORD:
+            word = f"**{p.name}"
+        elif p.kind is p.KEYWORD_ONLY and not has_star:
             words.append("*")
-        word = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "") + p.name
+            has_star = True
         if types:
-            word += f": {types.get(p.name, types[''])}"
+            word += f": {types.get(p.name, types[OTHERS])}"
         if p.default is not p.empty:
             word += f"={shown_default(p.default)}"
         words.append(word)
@@ -74,77 +84,79 @@ def signature(function, types=None):
 
 
 def stub(package):
-    module, lines = (
-        sys.modules[f"ascendsim.asc.{package}.elementwise"],
-        [f"# {NOTICE}\nfrom typing import Any\n", STUB_IMPORTS[package]],
-    )
+    module = sys.modules[f"ascendsim.asc.{package}.elementwise"]
+    lines = [f"# {NOTICE}\nfrom typing import Any\n", STUB_IMPORTS[package]]
     for name in module.__all__:
-        function, types = getattr(module, name), STUB_TYPES[package]
-        if package == "reg" and name.startswith("bitwise"):
-            types = types | {"": "RegTensor | MaskReg"}
+        function = getattr(module, name)
+        types = STUB_TYPES[package]
+        if package == "reg" and MASK in ELEMENTWISE[name].dtypes:
+            types = types | {OTHERS: "RegTensor | MaskReg"}
         summary, details = function.__doc__.split(". ", 1)
         doc = f"{summary}.\n\n" + textwrap.indent(textwrap.fill(details, 96), "    ")
         lines.append(f'def {name}{signature(function, types)} -> None:\n    """{doc}\n    """\n')
     command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "stub.pyi"]
-    return subprocess.run(
+    formatter = subprocess.run(
         command, input="\n".join(lines), capture_output=True, text=True, check=True, cwd=ROOT
-    ).stdout
+    )
+    return formatter.stdout
+
+
+def markdown_row(cells):
+    escaped = [str(cell).replace("|", "\\|") for cell in cells]
+    return f"| {' | '.join(escaped)} |"
 
 
 def markdown_table(rows):
-    head, *body = ([str(cell).replace("|", "\\|") for cell in row] for row in rows)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body))
+    head, *body = rows
+    rule = ["---"] * len(head)
+    return "\n".join(markdown_row(row) for row in (head, rule, *body))
+
+
+def docstring(thing):
+    """On one line. A class does not inherit one."""
+    text = vars(thing).get("__doc__") if inspect.isclass(thing) else thing.__doc__
+    return " ".join((text or "").split())
 
 
 def described(name, thing):
-    text = " ".join(
-        (vars(thing).get("__doc__") or "").split()
-        if inspect.isclass(thing)
-        else (thing.__doc__ or "").split()
-    )
+    text = docstring(thing)
     if isinstance(thing, enum.EnumType):
         return [(f"`{name}`", f"{text} {', '.join(thing.__members__)}.")]
-    if not inspect.isclass(thing):
-        return [
-            (
-                f"`{name}{signature(thing) if callable(thing) else ''}`",
-                text,
-            )
-        ]
+    if inspect.isclass(thing):
+        return described_class(name, thing, text)
+    parameters = signature(thing) if callable(thing) else ""
+    return [(f"`{name}{parameters}`", text)]
+
+
+def described_class(name, thing, text):
     made_by_users = "__init__" in vars(thing) and len(signature(thing)) < 150
-    rows = [
-        (
-            f"`{name}{signature(thing) if made_by_users else ''}`",
-            "" if text.startswith(f"{name}(") else text,
-        )
-    ]
+    parameters = signature(thing) if made_by_users else ""
+    if text.startswith(f"{name}("):
+        text = ""  # Python makes this up for a record that has no docstring.
+    rows = [(f"`{name}{parameters}`", text)]
     members = {}
     for base in reversed(thing.__mro__):
         # A Profile inherits its figures from a class that has no entry of its own.
         if base is thing or base.__module__.startswith("ascendsim.profile"):
             members |= vars(base)
     for member, value in members.items():
-        documented = inspect.isfunction(value) or type(value).__name__ in (
-            "property",
-            "cached_property",
-        )
-        if documented and value.__doc__ and not member.startswith("_"):
+        is_code = inspect.isfunction(value) or isinstance(value, property | cached_property)
+        if is_code and value.__doc__ and not member.startswith("_"):
             rows += described(f"{name}.{member}", value)
     return rows
 
 
 def reference(module, prefix):
-    things = {
-        name: thing
-        for name, thing in sorted(vars(module).items())
-        if not name.startswith("_")
-        and name not in ("lacking", "hardware_range")
-        and callable(thing)
-        and getattr(thing, "__module__", "").startswith("ascendsim")
-    }
-    return markdown_table(
-        [(f"`{prefix}`", "")] + [row for item in things.items() for row in described(*item)]
-    )
+    rows = [(f"`{prefix}`", "")]
+    for name, thing in sorted(vars(module).items()):
+        is_public = not name.startswith("_") and name not in ("lacking", "hardware_range")
+        if (
+            is_public
+            and callable(thing)
+            and getattr(thing, "__module__", "").startswith("ascendsim")
+        ):
+            rows += described(name, thing)
+    return markdown_table(rows)
 
 
 def mode_names(modes):
@@ -176,7 +188,8 @@ def type_names(form):
     if form is None:
         return ""
     every = {x for x in vars(asc).values() if isinstance(x, asc.DataType)}
-    widths = sorted({x.bits for x in every} - {x.bits for x in every - set(form.dtypes)})
+    incomplete_widths = {x.bits for x in every - set(form.dtypes)}
+    widths = sorted({x.bits for x in every} - incomplete_widths)
     names = [x.name for x in form.dtypes if x.bits not in widths]
     if widths:
         names.append(f"any of {', '.join(map(str, widths))} bits")
@@ -238,12 +251,12 @@ def heading(name):
 
 
 def mistakes_block():
-    return "\n\n".join(
-        f"### {number}. "
-        f"{heading(run.__name__)}\n\n"
-        f"{run.__doc__}\n\n```text\n{mistakes.message(run)}\n```"
-        for number, run in enumerate(mistakes.MISTAKES, 1)
-    )
+    sections = []
+    for number, run in enumerate(mistakes.MISTAKES, 1):
+        sections.append(f"### {number}. {heading(run.__name__)}")
+        sections.append(run.__doc__)
+        sections.append(f"```text\n{mistakes.message(run)}\n```")
+    return "\n\n".join(sections)
 
 
 def with_blocks(path, **blocks):
@@ -261,34 +274,43 @@ def with_blocks(path, **blocks):
 
 def run_quietly(source):
     with contextlib.redirect_stdout(io.StringIO()), ascendsim.Simulator() as simulator:
-        return source(), simulator.profiles
+        result = source()
+        return result, simulator.profiles
 
 
 def readme():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    _, (profile,) = run_quietly(lambda: exec(compile(code, "README.md", "exec"), {}))
+    text = (ROOT / "README.md").read_text("utf-8")
+    example = re.search(r"```python\n(.*?)```", text, re.S)[1]
+    code = compile(example, "README.md", "exec")
+    _, (profile,) = run_quietly(partial(exec, code, {}))
     return with_blocks("README.md", profile=f"```text\n{profile}\n```")
 
 
+def constants_table():
+    rows = [("constant", "value", "basis", "source or meaning")]
+    for name, entry in constants().items():
+        rows.append((f"`{name}`", *entry.values()))
+    return markdown_table(rows)
+
+
+def timeline_picture():
+    profiles = {}
+    for title, buffers in (("one buffer", 1), ("two buffers", 2)):
+        _, (profile,) = run_quietly(partial(vector_add.launch, buffers=buffers, size=1 << 19))
+        profiles[title] = profile
+    return ascendsim.Picture(profiles)._repr_svg_()
+
+
 def quick_files():
-    _, runs = run_quietly(lambda: [vector_add.launch(buffers=n, size=1 << 19) for n in (1, 2)])
-    rows = [
-        ("constant", "value", "basis", "source or meaning"),
-        *((f"`{k}`", *x.values()) for k, x in constants().items()),
-    ]
-    return {
-        **{
-            f"simulator/ascendsim/asc/{package}/elementwise.pyi": stub(package)
-            for package in STUB_TYPES
-        },
-        "docs/api.md": api_page(),
-        "docs/mistakes.md": with_blocks("docs/mistakes.md", mistakes=mistakes_block()),
-        "docs/devices.md": with_blocks("docs/devices.md", constants=markdown_table(rows)),
-        "docs/timeline.svg": ascendsim.Picture(
-            dict(zip(("one buffer", "two buffers"), runs, strict=True))
-        )._repr_svg_(),
-        "README.md": readme(),
-    }
+    files = {}
+    for package in STUB_TYPES:
+        files[f"simulator/ascendsim/asc/{package}/elementwise.pyi"] = stub(package)
+    files["docs/api.md"] = api_page()
+    files["docs/mistakes.md"] = with_blocks("docs/mistakes.md", mistakes=mistakes_block())
+    files["docs/devices.md"] = with_blocks("docs/devices.md", constants=constants_table())
+    files["docs/timeline.svg"] = timeline_picture()
+    files["README.md"] = readme()
+    return files
 
 
 def accuracy_page(found):
@@ -304,11 +326,12 @@ def accuracy_page(found):
 def main():
     from accuracy import Accuracy, published_cases
 
-    files, found = quick_files(), Accuracy(published_cases(), ascendsim.device())
+    files = quick_files()
+    found = Accuracy(published_cases(), ascendsim.device())
     files["docs/accuracy.md"] = accuracy_page(found)
     found.plot(ROOT / "docs" / "accuracy.png")
     for lesson in sorted((ROOT / "examples" / "course").glob("[0-9]*.py")):
-        variables, _ = run_quietly(lambda lesson=lesson: runpy.run_path(str(lesson)))
+        variables, _ = run_quietly(partial(runpy.run_path, str(lesson)))
         files[f"examples/course/pictures/{lesson.name[:2]}.svg"] = variables["picture"]._repr_svg_()
     for path, text in files.items():
         (ROOT / path).write_text(text, "utf-8")
