@@ -19,7 +19,20 @@ from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.report.text import table
 from ascendsim.timing.chip import replay
 from ascendsim.timing.plan import Block, Planner
-from predict import MEASURES, Point, errors, figures, points, predict, published_cases, run
+from predict import (
+    MEASURES,
+    VECTOR_FUNCTIONS,
+    VECTOR_PIPE_TIME,
+    Case,
+    Point,
+    errors,
+    family_of,
+    figures,
+    points,
+    predict,
+    published_cases,
+    run,
+)
 from workloads import WORKLOADS
 
 STARTS = {
@@ -35,7 +48,9 @@ STARTS = {
 VECTOR_CHOICES = {"vf_release_lead_cycles": range(4), "vf_hidden_cycles": range(0, 22, 3)}
 # DMA busy times count for less than durations: how the profiler defines them is inferred.
 WEIGHTS = {"duration_us": 1.0, "mte2_us": 0.15, "mte3_us": 0.15}
-PRIOR_WEIGHT, STEP, ROUNDS = 0.04, 0.1, 4
+PRIOR_WEIGHT = 0.04
+STEP = 0.1
+ROUNDS = 4
 CONSTANTS = Path(ascendsim.__file__).parent / "device" / "data" / "constants.toml"
 
 
@@ -54,18 +69,16 @@ class Bench:
     ) -> list[Point]:
         key = (*constants.items(), family, cores.stop)
         if key not in self._known:
-            cases = [
-                c
-                for c in self.cases
-                if family in (None, c.get("family") or c["id"].partition("/")[0])
-            ]
             device = ascendsim.device(**constants)
-            self._known[key] = [
-                p for case in cases for p in points(case, self._predict(case, device, cores))
-            ]
+            found = []
+            for case in self.cases:
+                if family is None or family == family_of(case):
+                    predicted = self._predict(case, device, cores)
+                    found += points(case, predicted)
+            self._known[key] = found
         return self._known[key]
 
-    def _predict(self, case: dict, device: ascendsim.Device, cores: slice) -> dict[str, float]:
+    def _predict(self, case: Case, device: ascendsim.Device, cores: slice) -> dict[str, float]:
         if "program" in case:
             return predict(case, device)
         old = self._runs[case["id"]]
@@ -73,22 +86,19 @@ class Bench:
         planner = Planner(device, recording.vf_fusion)
         blocks = [Block(planner.plan(x.plan.tape), x.operands) for x in recording.blocks[cores]]
         timing = replay(blocks, device, recording.gm_bytes, WORKLOADS[case["id"]].warm)
-        return figures(
-            case["id"], result_of_launch(old.kernel, device, old.warm, timing, old.recording)
-        )
+        result = result_of_launch(old.kernel, device, old.warm, timing, old.recording)
+        return figures(case["id"], result)
 
 
 def fit_vector(bench: Bench, without: str | None) -> dict[str, float]:
     def loss(constants: dict[str, float]) -> float:
         found = [p for p in bench.points(constants, cores=slice(1)) if p.family != without]
-        return sum(
-            np.mean(errors(found, measure)) for measure in ("Vector-pipe time", "Vector functions")
-        )
+        return np.mean(errors(found, VECTOR_PIPE_TIME)) + np.mean(errors(found, VECTOR_FUNCTIONS))
 
-    return min(
-        (dict(zip(VECTOR_CHOICES, x, strict=True)) for x in product(*VECTOR_CHOICES.values())),
-        key=loss,
-    )
+    choices = []
+    for values in product(*VECTOR_CHOICES.values()):
+        choices.append(dict(zip(VECTOR_CHOICES, values, strict=True)))
+    return min(choices, key=loss)
 
 
 def _constants(logs: np.ndarray) -> dict[str, float]:
@@ -103,21 +113,27 @@ def linearise(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weighted errors, their slopes by the log of each constant, and their families."""
 
-    def residuals(at: np.ndarray) -> list[tuple[float, str]]:
+    def weighted_points(at: np.ndarray) -> list[Point]:
         found = bench.points(vector | _constants(at))
-        return [(WEIGHTS[p.measure] * p.error, p.family) for p in found if p.measure in WEIGHTS]
+        return [p for p in found if p.measure in WEIGHTS]
 
-    here, families = map(np.array, zip(*residuals(logs), strict=True))
-    slopes = [
-        (np.array([x for x, _ in residuals(logs + STEP * axis)]) - here) / STEP
-        for axis in np.eye(len(logs))
-    ]
+    def residuals(at: np.ndarray) -> np.ndarray:
+        return np.array([WEIGHTS[p.measure] * p.error for p in weighted_points(at)])
+
+    here = residuals(logs)
+    families = np.array([p.family for p in weighted_points(logs)])
+    slopes = []
+    for axis in np.eye(len(logs)):
+        moved = residuals(logs + STEP * axis)
+        slopes.append((moved - here) / STEP)
     return here, np.array(slopes).T, families
 
 
 def improved(logs: np.ndarray, residuals: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     matrix = np.vstack([slopes, PRIOR_WEIGHT * np.eye(len(logs))])
-    return logs - np.linalg.lstsq(matrix, np.append(residuals, PRIOR_WEIGHT * logs))[0]
+    targets = np.append(residuals, PRIOR_WEIGHT * logs)
+    step, *_ = np.linalg.lstsq(matrix, targets)
+    return logs - step
 
 
 def main() -> None:
@@ -125,24 +141,30 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--write", action="store_true", help="update the device data")
-    write, bench = parser.parse_args().write, Bench()
-    vector, logs = fit_vector(bench, None), np.zeros(len(STARTS))
+    write = parser.parse_args().write
+    bench = Bench()
+    vector = fit_vector(bench, None)
+    logs = np.zeros(len(STARTS))
     for _ in range(ROUNDS):
-        before, (residuals, slopes, families) = logs, linearise(bench, vector, logs)
+        before = logs
+        residuals, slopes, families = linearise(bench, vector, logs)
         logs = improved(logs, residuals, slopes)
-    fitted, held_out = vector | _constants(logs), []
+    fitted = vector | _constants(logs)
+    held_out = []
     everything = bench.points(fitted)
     for family in dict.fromkeys(p.family for p in everything):
         # The last step is taken again without the family, which is then simulated in full.
-        others = improved(before, residuals[families != family], slopes[families != family])
-        held_out += bench.points(fit_vector(bench, family) | _constants(others), family)
+        kept = families != family
+        other_logs = improved(before, residuals[kept], slopes[kept])
+        other_vector = fit_vector(bench, family)
+        held_out += bench.points(other_vector | _constants(other_logs), family)
     print(table((name, f"{value:g}") for name, value in fitted.items()), end="\n\n")
     rows = [("", "mean", "worst", "left out: mean", "worst")]
     for name in MEASURES:
-        both = errors(everything, name), errors(held_out, name)
-        rows.append(
-            (name, *(f"{summary(found):.1%}" for found in both for summary in (np.mean, max)))
-        )
+        row = [name]
+        for found in (errors(everything, name), errors(held_out, name)):
+            row += [f"{np.mean(found):.1%}", f"{max(found):.1%}"]
+        rows.append(tuple(row))
     print(table(rows, range(1, 5)))
     if write:
         text = CONSTANTS.read_text("utf-8")

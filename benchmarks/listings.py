@@ -4,34 +4,35 @@ Each is built here as an instruction listing (docs/accuracy.md), with its figure
 """
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import pairwise
 
-Listing = list[Any]
+from ascendsim.timing.vector.listing import Line, Listing, Place
+from ascendsim.timing.vector.machine_code import MEMORY_BARRIER
 
 _SUITE = "wang-chonghao/VfSimulator, regression_suite/cases/cost_model_regression_cases.json"
 _NOTES = "tilesim/VfSimulator, docs/"
 
 
-def code(text: str, dtype: str = "f32") -> Listing:
+# These are written in full. All other mnemonics lack their first letter, V.
+_MASK_MNEMONICS = ("PSET", "PLT", "PSTU")
+
+
+def _operand(word: str) -> str | Place:
+    if not word.startswith("$"):
+        return word
+    place, _, step = word[1:].partition("+")
+    name, _, at = place.partition("@")
+    return {"ub": name, "at": int(at or 0), "step": int(step or 0)}
+
+
+def code(text: str, dtype: str = "f32") -> list[Line]:
     """Reads "MUL b a a; STS $y+256 b m0". The first operand is written; $name@at+step is in UB."""
-
-    def operand(word: str) -> Any:
-        if not word.startswith("$"):
-            return word
-        place, _, step = word[1:].partition("+")
-        name, _, at = place.partition("@")
-        return {"ub": name, "at": int(at or 0), "step": int(step or 0)}
-
-    lines = (line.split() for line in text.split(";"))
-    return [
-        [
-            op if op in ("PSET", "PLT", "PSTU") else f"V{op}",
-            dtype,
-            [operand(dst)],
-            list(map(operand, srcs)),
-        ]
-        for op, dst, *srcs in lines
-    ]
+    lines = []
+    for line in text.split(";"):
+        op, dst, *srcs = line.split()
+        mnemonic = op if op in _MASK_MNEMONICS else f"V{op}"
+        lines.append((mnemonic, dtype, [_operand(dst)], [_operand(src) for src in srcs]))
+    return lines
 
 
 def loop(trips: int, body: Listing, unroll: int = 1) -> Listing:
@@ -39,12 +40,12 @@ def loop(trips: int, body: Listing, unroll: int = 1) -> Listing:
 
 
 def barrier(kind: str) -> Listing:
-    return [["MEMBAR", kind, [], []]]
+    return [(MEMORY_BARRIER, kind, [], [])]
 
 
 def streamed(body: str, source: str = "a", target: str = "b") -> Listing:
     """Loads x, runs the body, and stores its last result."""
-    result = body.rpartition(";")[2].split()[1]
+    _, _, (result,), _ = code(body)[-1]
     return code(f"LDS x ${source}+256; {body}; STS ${target}+256 {result}")
 
 
@@ -70,28 +71,28 @@ MASK = code("PSET m0")
 
 def softmax(ways: int, fused_exp: bool, convert: str) -> Listing:
     def each(text: str, count: int = ways, dtype: str = "f32") -> Listing:
-        return [
-            x
-            for k in range(count)
-            for x in code(text.format(k=k, at=256 * k, next=1024 + 256 * k, block=32 * k), dtype)
-        ]
+        lines = []
+        for k in range(count):
+            filled_in = text.format(k=k, at=256 * k, next=1024 + 256 * k, block=32 * k)
+            lines += code(filled_in, dtype)
+        return lines
 
-    maxima = each("LDS top{k} $x@{at}", 4) + loop(
-        31, each("LDS r $x@{next}+1024; MAX top{k} top{k} r m1", 4)
-    )
+    maxima = each("LDS top{k} $x@{at}", 4)
+    maxima += loop(31, each("LDS r $x@{next}+1024; MAX top{k} top{k} r m1", 4))
     maxima += code(
         "MAX top0 top0 top1 m1; MAX top2 top2 top3 m1; MAX top0 top0 top2 m1; STS $max top0 m1; "
         "MULS top0 top0 m1"
     )
     body = each(f"LDS x{{k}} $x@{{at}}+{256 * ways}") + each("MULS x{k} x{k} m1")
-    body += (
-        each("EXPDIF e{k} x{k} top0 m0")
-        if fused_exp
-        else each("SUB d{k} x{k} top0 m2") + each("EXP e{k} d{k} m2")
-    )
+    if fused_exp:
+        body += each("EXPDIF e{k} x{k} top0 m0")
+    else:
+        body += each("SUB d{k} x{k} top0 m2")
+        body += each("EXP e{k} d{k} m2")
     body += each(convert + " h{k} e{k} m2", dtype="f32>f16") + each("PACK h{k} h{k}")
     for store in each(f"SSTB $y@{{block}}+{32 * ways} h{{k}} m3"):
-        store[2][0]["block_stride"] = 129
+        _, _, (place,), _ = store
+        place["block_stride"] = 129
         body.append(store)
     body += each("ADD s{k} e{k} s{k} m0")
     totals = {
@@ -127,16 +128,18 @@ def barriers(count: int) -> Listing:
 
 def short_loops() -> Listing:
     hops = ["a", *(f"t{k % 2}" for k in range(127)), "b"]
-    return [
-        x
-        for k in range(128)
-        for x in barrier("store_load") * bool(k) + loop(128, chain("ADDS", 4, *hops[k : k + 2]))
-    ]
+    listing: Listing = []
+    for source, target in pairwise(hops):
+        if listing:
+            listing += barrier("store_load")
+        listing += loop(128, chain("ADDS", 4, source, target))
+    return listing
 
 
 def mask_stores(trips: int) -> Listing:
     (store,) = code("PSTU $y+8 m0")
-    store[2].append("u0")
+    _, _, dsts, _ = store
+    dsts.append("u0")
     return MASK + loop(trips, [store]) + code(f"STAS $y@{8 * trips} u0")
 
 
@@ -184,11 +187,9 @@ def _rows() -> Iterator[tuple[str, str, int, Listing, str]]:
             barriers(count),
             f"{_NOTES}validation/membar_timing_summary.json",
         )
-    add, memory = (
-        code("LDS a $a+256; LDS b $b+256; ADD y a b m0; STS $y+256 y m0"),
-        "lsu_instruction_benchmark_20260924.md",
-    )
-    pair = [["VLDSX2", "f32", ["a", "b"], [{"ub": "a"}]], *code("STS $y a m0; STS $y@256 b m0")]
+    add = code("LDS a $a+256; LDS b $b+256; ADD y a b m0; STS $y+256 y m0")
+    memory = "lsu_instruction_benchmark_20260924.md"
+    pair = [("VLDSX2", "f32", ["a", "b"], [{"ub": "a"}]), *code("STS $y a m0; STS $y@256 b m0")]
     for name, cycles, listing, page in (
         ("add_once", 53, MASK + add, "pset_vadd_i16_timing_probe.md"),
         ("add_i16", 72, MASK + loop(16, add), "pset_vadd_i16_timing_probe.md"),

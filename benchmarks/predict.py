@@ -11,10 +11,22 @@ import ascendsim
 import listings
 from ascendsim.timing.vector.listing import parse
 from ascendsim.timing.vector.scheduler import Scheduler
+from ascendsim.timing.vector.vector_time import VECTOR_CONSTANTS
 from workloads import WORKLOADS
 
 PUBLISHED = sorted((Path(__file__).parent / "published").glob("*.json"))
-Case = dict[str, Any]
+Case = dict[str, Any]  # As JSON gives it.
+
+# The measures that are reported, each with the figures that count towards it.
+KERNEL_DURATION = "Kernel duration"
+VECTOR_PIPE_TIME = "Vector-pipe time"
+VECTOR_FUNCTIONS = "Vector functions"
+MEASURES = {
+    KERNEL_DURATION: ("duration_us",),
+    VECTOR_PIPE_TIME: ("vec_us", "vec_cycles"),
+    VECTOR_FUNCTIONS: ("cycles",),
+    "DMA busy time": ("mte2_us", "mte3_us"),
+}
 
 
 class Point(NamedTuple):
@@ -41,7 +53,15 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def published_cases() -> list[Case]:
-    return [*(case for path in PUBLISHED for case in read_cases(path)), *listings.CASES]
+    cases = []
+    for path in PUBLISHED:
+        cases += read_cases(path)
+    return cases + listings.CASES
+
+
+def family_of(case: Case) -> str:
+    """Unless the case names one, it is the part of its id before the slash."""
+    return case.get("family") or case["id"].partition("/")[0]
 
 
 def run(name: str, device: ascendsim.Device, checks: bool = False) -> ascendsim.Profile:
@@ -53,7 +73,8 @@ def run(name: str, device: ascendsim.Device, checks: bool = False) -> ascendsim.
 
 def figures(name: str, profile: ascendsim.Profile) -> dict[str, float]:
     """Pipe times are those of core 0, which in every workload has the most work."""
-    scale, mhz = WORKLOADS[name].shortened_by, profile.device.clock_mhz
+    scale = WORKLOADS[name].shortened_by
+    mhz = profile.device.clock_mhz
     scalar, load, vector, store = (scale * cycles for cycles in profile.busy_cycles[0])
     return {
         "duration_us": profile.duration_us + (scale - 1) * profile.core_cycles / mhz,
@@ -67,19 +88,25 @@ def figures(name: str, profile: ascendsim.Profile) -> dict[str, float]:
 
 @cache
 def _cycles(listing: str, vector: tuple[tuple[str, int], ...]) -> int:
-    return round(Scheduler(*parse(json.loads(listing)), ascendsim.device(**dict(vector))).cycles)
+    code, addresses = parse(json.loads(listing))
+    device = ascendsim.device(**dict(vector))
+    return round(Scheduler(code, addresses, device).cycles)
 
 
 def predict(case: Case, device: ascendsim.Device) -> dict[str, float] | None:
     """None for a kernel that is not among the workloads."""
     if "program" in case:
-        vector = tuple((name, value) for name, value in device if name.startswith("vf_"))
+        vector = tuple((name, value) for name, value in device if name in VECTOR_CONSTANTS)
         return {"cycles": _cycles(json.dumps(case["program"]), vector)}
-    return figures(case["id"], run(case["id"], device)) if case["id"] in WORKLOADS else None
+    if case["id"] not in WORKLOADS:
+        return None
+    profile = run(case["id"], device)
+    return figures(case["id"], profile)
 
 
 def points(case: Case, predicted: dict[str, float]) -> list[Point]:
-    pipes, duration = case.get("pipes") or {}, case.get("duration_us")
+    pipes = case.get("pipes") or {}
+    duration = case.get("duration_us")
     published = {
         "cycles": case.get("reference_cycles"),
         "duration_us": duration,
@@ -89,20 +116,13 @@ def points(case: Case, predicted: dict[str, float]) -> list[Point]:
         # A ratio is a share of the core's own time; the duration stands in where that is not given.
         by_ratio = pipes.get(f"{pipe}_ratio", 0) * (case.get("core_time_us") or duration or 0)
         published[f"{pipe}_us"] = pipes.get(f"{pipe}_us") or by_ratio
-    family, scored = case.get("family") or case["id"].partition("/")[0], case.get("scored", True)
+    family = family_of(case)
+    scored = case.get("scored", True)
     return [
         Point(case["id"], family, key, value, predicted[key], scored)
         for key, value in published.items()
         if value
     ]
-
-
-MEASURES = {
-    "Kernel duration": ("duration_us",),
-    "Vector-pipe time": ("vec_us", "vec_cycles"),
-    "Vector functions": ("cycles",),
-    "DMA busy time": ("mte2_us", "mte3_us"),
-}
 
 
 def errors(found: Iterable[Point], measure: str) -> list[float]:
@@ -114,9 +134,11 @@ def pairs_to_order(found: list[Point]) -> list[tuple[Point, Point, bool]]:
     headline = [
         p for p in found if p.scored and p.measure in ("duration_us", "cycles", "vec_cycles")
     ]
-    return [
-        (a, b, (a.published - b.published) * (a.predicted - b.predicted) > 0)
-        for a, b in combinations(headline, 2)
-        if (a.family, a.measure) == (b.family, b.measure)
-        and max(a.published, b.published) > 1.1 * min(a.published, b.published)
-    ]
+    pairs = []
+    for a, b in combinations(headline, 2):
+        comparable = a.family == b.family and a.measure == b.measure
+        differ = max(a.published, b.published) > 1.1 * min(a.published, b.published)
+        if comparable and differ:
+            agree = (a.published - b.published) * (a.predicted - b.predicted) > 0
+            pairs.append((a, b, agree))
+    return pairs

@@ -8,21 +8,16 @@ import subprocess
 import sys
 import time
 
+from ascendsim.explore.candidate import PRUNED
+
 SHAPES = ("4096x8192", "1x7168", "333x5120", "64x65536")
 
 
 def explore(shape: str, *flags: str) -> dict:
-    command = [
-        sys.executable,
-        "-m",
-        "ascendsim",
-        "explore",
-        "rms_norm_quant_v3",
-        "--shape",
-        shape,
-        "--json",
-    ]
-    return json.loads(subprocess.run([*command, *flags], check=True, capture_output=True).stdout)
+    command = [sys.executable, "-m", "ascendsim", "explore", "rms_norm_quant_v3"]
+    command += ["--shape", shape, "--json", *flags]
+    finished = subprocess.run(command, check=True, capture_output=True)
+    return json.loads(finished.stdout)
 
 
 def main() -> None:
@@ -31,10 +26,14 @@ def main() -> None:
         f"{'winner / optimum':>18}{'winner / default':>18}"
     )
     for shape in SHAPES:
-        started, found = time.perf_counter(), explore(shape)
-        seconds, winner = time.perf_counter() - started, found["candidates"][0]["cycles"]
-        optimum = explore(shape, "--no-prune", "--no-verify")["candidates"][0]["cycles"]
-        pruned = sum(other["status"] == "pruned" for other in found["others"])
+        started = time.perf_counter()
+        found = explore(shape)
+        seconds = time.perf_counter() - started
+        winner = found["candidates"][0]["cycles"]
+        exhaustive = explore(shape, "--no-prune", "--no-verify")
+        optimum = exhaustive["candidates"][0]["cycles"]
+        statuses = [other["status"] for other in found["others"]]
+        pruned = statuses.count(PRUNED)
         counts = f"{len(found['candidates']):7}{pruned:8}"
         print(
             f"{shape:>10}{seconds:9.1f}{counts}"

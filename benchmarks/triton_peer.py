@@ -16,7 +16,9 @@ def _one_row(y, x, gamma, scales, length: tl.constexpr):
     wide = tl.load(x + at).to(tl.float32)
     rstd = 1 / tl.sqrt(tl.sum(wide * wide, axis=0) / length + 1e-6)
     scaled = wide * rstd * tl.load(gamma + columns).to(tl.float32) / tl.load(scales + columns)
-    tl.store(y + at, tl.minimum(tl.maximum(tl.floor(scaled + 0.5), -128), 127).to(tl.int8))
+    rounded = tl.floor(scaled + 0.5)
+    clipped = tl.minimum(tl.maximum(rounded, -128), 127)
+    tl.store(y + at, clipped.to(tl.int8))
 
 
 def rms_norm_quant(x, gamma, scales):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from ascendsim import asc, placeholder
 from ascendsim.asc import reg
@@ -20,17 +20,29 @@ from workloads.skeleton import PHYSICAL_UB, Workload, pipeline, tensor_at
 SIDE = 8192
 TILE = 8192  # Of the gelu families, in elements.
 ONE_CORE_SIZE = 50 * TILE
-CUBIC, STEEPNESS = 0.044715, -1.595769
+CUBIC = 0.044715
+STEEPNESS = -1.595769
+
+Add = Callable[[asc.LocalTensor, asc.LocalTensor, asc.LocalTensor, int], None]
+Formula = Callable[[reg.RegTensor, reg.MaskReg], reg.RegTensor]
+Compute = Callable[[asc.LocalTensor, asc.LocalTensor], None]
 
 
-def _scalar_add(z: Any, x: Any, y: Any, count: int) -> None:
+class Part(NamedTuple):
+    start: int
+    count: int
+
+
+def _scalar_add(z: asc.LocalTensor, x: asc.LocalTensor, y: asc.LocalTensor, count: int) -> None:
     for k in range(count):
         z.set_value(k, x.get_value(k).astype("float32") + y.get_value(k).astype("float32"))
 
 
 @asc.vf
-def _unaligned_add(z: Any, x: Any, y: Any, count: int) -> None:
-    a, b, left = reg.RegTensor(asc.float16), reg.RegTensor(asc.float16), reg.counter(count)
+def _unaligned_add(z: asc.LocalTensor, x: asc.LocalTensor, y: asc.LocalTensor, count: int) -> None:
+    a = reg.RegTensor(asc.float16)
+    b = reg.RegTensor(asc.float16)
+    left = reg.counter(count)
     stream = reg.UnalignReg()
     for trip in asc.range(count // 128):
         mask = reg.update_mask(asc.float16, left)
@@ -43,59 +55,66 @@ def _unaligned_add(z: Any, x: Any, y: Any, count: int) -> None:
 
 @asc.jit(auto_sync=False)
 def add_kernel(
-    z: Any,
-    x: Any,
-    y: Any,
+    z: asc.GlobalAddress,
+    x: asc.GlobalAddress,
+    y: asc.GlobalAddress,
     size: int,
     buffers: int,
     tile: int,
     slot_bytes: int,
-    add: Any,
+    add: Add,
     bypass: bool,
 ) -> None:
-    x_gm, y_gm, z_gm = (asc.GlobalTensor(address) for address in (x, y, z))
-    for tensor in (x_gm, y_gm) if bypass else ():
-        tensor.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
+    x_gm = asc.GlobalTensor(x)
+    y_gm = asc.GlobalTensor(y)
+    z_gm = asc.GlobalTensor(z)
+    if bypass:
+        x_gm.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
+        y_gm.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
     share = size // asc.get_block_num()
     start = asc.get_block_idx() * share
-    local = [
-        [tensor_at(asc.float16, (3 * slot + k) * slot_bytes, slot_bytes) for k in range(3)]
-        for slot in range(buffers)
-    ]
+    x_local = []
+    y_local = []
+    z_local = []
+    for slot in range(buffers):
+        address = 3 * slot * slot_bytes
+        x_local.append(tensor_at(asc.float16, address, slot_bytes))
+        y_local.append(tensor_at(asc.float16, address + slot_bytes, slot_bytes))
+        z_local.append(tensor_at(asc.float16, address + 2 * slot_bytes, slot_bytes))
 
-    def load(part: tuple[int, int], slot: int) -> None:
-        asc.data_copy(local[slot][0], x_gm[part[0] :], part[1])
-        asc.data_copy(local[slot][1], y_gm[part[0] :], part[1])
+    def load(part: Part, slot: int) -> None:
+        asc.data_copy(x_local[slot], x_gm[part.start :], part.count)
+        asc.data_copy(y_local[slot], y_gm[part.start :], part.count)
 
-    pipeline(
-        [(start + at, min(tile, share - at)) for at in range(0, share, tile)],
-        buffers,
-        load,
-        lambda part, slot: add(local[slot][2], *local[slot][:2], part[1]),
-        lambda part, slot: asc.data_copy(z_gm[part[0] :], local[slot][2], part[1]),
-    )
+    def compute(part: Part, slot: int) -> None:
+        add(z_local[slot], x_local[slot], y_local[slot], part.count)
+
+    def store(part: Part, slot: int) -> None:
+        asc.data_copy(z_gm[part.start :], z_local[slot], part.count)
+
+    parts = [Part(start + at, min(tile, share - at)) for at in range(0, share, tile)]
+    pipeline(parts, buffers, load, compute, store)
 
 
 def _add(
     cores: int,
     buffers: int,
     tile: int,
-    add: Any = asc.add,
+    add: Add = asc.add,
     bypass: bool = False,
     slot_bytes: int = 43680,
-    **how: Any,
+    shortened_by: int = 1,
+    racy: str = "",
 ) -> Workload:
-    size = SIDE * SIDE // how.get("shortened_by", 1)
+    size = SIDE * SIDE // shortened_by
     arrays = [placeholder(size, "float16") for _ in range(3)]
-    return Workload(
-        partial(add_kernel[cores], *arrays, size, buffers, tile, slot_bytes, add, bypass),
-        device=PHYSICAL_UB,
-        **how,
-    )
+    launch = partial(add_kernel[cores], *arrays, size, buffers, tile, slot_bytes, add, bypass)
+    return Workload(launch, shortened_by, racy, device=PHYSICAL_UB)
 
 
 def _gelu(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
-    reg.mul(y := reg.RegTensor(asc.float32), x, x, mask)
+    y = reg.RegTensor(asc.float32)
+    reg.mul(y, x, x, mask)
     reg.mul(y, y, x, mask)
     reg.muls(y, y, CUBIC, mask)
     reg.add(y, x, y, mask)
@@ -103,20 +122,32 @@ def _gelu(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
 
 
 def _gelu_by_cube(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
-    reg.mul(cube := reg.RegTensor(asc.float32), x, x, mask)
+    cube = reg.RegTensor(asc.float32)
+    reg.mul(cube, x, x, mask)
     reg.mul(cube, cube, x, mask)
-    reg.muls(y := reg.RegTensor(asc.float32), x, 1 / CUBIC, mask)
+    y = reg.RegTensor(asc.float32)
+    reg.muls(y, x, 1 / CUBIC, mask)
     reg.add(y, cube, y, mask)
     return _sigmoid_gate(y, x, STEEPNESS * CUBIC, mask)
 
 
-def _sigmoid_gate(y: Any, x: Any, factor: float, mask: Any, ops: Any = reg) -> Any:
-    """y = x / (1 + exp(factor * y)): on registers, or with `ops=asc` and a count, on tensors."""
-    ops.muls(y, y, factor, mask)
-    ops.exp(y, y, mask)
-    ops.adds(y, y, 1.0, mask)
-    ops.div(y, x, y, mask)
+def _sigmoid_gate(
+    y: reg.RegTensor, x: reg.RegTensor, factor: float, mask: reg.MaskReg
+) -> reg.RegTensor:
+    """y = x / (1 + exp(factor * y))."""
+    reg.muls(y, y, factor, mask)
+    reg.exp(y, y, mask)
+    reg.adds(y, y, 1.0, mask)
+    reg.div(y, x, y, mask)
     return y
+
+
+def _sigmoid_gate_calls(y: asc.LocalTensor, x: asc.LocalTensor, factor: float) -> None:
+    """The same in tensor calls."""
+    asc.muls(y, y, factor, TILE)
+    asc.exp(y, y, TILE)
+    asc.adds(y, y, 1.0, TILE)
+    asc.div(y, x, y, TILE)
 
 
 def _bell(v: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
@@ -129,67 +160,91 @@ def _bell(v: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
 
 
 def _both(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
-    return _bell(_gelu(x, mask), mask)
+    y = _gelu(x, mask)
+    return _bell(y, mask)
 
 
 @asc.vf
-def _in_passes(y: Any, x: Any, formulas: tuple[Callable[..., Any], ...], unroll: int = 1) -> None:
-    for formula, source in zip(formulas, (x, y), strict=False):
+def _in_passes(
+    y: asc.LocalTensor, x: asc.LocalTensor, formulas: tuple[Formula, ...], unroll: int = 1
+) -> None:
+    source = x
+    for formula in formulas:
         left = reg.counter(TILE)
         for trip in asc.range(TILE // 64, unroll=unroll):
             mask = reg.update_mask(asc.float32, left)
-            reg.store_align(
-                y[trip * 64 :], formula(load_float(source[trip * 64 :], mask), mask), mask
-            )
+            value = load_float(source[trip * 64 :], mask)
+            result = formula(value, mask)
+            reg.store_align(y[trip * 64 :], result, mask)
+        source = y
 
 
 @asc.vf
-def _half_registers(y: Any, x: Any) -> None:
+def _half_registers(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     mask = reg.create_mask(asc.float32, reg.MaskPattern.VL32)
     for trip in asc.range(TILE // 32):
-        reg.store_align(y[trip * 32 :], _both(load_float(x[trip * 32 :], mask), mask), mask)
+        value = load_float(x[trip * 32 :], mask)
+        result = _both(value, mask)
+        reg.store_align(y[trip * 32 :], result, mask)
 
 
-def _gelu_calls(y: Any, x: Any) -> None:
+def _gelu_calls(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     asc.mul(y, x, x, TILE)
     asc.mul(y, y, x, TILE)
     asc.muls(y, y, CUBIC, TILE)
     asc.add(y, x, y, TILE)
-    _sigmoid_gate(y, x, STEEPNESS, TILE, asc)
+    _sigmoid_gate_calls(y, x, STEEPNESS)
 
 
 @asc.jit(vf_fusion=False)
-def gelu_kernel(y: Any, x: Any, compute: Callable[..., None]) -> None:
-    x_gm, y_gm, core = asc.GlobalTensor(x), asc.GlobalTensor(y), asc.get_block_idx()
-    local = [tensor_at(asc.float32, 4 * TILE * k, 4 * TILE) for k in range(4)]
-    corner, half = 256 * (core % 32) * SIDE + 4096 * (core // 32), 4 * 4096
-    pipeline(
-        range(corner, corner + 256 * SIDE, 2 * SIDE),
-        2,
-        lambda at, slot: asc.data_copy_pad(
-            local[slot], x_gm[at:], asc.DataCopyExtParams(2, half, half, 0)
-        ),
-        lambda _, slot: compute(local[2 + slot], local[slot]),
-        lambda at, slot: asc.data_copy_pad(
-            y_gm[at:], local[2 + slot], asc.DataCopyExtParams(2, half, 0, half)
-        ),
-    )
+def gelu_kernel(y: asc.GlobalAddress, x: asc.GlobalAddress, formula: Compute) -> None:
+    """A core has 256 half rows, and a tile is two of them."""
+    x_gm = asc.GlobalTensor(x)
+    y_gm = asc.GlobalTensor(y)
+    core = asc.get_block_idx()
+    x_local = [tensor_at(asc.float32, 4 * TILE * k, 4 * TILE) for k in (0, 1)]
+    y_local = [tensor_at(asc.float32, 4 * TILE * k, 4 * TILE) for k in (2, 3)]
+    corner = 256 * (core % 32) * SIDE + 4096 * (core // 32)
+    half_row_bytes = 4 * 4096
+
+    def load(at: int, slot: int) -> None:
+        bursts = asc.DataCopyExtParams(2, half_row_bytes, half_row_bytes, 0)
+        asc.data_copy_pad(x_local[slot], x_gm[at:], bursts)
+
+    def compute(_: int, slot: int) -> None:
+        formula(y_local[slot], x_local[slot])
+
+    def store(at: int, slot: int) -> None:
+        bursts = asc.DataCopyExtParams(2, half_row_bytes, 0, half_row_bytes)
+        asc.data_copy_pad(y_gm[at:], y_local[slot], bursts)
+
+    starts = range(corner, corner + 256 * SIDE, 2 * SIDE)
+    pipeline(starts, 2, load, compute, store)
 
 
-def _gelu_workload(compute: Callable[..., None], racy: str = "", **fixed: Any) -> Workload:
-    y, x = (placeholder((SIDE, SIDE), "float32") for _ in range(2))
-    return Workload(partial(gelu_kernel[64], y, x, partial(compute, **fixed)), racy=racy)
+def _gelu_workload(compute: Compute, racy: str = "") -> Workload:
+    y = placeholder((SIDE, SIDE), "float32")
+    x = placeholder((SIDE, SIDE), "float32")
+    return Workload(partial(gelu_kernel[64], y, x, compute), racy=racy)
+
+
+def _passes(*formulas: Formula, unroll: int = 1) -> Compute:
+    return partial(_in_passes, formulas=formulas, unroll=unroll)
 
 
 # The sample is built at -O1, to show tensor calls that are not fused.
 @asc.jit(vf_fusion=False)
-def gelu_one_core_kernel(y: Any, x: Any, fused: bool) -> None:
-    x_gm, y_gm = asc.GlobalTensor(x), asc.GlobalTensor(y)
+def gelu_one_core_kernel(y: asc.GlobalAddress, x: asc.GlobalAddress, fused: bool) -> None:
+    x_gm = asc.GlobalTensor(x)
+    y_gm = asc.GlobalTensor(y)
     asc.TPipe()
-    x_queue, y_queue = make_queue(IN, 2, 4 * TILE, "x"), make_queue(OUT, 2, 4 * TILE, "y")
-    cube, linear = make_scratch(TILE, "cube"), make_scratch(TILE, "linear")
+    x_queue = make_queue(IN, 2, 4 * TILE, "x")
+    y_queue = make_queue(OUT, 2, 4 * TILE, "y")
+    cube = make_scratch(TILE, "cube")
+    linear = make_scratch(TILE, "linear")
     for at in range(0, ONE_CORE_SIZE, TILE):
-        source, result = load_tile(x_queue, x_gm[at:], 1, TILE), y_queue.alloc_tensor(asc.float32)
+        source = load_tile(x_queue, x_gm[at:], 1, TILE)
+        result = y_queue.alloc_tensor(asc.float32)
         if fused:
             _in_passes(result, source, (_gelu_by_cube,))
         else:
@@ -197,13 +252,14 @@ def gelu_one_core_kernel(y: Any, x: Any, fused: bool) -> None:
             asc.mul(cube, cube, source, TILE)
             asc.muls(linear, source, 1 / CUBIC, TILE)
             asc.add(result, cube, linear, TILE)
-            _sigmoid_gate(result, source, STEEPNESS * CUBIC, TILE, asc)
+            _sigmoid_gate_calls(result, source, STEEPNESS * CUBIC)
         x_queue.free_tensor(source)
         store_tile(y_queue, y_gm[at:], result, 1, TILE)
 
 
 def _gelu_one_core(fused: bool) -> Workload:
-    y, x = (placeholder(ONE_CORE_SIZE, "float32") for _ in range(2))
+    y = placeholder(ONE_CORE_SIZE, "float32")
+    x = placeholder(ONE_CORE_SIZE, "float32")
     return Workload(partial(gelu_one_core_kernel[1], y, x, fused), warm=True)
 
 
@@ -225,14 +281,12 @@ WORKLOADS = {
     "l2_mode/case3": _add(64, 2, 20992, _unaligned_add, slot_bytes=41984),
     "l2_mode/case4": _add(64, 2, 20992, _unaligned_add, bypass=True, slot_bytes=41984),
     "gelu/case0": _gelu_workload(_gelu_calls),
-    "gelu/case1": _gelu_workload(_in_passes, formulas=(_gelu,)),
-    "gelu/case2": _gelu_workload(_in_passes, formulas=(_gelu,), unroll=6),
+    "gelu/case1": _gelu_workload(_passes(_gelu)),
+    "gelu/case2": _gelu_workload(_passes(_gelu, unroll=6)),
     "gelu_eltwise/case0": _gelu_workload(_half_registers),
-    "gelu_eltwise/case1": _gelu_workload(_in_passes, formulas=(_both,)),
-    "gelu_eltwise/case2": _gelu_workload(_in_passes, _NO_BARRIER, formulas=(_gelu, _bell)),
-    "gelu_eltwise/case3": _gelu_workload(
-        _in_passes, _NO_BARRIER, formulas=(_gelu, _bell), unroll=6
-    ),
+    "gelu_eltwise/case1": _gelu_workload(_passes(_both)),
+    "gelu_eltwise/case2": _gelu_workload(_passes(_gelu, _bell), _NO_BARRIER),
+    "gelu_eltwise/case3": _gelu_workload(_passes(_gelu, _bell, unroll=6), _NO_BARRIER),
     "gelu_one_core/tensor": _gelu_one_core(fused=False),
     "gelu_one_core/vf": _gelu_one_core(fused=True),
 }

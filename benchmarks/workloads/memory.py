@@ -3,31 +3,36 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 from ascendsim import asc, placeholder
 from ascendsim.asc import reg
 from workloads.skeleton import Workload, pipeline, tensor_at
 
-SIDE, ROWS_PER_CORE = 12288, 192
+SIDE = 12288
+ROWS_PER_CORE = 192
 Corners = Callable[[int], Iterator[tuple[int, int]]]
 
 
 @asc.jit
 def read_kernel(
-    x: Any, width: int, height: int, columns: int, corners: Corners, pitch: int, bypass: bool
+    x: asc.GlobalAddress,
+    width: int,
+    height: int,
+    columns: int,
+    corners: Corners,
+    pitch: int,
+    bypass: bool,
 ) -> None:
     """Reads tiles of height x columns, whose rows start `pitch` elements apart, into one place."""
-    x_gm, local = asc.GlobalTensor(x), tensor_at(asc.float16, 0, 2 * height * columns)
+    x_gm = asc.GlobalTensor(x)
+    local = tensor_at(asc.float16, 0, 2 * height * columns)
     if bypass:
         x_gm.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
     for row, column in corners(asc.get_block_idx()):
         length = min(columns, width - column)
-        asc.data_copy_pad(
-            local,
-            x_gm[row * width + column :],
-            asc.DataCopyExtParams(height, 2 * length, 2 * (pitch - length)),
-        )
+        bursts = asc.DataCopyExtParams(height, 2 * length, 2 * (pitch - length))
+        asc.data_copy_pad(local, x_gm[row * width + column :], bursts)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
 
 
@@ -42,8 +47,9 @@ def _own_rows(
 
 
 def _every_band(staggered: bool, core: int) -> Iterator[tuple[int, int]]:
+    first_band = core if staggered else 0
     for band, column in product(range(64), range(0, 512, 64)):
-        yield (band + core * staggered) % 64 * 128, column
+        yield (first_band + band) % 64 * 128, column
 
 
 _ONE_PLACE = "its copies all land in one place, unordered"
@@ -59,83 +65,88 @@ def _read(
     shortened_by: int = 1,
 ) -> Workload:
     corners = partial(_own_rows, height, columns, passes, strips, ROWS_PER_CORE // shortened_by)
-    arguments = (
-        placeholder((SIDE, width), "float16"),
-        width,
-        height,
-        columns,
-        corners,
-        pitch or width,
-        False,
+    x = placeholder((SIDE, width), "float16")
+    launch = partial(
+        read_kernel[64], x, width, height, columns, corners, pitch or width, bypass=False
     )
-    return Workload(partial(read_kernel[64], *arguments), shortened_by, _ONE_PLACE)
+    return Workload(launch, shortened_by, _ONE_PLACE)
 
 
 def _read_shared(staggered: bool) -> Workload:
-    arguments = (
-        placeholder((8192, 512), "float16"),
-        512,
-        128,
-        64,
-        partial(_every_band, staggered),
-        512,
-        True,
+    x = placeholder((8192, 512), "float16")
+    corners = partial(_every_band, staggered)
+    launch = partial(
+        read_kernel[64],
+        x,
+        width=512,
+        height=128,
+        columns=64,
+        corners=corners,
+        pitch=512,
+        bypass=True,
     )
-    return Workload(partial(read_kernel[64], *arguments), racy=_ONE_PLACE)
+    return Workload(launch, racy=_ONE_PLACE)
+
+
+class Tile(NamedTuple):
+    row: int
+    rows: int
+    column: int
 
 
 @asc.vf
-def _to_strips(y: Any, x: Any, rows: int, pitch_blocks: int) -> None:
-    line, every = reg.RegTensor(asc.float16), reg.create_mask(asc.float16)
+def _to_strips(y: asc.LocalTensor, x: asc.LocalTensor, rows: int, pitch_blocks: int) -> None:
+    line = reg.RegTensor(asc.float16)
+    every = reg.create_mask(asc.float16)
     for row in asc.range(rows):
         reg.load_align(line, x[row * 128 :])
         reg.store_align(y[row * 16 :], line, every, block_stride=pitch_blocks)
 
 
+def _tiles_of(core: int) -> list[Tile]:
+    """Eight cores share seven bands of 144 rows. The first eight have one band more."""
+    group, place = divmod(core, 8)
+    first_band = 0 if group == 0 else 7 * group + 1
+    tiles = []
+    for band in range(first_band, 7 * group + 8):
+        row = 144 * band
+        rows = min(144, 8192 - row)
+        for k in range(8):
+            tiles.append(Tile(row, rows, column=128 * (8 * place + k)))
+    return tiles
+
+
 @asc.jit
-def nd2nz_kernel(y: Any, x: Any, pitch_blocks: int, y_addresses: tuple[int, int]) -> None:
-    x_gm, y_gm, (group, place) = (
-        asc.GlobalTensor(x),
-        asc.GlobalTensor(y),
-        divmod(asc.get_block_idx(), 8),
-    )
+def nd2nz_kernel(
+    y: asc.GlobalAddress, x: asc.GlobalAddress, pitch_blocks: int, y_addresses: tuple[int, int]
+) -> None:
+    x_gm = asc.GlobalTensor(x)
+    y_gm = asc.GlobalTensor(y)
     x_local = [tensor_at(asc.float16, address, 36864) for address in (0, 36864)]
     y_local = [tensor_at(asc.float16, address, 256 * pitch_blocks) for address in y_addresses]
-    bands = range(7 * group + (group > 0), 7 * group + 8)
-    tiles = [
-        (144 * band, min(144, 8192 - 144 * band), 128 * (8 * place + k))
-        for band in bands
-        for k in range(8)
-    ]
 
-    def load(tile: tuple[int, int, int], slot: int) -> None:
-        row, rows, column = tile
-        asc.data_copy_pad(
-            x_local[slot],
-            x_gm[row * 8192 + column :],
-            asc.DataCopyExtParams(rows, 256, 16384 - 256),
+    def load(tile: Tile, slot: int) -> None:
+        bursts = asc.DataCopyExtParams(tile.rows, 256, 16384 - 256)
+        asc.data_copy_pad(x_local[slot], x_gm[tile.row * 8192 + tile.column :], bursts)
+
+    def compute(tile: Tile, slot: int) -> None:
+        _to_strips(y_local[slot], x_local[slot], tile.rows, pitch_blocks)
+
+    def store(tile: Tile, slot: int) -> None:
+        strip_bytes = 32 * tile.rows
+        bursts = asc.DataCopyExtParams(
+            8, strip_bytes, pitch_blocks - tile.rows, 262144 - strip_bytes
         )
+        asc.data_copy_pad(y_gm[tile.column * 8192 + tile.row * 16 :], y_local[slot], bursts)
 
-    def store(tile: tuple[int, int, int], slot: int) -> None:
-        row, rows, column = tile
-        bursts = asc.DataCopyExtParams(8, 32 * rows, pitch_blocks - rows, 262144 - 32 * rows)
-        asc.data_copy_pad(y_gm[column * 8192 + row * 16 :], y_local[slot], bursts)
-
-    pipeline(
-        tiles,
-        2,
-        load,
-        lambda tile, slot: _to_strips(y_local[slot], x_local[slot], tile[1], pitch_blocks),
-        store,
-    )
+    tiles = _tiles_of(asc.get_block_idx())
+    pipeline(tiles, 2, load, compute, store)
 
 
-def _nd2nz(*layout: Any) -> Workload:
-    return Workload(
-        partial(
-            nd2nz_kernel[64], *(placeholder((8192, 8192), "float16") for _ in range(2)), *layout
-        )
-    )
+def _nd2nz(pitch_blocks: int, y_addresses: tuple[int, int]) -> Workload:
+    y = placeholder((8192, 8192), "float16")
+    x = placeholder((8192, 8192), "float16")
+    return Workload(partial(nd2nz_kernel[64], y, x, pitch_blocks, y_addresses))
 
 
 WORKLOADS = {

@@ -9,10 +9,11 @@ from workloads.skeleton import Workload
 
 
 def _launch(step: int) -> ascendsim.Profile:
-    x, gamma = placeholder((4096, 8192), "float16"), placeholder(8192, "float16")
-    return rms_norm_quant_step(
-        step, x, gamma, placeholder(1, "float16"), placeholder(1, "int8")
-    ).profile
+    x = placeholder((4096, 8192), "float16")
+    gamma = placeholder(8192, "float16")
+    scale = placeholder(1, "float16")
+    offset = placeholder(1, "int8")
+    return rms_norm_quant_step(step, x, gamma, scale, offset).profile
 
 
 WORKLOADS = {

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import ascendsim
 from ascendsim import asc
 
 Event = asc.HardEvent
+Tile = TypeVar("Tile")  # Whatever tells a kernel where a tile lies.
 PHYSICAL_UB = {"ub_bytes": 256 * 1024}
 
 
@@ -22,7 +23,7 @@ class Workload:
     shortened_by: int = 1
     racy: str = ""
     warm: bool = False
-    device: dict[str, Any] = field(default_factory=dict)
+    device: dict[str, int] = field(default_factory=dict)
 
 
 def tensor_at(dtype: asc.DataType, address: int, size_bytes: int) -> asc.LocalTensor:
@@ -30,11 +31,11 @@ def tensor_at(dtype: asc.DataType, address: int, size_bytes: int) -> asc.LocalTe
 
 
 def pipeline(
-    tiles: Sequence[Any],
+    tiles: Sequence[Tile],
     buffers: int,
-    load: Callable[[Any, int], None],
-    compute: Callable[[Any, int], None],
-    store: Callable[[Any, int], None],
+    load: Callable[[Tile, int], None],
+    compute: Callable[[Tile, int], None],
+    store: Callable[[Tile, int], None],
     prefetch: bool = False,
 ) -> None:
     """Load, compute and store each tile, in rotating buffers, ordered by flags."""
@@ -52,8 +53,10 @@ def pipeline(
         start_load(0)
     for number, tile in enumerate(tiles):
         slot = number % buffers
-        if number + prefetch < len(tiles):
-            start_load(number + prefetch)
+        if not prefetch:
+            start_load(number)
+        elif number + 1 < len(tiles):
+            start_load(number + 1)
         asc.wait_flag(Event.MTE2_V, slot)
         asc.wait_flag(Event.MTE3_V, slot)
         compute(tile, slot)

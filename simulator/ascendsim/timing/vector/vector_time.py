@@ -26,6 +26,9 @@ _LIMITING_SHARE = 0.75
 _INSTRUCTION_BYTES = 1000
 _TIMING_BYTES = 600
 
+# The fields of a device that the time of a vector function can depend on.
+VECTOR_CONSTANTS = tuple(name for name in Device.model_fields if name.startswith("vf_"))
+
 # Calls that run as one function: each program, with the addresses of its operands.
 _Calls = tuple[tuple[Program, tuple[int, ...]], ...]
 
@@ -115,7 +118,7 @@ def _code(program: Program) -> Code:
     return code
 
 
-_vector_constants = attrgetter(*[name for name in Device.model_fields if name.startswith("vf_")])
+_vector_constants = attrgetter(*VECTOR_CONSTANTS)
 
 
 class VectorUnit:
