@@ -192,3 +192,74 @@ def test_a_scalar_handed_over_must_leave_one_cache_and_miss_the_other(slip, phra
     else:
         launch(body, 2, np.zeros(16, np.int32))
         assert seen == [7]
+
+
+@pytest.mark.parametrize("reader", [0, 1])
+def test_a_fault_behind_a_wait_is_raised_in_its_call_on_either_core(reader):
+    def body(x):
+        tile = asc.LocalTensor(asc.float32, tile_size=8)
+        handshake(0, 1, MTE3, MTE2)
+        if asc.get_block_idx() == reader:
+            asc.data_copy(tile, asc.GlobalTensor(x), 8)
+            asc.data_copy(asc.GlobalTensor(x)[8:], tile, 8)
+
+    with pytest.raises(ascendsim.KernelError, match="read-after-write, MTE2 to MTE3") as caught:
+        launch(body, 2, np.zeros(16, np.float32))
+    assert caught.traceback[-1].name == "body"
+
+
+@pytest.mark.parametrize("sets_first", [True, False])
+def test_two_waits_for_one_id_need_an_order(sets_first):
+    def sets():
+        for _ in range(2):
+            asc.cross_core_set_flag(0, 1, MTE3)
+
+    def body():
+        if sets_first or asc.get_block_idx():
+            sets()
+        asc.cross_core_wait_flag(0, 1, MTE2)
+        if not (sets_first or asc.get_block_idx()):
+            sets()
+        asc.cross_core_wait_flag(0, 1, S)
+
+    fault("sync", launch, body, match="either order")
+
+
+def test_a_wait_may_come_before_its_own_cores_set():
+    def body(y):
+        me, y = asc.get_block_idx(), asc.GlobalTensor(y)
+        mine, theirs = (asc.LocalTensor(asc.float32, addr=32 * k, tile_size=8) for k in range(2))
+        asc.cross_core_wait_flag(0, 0, MTE2)
+        asc.data_copy(theirs, y[8 * ((me + 1) % 3) :], 8)
+        asc.duplicate(mine, float(me), 8)
+        flag("V_MTE3")
+        asc.data_copy(y[8 * me :], mine, 8)
+        asc.cross_core_set_flag(0, 0, MTE3)
+        flag("MTE2_MTE3")
+        asc.data_copy(y[24 + 8 * me :], theirs, 8)
+
+    y = ascendsim.empty((6, 8), np.float32)
+    launch(body, 3, y)
+    assert y[:, 0].tolist() == [0, 1, 2, 1, 2, 0]
+
+
+def test_after_a_flag_the_cores_run_in_their_order():
+    order = []
+
+    def body():
+        handshake(0, 0, V, MTE3)
+        order.append(asc.get_block_idx())
+
+    launch(body, 5)
+    assert order == [0, 1, 2, 3, 4]
+
+
+def test_a_deadlock_names_the_cores_at_sync_all():
+    def body():
+        if asc.get_block_idx():
+            asc.sync_all()
+        handshake(0, 1, V, S)
+        if not asc.get_block_idx():
+            asc.sync_all()
+
+    fault("deadlock", launch, body, match="cores 1 wait at sync_all")

@@ -37,6 +37,14 @@ def _merged(first: dict[int, Clock], second: dict[int, Clock]) -> dict[int, Cloc
     return merged
 
 
+def pooled(stamps: dict[int, Stamp]) -> dict[int, Clock]:
+    """All that some cores know together, as a clock for each core."""
+    clocks = {core: own for core, (own, _) in stamps.items()}
+    for _, others in stamps.values():
+        clocks = _merged(clocks, others)
+    return clocks
+
+
 def _through(stamp: Stamp, pipe: Pipe, position: int) -> Stamp:
     own = stamp[0].copy()
     own[pipe.index] = position
@@ -62,7 +70,7 @@ class Clocks:
 
     def comes_after(self, pipe: Pipe, earlier_pipe: Pipe, position: int) -> bool:
         """Whether what `pipe` does next follows a signal or a wait that has taken effect."""
-        if earlier_pipe is pipe or earlier_pipe is S:
+        if earlier_pipe is pipe:
             return True
         own, _ = self._now[pipe.index]
         return own[earlier_pipe.index] >= position
@@ -92,13 +100,10 @@ class Clocks:
         if pipe is S:
             self._scalar_waits[position] = self._now[pipe.index]
 
-    def hear_from(self, pipe: Pipe, core: int, stamp: Stamp) -> None:
-        """`stamp` is that of a cross-core set, as `core` sees it."""
-        if core != self._core:
-            theirs, heard = stamp
-            others = {**heard, core: theirs}
-            stamp = others.pop(self._core, _START), others
-        self._hear(pipe, stamp)
+    def hear_of_cores(self, pipe: Pipe, clocks: dict[int, Clock]) -> None:
+        others = dict(clocks)
+        own = others.pop(self._core, _START)
+        self._hear(pipe, (own, others))
 
     def _hear(self, pipe: Pipe, stamp: Stamp) -> None:
         own, others = self._now[pipe.index]

@@ -29,6 +29,7 @@ from ascendsim_isa.instructions import (
     Wait,
     Work,
 )
+from ascendsim_isa.machine import S
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.tape import Track
 from ascendsim_isa.transfers import Copy
@@ -74,8 +75,9 @@ class CoreChecker:
     def _wait(self, wait: Wait, position: int) -> None:
         if wait.reason is Reason.CROSS_CORE_FLAG:
             self._require_in_order(wait, position)
-            for place in self._tape.remote_causes[position]:
-                self.clocks.hear_from(wait.pipe, place.core, self.gm.stamp_at(place))
+            self.clocks.hear_of_cores(
+                wait.pipe, self.gm.told_by(self._tape.remote_causes[position])
+            )
         cause = self._tape.causes[position]
         self.clocks.wait(wait.pipe, position, cause, self._tape.instructions[cause].pipe)
         if wait.reason is Reason.FREE_BUFFER:
@@ -91,6 +93,8 @@ class CoreChecker:
         earlier_position = self._last_across_cores.get(key, position)
         earlier = self._tape.instructions[earlier_position]
         self._last_across_cores[key] = position
+        if earlier.pipe is S and earlier_position < position:
+            return  # Nothing is issued until the scalar pipe's wait has passed.
         if not self.clocks.comes_after(sync.pipe, earlier.pipe, earlier_position):
             raise KernelError(
                 "sync",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ascendsim.check.clocks import Stamp, Stamps
+from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
 from ascendsim.check.gm_log import GmAccess, GmLog, Table
 from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
@@ -21,6 +21,8 @@ from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place, Tape, Track
 
+_MOST_RISES_KEPT = 64
+
 
 class GlobalChecker:
     def __init__(self, arrays: list[GmArray], warn: Callable[[str, Site], None]) -> None:
@@ -31,6 +33,7 @@ class GlobalChecker:
         self.tracks: dict[int, Track] = {}
         self._log = GmLog()
         self._uses_flags = False
+        self._told: dict[tuple[Place, ...], dict[int, Clock]] = {}
         self._folded = 0  # The stretches whose writes `outputs` knows.
         self._published = 0  # The stretches whose writes `caches` knows.
 
@@ -47,6 +50,14 @@ class GlobalChecker:
 
     def stamp_at(self, place: Place) -> Stamp:
         return self.stamps_of(self.tracks[place.core].tape)[place.position]
+
+    def told_by(self, sets: tuple[Place, ...]) -> dict[int, Clock]:
+        """What one rise of a cross-core counter tells. Each core of its party asks for that."""
+        if sets not in self._told:
+            if len(self._told) >= _MOST_RISES_KEPT:
+                self._told.clear()
+            self._told[sets] = pooled({place.core: self.stamp_at(place) for place in sets})
+        return self._told[sets]
 
     def note(self, track: Track, number: int) -> None:
         """Only the scalar caches need to hear of an access when it happens."""

@@ -2,7 +2,7 @@
 
 from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.machine import HANDOVERS, S
+from ascendsim_isa.machine import GM, HANDOVERS, ROUTES, UB, S
 from ascendsim_isa.tape import Tape
 
 # One access of a core: its position, and whether it writes.
@@ -61,6 +61,17 @@ def _round(tape: Tape, position: int) -> str:
     return f", round {same.index(position)}" if len(same) > 1 else ""
 
 
+def _setting_after(access: GmAccess) -> str:
+    pipe = access.instruction.pipe
+    if pipe is not S:
+        return f"set a flag on its PIPE_{pipe.name} after this access"
+    carrier = ROUTES[UB, GM].name
+    return (
+        f"follow this access (and its flush, if it writes) by set_flag and wait_flag on HardEvent."
+        f"S_{carrier}, then set a cross-core flag on PIPE_{carrier}"
+    )
+
+
 def core_race(
     earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int], uses_flags: bool
 ) -> KernelError:
@@ -76,10 +87,9 @@ def core_race(
             "comes after the wait, on the wait's pipe."
         )
         fix = (
-            f"if core {earlier.core} goes first, set a flag on its PIPE_"
-            f"{earlier.instruction.pipe.name} after this access, and wait for it on core "
-            f"{later.core}'s PIPE_{later.instruction.pipe.name} before that one. A place that is "
-            "used again needs a flag in each direction."
+            f"if core {earlier.core} goes first, {_setting_after(earlier)}, and wait for it on "
+            f"core {later.core}'s PIPE_{later.instruction.pipe.name} before that one. A place that "
+            "is used again needs a flag in each direction."
         )
     return KernelError(
         "race",

@@ -4,11 +4,13 @@ That is nearly always at once. A pipe that waits for a signal which has not come
 is issued to it piles up behind the wait, until the signal comes.
 """
 
+import functools
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ascendsim.run.context import Context
+from ascendsim.run.turns import few
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import (
     CrossCoreFlag,
@@ -108,6 +110,11 @@ class Sequencer:
         self.has_parked = True
         self._parked.add(position)
         self._backlogs[instruction.pipe].append(_Parked(position, self._last_scalar_wait))
+        if isinstance(instruction, Wait) and instruction.reason is Reason.CROSS_CORE_FLAG:
+            # The other cores get their turn first. Mostly they set the flag, and then the rest of
+            # this core's instructions take effect in their order, each within its own call.
+            is_ready = functools.partial(self._can_pass, position)
+            self._context.turns.wait_until(is_ready, self._core, instruction.site, can_go_on=True)
         self._advance()
         while self._backlogs[S]:
             self._wait_for_other_cores()
@@ -162,16 +169,24 @@ class Sequencer:
 
     def _deadlock(self, positions: list[int]) -> KernelError:
         waits = [self._wait_at(position) for position in positions]
+        places = [(wait.pipe.name, wait.site) for wait in waits]
+        details = [self._describe(position) for position in positions]
         rule = "every wait_flag needs a set_flag of the same event and id that can run first."
         fix = "set the flags that free a buffer once before the loop, and wait for them after it."
         if any(wait.reason is Reason.CROSS_CORE_FLAG for wait in waits):
             rule = "a cross-core wait passes once every core of the party has set that id."
             fix = "set before you wait, on every core of the party, also on one with no work."
+            at_barrier = self._context.turns.at_barrier()
+            if at_barrier:
+                first = min(at_barrier)
+                places.append((f"core {first}", at_barrier[first]))
+                details.append(f"cores {few(list(at_barrier))} wait at sync_all")
+                fix = "put sync_all at the same point among the flags on every core."
         return KernelError(
             "deadlock",
             f"{' and '.join(wait.pipe.name for wait in waits)} can never go on",
-            places=[(wait.pipe.name, wait.site) for wait in waits],
-            details=[self._describe(position) for position in positions],
+            places=places,
+            details=details,
             rule=rule,
             fix=fix,
         )

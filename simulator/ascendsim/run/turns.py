@@ -18,6 +18,7 @@ class _Paused(NamedTuple):
     site: Site
     # For a wait on a flag, whether it can pass now. None at sync_all.
     is_ready: Callable[[], bool] | None
+    can_go_on: bool = False  # It has only given way, and may yet do without the others.
 
 
 class Turns:
@@ -39,8 +40,12 @@ class Turns:
             while self._one_turn():
                 pass
             if self._blocked:
-                # No core can move. The first that waits says why, in its own frames.
-                self._blocked[0].thread.switch(False)
+                # No core is ready. One goes on without its flag, or else says why it cannot.
+                free = [paused for paused in self._blocked if paused.can_go_on]
+                chosen = min(free or self._blocked)
+                self._blocked.remove(chosen)
+                chosen.thread.switch(False)
+                continue
             if self._at_barrier and len(self._at_barrier) < self._cores:
                 raise self._missed_rendezvous()
             end_epoch()
@@ -60,9 +65,15 @@ class Turns:
         """Lets go of the kernel, and of any core that a fault has left paused."""
         vars(self).clear()
 
-    def wait_until(self, is_ready: Callable[[], bool], core: int, site: Site) -> bool:
-        """Pauses the running core. Returns False if no other core can ever make it ready."""
-        return self._pause(_Paused(core, getcurrent(), site, is_ready))
+    def wait_until(
+        self, is_ready: Callable[[], bool], core: int, site: Site, can_go_on: bool = False
+    ) -> bool:
+        """Pauses the running core. Returns False if the others cannot make it ready."""
+        return self._pause(_Paused(core, getcurrent(), site, is_ready, can_go_on))
+
+    def at_barrier(self) -> dict[int, Site]:
+        """The cores that wait at sync_all."""
+        return {paused.core: paused.site for paused in sorted(self._at_barrier)}
 
     def meet(self, core: int, site: Site) -> None:
         """Pauses the running core until all have come here."""
@@ -79,21 +90,21 @@ class Turns:
 
     def _one_turn(self) -> bool:
         """Returns whether any core could move."""
-        if not self._ready and self._started < self._cores:
-            thread = greenlet(self._start_cores)
-            thread.gr_context = contextvars.copy_context()
-            thread.switch()
-            return True
         if not self._ready:
             self._wake()
-        if not self._ready:
+        if self._ready:
+            self._ready.popleft().thread.switch(True)
+            return True
+        if self._started == self._cores:
             return False
-        self._ready.popleft().thread.switch(True)
+        thread = greenlet(self._start_cores)
+        thread.gr_context = contextvars.copy_context()
+        thread.switch()
         return True
 
     def _wake(self) -> None:
         still_blocked = []
-        for paused in self._blocked:
+        for paused in sorted(self._blocked):
             assert paused.is_ready is not None
             if paused.is_ready():
                 self._ready.append(paused)
@@ -105,6 +116,8 @@ class Turns:
         for core in self._unstarted:
             self._started += 1
             contextvars.copy_context().run(self._run_core, core)
+            if self._ready or self._blocked:
+                return  # Those that have started come first.
 
     def _missed_rendezvous(self) -> KernelError:
         first = min(self._at_barrier)
