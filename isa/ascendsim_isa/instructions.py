@@ -126,7 +126,8 @@ class Atomic(NamedTuple):
     control: int = 0  # The bits of the control register that govern it.
 
 
-class GmSide(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class GmSide:
     """`number` runs of `length` bytes, `pitch` apart, from the offset that is the operand."""
 
     array: GmArray

@@ -64,9 +64,9 @@ def is_users(frame: FrameType) -> bool:
     return not path.startswith(_STANDARD_LIBRARY)
 
 
-# By the id of a code object: the object, which keeps that id its own, and its sites. Code that is
-# not the user's has none.
-_known: dict[int, tuple[CodeType, dict[int, Site] | None]] = {}
+# By the id of a code object, its sites by their offset. Code that is not the user's has none.
+_sites: dict[int, dict[int, Site] | None] = {}
+_codes: list[CodeType] = []  # Kept, so that those ids stay their own.
 _MOST_KNOWN = 10_000
 
 
@@ -78,7 +78,7 @@ def here(known_ours: int = 1) -> Site:
     frame = sys._getframe(1 + known_ours)
     while True:
         try:
-            sites = _known[id(frame.f_code)][1]
+            sites = _sites[id(frame.f_code)]
             if sites is not None:
                 return sites[frame.f_lasti]
             frame = frame.f_back  # type: ignore[assignment]
@@ -89,14 +89,14 @@ def here(known_ours: int = 1) -> Site:
 
 
 def _learn(frame: FrameType) -> None:
-    if len(_known) > _MOST_KNOWN:
-        _known.clear()
+    if len(_sites) > _MOST_KNOWN:
+        _sites.clear()
+        _codes.clear()
     code = frame.f_code
-    entry = _known.get(id(code))
-    if entry is None:
-        entry = (code, {}) if is_users(frame) else (code, None)
-        _known[id(code)] = entry
-    sites = entry[1]
+    if id(code) not in _sites:
+        _codes.append(code)
+        _sites[id(code)] = {} if is_users(frame) else None
+    sites = _sites[id(code)]
     if sites is not None:
         sites[frame.f_lasti] = Site(code, frame.f_lasti)
 

@@ -26,14 +26,14 @@ class EventByEvent:
         self.ends = [[self.env.event() for _ in x.plan.tape.instructions] for x in self.blocks]
         self.arrivals = []
         for core in range(len(self.blocks)):
-            self.env.process(self.scalar(core, units.Dma(memory, device.cold_translation_cycles)))
+            self.env.process(self.scalar(core, units.GmPort(device, memory, warm=False)))
         self.env.run()
 
-    def scalar(self, core, dma):
+    def scalar(self, core, port):
         plan, operands = self.blocks[core]
         queues = {pipe: simpy.Store(self.env) for pipe in plan.tape.kind.pipes if pipe is not S}
         for pipe, queue in queues.items():
-            self.env.process(self.pipe(core, pipe, queue, dma))
+            self.env.process(self.pipe(core, pipe, queue, port))
         operands, lines = iter(operands), set()
         for position, instruction in enumerate(plan.tape.instructions):
             operand = next(operands) if isinstance(instruction, Work) else None
@@ -46,7 +46,7 @@ class EventByEvent:
             if instruction.kind is Kind.RENDEZVOUS:
                 yield from self.sync_all()
             if instruction.kind is Kind.SCALAR:
-                stall = units.scalar_stall_cycles(instruction.gm, operand, lines, self.device)
+                stall = port.scalar_access(instruction.gm, operand, lines)
                 yield self.env.timeout(stall)
             self.ends[core][position].succeed(self.env.now)
 
@@ -74,7 +74,7 @@ class EventByEvent:
         yield self.until(time)
         event.succeed(self.env.now)
 
-    def pipe(self, core, pipe, queue, dma):
+    def pipe(self, core, pipe, queue, port):
         done = 0
         while True:
             position, instruction, operand = yield queue.get()
@@ -83,7 +83,7 @@ class EventByEvent:
                 for _ in range(8 * pipe.index):  # Of two at once, a load goes first.
                     yield self.env.timeout(0)
                 streaming = units.streaming_cycles(instruction.gm, self.device)
-                free, complete = dma.copy(instruction.gm, operand, self.env.now, streaming)
+                free, complete = port.copy(instruction.gm, operand, self.env.now, streaming)
                 done = max(done, complete)
                 yield self.until(free)
             elif instruction.kind is Kind.VECTOR:

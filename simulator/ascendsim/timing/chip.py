@@ -44,13 +44,19 @@ class _Running:
     """A block while it is being timed."""
 
     def __init__(self, index: int, block: Block) -> None:
-        unknown = array("d", [NOT_YET]) * (len(block.plan.tape.instructions) + 2)
-        self.times = Times(block, unknown, unknown[:], [0.0] * len(PIPES))
-        self.times.busy[S.index] = block.plan.issuing_cycles
+        self.block = block
         self.rank = index * len(PIPES)
+        self.start = [NOT_YET] * (len(block.plan.tape.instructions) + 2)
+        self.end = self.start.copy()
+        self.busy = [0.0] * len(PIPES)
+        self.busy[S.index] = block.plan.issuing_cycles
         # For an instruction that is not timed yet, the event on which others wait for that.
         self.awaited: dict[int, simpy.Event] = {}
         self.cached_lines: set[int] = set()
+
+    def times(self) -> Times:
+        """Lists are quicker to fill, and arrays are a quarter of the size to keep."""
+        return Times(self.block, array("d", self.start), array("d", self.end), self.busy)
 
 
 class Chip:
@@ -60,37 +66,40 @@ class Chip:
         self._env = simpy.Environment()
         self._device = device
         self._blocks = [_Running(index, block) for index, block in enumerate(blocks)]
-        self.times = [block.times for block in self._blocks]
         self._arrived = 0
         self._all_here = self._env.event()
         waiting = iter(self._blocks)
-        translation_cycles = 0 if warm else device.cold_translation_cycles
         for _ in range(min(len(blocks), device.vector_cores)):
-            self._env.process(self._core(waiting, units.Dma(memory, translation_cycles)))
+            self._env.process(self._core(waiting, units.GmPort(device, memory, warm)))
         self._env.run()
+        self.times = []
+        while self._blocks:
+            self.times.append(self._blocks.pop().times())
+        self.times.reverse()
 
-    def _core(self, waiting: Iterator[_Running], dma: units.Dma) -> Process:
+    def _core(self, waiting: Iterator[_Running], port: units.GmPort) -> Process:
         """Runs one block after another, until none is left."""
         env = self._env
-        for block in waiting:
-            end = block.times.end
+        for running in waiting:
+            end = running.end
             end[BEGINNING] = env.now
             processes = []
-            for pipe, queue in block.times.block.plan.queues.items():
+            for pipe, queue in running.block.plan.queues.items():
                 if queue and pipe is not S:
-                    processes.append(simpy.Process(env, self._pipe(pipe, block, dma)))
-            yield from self._pipe(S, block, dma)
+                    processes.append(simpy.Process(env, self._pipe(pipe, running, port)))
+            yield from self._pipe(S, running, port)
             if len(self._blocks) <= self._device.vector_cores:
                 return  # Every block has a core of its own.
             yield from processes
             yield env.timeout(max(0, end[ENDING] - env.now))
 
-    def _pipe(self, pipe: Pipe, block: _Running, dma: units.Dma) -> Process:
+    def _pipe(self, pipe: Pipe, running: _Running, port: units.GmPort) -> Process:
         """`now` is when the pipe can take more; `done`, when all that it took is complete."""
-        env, awaited = self._env, block.awaited
-        (plan, operands), start, end, all_busy = block.times
+        env = self._env
+        plan, operands = running.block
+        start, end, awaited = running.start, running.end, running.awaited
         remote_causes = plan.tape.remote_causes
-        priority = EventPriority(NORMAL + block.rank + pipe.index)
+        priority = EventPriority(NORMAL + running.rank + pipe.index)
         now = done = end[BEGINNING]
         busy = 0.0
         for kind, position, issued_after, issue_cycles, link, cycles, gm in plan.queues[pipe]:
@@ -114,7 +123,7 @@ class Chip:
                 start[position] = end[position] = done if done > now else now
             elif kind is _COPY and gm:
                 yield Turn(env, now, priority)
-                free, complete = dma.copy(gm, operands[link], now, cycles)
+                free, complete = port.copy(gm, operands[link], now, cycles)
                 if complete > done:
                     busy += complete - (done if done > now else now)
                     done = complete
@@ -124,9 +133,7 @@ class Chip:
                 busy += cycles
                 now = done = end[position] = now + cycles
             elif kind is Kind.SCALAR:
-                stall = units.scalar_stall_cycles(
-                    gm, operands[link], block.cached_lines, self._device
-                )
+                stall = port.scalar_access(gm, operands[link], running.cached_lines)
                 busy += stall
                 now = end[position] = now + stall
             elif kind is Kind.RENDEZVOUS:
@@ -136,7 +143,7 @@ class Chip:
 
             if position in awaited:
                 awaited.pop(position).succeed()
-        all_busy[pipe.index] += busy
+        running.busy[pipe.index] += busy
         if pipe is S:
             now += plan.trailing_cycles
         end[ENDING] = max(end[ENDING], now, done)
@@ -147,9 +154,9 @@ class Chip:
         """A wait on a cross-core flag ends after the last of its sets."""
         for core, position in sets:
             theirs = self._blocks[core]
-            if theirs.times.end[position] < 0:
+            if theirs.end[position] < 0:
                 yield theirs.awaited.setdefault(position, simpy.Event(self._env))
-            now = max(now, theirs.times.end[position] + self._device.cross_core_flag_cycles)
+            now = max(now, theirs.end[position] + self._device.cross_core_flag_cycles)
         return now
 
     def _sync_all(self, now: float) -> Generator[simpy.Event, object, float]:

@@ -47,9 +47,9 @@ class MemorySystem:
 
     def _where(self, side: GmSide, offset: int) -> tuple[Sectors, int, int]:
         """The sectors of a copy, how many it touches, and how many distinct ones are absent."""
-        array, number, length, pitch, _, _, _ = side
+        number, length, pitch = side.number, side.length, side.pitch
         sector = self._sector
-        start = array.address + offset
+        start = side.array.address + offset
         if number == 1 or pitch <= length:
             first = start // sector
             last = (start + (number - 1) * pitch + length - 1) // sector + 1
@@ -109,10 +109,10 @@ class MemorySystem:
     def load(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """When the memory system has taken the whole request, and the latency that follows."""
         device, traffic = self._device, self.traffic
-        _, number, length, pitch, _, _, bypass_l2 = side
+        number, length, pitch = side.number, side.length, side.pitch
         where, touched, absent = self._where(side, offset)
         cycles = 0.0
-        if bypass_l2:
+        if side.bypass_l2:
             absent = touched
         elif absent:
             cycles = self._fill(where, absent, dirty=False)

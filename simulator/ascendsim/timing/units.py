@@ -34,12 +34,13 @@ def streaming_cycles(side: GmSide, device: Device) -> float:
     return max(device.dma_issue_cycles, side.number * side.length / device.dma_bytes_per_cycle)
 
 
-class Dma:
+class GmPort:
     """A core's way to GM. It stays with the core from one block to the next."""
 
-    def __init__(self, memory: MemorySystem, translation_cycles: float) -> None:
+    def __init__(self, device: Device, memory: MemorySystem, warm: bool) -> None:
+        self._device = device
         self._memory = memory
-        self._translation_cycles = translation_cycles
+        self._translation_cycles = 0 if warm else device.cold_translation_cycles
         self._translated = 0.0
 
     def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
@@ -56,15 +57,12 @@ class Dma:
         self._translated = self._translated or free + self._translation_cycles
         return free, self._translated + latency
 
-
-def scalar_stall_cycles(
-    side: GmSide | None, offset: int, cached_lines: set[int], device: Device
-) -> float:
-    """A scalar access to GM fetches its line, the first time."""
-    if side is None:
-        return 0.0
-    line = (side.array.address + offset) // SCALAR_LINE_BYTES
-    if line in cached_lines:
-        return 0.0
-    cached_lines.add(line)
-    return device.hbm_latency_cycles
+    def scalar_access(self, side: GmSide | None, offset: int, cached_lines: set[int]) -> float:
+        """For how long the scalar pipe stalls: the first access to a line of GM fetches it."""
+        if side is None:
+            return 0.0
+        line = (side.array.address + offset) // SCALAR_LINE_BYTES
+        if line in cached_lines:
+            return 0.0
+        cached_lines.add(line)
+        return self._device.hbm_latency_cycles
