@@ -118,7 +118,7 @@ def is_record_method(function: types.FunctionType) -> bool:
 
 
 def is_constructor_of_a_named_tuple(function: types.FunctionType) -> bool:
-    return function.__code__.co_names == ("_tuple_new",) and not function.__builtins__  # type: ignore[attr-defined]
+    return function.__code__.co_names == ("_tuple_new",) and not function.__builtins__
 
 
 def is_written_by_dataclass(code: types.CodeType) -> bool:
