@@ -257,7 +257,7 @@ class Fingerprint:
             self._last_name = name
             parts.append(self._of(self.guards.cell(cell)))
             self.variables.setdefault(name, parts[-1])
-        builtins = function.__builtins__
+        builtins = known_pure.builtins_of(function)
         return self._of_code(code, function.__globals__, builtins), *parts
 
     def _of_defaults(self, function: types.FunctionType) -> Key:

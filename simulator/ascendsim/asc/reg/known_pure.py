@@ -117,8 +117,14 @@ def is_record_method(function: types.FunctionType) -> bool:
     return module in ("dataclasses", "enum", "reprlib")
 
 
+def builtins_of(function: types.FunctionType) -> dict[str, object]:
+    # mypy knows this attribute on a first run, but loses it in its cache.
+    names: dict[str, object] = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
+    return names
+
+
 def is_constructor_of_a_named_tuple(function: types.FunctionType) -> bool:
-    return function.__code__.co_names == ("_tuple_new",) and not function.__builtins__
+    return function.__code__.co_names == ("_tuple_new",) and not builtins_of(function)
 
 
 def is_written_by_dataclass(code: types.CodeType) -> bool:
