@@ -159,6 +159,32 @@ def test_a_loop_counter_does_not_wrap_where_order_matters():
     fault("argument", on_a_register, clamp, np.ones(256, "i1"), match="scalar 200")
 
 
+def with_a_float_argument(step, x, *scalars):
+    """Calls one traced function once for each of the scalars."""
+
+    @asc.vf
+    def function(y, scalar):
+        every = reg.create_mask(y.dtype)
+        value = reg.RegTensor(y.dtype)
+        reg.load_align(value, y)
+        step(value, value, 2 * scalar, every)
+        reg.store_align(y, value, every)
+
+    def body(y):
+        for scalar in scalars:
+            function(y, scalar)
+
+    return in_ub(body, x)[0]
+
+
+def test_a_float_argument_is_judged_at_every_call():
+    x = np.full(256, 5, np.int8)
+    assert_same(with_a_float_argument(reg.mins, x, 50.0, 1.0), x - 3)
+    fault("argument", with_a_float_argument, reg.mins, x, 50.0, 100.0, match="does not fit")
+    with pytest.warns(KernelWarning, match="counts as -56"):
+        assert_same(with_a_float_argument(reg.adds, x, 1.0, 100.0), x + 2 - 56)
+
+
 def test_a_bit_pattern_warns_in_a_sum_and_is_silent_in_a_fill():
     x = np.full(256, 5, np.uint8)
     for _ in range(2):

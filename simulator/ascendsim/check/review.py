@@ -1,6 +1,6 @@
 """What the text of a vector function shows to be wrong or doubtful, whatever its data."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +10,21 @@ from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import Slip, slips_in
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import VectorCall, Work
 from ascendsim_isa.source import Site
 from ascendsim_isa.vector import ops
-from ascendsim_isa.vector.program import Affine, Body, Loop, Op, Scalar, Step, walk
+from ascendsim_isa.vector.program import (
+    Affine,
+    Body,
+    Formula,
+    Loop,
+    Op,
+    Program,
+    Scalar,
+    Step,
+    walk,
+)
 
 _UNALIGNED_REGISTERS = 4  # For loads, and as many for stores.
 
@@ -92,21 +102,50 @@ def _require_few_streams(call: VectorCall, steps: Iterable[Step], use: Op, end: 
 
 
 def _wrapping_scalars(call: VectorCall) -> Iterator[_Doubt]:
-    for step, trips in walk(call.program.body):
+    for step, trips, scalar in _integer_scalars(call.program):
+        given = scalar.value
+        values = given.extremes(trips) if isinstance(given, Affine) else (given,)
+        for value in values:
+            doubt = _doubt_at(step, value, scalar.dtype, call.site)
+            if doubt:
+                yield doubt, step
+
+
+def review_arguments(
+    program: Program, arguments: Sequence[object], site: Site, warn: Callable[[str, Site], None]
+) -> None:
+    """Float arguments are no part of the text, so their use as integers is judged at each call."""
+    uses: list[tuple[Step, Scalar]] | None = program.cache.get(review_arguments)
+    if uses is None:
+        uses = []
+        for step, _, scalar in _integer_scalars(program):
+            if isinstance(scalar.value, Formula):
+                uses.append((step, scalar))
+        program.cache[review_arguments] = uses
+    for step, scalar in uses:
+        value = scalar.value.evaluate(arguments)
+        doubt = _doubt_at(step, value, scalar.dtype, site)
+        if doubt:
+            warn(doubt, step.site or site)
+
+
+def _integer_scalars(program: Program) -> Iterator[tuple[Step, tuple[int, ...], Scalar]]:
+    """Each with its step, and the trip counts of the loops around that."""
+    for step, trips in walk(program.body):
+        if step.op is ops.UPDATE_MASK:
+            continue
         for operand in step.srcs:
-            if not isinstance(operand, Scalar) or step.op is ops.UPDATE_MASK:
-                continue
-            given = operand.value
-            values = given.extremes(trips) if isinstance(given, Affine) else (given,)
-            for value in values:
-                try:
-                    doubt = doubt_about(step.op.name, step.op, step.mode, value, operand.dtype)
-                except KernelError as error:
-                    error.add_place("at", step.site or call.site)
-                    error.add_place("called from", call.site)
-                    raise
-                if doubt:
-                    yield doubt, step
+            if isinstance(operand, Scalar) and operand.dtype.is_int():
+                yield step, trips, operand
+
+
+def _doubt_at(step: Step, value: object, dtype: DataType, called_from: Site) -> str:
+    try:
+        return doubt_about(step.op.name, step.op, step.mode, value, dtype)
+    except KernelError as error:
+        error.add_place("at", step.site or called_from)
+        error.add_place("called from", called_from)
+        raise
 
 
 def _piled_blocks(reaches: list[Reach]) -> Iterator[_Doubt]:

@@ -21,6 +21,7 @@ from ascendsim.asc.reg.symbols import RunTimeScalars, Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
 from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, view
+from ascendsim.check.review import review_arguments
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
@@ -60,13 +61,15 @@ def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
 def _call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list[Any]) -> None:
     if program.special_pointer is not None:
         tensors.insert(program.special_pointer, reserved_tensor("AR", uint32))
-    key: list[object] = [vector_call, here(2), program, core.control]
+    site = here(2)
+    key: list[object] = [vector_call, site, program, core.control]
     for tensor in tensors:
         if tensor.lease.ended_at:
             tensor.require_alive()
         key += tensor.buffer, tensor.address, tensor.end
     if scalars:
         core.expect_scalars(scalars)
+        review_arguments(program, scalars, site, core.launch.warn)
     core.issue_work(core.interned[tuple(key)], tuple(scalars))
 
 
