@@ -109,6 +109,23 @@ def test_freed_memory_gives_no_winner_its_bits(make, tiling, same):
     assert np.empty is before
 
 
+@pytest.mark.parametrize(("tiling", "same"), [((1024, 0, 1), True), ((512, 0, 2), False)])
+def test_memory_that_torch_freed_gives_no_winner_its_bits(tiling, same):
+    torch = pytest.importorskip("torch", reason="torch is optional")
+    holes = []
+
+    def launch(tiling=(1024, 30, 1)):
+        torch.from_numpy(X).clone()
+        y = torch.empty(1024)
+        holes.append(y.numpy().copy())
+        copy[1](y, X, *tiling)
+        return y.numpy().copy()
+
+    assert search(launch, tiling).best.same_bits is same
+    assert np.isnan(holes[-1]).all()
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
 def test_a_winner_that_stores_less_into_old_contents_is_doubted():
     y = X.copy()
 

@@ -1,6 +1,7 @@
 """Runs a ranked candidate again, with values and checks, and compares its bits."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, ParamSpec
@@ -58,7 +59,7 @@ def run_in_full(setting: Setting, candidate: Candidate) -> FullRun:
 
 def _run(setting: Setting, candidate: Candidate, values: bool) -> FullRun:
     trial = Trial(setting, values, checks=True)
-    with _new_arrays_filled(), trial.running():
+    with _new_arrays_filled(), _new_torch_tensors_filled(), trial.running():
         returned = setting.job.run(candidate.tiling)
     require_same_cycles(candidate, trial.cycles)
     return FullRun(trial, Outputs(returned.outputs if trial.all_computed else None))
@@ -76,6 +77,20 @@ def _new_arrays_filled() -> Iterator[None]:
         yield
     finally:
         vars(np).update(originals)
+
+
+@contextmanager
+def _new_torch_tensors_filled() -> Iterator[None]:
+    """The same for `torch.empty` and its kin, which fill their tensors in deterministic mode."""
+    torch = sys.modules.get("torch")
+    if torch is None or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def _filling(make: Callable[_Arguments, Array]) -> Callable[_Arguments, Array]:
