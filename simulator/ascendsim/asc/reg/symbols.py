@@ -108,13 +108,6 @@ class RunTimeScalars:
     values: list[object]
     are_shown: bool = False  # Text was made from one, so the trace holds for this call alone.
 
-    def evaluate(self, formula: object) -> Any:
-        if not isinstance(formula, Formula):
-            return formula
-        if formula.function is None:
-            return self.values[formula.operands[0]]
-        return formula.function(*map(self.evaluate, formula.operands))
-
 
 def _lifted(function: Callable[..., Any], swap: bool = False) -> Callable[..., "Symbol"]:
     def apply(*operands: Any) -> "Symbol":
@@ -176,7 +169,7 @@ class Symbol:
         if self._scalars is None:
             return "<a run-time scalar>"
         self._scalars.are_shown = True
-        return self._scalars.evaluate(self.formula)
+        return self.formula.evaluate(self._scalars.values)
 
     def __format__(self, specification: str) -> str:
         return format(self._shown(), specification)

@@ -178,10 +178,6 @@ class Tracer:
                 "The builtin range unrolls.",
             )
 
-    @property
-    def in_loop(self) -> bool:
-        return any(loop.trips > 1 for loop in self.loops)
-
     def add(self, item: Draft) -> None:
         self.body.append(item)
         self.steps += 1
