@@ -18,7 +18,7 @@ import ascendsim
 from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.report.text import table
 from ascendsim.timing.chip import replay
-from ascendsim.timing.plan import Block, Planner
+from ascendsim.timing.plan import Job, Planner
 from predict import (
     MEASURES,
     VECTOR_FUNCTIONS,
@@ -84,7 +84,7 @@ class Bench:
         old = self._runs[case["id"]]
         recording = old.recording
         planner = Planner(device, recording.vf_fusion)
-        blocks = [Block(planner.plan(x.plan.tape), x.operands) for x in recording.blocks[cores]]
+        blocks = [Job(planner.plan(x.plan.tape), x.operands) for x in recording.blocks[cores]]
         timing = replay(blocks, device, recording.gm_bytes, WORKLOADS[case["id"]].warm)
         result = result_of_launch(old.kernel, device, old.warm, timing, old.recording)
         return figures(case["id"], result)

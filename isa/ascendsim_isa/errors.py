@@ -40,6 +40,7 @@ class KernelError(Exception):
         self.rule = rule
         self.fix = fix
         self.core = core
+        self.core_name = ""  # Where the cores of a block differ in kind.
         for label, site in places:
             self.add_place(label, site)
 
@@ -47,7 +48,9 @@ class KernelError(Exception):
         self.places.append((label, short_location(site), source_text(site)))
 
     def __str__(self) -> str:
-        core = "" if self.core is None else f" on core {self.core}"
+        core = ""
+        if self.core is not None:
+            core = f" on {self.core_name or f'core {self.core}'}"
         width = max((len(label) for label, _, _ in self.places), default=0)
         lines = [f"{self.kind}{core}: {self.summary}"]
         lines += [f"  {label:{width}}  {at}  {text}".rstrip() for label, at, text in self.places]

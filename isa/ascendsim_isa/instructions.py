@@ -10,9 +10,10 @@ from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 from ascendsim_isa.footprint import Footprint
-from ascendsim_isa.formats.dtypes import Array, DataType
-from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.machine import Pipe
+from ascendsim_isa.formats.dtypes import DataType
+from ascendsim_isa.groups import Pipe
+from ascendsim_isa.machine import Unit
+from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.vector.program import Program
@@ -29,6 +30,7 @@ class Kind(Enum):
     SCALAR = auto()
     BARRIER = auto()
     RENDEZVOUS = auto()
+    CUBE = auto()
 
 
 class Reason(Enum):
@@ -40,11 +42,13 @@ class Reason(Enum):
     CROSS_CORE_FLAG = auto()
     BARRIER = auto()  # One that the kernel asked for, or that is part of a call.
     AUTO_SYNC = auto()  # One that the compiler puts around a scalar access.
+    MUTEX = auto()
+    UNIT_FLAG = auto()
 
 
 class Flag(NamedTuple):
-    source: Pipe
-    target: Pipe
+    source: Unit
+    target: Unit
     event_id: int
 
     @property
@@ -61,6 +65,26 @@ class CrossCoreFlag(NamedTuple):
         return f"cross-core id {self.event_id}"
 
 
+class MutexId(NamedTuple):
+    event_id: int
+
+    @property
+    def name(self) -> str:
+        return f"mutex {self.event_id}"
+
+
+class UnitFlags(NamedTuple):
+    """Each 512 bytes of L0C are full or empty. A wait needs that state, and a signal gives it."""
+
+    units: int  # A bit for each, from the start of L0C.
+    full: bool
+    work: "Work | None"  # The Mmad or Fixpipe that it is a part of.
+
+    @property
+    def name(self) -> str:
+        return "unit flags"
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Instruction:
     kind: ClassVar[Kind]
@@ -75,7 +99,7 @@ class Sync(Instruction):
 
     reason: Reason
     channel: object
-    subject: Buffer | Flag | CrossCoreFlag | None = None
+    subject: Buffer | Flag | CrossCoreFlag | MutexId | UnitFlags | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -128,7 +152,10 @@ class Atomic(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class GmSide:
-    """`number` runs of `length` bytes, `pitch` apart, from the offset that is the operand."""
+    """`number` runs of `length` bytes, `pitch` apart, in each plane.
+
+    `planes` holds their distances from the offset that is the operand, in rising order.
+    """
 
     array: GmArray
     number: int
@@ -137,10 +164,16 @@ class GmSide:
     writes: bool
     atomic: Atomic | None = None
     bypass_l2: bool = False
+    planes: tuple[int, ...] = (0,)
+    reshapes: bool = False  # Whether its rows become fractals on the way.
 
     @property
     def reach_bytes(self) -> int:
-        return (self.number - 1) * self.pitch + self.length
+        return self.planes[-1] + (self.number - 1) * self.pitch + self.length
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.planes) * self.number * self.length
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -151,18 +184,36 @@ class Work(Instruction):
 
     @property
     def touches(self) -> Sequence[Touch]:
-        """The bytes of the core's own memories that it surely touches, the reads first."""
+        """The bytes of the block's own memories that it surely touches, the reads first."""
         raise NotImplementedError
 
     @property
     def extents(self) -> Sequence[Extent]:
         return [Extent(part.start, part.end, writes) for _, part, writes in self.touches]
 
-    def apply(self, local: Array, operands: Sequence[Operand], common: Intervals) -> None:
-        """Computes its effect for several cores, each with a row of `local` and an operand.
+    @property
+    def overlaps(self) -> bool:
+        """Whether it may touch memory before the earlier work of its pipe has done so."""
+        return self.pipe.unit.overlaps
 
-        `common` holds bytes that are the same in every row, and none that this writes. It may add
-        those that it makes the same.
+    @property
+    def destination(self) -> Buffer | None:
+        """The buffer by which views know it."""
+        return None
+
+    @property
+    def moved_bytes(self) -> int:
+        return 0
+
+    @property
+    def widest_bytes(self) -> int:
+        """Roughly the largest array that `apply` makes for each block."""
+        return 0
+
+    def apply(self, memories: Memories, operands: Sequence[Operand]) -> None:
+        """Computes its effect for several blocks, each with a row of memory and an operand.
+
+        None of the bytes that it writes count as common. It may add those that it makes the same.
         """
         raise NotImplementedError
 
@@ -199,5 +250,5 @@ class ScalarAccess(Work):
     def touches(self) -> Sequence[Touch]:
         return () if self.local is None else (self.local,)
 
-    def apply(self, local: Array, operands: Sequence[Operand], common: Intervals) -> None:
+    def apply(self, memories: Memories, operands: Sequence[Operand]) -> None:
         """Nothing is left to do: the kernel's Python needs the value, so it was moved at once."""

@@ -8,6 +8,9 @@ class Intervals:
         # Start, end, start, end, ... So an address with an odd number of edges before it is inside.
         self._edges: list[int] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._edges)
+
     def add(self, start: int, end: int) -> None:
         low = bisect_left(self._edges, start)
         high = bisect_right(self._edges, end)

@@ -1,27 +1,31 @@
-"""The instructions of one core's run. Cores that issue the same ones share one tape."""
+"""The instructions of one block's run. Blocks that issue the same ones share one tape."""
 
 from array import array
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascendsim_isa.groups import Group
 from ascendsim_isa.instructions import Instruction, Operand
-from ascendsim_isa.machine import CoreKind
 
 NO_CAUSE = -1
+OWN_BLOCK = -1  # In a Place that a shared tape holds: whichever block is running it.
 
 
 class Place(NamedTuple):
     """An instruction of a launch."""
 
-    core: int
+    block: int
     position: int
 
 
 class Tape:
-    """An instruction is known by its position. Work also has a number, that of its operand."""
+    """An instruction is known by its position. Work also has a number, that of its operand.
 
-    def __init__(self, kind: CoreKind) -> None:
-        self.kind = kind
+    The cores of a block take turns to add to it.
+    """
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
         self.instructions: list[Instruction] = []
         # For each position, that of the instruction that it waits for, or NO_CAUSE.
         self.causes = array("i")
@@ -35,13 +39,13 @@ class Tape:
 
 @dataclass(eq=False, slots=True)
 class Track:
-    """What one core did: a tape, and its own operand for each piece of work on that."""
+    """What one block did: a tape, and its own operand for each piece of work on that."""
 
-    core: int
+    block: int
     tape: Tape
     operands: list[Operand]
 
     @property
     def effects_so_far(self) -> int:
-        """A shared tape may be further along than this core is."""
+        """A shared tape may be further along than this block is."""
         return min(len(self.tape.effects), len(self.operands))

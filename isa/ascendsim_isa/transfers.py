@@ -8,8 +8,9 @@ import numpy as np
 
 from ascendsim_isa.footprint import strided
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
-from ascendsim_isa.instructions import GmSide, Kind, Touch, Work
-from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.grids import evenly_spaced
+from ascendsim_isa.instructions import Atomic, GmSide, Kind, Touch, Work
+from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.vector.elementwise import ELEMENTWISE, under_control
 
@@ -42,6 +43,14 @@ class Copy(Work):
     padding: Padding | None
 
     @property
+    def destination(self) -> Buffer:
+        return self.buffer
+
+    @property
+    def moved_bytes(self) -> int:
+        return self.gm.size_bytes
+
+    @property
     def padded_rows(self) -> tuple[int, int, int]:
         """The runs that it covers in the core, padding included: (number, length, pitch)."""
         number, length = self.gm.number, self.gm.length
@@ -66,35 +75,24 @@ class Copy(Work):
         right = left + self.gm.length * (self.gm.number if self.padding.compact else 1)
         return whole[..., :left], whole[..., left:right], whole[..., right:]
 
-    def apply(self, local: Array, operands: Sequence[int], common: Intervals) -> None:
+    def apply(self, memories: Memories, operands: Sequence[int]) -> None:
         gm = self.gm
         start = self.address + (self.padding.left_bytes if self.padding else 0)
-        near = _rows(local, start, gm.number, gm.length, self.pitch)
-        spacing = _even_spacing(operands)
-        if spacing is None:
-            for core, offset in enumerate(operands):
-                self._move(near[core : core + 1], offset, 0)
-        else:
-            self._move(near, operands[0], spacing)
+        bursts = _rows(memories.local, start, gm.number, gm.length, self.pitch)
+        for rows, offset, spacing in evenly_spaced(operands):
+            near = bursts[rows]
+            strides = (spacing, gm.pitch, 1)
+            far: Array = np.ndarray(near.shape, np.uint8, gm.array.data, offset, strides)
+            if gm.writes:
+                store(far, near, gm.atomic)
+            else:
+                near[...] = far
         if self.padding:
-            self._pad(local, self.padding)
-        if spacing == 0 and len(operands) > 1:
+            self._pad(memories.local, self.padding)
+        if len(near) > 1 and spacing == 0:
             for _, part, writes in self.touches:
                 if writes and part.used is None:
-                    common.add(part.start, part.end)
-
-    def _move(self, near: Array, offset: int, spacing: int) -> None:
-        gm = self.gm
-        far: Array = np.ndarray(near.shape, np.uint8, gm.array.data, offset, (spacing, gm.pitch, 1))
-        if not gm.writes:
-            near[...] = far
-        elif gm.atomic is None:
-            far[...] = near
-        else:
-            operation, dtype, control_bits = gm.atomic
-            combine = under_control(ELEMENTWISE[operation].function, dtype, control_bits)
-            old = far.view(dtype.storage)
-            old[...] = combine(old, near.view(dtype.storage))
+                    memories.common.add(part.start, part.end)
 
     def _pad(self, local: Array, padding: Padding) -> None:
         element = f"u{padding.element_bytes}"
@@ -106,13 +104,12 @@ class Copy(Work):
             part.view(element)[...] = value.view(element)
 
 
-def _even_spacing(offsets: Sequence[int]) -> int | None:
-    """The distance from each core's offset to the next, if that is always the same."""
-    if len(offsets) == 1:
-        return 0
-    first = offsets[0]
-    spacing = offsets[1] - first
-    if spacing == 0:
-        return 0 if offsets.count(first) == len(offsets) else None
-    expected = range(first, first + len(offsets) * spacing, spacing)
-    return spacing if spacing > 0 and list(expected) == list(offsets) else None
+def store(far: Array, near: Array, atomic: Atomic | None) -> None:
+    """Writes to GM, or combines with what is there."""
+    if atomic is None:
+        far[...] = near
+        return
+    operation, dtype, control_bits = atomic
+    combine = under_control(ELEMENTWISE[operation].function, dtype, control_bits)
+    old = far.view(dtype.storage)
+    old[...] = combine(old, near.view(dtype.storage))

@@ -94,7 +94,7 @@ def test_shared_tapes_give_what_a_tape_for_each_core_gives(seed, monkeypatch, ca
 
     def start_alone(core, *arguments):
         start(core, *arguments)
-        core.go_alone()
+        core.block.go_alone()
 
     monkeypatch.setattr(Core, "__init__", start_alone)
     assert shared == outcome(quirks, capsys)

@@ -13,7 +13,7 @@ import vector_add
 from ascendsim.timing import units
 from ascendsim.timing.memory import MemorySystem
 from ascendsim_isa.instructions import Kind, Work
-from ascendsim_isa.machine import S
+from ascendsim_isa.machine import AIV
 from ascendsim_isa.tape import NO_CAUSE
 
 
@@ -31,7 +31,7 @@ class EventByEvent:
 
     def scalar(self, core, port):
         plan, operands = self.blocks[core]
-        queues = {pipe: simpy.Store(self.env) for pipe in plan.tape.kind.pipes if pipe is not S}
+        queues = {pipe: simpy.Store(self.env) for pipe in plan.tape.group.pipes[1:]}
         for pipe, queue in queues.items():
             self.env.process(self.pipe(core, pipe, queue, port))
         operands, lines = iter(operands), set()
@@ -39,7 +39,7 @@ class EventByEvent:
             operand = next(operands) if isinstance(instruction, Work) else None
             if position not in plan.shares or plan.shares[position].leads:
                 yield self.env.timeout(units.issue_cycles(instruction, self.device))
-            if instruction.pipe is not S:
+            if not instruction.pipe.is_scalar:
                 queues[instruction.pipe].put((position, instruction, operand))
                 continue
             yield from self.wait(core, position)
@@ -82,7 +82,7 @@ class EventByEvent:
             if instruction.kind is Kind.COPY:
                 for _ in range(8 * pipe.index):  # Of two at once, a load goes first.
                     yield self.env.timeout(0)
-                streaming = units.streaming_cycles(instruction.gm, self.device)
+                streaming, _ = units.work_cycles(instruction, AIV, self.device)
                 free, complete = port.copy(instruction.gm, operand, self.env.now, streaming)
                 done = max(done, complete)
                 yield self.until(free)

@@ -98,6 +98,7 @@ MASK = DataType("mask", "mask", NumberKind.MASK, 8, np.dtype(np.bool_))
 
 _BY_STORAGE = {t.storage: t for t in BY_NAME.values() if t.storage.name == t.name}
 _BY_STORAGE[np.dtype(np.bool_)] = uint8
+_BY_STORAGE[np.dtype(ml_dtypes.float8_e8m0fnu)] = float8_e8m0
 
 
 def as_dtype(dtype: Any) -> DataType:

@@ -29,6 +29,42 @@ from ascendsim.asc.calls.repeat_reductions import (
     whole_reduce_sum,
 )
 from ascendsim.asc.copies import data_copy, data_copy_pad, init_global_memory
+from ascendsim.asc.cross_core import cross_core_set_flag, cross_core_wait_flag, sync_all
+from ascendsim.asc.cube.copies import data_copy_l1_to_ub, fill, init_const_value
+from ascendsim.asc.cube.fixpipe import (
+    fixpipe,
+    set_fix_pipe_config,
+    set_fix_pipe_pre_quant_flag,
+    set_fixpipe_nz2nd_flag,
+)
+from ascendsim.asc.cube.loads import load_data, load_data_with_transpose
+from ascendsim.asc.cube.multiply import (
+    mmad,
+    mmad_mx,
+    set_hf32_mode,
+    set_hf32_trans_mode,
+    set_mm_column_major,
+    set_mm_layout_transform,
+    set_mm_row_major,
+)
+from ascendsim.asc.cube.params import (
+    CO2Layout,
+    DataCopyCO12DstParams,
+    Dn2NzParams,
+    FixpipeConfig,
+    FixpipeParamsArch3510,
+    FixpipeParamsV220,
+    InitConstValueParams,
+    LoadData2DMxParams,
+    LoadData2DParams,
+    LoadData2DParamsV2,
+    LoadData2dTransposeParams,
+    LoadData2dTransposeParamsV2,
+    MmadParams,
+    Nd2NzParams,
+    Nz2DnParams,
+    Nz2NdParams,
+)
 from ascendsim.asc.debug import dump_tensor, printf, static_assert, trap
 from ascendsim.asc.enums import (
     CacheLine,
@@ -36,6 +72,7 @@ from ascendsim.asc.enums import (
     CacheRwMode,
     DcciDst,
     HardEvent,
+    KernelType,
     PaddingMode,
     PipeID,
     ReduceOrder,
@@ -44,6 +81,7 @@ from ascendsim.asc.enums import (
 )
 from ascendsim.asc.kernel import Kernel, jit
 from ascendsim.asc.missing import lacking
+from ascendsim.asc.mutex import Mutex, alloc_mutex_id, release_mutex_id
 from ascendsim.asc.padding import set_pad_value
 from ascendsim.asc.params import (
     BinaryRepeatParams,
@@ -61,12 +99,9 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
 from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
-    cross_core_set_flag,
-    cross_core_wait_flag,
     data_cache_clean_and_invalid,
     pipe_barrier,
     set_flag,
-    sync_all,
     wait_flag,
 )
 from ascendsim.asc.system import (
@@ -82,12 +117,14 @@ from ascendsim.asc.system import (
     get_sub_block_idx,
     get_sub_block_num,
     get_task_ratio,
+    get_task_ration,
     get_user_workspace,
     init_soc_state,
     scalar_cast,
     set_ctrl_spr,
 )
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from ascendsim_isa.cube.quant import QuantModes
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES as _BLOCK_BYTES
 from ascendsim_isa.formats.dtypes import (
     DataType,

@@ -1,13 +1,28 @@
 """The switch that makes copies to GM combine with what is there."""
 
 from ascendsim.asc.arguments import require_dtype
-from ascendsim.run.core import current
+from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats import control
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.instructions import Atomic
 
 _ATOMIC_TYPES = (t.int8, t.int16, t.int32, t.float16, t.bfloat16, t.float32)
+
+
+def atomic_for(core: Core, dtype: DataType) -> Atomic:
+    """For a store to GM while atomics are on."""
+    assert core.atomic is not None
+    if core.atomic.dtype is not dtype:
+        raise KernelError(
+            "argument", f"atomics are on for {core.atomic.dtype}, and this copies {dtype}"
+        )
+    if core.values:
+        core.values.in_core_order = True
+    if dtype is t.float16:
+        return core.atomic._replace(control=core.control & control.FLOAT_KEEPS_INF)
+    return core.atomic
 
 
 def _set_atomic(operation: str, dtype: DataType) -> None:

@@ -1,13 +1,26 @@
-"""Copies between GM and UB.
+"""data_copy, and the bursts between GM and a core's UB or L1.
 
 A call looks its instruction up by all its arguments but the offset in GM. So the rules are checked
 the first time, and after that only what depends on the offset.
 """
 
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
+from ascendsim.asc.atomics import atomic_for
+from ascendsim.asc.bursts import (
+    MOST_BURSTS,
+    USE_EXT,
+    Bursts,
+    bursts_of,
+    issue_with_gm,
+    outside,
+    route,
+)
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
+from ascendsim.asc.cube.copies import copy_between_memories, copy_to_fractals
+from ascendsim.asc.cube.fixpipe import copy_out_of_l0c
+from ascendsim.asc.cube.params import DataCopyCO12DstParams, Dn2NzParams, Nd2NzParams
 from ascendsim.asc.enums import PaddingMode
 from ascendsim.asc.padding import padding_for, take_pad_params, warn_of_compact
 from ascendsim.asc.params import (
@@ -19,9 +32,8 @@ from ascendsim.asc.params import (
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
 from ascendsim.run.core import RUNNING, Core, current
-from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.formats import control
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, float16
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import Atomic, GmSide
 from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.places import Buffer, GmArray
@@ -29,8 +41,8 @@ from ascendsim_isa.source import Site, here
 from ascendsim_isa.transfers import Copy, Padding
 
 Tensor = GlobalTensor | LocalTensor
+CopyParams = DataCopyParams | Nd2NzParams | Dn2NzParams | DataCopyCO12DstParams
 
-_MOST_BURSTS = 4095
 _MOST_BURST_BYTES = (1 << 21) - 1
 _WIDEST_GM_GAP = (1 << 40) - 1
 _BURST_PARAMS = (DataCopyExtParams, DataCopyParams)
@@ -40,77 +52,59 @@ _TENSOR_PAIRS = {
     (GlobalTensor, LocalTensor),
     (LocalTensor, LocalTensor),
 }
-_USE_EXT = "use data_copy_pad with DataCopyExtParams, whose fields are wider, or split the copy."
-
-
-class _Bursts(NamedTuple):
-    """`number` runs of `length` bytes, with the distance from start to start on each side."""
-
-    number: int
-    length: int
-    dst_pitch: int
-    src_pitch: int
-    padding: Padding | None = None
 
 
 def data_copy(
     dst: Tensor,
     src: Tensor,
-    count: int | DataCopyParams | None = None,
+    count: int | CopyParams | None = None,
     *,
     repeat_params: DataCopyParams | None = None,
-    intri_params: DataCopyParams | None = None,
+    intri_params: CopyParams | None = None,
 ) -> None:
     """Copies `count` elements, a multiple of 32 bytes, or the bursts of a DataCopyParams.
 
-    GM to UB runs on MTE2, UB to GM on MTE3, and UB to UB on V.
+    GM to UB or L1 runs on MTE2, UB to GM or L1 on MTE3, UB to UB on V, and L1 to the bias table on
+    MTE1. With Nd2NzParams or Dn2NzParams, it turns matrices into fractals in L1.
     """
-    if repeat_params is None and intri_params is None:
-        params = count
-    elif count is None and (repeat_params is None or intri_params is None):
+    params: Any = count
+    if repeat_params is not None or intri_params is not None:
+        if count is not None or (repeat_params is not None and intri_params is not None):
+            raise KernelError(
+                "argument",
+                "data_copy takes just one of count, repeat_params and intri_params",
+                fix="give the count for consecutive elements, or a DataCopyParams for bursts.",
+            )
         params = repeat_params or intri_params
+    if type(params) is int:
+        sizes: int | tuple[int, ...] = params
+    elif isinstance(params, Nd2NzParams | Dn2NzParams):
+        return copy_to_fractals(dst, src, params)  # type: ignore[arg-type]
+    elif isinstance(params, DataCopyParams):
+        sizes = tuple(vars(params).values())
+    elif isinstance(params, DataCopyCO12DstParams):
+        return copy_out_of_l0c(dst, src, params)  # type: ignore[arg-type]
     else:
-        raise KernelError(
-            "argument",
-            "data_copy takes just one of count, repeat_params and intri_params",
-            fix="give the count for consecutive elements, or a DataCopyParams for bursts.",
-        )
+        sizes = whole(params, "count")
+    if type(dst) is LocalTensor and type(src) is LocalTensor:
+        return _copy_within_the_block(dst, src, sizes)
     _require_tensors(dst, src, "data_copy")
     core = RUNNING.get() or current()
-    if isinstance(params, DataCopyParams):
-        bursts = core.interned[_blocks, *vars(params).values()]
-    else:
-        bursts = core.interned[_elements, whole(params, "count"), dst.dtype]
-    if type(dst) is type(src):
-        number, length, dst_pitch, src_pitch, _ = bursts
-        copy_blocks(dst, src, number, length, dst_pitch, src_pitch)  # type: ignore[arg-type]
-        return
     far: Any = src if type(dst) is LocalTensor else dst
     if far.offset % far.dtype.storage.itemsize:
         require_element_alignment(far.array, far.offset, far.dtype)
-    _issue(core, "data_copy", dst, src, bursts)
+    _issue(core, "data_copy", dst, src, core.interned[bursts_of, sizes, dst.dtype])
 
 
-def _blocks(block_count: int, block_len: int, src_stride: int, dst_stride: int) -> _Bursts:
-    number = whole(block_count, "block_count", _MOST_BURSTS)
-    length = whole(block_len, "block_len", UINT16_MAX, fix=_USE_EXT) * BLOCK_BYTES
-    src_gap = whole(src_stride, "src_stride", UINT16_MAX, fix=_USE_EXT) * BLOCK_BYTES
-    dst_gap = whole(dst_stride, "dst_stride", UINT16_MAX, fix=_USE_EXT) * BLOCK_BYTES
-    return _Bursts(number, length, length + dst_gap, length + src_gap)
-
-
-def _elements(count: int, dtype: DataType) -> _Bursts:
-    asked = count * dtype.bits // 8
-    length = asked - asked % BLOCK_BYTES
-    if length != asked and current().checks:
-        raise KernelError(
-            "alignment",
-            f"data_copy is asked for {asked} bytes and moves {length}: the last "
-            f"{(asked - length) * 8 // dtype.bits} elements would be dropped",
-            rule="data_copy rounds its length down to a multiple of 32 bytes.",
-            fix="use data_copy_pad, which moves any number of elements.",
-        )
-    return _Bursts(1, length, length, length)
+def _copy_within_the_block(
+    dst: LocalTensor, src: LocalTensor, sizes: int | tuple[int, ...]
+) -> None:
+    if dst.buffer.memory is not UB or src.buffer.memory is not UB:
+        copy_between_memories(dst, src, sizes)
+        return
+    _require_tensors(dst, src, "data_copy")
+    number, length, dst_pitch, src_pitch, _ = current().interned[bursts_of, sizes, dst.dtype]
+    copy_blocks(dst, src, number, length, dst_pitch, src_pitch)
 
 
 def data_copy_pad(
@@ -120,7 +114,7 @@ def data_copy_pad(
     pad_params: DataCopyPadExtParams | DataCopyPadParams | None = None,
     mode: PaddingMode = PaddingMode.Normal,
 ) -> None:
-    """Copies bursts of any byte length between GM and UB.
+    """Copies bursts of any byte length between GM and UB, or from GM to L1.
 
     In UB each burst is rounded up to 32 bytes, unless `mode` is Compact. The padding is undefined
     unless `pad_params` supplies a value.
@@ -154,12 +148,12 @@ def _padded(
     loads: bool,
     compact: bool,
     padding: Padding | None,
-) -> _Bursts:
+) -> Bursts:
     block_count, block_len, src_stride, dst_stride = fields
     longest, widest, fix = _MOST_BURST_BYTES, _WIDEST_GM_GAP, ""
     if issubclass(record, DataCopyParams):
-        longest, widest, fix = UINT16_MAX, UINT16_MAX, _USE_EXT
-    number = whole(block_count, "block_count", _MOST_BURSTS, fix="split the copy.")
+        longest, widest, fix = UINT16_MAX, UINT16_MAX, USE_EXT
+    number = whole(block_count, "block_count", MOST_BURSTS, fix="split the copy.")
     length = whole(block_len, "block_len", longest, 0, fix)
     if loads:
         gm_gap = whole(src_stride, "src_stride", widest, -length, fix)
@@ -178,8 +172,8 @@ def _padded(
     covered = length + (padding.left_bytes + padding.right_bytes if padding else 0)
     ub_pitch = length if compact else covered + -covered % BLOCK_BYTES + ub_gap * BLOCK_BYTES
     if loads:
-        return _Bursts(number, length, ub_pitch, length + gm_gap, padding)
-    return _Bursts(number, length, length + gm_gap, ub_pitch)
+        return Bursts(number, length, ub_pitch, length + gm_gap, padding)
+    return Bursts(number, length, length + gm_gap, ub_pitch)
 
 
 def _require_tensors(dst: Any, src: Any, call: str) -> None:
@@ -197,7 +191,7 @@ def _require_tensors(dst: Any, src: Any, call: str) -> None:
         )
 
 
-def _issue(core: Core, name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
+def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:
     if not (bursts.number and bursts.length):
         return
     atomic = None
@@ -208,36 +202,20 @@ def _issue(core: Core, name: str, dst: Any, src: Any, bursts: _Bursts) -> None:
         local, far = src, dst
         bypass_l2 = far.bypass_writes
         if core.atomic:
-            atomic = _atomic_for(core, local.dtype)
+            atomic = atomic_for(core, local.dtype)
     if local.lease.ended_at:
         local.require_alive()
-    copy, reach_bytes = core.interned[
+    made = core.interned[
         _copy, name, here(2), bursts, local is src, far.array, bypass_l2, atomic,
         local.buffer, local.address, local.end,
     ]  # fmt: skip
-    end = far.offset + reach_bytes
-    if end > far.end and (core.checks or end > far.array.size_bytes):
-        _refuse_outside_gm(copy, far, end)
-    core.issue_work(copy, far.offset)
-
-
-def _atomic_for(core: Core, dtype: DataType) -> Atomic:
-    assert core.atomic is not None
-    if core.atomic.dtype is not dtype:
-        raise KernelError(
-            "argument", f"atomics are on for {core.atomic.dtype}, and this copies {dtype}"
-        )
-    if core.values:
-        core.values.in_core_order = True
-    if dtype is float16:
-        return core.atomic._replace(control=core.control & control.FLOAT_KEEPS_INF)
-    return core.atomic
+    issue_with_gm(core, made, far)
 
 
 def _copy(
     name: str,
     site: Site,
-    bursts: _Bursts,
+    bursts: Bursts,
     stores: bool,
     array: GmArray,
     bypass_l2: bool,
@@ -245,27 +223,31 @@ def _copy(
     buffer: Buffer,
     address: int,
     limit: int,
-) -> tuple[Copy, int]:
+) -> tuple[Copy, int] | None:
     """The instruction, and how far it reaches in GM from its offset."""
     number, length, dst_pitch, src_pitch, padding = bursts
     if stores:
-        pipe, gm_pitch, pitch = ROUTES[buffer.memory, GM], dst_pitch, src_pitch
+        worker, gm_pitch, pitch = route(buffer.memory, GM), dst_pitch, src_pitch
     else:
-        pipe, gm_pitch, pitch = ROUTES[GM, buffer.memory], src_pitch, dst_pitch
+        worker, gm_pitch, pitch = route(GM, buffer.memory), src_pitch, dst_pitch
+    pipe = current().pipe_of(worker, f"{name} between GM and {buffer.memory.name}")
+    if pipe is None:
+        return None
     side = GmSide(array, number, length, gm_pitch, stores, atomic, bypass_l2)
     copy = Copy(pipe, name, site, side, buffer, address, pitch, padding)
     if address % buffer.memory.alignment_bytes:
         raise KernelError(
             "alignment",
             f"byte offset {address - buffer.address} of {buffer.name} is not a multiple of 32",
-            rule="the UB side of a copy starts on the 32-byte grid; the GM side need not.",
-            fix="round each row or slice in UB up to 32 bytes.",
+            rule=f"the {buffer.memory.name} side of a copy starts on the 32-byte grid; the GM "
+            "side need not.",
+            fix=f"round each row or slice in {buffer.memory.name} up to 32 bytes.",
         )
     rows, covered, _ = copy.padded_rows
     end = address + (rows - 1) * pitch + covered
     if end > limit:
         span = (address - buffer.address, end - buffer.address, limit - buffer.address)
-        raise _outside(name, not stores, buffer.name, span, _way_to_fit(copy))
+        raise outside(name, not stores, buffer.name, span, _way_to_fit(copy))
     if stores:
         array.require_writable()
     return copy, side.reach_bytes
@@ -284,34 +266,13 @@ def _way_to_fit(copy: Copy) -> str:
     )
 
 
-def _refuse_outside_gm(copy: Copy, far: GlobalTensor, end: int) -> NoReturn:
-    fix = "on the last tile, copy only what is left."
-    span = (far.offset, end, far.end)
-    raise _outside(copy.name, copy.gm.writes, f"{far.array.name} in GM", span, fix)
-
-
-def _outside(
-    call: str, writes: bool, name: str, span: tuple[int, int, int], fix: str
-) -> KernelError:
-    start, end, limit = span
-    verb = "writes" if writes else "reads"
-    return KernelError(
-        "bounds",
-        f"{call} {verb} {byte_range(start, end)} of {name}, and the tensor has "
-        f"{byte_range(0, limit)}: it needs {end - start} bytes from there, and has "
-        f"{max(0, limit - start)}",
-        rule="a copy stays inside both tensors. Buffer sizes are in bytes, counts in elements.",
-        fix=fix,
-    )
-
-
 def init_global_memory(gm_workspace: GlobalTensor, size: int, value: Any) -> None:
     """Fills `size` elements of GM with `value`, through the library's own part of UB.
 
     It ends with a barrier on MTE3 alone: a load of those elements needs a flag, or sync_all.
     """
     core, site, name = current(), here(), "init_global_memory"
-    filler, storer = COMPUTES_ON[UB], ROUTES[UB, GM]
+    filler, storer = COMPUTES_ON[UB].unit, ROUTES[UB, GM].unit
     dtype = gm_workspace.dtype
     scratch = reserved_tensor("fill", dtype)
     core.order(storer, filler, name, site)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
+from ascendsim.check.undefined import DEFINED, ZERO
 from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError, printable
 from ascendsim_isa.formats.casts import decode
@@ -25,8 +26,10 @@ def dump_tensor(
     local = isinstance(tensor, LocalTensor)
     name = tensor.buffer.name if isinstance(tensor, LocalTensor) else tensor.array.name
     text = "no values in a timing-only run"
-    if core.values:
-        ub = core.values.settled()
+    if isinstance(tensor, LocalTensor) and tensor.buffer.memory not in core.seat.kind.memories:
+        text = f"a {core.seat.kind.title} has no {tensor.buffer.memory.name}"
+    elif core.values:
+        ub = core.values.every_byte()
         memory, start = (
             (ub, tensor.address)
             if isinstance(tensor, LocalTensor)
@@ -35,10 +38,10 @@ def dump_tensor(
         assert memory is not None
         stored = memory[start : start + -(-count * dtype.bits // 8)].view(dtype.storage)
         defined = np.ones(len(stored), bool)
-        checker = core.recorder().checker if local else None
+        checker = core.block.own_recorder().checker if local else None
         if checker and checker.shadow:
             codes = checker.shadow.codes[start : start + stored.nbytes]
-            defined[:] = ~codes.reshape(-1, size).any(axis=1)
+            defined[:] = np.isin(codes, (DEFINED, ZERO)).reshape(-1, size).all(axis=1)
         if dtype.bits == 4:
             stored, defined = (
                 np.stack([stored & 15, stored >> 4], -1).reshape(-1),
@@ -48,7 +51,8 @@ def dump_tensor(
             values = decode(stored, dtype)
         words = np.where(defined, np.char.mod("%.7g" if dtype.is_float() else "%d", values), "--")
         text = np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
-    print(printable(" ".join(f"core {core.index} {desc} {name} ({dtype}):".split()) + f" {text}"))
+    who = core.launch.group.core_name(core.index)
+    print(printable(" ".join(f"{who} {desc} {name} ({dtype}):".split()) + f" {text}"))
 
 
 def printf(desc: str, *params: Any) -> None:

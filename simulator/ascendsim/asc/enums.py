@@ -1,43 +1,56 @@
-"""The enumerations of the DSL, with the members that a vector core has."""
+"""The enumerations of the DSL, with the members that the 950 has."""
 
-from enum import EnumType, IntEnum
+from enum import Enum, EnumType, IntEnum
 from typing import Any
 
 
-class _VectorOnly(EnumType):
+class _Listing(EnumType):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         members = cls.__dict__.get("_member_map_", {})
         if name in members:
             return members[name]
-        raise AttributeError(
-            f"{cls.__name__}.{name} is not available: ascendsim models the vector core, not the "
-            f"cube unit. It has {', '.join(members)}."
-        )
+        raise AttributeError(f"there is no {cls.__name__}.{name}; it has {', '.join(members)}.")
 
 
-class TPosition(IntEnum, metaclass=_VectorOnly):
-    """Where a tensor lives. For a queue, this picks the two pipes that it links."""
+class KernelType(Enum, metaclass=_Listing):
+    """The cores of each block: a vector core (AIV), a cube core (AIC), or a cube and 1 or 2 AIVs.
 
-    GM = 0
-    VECIN = 9
-    VECOUT = 10
-    VECCALC = 11
+    Cross-core flags do not work in the two ONLY types.
+    """
 
-
-class HardEvent(IntEnum, metaclass=_VectorOnly):
-    """A flag from the first pipe to the second."""
-
-    MTE2_V, V_MTE2, MTE3_V, V_MTE3, V_V = 4, 5, 6, 7, 10
-    MTE3_MTE2, MTE2_MTE3, S_V, V_S = 19, 20, 21, 22
-    S_MTE2, MTE2_S, S_MTE3, MTE3_S = 23, 24, 25, 26
+    AIV_ONLY, AIC_ONLY, MIX_AIV_HARD_SYNC, MIX_AIC_HARD_SYNC = 0, 1, 2, 3
+    MIX_AIV_1_0, MIX_AIC_1_0, MIX_AIC_1_1, MIX_AIC_1_2 = 4, 5, 6, 7
 
 
-class PipeID(IntEnum, metaclass=_VectorOnly):
-    """A pipe: scalar, vector, GM to UB, UB to GM, or all four."""
+class TPosition(IntEnum, metaclass=_Listing):
+    """Where a tensor lives. For a queue, this picks the two pipes that it links.
 
-    PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL = 0, 1, 4, 5, 6
+    VECIN, VECOUT and VECCALC are UB. A1, B1, C1 and TSCM are L1. A2 is L0A, B2 is L0B, CO1 is L0C,
+    C2 is the bias table, and C2PIPE2GM the fixpipe buffer.
+    """
+
+    GM, A1, A2, B1, B2, C1, C2, CO1, CO2 = 0, 1, 2, 3, 4, 5, 6, 7, 8
+    VECIN, VECOUT, VECCALC, TSCM, C2PIPE2GM = 9, 10, 11, 13, 14
+
+
+class HardEvent(IntEnum, metaclass=_Listing):
+    """A flag from the first pipe to the second. A core that lacks either pipe drops it."""
+
+    MTE2_MTE1, MTE1_MTE2, MTE1_M, M_MTE1 = 0, 1, 2, 3
+    MTE2_V, V_MTE2, MTE3_V, V_MTE3, M_V, V_M, V_V = 4, 5, 6, 7, 8, 9, 10
+    MTE3_MTE1, MTE1_MTE3, MTE1_V, MTE2_M, M_MTE2, V_MTE1 = 11, 12, 13, 14, 15, 16
+    M_FIX, FIX_M, MTE3_MTE2, MTE2_MTE3, S_V, V_S = 17, 18, 19, 20, 21, 22
+    S_MTE2, MTE2_S, S_MTE3, MTE3_S, MTE2_FIX, FIX_MTE2 = 23, 24, 25, 26, 27, 28
+    FIX_S, M_S, FIX_MTE3, MTE1_FIX, FIX_MTE1, FIX_FIX = 29, 30, 31, 32, 33, 34
+
+
+class PipeID(IntEnum, metaclass=_Listing):
+    """A pipe, or all of a core's. V and MTE3 are a vector core's; M, MTE1 and FIX a cube core's."""
+
+    PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3 = 0, 1, 2, 3, 4, 5
+    PIPE_ALL, PIPE_FIX = 6, 10
 
 
 class SelMode(IntEnum):

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, overload
 
-from ascendsim.asc.arguments import UINT16_MAX, whole
+from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
+from ascendsim.asc.enums import KernelType
 from ascendsim.asc.integers import (
     INT32_LIMIT,
     could_be_the_larger_factor,
@@ -23,6 +24,7 @@ from ascendsim.report.profile import Profile
 from ascendsim.run.context import KernelOptions
 from ascendsim.run.core import RUNNING
 from ascendsim.run.launch import launch
+from ascendsim_isa import groups
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.places import GmArray
 
@@ -30,10 +32,28 @@ from ascendsim_isa.places import GmArray
 _WITHOUT_EFFECT = frozenset(
     {
         *("always_compile", "auto_sync_log", "bisheng_options", "capture_exceptions", "debug"),
-        *("ir_multithreading", "kernel_type", "matmul_cube_only", "opt_level", "run_passes"),
+        *("ir_multithreading", "matmul_cube_only", "opt_level", "run_passes"),
         *("print_ir_before_all", "strip_loc", "verify_sync"),
     }
 )
+_GROUPS = {
+    KernelType.AIV_ONLY: groups.VECTOR_ONLY,
+    KernelType.MIX_AIV_HARD_SYNC: groups.VECTOR_ONLY,
+    KernelType.MIX_AIV_1_0: groups.VECTOR_ONLY,
+    KernelType.AIC_ONLY: groups.CUBE_ONLY,
+    KernelType.MIX_AIC_HARD_SYNC: groups.CUBE_ONLY,
+    KernelType.MIX_AIC_1_0: groups.CUBE_ONLY,
+    KernelType.MIX_AIC_1_1: groups.CUBE_AND_ONE_VECTOR,
+    KernelType.MIX_AIC_1_2: groups.CUBE_AND_TWO_VECTORS,
+}
+
+
+def _of_type(options: KernelOptions, kernel_type: KernelType | None) -> KernelOptions:
+    if kernel_type is None:
+        return options
+    group = _GROUPS[of_type(kernel_type, KernelType, "kernel_type")]
+    are_alone = kernel_type in (KernelType.AIV_ONLY, KernelType.AIC_ONLY)
+    return options._replace(group=group, cores_are_alone=are_alone)
 
 
 class Kernel:
@@ -83,6 +103,9 @@ class Kernel:
         return functools.partial(self._launch, count)
 
     def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> Profile:
+        options = self.options
+        if "kernel_type" not in self.signature.parameters:
+            options = _of_type(options, kwargs.pop("kernel_type", None))
         ignored = _WITHOUT_EFFECT.difference(self.signature.parameters)
         try:
             bound = self.signature.bind(
@@ -129,7 +152,7 @@ class Kernel:
             body = self._body()
             body(*positional, **by_name)
 
-        options = self.options._replace(has_int32_arguments=bool(integers))
+        options = options._replace(has_int32_arguments=bool(integers))
         return launch(run_on_core, cores, arrays, options)
 
     def _is_int32(self, name: str, value: object) -> bool:
@@ -153,12 +176,18 @@ def _is_huge(array: GmArray) -> bool:
 def jit(function: Callable[..., Any], /) -> Kernel: ...
 @overload
 def jit(
-    *, auto_sync: bool = True, vf_fusion: bool = True, name: str | None = None, **pyasc_options: Any
+    *,
+    kernel_type: KernelType | None = None,
+    auto_sync: bool = True,
+    vf_fusion: bool = True,
+    name: str | None = None,
+    **pyasc_options: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     /,
     *,
+    kernel_type: KernelType | None = None,
     auto_sync: bool = True,
     vf_fusion: bool = True,
     name: str | None = None,
@@ -166,6 +195,7 @@ def jit(
 ) -> Any:
     """Makes a kernel: plain Python that runs once per core.
 
+    `kernel_type` says which cores each block has; by default, one vector core.
     `auto_sync` inserts the syncs between the scalar pipe and the others, and `vf_fusion` merges
     neighbouring tensor calls, both as the vendor's compiler does. `name` is shown in reports.
     """
@@ -178,11 +208,9 @@ def jit(
     if unknown := pyasc_options.keys() - _WITHOUT_EFFECT:
         raise KernelError("argument", f"asc.jit has no option {', '.join(sorted(unknown))}")
 
-    alone = getattr(pyasc_options.get("kernel_type"), "name", None) == "AIV_ONLY"
-
     def make(body: Callable[..., Any]) -> Kernel:
-        options = KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion, alone)
-        return Kernel(body, options)
+        options = KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion)
+        return Kernel(body, _of_type(options, kernel_type))
 
     return make(function) if function else make
 

@@ -11,27 +11,28 @@ _NOT_MODELLED = {
         "adv layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
         "log power sign broadcast SoftmaxMode"
     ),
-    "belongs to the cube unit": (
-        "mmad fixpipe load_data load_data_with_transpose init_const_value MmadParams Nd2NzParams "
-        "FixpipeParamsV220 LoadData2DParams AippChannelPaddingParams AippColorSpaceConvParams "
-        "AippDataTypeConvParams AippInputFormat AippPaddingParams AippParams AippSingleLineParams "
-        "AippSwapParams BatchMode BlockMode CO2Layout CubeFormat DataCopyCO12DstParams "
-        "DataCopyEnhancedParams DeqScale FixpipeConfig InitConstValueParams IterateMode "
-        "IterateOrder LayoutMode LoadData2DParamsV2 LoadData2dTransposeParams "
-        "LoadData2dTransposeParamsV2 LoadData3DParamsV1 LoadData3DParamsV2 LoadData3DParamsV2Pro "
-        "LoadDataRepeatParam LoadImageToLocalParams MatmulConfigMode Nz2NdParamsFull QuantModes "
-        "ScheduleType TOTAL_L0C_SIZE TOTAL_L1_SIZE load_data_with_sparse load_image_to_local "
-        "mmad_with_sparse pad_t set_aipp_functions set_fix_pipe_pre_quant_flag set_hf32_mode "
-        "set_hf32_trans_mode set_load_data_boundary set_load_data_padding_value "
-        "set_load_data_repeat set_mm_layout_transform"
+    "serves convolutions and images, which are not modelled": (
+        "AippChannelPaddingParams AippColorSpaceConvParams AippDataTypeConvParams AippInputFormat "
+        "AippPaddingParams AippParams AippSingleLineParams AippSwapParams LoadData3DParamsV1 "
+        "LoadData3DParamsV2 LoadData3DParamsV2Pro LoadDataRepeatParam LoadImageToLocalParams "
+        "load_image_to_local pad_t set_aipp_functions set_load_data_boundary "
+        "set_load_data_padding_value set_load_data_repeat"
     ),
+    "is for sparse operands, which the 950 does not have": "load_data_with_sparse mmad_with_sparse",
+    "belongs to the Matmul library; write it with load_data, mmad and fixpipe": (
+        "BatchMode CubeFormat IterateMode IterateOrder LayoutMode MatmulConfigMode ScheduleType"
+    ),
+    "is not modelled; fixpipe takes a result out of L0C in any layout": (
+        "BlockMode DataCopyEnhancedParams DeqScale Nz2NdParamsFull"
+    ),
+    "depends on the part; read l1_bytes or l0c_bytes of the Device": "TOTAL_L0C_SIZE TOTAL_L1_SIZE",
     "keeps the mask in a hidden register; pass mask= to each call": (
         "set_vector_mask set_mask_count set_mask_norm reset_mask MaskMode get_cmp_mask set_cmp_mask"
     ),
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; use a TPipe with queues or flags": "Mutex TBufPool LocalMemAllocator",
+    "is not modelled; use a TPipe with queues or flags": "TBufPool LocalMemAllocator",
     "is not modelled; loop over data_copy_pad": (
         "set_loop_mode_para reset_loop_mode_para NdDmaParams SliceInfo ListTensorDesc TensorDesc"
     ),

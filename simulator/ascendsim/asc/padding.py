@@ -32,7 +32,7 @@ def take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
         raise KernelError("argument", f"pad_params are for {params.dtype}, and this copies {dtype}")
     if not params.is_pad:
         return
-    value = _known_padding(params.padding_value)
+    value = known_value(params.padding_value, "a padding value")
     if dtype.sizeof() == 8 and value:
         raise KernelError("argument", "padding_value must be 0 for a 64-bit type")
     if isinstance(params, DataCopyPadParams) and isinstance(value, int):
@@ -40,9 +40,10 @@ def take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
     current().padding_register = PaddingRegister(value, dtype)
 
 
-def _known_padding(value: Any) -> Any:
+def known_value(value: Any, use: str) -> Any:
+    """A scalar that becomes part of an instruction. Without values, any number will do."""
     if isinstance(value, UndefinedScalar):
-        raise value.reaching("a padding value", here())
+        raise value.reaching(use, here())
     return 0 if isinstance(value, Opaque) else value
 
 
@@ -83,4 +84,6 @@ def set_pad_value(padding_value: Any, pos: TPosition | None = None) -> None:
     """
     if pos not in (None, TPosition.VECIN, TPosition.VECOUT):
         raise KernelError("argument", f"pos of set_pad_value is VECIN or VECOUT, not {pos!r}")
-    current().padding_register = PaddingRegister(_known_padding(padding_value), None)
+    current().padding_register = PaddingRegister(
+        known_value(padding_value, "a padding value"), None
+    )

@@ -3,12 +3,13 @@
 A record checks the type of each field as it is set. The call that takes it checks the ranges.
 """
 
+import copy
 import dataclasses
 import difflib
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn, dataclass_transform
+from typing import Any, ClassVar, NoReturn, dataclass_transform, get_args
 
 import numpy as np
 
@@ -54,7 +55,13 @@ _FIELD_KINDS: dict[object, tuple[Callable[[Any], object], str]] = {
 }
 
 
-@dataclass_transform()
+def _plain_twin(fields: tuple[dataclasses.Field[Any], ...]) -> Callable[..., object]:
+    """A class with those fields that checks nothing. Kernels make records in their inner loops."""
+    described = [(field.name, field.type, copy.copy(field)) for field in fields]
+    return dataclasses.make_dataclass("Twin", described, repr=False, eq=False)
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
 class Record:
     """A dataclass that refuses a value of the wrong type, and a field that it does not have."""
 
@@ -63,14 +70,19 @@ class Record:
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(cls))  # type: ignore[arg-type]
         cls._kinds = {field.name: field.type for field in fields}
-        set_fields = cls.__init__
+        twin = _plain_twin(fields)
+        usual_types = list(map(type, vars(twin()).values()))
 
-        @functools.wraps(set_fields)
+        @functools.wraps(cls.__init__)
         def set_or_refuse(self: Record, *values: object, **named: object) -> None:
             try:
-                set_fields(self, *values, **named)
+                given = vars(twin(*values, **named))
             except TypeError:
                 self._refuse_arguments(len(values), list(named))
+            vars(self).update(given)
+            if list(map(type, given.values())) != usual_types:
+                for name, value in given.items():
+                    setattr(self, name, value)
 
         cls.__init__ = set_or_refuse  # type: ignore[method-assign, assignment]
 
@@ -82,7 +94,13 @@ class Record:
 
     def _converted(self, name: str, value: object) -> object:
         self._require_field(name)
-        convert, wanted = _FIELD_KINDS[self._kinds[name]]
+        kind: Any = self._kinds[name]
+        if kind not in _FIELD_KINDS:  # An enumeration, or other records.
+            if not isinstance(value, kind):
+                names = [x.__name__ for x in get_args(kind) or [kind]]
+                self._refuse(f"takes a {' or '.join(names)} for {name}, not {value!r}")
+            return value
+        convert, wanted = _FIELD_KINDS[kind]
         try:
             return convert(value)
         except TypeError:

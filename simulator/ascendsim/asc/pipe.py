@@ -1,4 +1,4 @@
-"""TPipe, which divides UB, and TBuf, its plain scratch buffer."""
+"""TPipe, which divides a core's memories, and TBuf, its plain scratch buffer."""
 
 from dataclasses import replace
 
@@ -6,17 +6,20 @@ from ascendsim.asc.arguments import whole
 from ascendsim.asc.enums import HardEvent, TPosition
 from ascendsim.asc.positions import memory_at
 from ascendsim.asc.queues import TQueBind
+from ascendsim.asc.sync import EVENT_IDS, flag_syncs
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype
-from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
+from ascendsim_isa.machine import AIC, COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.places import Buffer, Claim
 from ascendsim_isa.source import Site, here
 
-EVENT_IDS = 8
+# On a cube core, a TPipe holds these flags set for as long as it lives.
+_HELD_EVENT = HardEvent.M_MTE1
+_HELD_IDS = range(3)
 
 
 class TBuf:
@@ -73,7 +76,7 @@ def _is_scaled(core: Core) -> bool:
 
 
 class TPipe:
-    """Hands out UB, back to back in call order. A kernel has one at a time."""
+    """Hands out each memory, back to back in call order. A kernel has one at a time."""
 
     def __init__(self) -> None:
         self._reserved: set[tuple[HardEvent, int]] = set()
@@ -98,6 +101,16 @@ class TPipe:
         core.drop_buffers(here())
         core.reset_state()
         self._reserved.clear()
+        if core.seat.kind is AIC:
+            self._hold_flags(core)
+
+    def _hold_flags(self, core: Core) -> None:
+        core.issue_last()
+        for event_id in _HELD_IDS:
+            self._reserved.add((_HELD_EVENT, event_id))
+            signal, wait = core.interned[flag_syncs, _HELD_EVENT, event_id, here(), "TPipe"]
+            core.issue(signal)
+            core.at_end.append(wait)
 
     def init_buffer(
         self,
@@ -128,13 +141,17 @@ class TPipe:
     def reset(self) -> None:
         """Takes back all of UB, and does as init_soc_state. It is no barrier on all pipes.
 
-        MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies.
+        MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies. A cube core is
+        assumed to wait for all its pipes.
         """
         core, site = self._live_core(), here()
-        core.order(COMPUTES_ON[UB], ROUTES[UB, GM], "reset", site)
-        for pipe in core.launch.kind.pipes:
-            if pipe.overlaps:
-                core.barrier(pipe, "reset", site)
+        if core.seat.kind is AIC:
+            core.drain("reset", site)
+        else:
+            core.order(COMPUTES_ON[UB].unit, ROUTES[UB, GM].unit, "reset", site)
+            for unit in core.seat.pipes:
+                if unit.overlaps:
+                    core.barrier(unit, "reset", site)
         self.init()
 
     def destroy(self) -> None:
@@ -142,6 +159,7 @@ class TPipe:
         core, site = current(), here()
         core.drain("destroy", site)
         if core.tpipe is self:
+            core.issue_last()
             core.drop_buffers(site)
             core.tpipe = None
 

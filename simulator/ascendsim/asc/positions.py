@@ -4,7 +4,20 @@ from typing import NamedTuple
 
 from ascendsim.asc.enums import TPosition
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB, Memory, Pipe
+from ascendsim_isa.machine import (
+    BIAS_TABLE,
+    COMPUTES_ON,
+    FIXPIPE_BUFFER,
+    GM,
+    L0A,
+    L0B,
+    L0C,
+    L1,
+    ROUTES,
+    UB,
+    Memory,
+    Worker,
+)
 
 
 class _Position(NamedTuple):
@@ -17,14 +30,23 @@ _POSITIONS = {
     TPosition.VECIN: _Position(UB, GM, None),
     TPosition.VECOUT: _Position(UB, None, GM),
     TPosition.VECCALC: _Position(UB, None, None),
+    TPosition.A1: _Position(L1, GM, L0A),
+    TPosition.B1: _Position(L1, GM, L0B),
+    TPosition.C1: _Position(L1, GM, BIAS_TABLE),
+    TPosition.TSCM: _Position(L1, GM, L0A),
+    TPosition.A2: _Position(L0A, L1, None),
+    TPosition.B2: _Position(L0B, L1, None),
+    TPosition.C2: _Position(BIAS_TABLE, L1, None),
+    TPosition.CO1: _Position(L0C, None, GM),
+    TPosition.C2PIPE2GM: _Position(FIXPIPE_BUFFER, L1, None),
 }
 
 
 class Link(NamedTuple):
     """What a queue joins, and where its buffers lie."""
 
-    producer: Pipe
-    consumer: Pipe
+    producer: Worker
+    consumer: Worker
     position: TPosition
     memory: Memory
 
@@ -67,3 +89,7 @@ def memory_at(position: TPosition | None) -> Memory:
         names = ", ".join(known.name for known in _POSITIONS)
         raise KernelError("argument", f"a core has no buffer at {position!r}; it has {names}")
     return _POSITIONS[position].memory
+
+
+def positions_of(memory: Memory) -> str:
+    return ", ".join(position.name for position, x in _POSITIONS.items() if x.memory is memory)

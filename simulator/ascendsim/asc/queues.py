@@ -1,5 +1,6 @@
 """Queues: buffers that pass from one pipe to another, with the syncs built in."""
 
+import functools
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -11,8 +12,8 @@ from ascendsim.run.allocator import Lease
 from ascendsim.run.core import RUNNING, Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
-from ascendsim_isa.instructions import Reason, Signal, Wait
-from ascendsim_isa.machine import Pipe
+from ascendsim_isa.instructions import MutexId, Reason, Signal, Sync, Wait
+from ascendsim_isa.machine import Worker
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site, here
 
@@ -21,20 +22,24 @@ _UNATTACHED = Lease()
 _new = object.__new__
 
 
-def _await_free(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
-    return Wait(pipe, "alloc_tensor", site, Reason.FREE_BUFFER, buffer.mutex, buffer)
+def _sync(
+    kind: type[Sync], name: str, reason: Reason, worker: Worker, buffer: Buffer, site: Site
+) -> Sync | None:
+    """None on the other kind of core, which has the queue only to work out addresses."""
+    core = current()
+    seat = core.seat
+    if worker.kind is not seat.kind:
+        return None
+    channel = core.channel(reason, buffer)
+    if reason is Reason.FREE_BUFFER and buffer.mutex is not None:
+        channel = core.channel(MutexId(buffer.mutex))
+    return kind(seat.pipes[worker.unit], name, site, reason, channel, buffer)
 
 
-def _signal_filled(pipe: Pipe, buffer: Buffer, site: Site) -> Signal:
-    return Signal(pipe, "enque", site, Reason.FILLED_BUFFER, buffer, buffer)
-
-
-def _await_filled(pipe: Pipe, buffer: Buffer, site: Site) -> Wait:
-    return Wait(pipe, "deque", site, Reason.FILLED_BUFFER, buffer, buffer)
-
-
-def _signal_free(pipe: Pipe, buffer: Buffer, site: Site) -> Signal:
-    return Signal(pipe, "free_tensor", site, Reason.FREE_BUFFER, buffer.mutex, buffer)
+_await_free = functools.partial(_sync, Wait, "alloc_tensor", Reason.FREE_BUFFER)
+_signal_filled = functools.partial(_sync, Signal, "enque", Reason.FILLED_BUFFER)
+_await_filled = functools.partial(_sync, Wait, "deque", Reason.FILLED_BUFFER)
+_signal_free = functools.partial(_sync, Signal, "free_tensor", Reason.FREE_BUFFER)
 
 
 class TQueBind:
@@ -78,7 +83,9 @@ class TQueBind:
         handle.address = buffer.address
         handle.end = handle.given_end = buffer.address + buffer.size_bytes
         core.held[handle.lease] = buffer, self._position, site
-        core.issue(core.interned[_await_free, self._producer, buffer, site])
+        sync = core.interned[_await_free, self._producer, buffer, site]
+        if sync:
+            core.issue(sync)
         return handle
 
     def enque(self, tensor: LocalTensor) -> None:
@@ -96,7 +103,9 @@ class TQueBind:
         core = RUNNING.get() or current()
         tensor.lease.holder = None
         self._queued.append((buffer, tensor.lease, tensor.address, tensor.end, tensor.given_end))
-        core.issue(core.interned[_signal_filled, self._producer, buffer, here()])
+        sync = core.interned[_signal_filled, self._producer, buffer, here()]
+        if sync:
+            core.issue(sync)
 
     def deque(
         self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
@@ -109,7 +118,9 @@ class TQueBind:
         fields = self._queued.pop(0)
         handle.buffer, handle.lease, handle.address, handle.end, handle.given_end = fields
         handle.lease.holder = self
-        core.issue(core.interned[_await_filled, self._consumer, handle.buffer, here()])
+        sync = core.interned[_await_filled, self._consumer, handle.buffer, here()]
+        if sync:
+            core.issue(sync)
         return handle
 
     def free_tensor(self, tensor: LocalTensor) -> None:
@@ -122,7 +133,9 @@ class TQueBind:
         lease.ended_at = site = here()
         del core.held[lease]
         self._free.append(tensor.buffer)
-        core.issue(core.interned[_signal_free, self._consumer, tensor.buffer, site])
+        sync = core.interned[_signal_free, self._consumer, tensor.buffer, site]
+        if sync:
+            core.issue(sync)
 
     def has_tensor_in_que(self) -> bool:
         """Whether a deque would succeed."""
@@ -141,7 +154,7 @@ class TQueBind:
         return not self._depth or len(self._queued) < self._depth
 
     def free_all_event(self) -> None:
-        """Does nothing: on the 950, queues hold no event ids."""
+        """Does nothing: here, queues hold no event ids."""
 
     def _refuse(self, tensor: LocalTensor, call: str) -> NoReturn:
         """For a tensor that this queue has not lent to the kernel."""
@@ -195,7 +208,10 @@ class TQueBind:
 
 
 class TQue(TQueBind):
-    """A queue: VECIN links MTE2 to V, and VECOUT links V to MTE3."""
+    """A queue: VECIN links MTE2 to V, and VECOUT links V to MTE3.
+
+    A1, B1 and C1 link MTE2 to MTE1; A2, B2 and C2 link MTE1 to M; and CO1 links M to FIX.
+    """
 
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
         super().__init__(pos, pos, depth)

@@ -25,6 +25,7 @@ from ascendsim_isa.formats.dtypes import (
     uint32,
 )
 from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.machine import AIC, AIV
 
 _SCALAR_CASTS = {
     int32: (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL),
@@ -33,33 +34,37 @@ _SCALAR_CASTS = {
 
 
 def get_block_idx() -> int:
-    """This core's number, from 0."""
-    return as_the_kernel_sees(current().index, int32)
+    """This core's number among those of its kind, from 0.
+
+    Where a block has two vector cores, those of block g are 2g and 2g + 1.
+    """
+    core = current()
+    return as_the_kernel_sees(core.block.index * core.seat.siblings + core.seat.sub_block, int32)
 
 
 def get_block_num() -> int:
-    """The number of cores in the launch."""
-    return as_the_kernel_sees(current().launch.cores, int32)
+    """The number of blocks in the launch."""
+    return as_the_kernel_sees(current().launch.blocks, int32)
 
 
 def get_sub_block_idx() -> int:
-    """Always 0 in a vector-only kernel."""
-    return as_the_kernel_sees(0, int64)
+    """1 on the second vector core of a block, and otherwise 0."""
+    return as_the_kernel_sees(current().seat.sub_block, int64)
 
 
 def get_sub_block_num() -> int:
-    """Always 1 in a vector-only kernel."""
-    return as_the_kernel_sees(1, int64)
+    """How many cores of this kind a block has: 2 on a vector core of MIX_AIC_1_2, otherwise 1."""
+    return as_the_kernel_sees(current().seat.siblings, int64)
 
 
 def ascend_is_aiv() -> bool:
-    """Whether this is a vector core: always."""
-    return True
+    """Whether this is a vector core."""
+    return current().seat.kind is AIV
 
 
 def ascend_is_aic() -> bool:
-    """Whether this is a cube core: never."""
-    return False
+    """Whether this is a cube core."""
+    return current().seat.kind is AIC
 
 
 def get_data_block_size_in_bytes() -> int:
@@ -91,8 +96,11 @@ def scalar_cast(value_in: Any, dtype: DataType, round_mode: RoundMode) -> Any:
 
 
 def get_task_ratio() -> int:
-    """Always 1 in a vector-only kernel."""
-    return as_the_kernel_sees(1, int64)
+    """The same as get_sub_block_num."""
+    return get_sub_block_num()
+
+
+get_task_ration = get_task_ratio
 
 
 def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:

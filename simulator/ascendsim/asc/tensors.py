@@ -1,4 +1,4 @@
-"""Flat, typed views of GM and UB."""
+"""Flat, typed views of GM and of a core's memories."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -17,7 +17,7 @@ from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
 from ascendsim_isa.instructions import GmSide, ScalarAccess, Touch
-from ascendsim_isa.machine import S
+from ascendsim_isa.machine import AIV, UB, S
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site, here
 
@@ -97,15 +97,25 @@ _SCALAR_CALLS = {False: "get_value", True: "set_value"}
 
 def _scalar_in_gm(site: Site, array: GmArray, dtype: DataType, writes: bool) -> ScalarAccess:
     side = GmSide(array, 1, dtype.sizeof(), 0, writes)
-    return ScalarAccess(S, _SCALAR_CALLS[writes], site, side, dtype, writes, None)
+    pipe = current().seat.pipes[S]
+    return ScalarAccess(pipe, _SCALAR_CALLS[writes], site, side, dtype, writes, None)
 
 
 def _local_scalar(
     site: Site, buffer: Buffer, address: int, dtype: DataType, writes: bool
 ) -> ScalarAccess:
+    seat = current().seat
+    if buffer.memory is not UB or seat.kind is not AIV:
+        raise KernelError(
+            "argument",
+            f"{_SCALAR_CALLS[writes]} on a {seat.kind.title} cannot reach {buffer.name} in "
+            f"{buffer.memory.name}",
+            rule="a scalar unit reaches GM; that of a vector core also reaches its own UB.",
+            fix="keep UB under `if asc.ascend_is_aiv():`. To look at any tensor, use dump_tensor.",
+        )
     require_element_alignment(buffer, address - buffer.address, dtype)
     touch = Touch(buffer, Footprint(address, address + dtype.sizeof()), writes)
-    return ScalarAccess(S, _SCALAR_CALLS[writes], site, None, dtype, writes, touch)
+    return ScalarAccess(seat.pipes[S], _SCALAR_CALLS[writes], site, None, dtype, writes, touch)
 
 
 def require_element_alignment(place: GmArray | Buffer, offset: int, dtype: DataType) -> None:
@@ -236,7 +246,7 @@ class GlobalTensor:
 
 
 class LocalTensor:
-    """A view of UB. Queues and TBufs hand these out; the constructor places one at byte `addr`."""
+    """A view of a core's memory. Queues and TBufs hand these out; or place one at byte `addr`."""
 
     __slots__ = ("address", "buffer", "dtype", "end", "given_end", "lease")
     __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
@@ -258,7 +268,7 @@ class LocalTensor:
         self.dtype = as_dtype(dtype)
         given_bytes = size_in_bytes(tile_size, self.dtype, "tile_size")
         # The padding of a copy may fill the last block.
-        size_bytes = given_bytes + -given_bytes % BLOCK_BYTES
+        size_bytes = given_bytes + -given_bytes % memory.alignment_bytes
         self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here())
         self.lease = Lease()
         self.address = self.buffer.address
@@ -356,7 +366,7 @@ def require_not_dropped(buffer: Buffer, lease: Lease) -> None:
     if lease.dropped and lease.ended_at:
         raise KernelError(
             "queue",
-            f"{buffer.name} is used after its TPipe took back all of UB",
+            f"{buffer.name} is used after its TPipe took back all of {buffer.memory.name}",
             places=[("used", here()), ("taken back", lease.ended_at)],
             rule="reset, destroy and init drop every buffer; init_buffer then reuses the bytes.",
             fix="move this before that call. Data that must outlive it goes through GM.",

@@ -28,6 +28,7 @@ class _Owner:
     end: int
     whole: Buffer | None
     is_placed: bool
+    seat: int
     wrote: Array | None = None  # For each byte of the core's memory.
     last_write: Site | None = None
     only_filled: bool = True  # All that it wrote is a constant.
@@ -37,7 +38,9 @@ class _Owner:
 
     def can_clash_with(self, other: "_Owner") -> bool:
         overlap = self.start < other.end and other.start < self.end
-        return overlap and (self.is_placed or other.is_placed) and other is not self
+        # A core that writes to another's memory does so through a tensor of its own.
+        is_rival = other is not self and other.seat == self.seat
+        return overlap and is_rival and (self.is_placed or other.is_placed)
 
     def contains(self, other: "_Owner") -> bool:
         return self.start <= other.start and other.end <= self.end
@@ -52,17 +55,17 @@ class Claims:
         self._local_bytes = local_bytes
         self._warn = warn
         self._seen: set[Buffer] = set()
-        self._unowned: list[Buffer] = []  # Owners are made only once there is a claim.
+        self._unowned: list[tuple[Buffer, int]] = []  # With seats, until there is a claim.
         self._has_claims = False
         self._owner_of: dict[Buffer, _Owner] = {}
         self._by_key: dict[object, _Owner] = {}
         self._owners: list[_Owner] = []
         self._last_writer: Array | None = None  # For each byte, the number of an owner, or -1.
 
-    def meet(self, touches: Sequence[Touch]) -> None:
+    def meet(self, work: Work, touches: Sequence[Touch]) -> None:
         for touch in touches:
             if touch.buffer not in self._seen:
-                self._meet(touch.buffer)
+                self._meet(touch.buffer, work.pipe.seat)
 
     def follow(self, work: Work, touches: Sequence[Touch]) -> None:
         """For touches that it has met."""
@@ -73,30 +76,31 @@ class Claims:
         if buffer in self._owner_of:
             self._owner_of[buffer].wrote = None
 
-    def _meet(self, buffer: Buffer) -> None:
+    def _meet(self, buffer: Buffer, seat: int) -> None:
         self._seen.add(buffer)
-        self._unowned.append(buffer)
+        self._unowned.append((buffer, seat))
         self._has_claims = self._has_claims or buffer.claim is not None
         if not self._has_claims:
             return
         while self._unowned:
-            unowned = self._unowned.pop()
-            owner = self._owner(unowned)
+            unowned, its_seat = self._unowned.pop()
+            owner = self._owner(unowned, its_seat)
             self._owner_of[unowned] = owner
             self.any_overlap = self.any_overlap or any(map(owner.can_clash_with, self._owners))
         if self.any_overlap and self._last_writer is None:
             self._start_following()
 
-    def _owner(self, buffer: Buffer) -> _Owner:
+    def _owner(self, buffer: Buffer, seat: int) -> _Owner:
         claim = buffer.claim
         key: object = buffer
         name, start, end = buffer.name, buffer.address, buffer.address + buffer.size_bytes
         if claim is not None:
             name, start, end = variable_at(claim.site), claim.start, claim.end
-            key = (claim.whole or name, start)
+            key = (claim.whole or name, start, seat)
         if key not in self._by_key:
             whole = buffer if claim is None else claim.whole
-            self._by_key[key] = _Owner(len(self._owners), name, start, end, whole, bool(claim))
+            number = len(self._owners)
+            self._by_key[key] = _Owner(number, name, start, end, whole, bool(claim), seat)
             self._owners.append(self._by_key[key])
         owner = self._by_key[key]
         owner.end = max(owner.end, end)

@@ -1,47 +1,46 @@
 """Vector clocks: what is known to have ended before an instruction starts, whatever the timing."""
 
-from ascendsim_isa.machine import PIPES, Pipe, S
+from collections.abc import Iterable
+
+from ascendsim_isa.groups import Group, Pipe
 from ascendsim_isa.tape import NO_CAUSE, Place
 
-# For each pipe of a core, the position up to which its instructions have ended. Never changed.
+# For each pipe of a block, the position up to which its instructions have ended. Never changed.
 Clock = list[int]
-_START: Clock = [NO_CAUSE] * len(PIPES)
-_INDEXES = tuple(pipe.index for pipe in PIPES)
 
-
-# A core's own clock; and by core, what cross-core flags have told of the others. Never changed.
+# A block's own clock; and by block, what cross-core flags have told of the others. Never changed.
 Stamp = tuple[Clock, dict[int, Clock]]
 Stamps = dict[int, Stamp]  # By position.
 
 
-def covers(stamp: Stamp, own_core: int, place: Place, pipe: Pipe) -> bool:
+def covers(stamp: Stamp, own_block: int, place: Place, pipe: Pipe) -> bool:
     """Whether the instruction at `place`, on `pipe`, is known to have ended."""
     own, others = stamp
-    clock = own if place.core == own_core else others.get(place.core, _START)
-    return clock[pipe.index] >= place.position
+    clock = own if place.block == own_block else others.get(place.block)
+    return clock is not None and clock[pipe.index] >= place.position
 
 
 def _latest(first: Clock, second: Clock) -> Clock:
     latest = first.copy()
-    for index in _INDEXES:
-        if second[index] > latest[index]:
-            latest[index] = second[index]
+    for index, position in enumerate(second):
+        if position > latest[index]:
+            latest[index] = position
     return latest
 
 
 def _merged(first: dict[int, Clock], second: dict[int, Clock]) -> dict[int, Clock]:
     merged = dict(first)
-    for core, clock in second.items():
-        known = merged.get(core, clock)
-        merged[core] = clock if known is clock else _latest(known, clock)
+    for block, clock in second.items():
+        known = merged.get(block, clock)
+        merged[block] = clock if known is clock else _latest(known, clock)
     return merged
 
 
-def pooled(stamps: dict[int, Stamp]) -> dict[int, Clock]:
-    """All that some cores know together, as a clock for each core."""
-    clocks = {core: own for core, (own, _) in stamps.items()}
-    for _, others in stamps.values():
-        clocks = _merged(clocks, others)
+def pooled(stamps: Iterable[tuple[int, Stamp]]) -> dict[int, Clock]:
+    """All that some cores know together, each given with its block, as a clock for each block."""
+    clocks: dict[int, Clock] = {}
+    for block, (own, others) in stamps:
+        clocks = _merged(clocks, others | {block: own})
     return clocks
 
 
@@ -52,15 +51,16 @@ def _through(stamp: Stamp, pipe: Pipe, position: int) -> Stamp:
 
 
 class Clocks:
-    """The clocks of one core's pipes. `stamps` keeps that of each piece of work at its start."""
+    """The clocks of one block's pipes. `stamps` keeps that of each piece of work at its start."""
 
-    def __init__(self, core: int, stamps: Stamps) -> None:
+    def __init__(self, block: int, group: Group, stamps: Stamps) -> None:
         self.stamps = stamps
-        self._core = core
-        self._now: list[Stamp] = [(_START, {})] * len(PIPES)
+        self._block = block
+        self._start = [NO_CAUSE] * len(group.pipes)
+        self._now: list[Stamp] = [(self._start, {})] * len(group.pipes)
         self._signals: Stamps = {}  # Those that nothing has waited for yet.
         self._scalar_waits: Stamps = {}
-        self._inherited = [NO_CAUSE] * len(PIPES)
+        self._inherited = [NO_CAUSE] * len(group.pipes)
 
     def inherit(self, pipe: Pipe, scalar_wait: int) -> None:
         """Whatever the scalar pipe has waited for precedes all that it issues afterwards."""
@@ -68,16 +68,14 @@ class Clocks:
             self._inherited[pipe.index] = scalar_wait
             self._hear(pipe, self._scalar_waits[scalar_wait])
 
-    def comes_after(self, pipe: Pipe, earlier_pipe: Pipe, position: int) -> bool:
-        """Whether what `pipe` does next follows a signal or a wait that has taken effect."""
-        if earlier_pipe is pipe:
-            return True
+    def has_waited_for(self, pipe: Pipe, earlier_pipe: Pipe, position: int) -> bool:
+        """Whether some sync puts what `pipe` does next after the end of that instruction."""
         own, _ = self._now[pipe.index]
         return own[earlier_pipe.index] >= position
 
-    def begin(self, pipe: Pipe, position: int) -> Clock:
+    def begin(self, pipe: Pipe, position: int, overlaps: bool) -> Clock:
         stamp = self._now[pipe.index]
-        if not pipe.overlaps:
+        if not overlaps:
             stamp = _through(stamp, pipe, position - 1)
         self.stamps[position] = stamp
         return stamp[0]
@@ -88,7 +86,8 @@ class Clocks:
     def signal(self, pipe: Pipe, position: int) -> None:
         self._signals[position] = _through(self._now[pipe.index], pipe, position)
 
-    def signal_other_cores(self, pipe: Pipe, position: int) -> None:
+    def signal_many(self, pipe: Pipe, position: int) -> None:
+        """For a signal that several waits may hear."""
         self.stamps[position] = _through(self._now[pipe.index], pipe, position)
 
     def wait(self, pipe: Pipe, position: int, cause: int, cause_pipe: Pipe) -> None:
@@ -97,12 +96,15 @@ class Clocks:
             self._hear(pipe, self._signals.pop(cause))
         elif cause != NO_CAUSE:
             self._hear(pipe, _through(self.stamps[cause], cause_pipe, cause))
-        if pipe is S:
+        if pipe.is_scalar:
             self._scalar_waits[position] = self._now[pipe.index]
 
-    def hear_of_cores(self, pipe: Pipe, clocks: dict[int, Clock]) -> None:
+    def hear_of_own_block(self, pipe: Pipe, signal: int) -> None:
+        self._hear(pipe, self.stamps[signal])
+
+    def hear_of_blocks(self, pipe: Pipe, clocks: dict[int, Clock]) -> None:
         others = dict(clocks)
-        own = others.pop(self._core, _START)
+        own = others.pop(self._block, self._start)
         self._hear(pipe, (own, others))
 
     def _hear(self, pipe: Pipe, stamp: Stamp) -> None:

@@ -1,15 +1,18 @@
-"""The checks of one core. They read what each instruction touches, and compute no values."""
+"""The checks of one block. They read what each instruction touches, and compute no values."""
 
 from collections.abc import Sequence
 
 from ascendsim.check.claims import Claims
 from ascendsim.check.clocks import Clock, Clocks
+from ascendsim.check.cube_flow import CubeFlow
+from ascendsim.check.cube_review import CubeReview
+from ascendsim.check.flow import Flow
 from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.check.hazards import require_ordered
 from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
 from ascendsim.check.review import review
-from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
+from ascendsim.check.undefined import Shadow, UndefinedScalar
 from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.vector.binding import Binding
 from ascendsim.execute.vector.graph import Access
@@ -19,7 +22,6 @@ from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import (
     CrossCoreFlag,
     Instruction,
-    Kind,
     Operand,
     Reason,
     ScalarAccess,
@@ -29,9 +31,9 @@ from ascendsim_isa.instructions import (
     Wait,
     Work,
 )
-from ascendsim_isa.machine import S
-from ascendsim_isa.places import Buffer, GmArray
-from ascendsim_isa.tape import Track
+from ascendsim_isa.machine import AIC, L1
+from ascendsim_isa.places import Buffer
+from ascendsim_isa.tape import OWN_BLOCK, Track
 from ascendsim_isa.transfers import Copy
 
 # An access in the history: the index of its pipe, and its position.
@@ -44,20 +46,34 @@ class CoreChecker:
     def __init__(
         self, track: Track, gm: GlobalChecker, local_bytes: int, follows_values: bool
     ) -> None:
+        group = track.tape.group
         self.gm = gm
-        self.clocks = Clocks(track.core, gm.stamps_of(track.tape))
-        self.shadow = Shadow(local_bytes, track.tape.instructions) if follows_values else None
-        # Whether a verdict so far has depended on more than the instructions.
-        self.has_seen_values = False
+        self.clocks = Clocks(track.block, group, gm.stamps_of(track.tape))
+        self.shadow = None
+        self._flow = None
+        self._cube_flow = None
+        if follows_values:
+            self.shadow = Shadow(local_bytes, track.tape.instructions)
+            self._flow = Flow(self.shadow, gm, track.tape)
+            self._cube_flow = CubeFlow(self._flow)
+        self._cube_review = None
+        if group.seats_of(AIC):
+            self._cube_review = CubeReview(self.clocks, local_bytes, gm.warn)
         self._track = track
         self._tape = track.tape
         self._history: History[_Access] = History()
         self._claims = Claims(track.tape, local_bytes, gm.warn)
-        self._last_across_cores: dict[tuple[Kind, int], int] = {}  # Positions, by id.
-        self._touches_of: dict[Work, Sequence[Touch]] = {}
+        self._last_across_cores: dict[object, int] = {}  # Positions.
+        self._known: dict[Work, tuple[Sequence[Touch], bool]] = {}  # And whether it overlaps.
+        self._written_by_others: list[Footprint] = []
         # Of the work that has begun.
         self._touches: Sequence[Touch] = ()
         self._clock: Clock = []
+
+    @property
+    def has_seen_values(self) -> bool:
+        """Whether a verdict so far has depended on more than the instructions."""
+        return self._flow is not None and self._flow.has_seen_values
 
     def sync(self, instruction: Instruction, position: int) -> None:
         pipe = instruction.pipe
@@ -67,35 +83,51 @@ class CoreChecker:
             self.clocks.barrier(pipe, position)
         elif instruction.reason is Reason.CROSS_CORE_FLAG:
             self._require_in_order(instruction, position)
-            self.clocks.signal_other_cores(pipe, position)
-            self.gm.publish(self._track)
+            self.clocks.signal_many(pipe, position)
+        elif instruction.reason is Reason.UNIT_FLAG:
+            self.clocks.signal_many(pipe, position)
         else:
             self.clocks.signal(pipe, position)
 
     def _wait(self, wait: Wait, position: int) -> None:
         if wait.reason is Reason.CROSS_CORE_FLAG:
-            self._require_in_order(wait, position)
-            self.clocks.hear_of_cores(
-                wait.pipe, self.gm.told_by(self._tape.remote_causes[position])
-            )
+            self._hear_of_other_cores(wait, position)
         cause = self._tape.causes[position]
         self.clocks.wait(wait.pipe, position, cause, self._tape.instructions[cause].pipe)
         if wait.reason is Reason.FREE_BUFFER:
             assert isinstance(wait.subject, Buffer)
-            self._claims.renew(wait.subject)
-            if self.shadow:
-                self.shadow.renew(wait.subject)
+            self._renew(wait.subject)
+
+    def _renew(self, buffer: Buffer) -> None:
+        """A queue hands out a buffer with nothing in it, unless another core may fill it early."""
+        self._claims.renew(buffer)
+        if self.shadow is None:
+            return
+        end = buffer.address + buffer.size_bytes
+        if not any(x.start < end and buffer.address < x.end for x in self._written_by_others):
+            self.shadow.renew(buffer)
+
+    def _hear_of_other_cores(self, wait: Wait, position: int) -> None:
+        self._require_in_order(wait, position)
+        sets = self._tape.remote_causes[position]
+        if sets[0].block != OWN_BLOCK:
+            self.clocks.hear_of_blocks(wait.pipe, self.gm.told_by(sets))
+            return
+        for place in sets:
+            self.clocks.hear_of_own_block(wait.pipe, place.position)
 
     def _require_in_order(self, sync: Sync, position: int) -> None:
         """A counter cannot tell which set raised it, nor which wait it is meant for."""
         assert isinstance(sync.subject, CrossCoreFlag)
-        key = (sync.kind, sync.subject.event_id)
+        key = (sync.kind, sync.channel)
         earlier_position = self._last_across_cores.get(key, position)
         earlier = self._tape.instructions[earlier_position]
         self._last_across_cores[key] = position
-        if earlier.pipe is S and earlier_position < position:
+        if earlier.pipe is sync.pipe:
+            return
+        if earlier.pipe.is_scalar and earlier_position < position:
             return  # Nothing is issued until the scalar pipe's wait has passed.
-        if not self.clocks.comes_after(sync.pipe, earlier.pipe, earlier_position):
+        if not self.clocks.has_waited_for(sync.pipe, earlier.pipe, earlier_position):
             raise KernelError(
                 "sync",
                 f"{sync.name} uses {sync.subject.name} on {earlier.pipe.name} and on "
@@ -106,12 +138,17 @@ class CoreChecker:
             )
 
     def begin(self, work: Work, position: int) -> None:
-        self._clock = self.clocks.begin(work.pipe, position)
-        if work not in self._touches_of:
+        if work not in self._known:
             review(work, self.gm.warn)
-            self._touches_of[work] = work.touches
-            self._claims.meet(self._touches_of[work])
-        self._touches = self._touches_of[work]
+            touches = work.touches
+            self._known[work] = touches, work.overlaps
+            self._claims.meet(work, touches)
+            memories = self._tape.group.seats[work.pipe.seat].kind.memories
+            for buffer, part, writes in touches:
+                if writes and buffer.memory not in memories:
+                    self._written_by_others.append(part)
+        self._touches, overlaps = self._known[work]
+        self._clock = self.clocks.begin(work.pipe, position, overlaps)
         for touch in self._touches:
             self._require_no_race(touch, work, position)
         if self._claims.any_overlap:
@@ -137,66 +174,22 @@ class CoreChecker:
                 base = touch.buffer.address
                 span = shared.start - base, shared.end - base
                 sides = (other, wrote), (position, touch.writes)
-                raise pipe_race(self._tape, *sides, touch.buffer.name, span)
+                raise pipe_race(self._tape, *sides, touch.buffer, span)
 
     def move(self, work: Work, position: int, operand: Operand) -> UndefinedScalar | None:
-        """Follows undefined bytes through a copy or a scalar access. Returns one that is read."""
-        if self.shadow is None:
+        """Follows undefined bytes through any work but a vector call. Returns one that is read."""
+        if self._cube_review:
+            self._cube_review.see(work, position)
+        if self._flow is None or self._cube_flow is None:
             return None
         if isinstance(work, ScalarAccess):
-            return self._scalar(self.shadow, work, operand)
-        assert isinstance(work, Copy)
-        self._copy(self.shadow, work, position, operand)
-        return None
-
-    def _copy(self, shadow: Shadow, copy: Copy, position: int, offset: int) -> None:
-        gm = copy.gm
-        for buffer, part, writes in self._touches:
-            if writes:
-                shadow.define(part)
-            elif shadow.holds_undefined(part):
-                raise shadow.error(part, buffer, copy, f"{gm.array.name} in GM")
-        if copy.padding and copy.padding.value is None:
-            shadow.mark_padding(copy)
-        if gm.array.blank and (gm.atomic or not gm.writes):
-            self._read_blank(shadow, copy, position, offset)
-
-    def _read_blank(self, shadow: Shadow, copy: Copy, position: int, offset: int) -> None:
-        self.has_seen_values = True
-        gm = copy.gm
-        first = copy.address + (copy.padding.left_bytes if copy.padding else 0)
-        for burst in range(gm.number):
-            far = offset + burst * gm.pitch
-            for start, untouched in self.gm.unwritten(gm.array, far, far + gm.length):
-                origin = _blank_origin(gm.array, copy)
-                if gm.atomic:
-                    # It counts as done, so that a race with whoever fills those bytes is found.
-                    self._tape.effects.append(self._tape.work_positions.index(position))
-                    raise UndefinedScalar(origin).reaching("an atomic", copy.site, "undefined GM")
-                near = first + burst * copy.pitch + start - far
-                shadow.codes[near : near + len(untouched)][untouched] = shadow.code_of(origin)
-                shadow.doubt(near, near + len(untouched))
-
-    def _scalar(
-        self, shadow: Shadow, access: ScalarAccess, operand: Operand
-    ) -> UndefinedScalar | None:
-        if access.gm:
-            array = access.gm.array
-            if access.writes or not array.blank:
-                return None
-            self.has_seen_values = True
-            if any(self.gm.unwritten(array, operand, operand + access.gm.length)):
-                return UndefinedScalar(_blank_origin(array, access))
+            return self._flow.scalar(work, operand)
+        if not isinstance(work, Copy):
+            self._cube_flow.follow(work, self._touches, position, operand)
             return None
-        ((buffer, part, writes),) = self._touches
-        if writes:
-            is_undefined = isinstance(operand, UndefinedScalar)
-            code = shadow.code_of(operand.origin) if is_undefined else DEFINED
-            shadow.fill(part.start, part.end, code)
-        elif shadow.holds_undefined(part):
-            self.has_seen_values = True
-            size_bytes = part.end - part.start
-            return UndefinedScalar(shadow.on_reading(part.start, size_bytes, buffer, access.site))
+        if work.buffer.memory is L1:
+            self._cube_flow.note_tile(work, self._touches[0].footprint)
+        self._flow.copy(work, self._touches, position, operand)
         return None
 
     def watcher_for(
@@ -225,17 +218,8 @@ class CoreChecker:
             if used:
                 touch = Touch(call.buffers[visited.reach.pointer], used, visited.reach.writes)
                 self._require_no_race(touch, call, position)
-                self._claims.meet([touch])
+                self._claims.meet(call, [touch])
                 self._claims.follow(call, [touch])
         layout = binding.checked
         if not layout.hazard_free:
             require_ordered(call, layout, visits, self.gm.warn)
-
-
-def _blank_origin(array: GmArray, read: Instruction) -> Origin:
-    cause = f"{array.name} came from ascendsim.empty, and nothing has written that part of it"
-    fix = (
-        "check the offset and length of this read, and that the kernel or the host writes that "
-        "part first. Pass np.zeros only for a sum that is meant to start from zero."
-    )
-    return Origin(cause, fix, (("loaded", read.site),))

@@ -38,25 +38,25 @@ class GlobalChecker:
         self._published = 0  # The stretches whose writes `caches` knows.
 
     def add(self, track: Track) -> None:
-        self.tracks[track.core] = track
+        self.tracks[track.block] = track
         self._log.add(track)
 
     def retire(self, track: Track) -> None:
-        """Its core has ended."""
+        """Its block has ended."""
         self._log.retire(track)
 
     def stamps_of(self, tape: Tape) -> Stamps:
         return self._log.stamps[tape]
 
     def stamp_at(self, place: Place) -> Stamp:
-        return self.stamps_of(self.tracks[place.core].tape)[place.position]
+        return self.stamps_of(self.tracks[place.block].tape)[place.position]
 
     def told_by(self, sets: tuple[Place, ...]) -> dict[int, Clock]:
         """What one rise of a cross-core counter tells. Each core of its party asks for that."""
         if sets not in self._told:
             if len(self._told) >= _MOST_RISES_KEPT:
                 self._told.clear()
-            self._told[sets] = pooled({place.core: self.stamp_at(place) for place in sets})
+            self._told[sets] = pooled((place.block, self.stamp_at(place)) for place in sets)
         return self._told[sets]
 
     def note(self, track: Track, number: int) -> None:
@@ -65,12 +65,14 @@ class GlobalChecker:
         assert isinstance(work, Work) and work.gm is not None
         if work.gm.array.region in self.caches.regions:
             access = self._log.access(track, number)
+            if track.tape.group.size > 1:
+                self._log.catch_up(track)  # Flags within a block publish nothing.
             if access.has_heard_of_others:
                 self._show_writes_to_the_caches()
             self.caches.note(access)
 
     def publish(self, track: Track) -> None:
-        """The core sets a cross-core flag, so other cores may come after what it has done."""
+        """It sets a cross-core flag, so other blocks may come after what it has done."""
         self._uses_flags = True
         self._log.catch_up(track)
 
@@ -134,7 +136,7 @@ class GlobalChecker:
             self._examine(history, Footprint(start, end), described)
 
     def _examine(self, history: History[GmAccess], part: Footprint, access: GmAccess) -> None:
-        actor = (access.core, access.instruction.pipe, access.atomic)
+        actor = (access.place.block, access.instruction.pipe, access.atomic)
         near = history.add(part, access.writes, actor, access, wipes=not access.atomic)
         for theirs, _, other in near:
             commute = access.atomic is not None and access.atomic == other.atomic
@@ -148,6 +150,6 @@ class GlobalChecker:
             if other.core != access.core:
                 raise core_race(other, access, name, span, self._uses_flags)
             sides = (other.place.position, other.writes), (access.place.position, access.writes)
-            error = pipe_race(self.tracks[access.core].tape, *sides, name, span)
+            error = pipe_race(self.tracks[access.place.block].tape, *sides, access.array, span)
             error.core = access.core
             raise error

@@ -12,8 +12,8 @@ import numpy as np
 
 from ascendsim.check.clocks import Stamp, Stamps, covers
 from ascendsim_isa.formats.dtypes import Array
+from ascendsim_isa.groups import Group, Pipe
 from ascendsim_isa.instructions import Atomic, GmSide, Work
-from ascendsim_isa.machine import Pipe
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.tape import Place, Tape, Track
 
@@ -29,27 +29,39 @@ class GmAccess(NamedTuple):
     instruction: Work
     place: Place
     stamp: Stamp
+    group: Group
+    planes: tuple[int, ...]
 
     @property
     def core(self) -> int:
-        return self.place.core
+        return self.group.core_number(self.place.block, self.instruction.pipe.seat)
+
+    @property
+    def core_name(self) -> str:
+        return self.group.core_name(self.core)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.instruction.pipe.is_scalar
 
     def follows(self, other: "GmAccess") -> bool:
         """Whether `other`, of the same epoch, is known to end before this starts."""
         return self.knows(other.place, other.instruction.pipe)
 
     def knows(self, place: Place, pipe: Pipe) -> bool:
-        return covers(self.stamp, self.place.core, place, pipe)
+        return covers(self.stamp, self.place.block, place, pipe)
 
     @property
     def has_heard_of_others(self) -> bool:
-        """Whether a cross-core flag orders it after anything."""
+        """Whether a cross-core flag may order it after anything."""
         _, others = self.stamp
-        return bool(others)
+        return bool(others) or self.group.size > 1
 
     def runs(self) -> Iterator[tuple[int, int]]:
-        for k in range(self.number):
-            yield self.start + k * self.pitch, self.start + k * self.pitch + self.length
+        for plane in self.planes:
+            for burst in range(self.number):
+                start = self.start + plane + burst * self.pitch
+                yield start, start + self.length
 
 
 def _distinct_runs(side: GmSide) -> tuple[int, int, int]:
@@ -104,7 +116,7 @@ class GmLog:
         del self._logged[track]
 
     def catch_up_with_all(self) -> None:
-        """Only a cross-core set orders one core before another, and that logs its core first."""
+        """Only a cross-core set orders one block before another, and that logs its own first."""
         for track in self._logged:
             self.catch_up(track)
 
@@ -116,9 +128,9 @@ class GmLog:
         start = side.array.address + track.operands[number]
         stamp = self.stamps[track.tape][position]
         bursts, length, pitch = _distinct_runs(side)
-        place = Place(track.core, position)
         return GmAccess(
-            start, bursts, length, pitch, side.writes, side.array, side.atomic, work, place, stamp
+            *(start, bursts, length, pitch, side.writes, side.array, side.atomic),
+            *(work, Place(track.block, position), stamp, track.tape.group, side.planes),
         )
 
     def writes(self, stretches: Sequence[Stretch], regions: Container[int]) -> Iterator[GmAccess]:
@@ -155,14 +167,15 @@ class GmLog:
     def _rows(
         self, part: tuple[Tape, int, int], regions: Container[int], only_writes: bool
     ) -> tuple[list[int], list[int]]:
-        """The numbers of the chosen work, and its rows one after another."""
+        """For each plane of the chosen work: its number; and the rows, one after another."""
         chosen = []
         rows: list[int] = []
         for number, side in _sides(*part):
             if side.array.region in regions and (side.writes or not only_writes):
                 atomic = self._atomics.setdefault(side.atomic, len(self._atomics))
-                chosen.append(number)
-                rows += (side.array.address, *_distinct_runs(side), side.writes, atomic)
+                for plane in side.planes:
+                    chosen.append(number)
+                    rows += (side.array.address + plane, *_distinct_runs(side), side.writes, atomic)
         return chosen, rows
 
 

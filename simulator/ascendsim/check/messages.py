@@ -2,13 +2,20 @@
 
 from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.machine import GM, HANDOVERS, ROUTES, UB, S
+from ascendsim_isa.groups import VECTOR_ONLY, Group, Pipe
+from ascendsim_isa.instructions import Flag, Wait
+from ascendsim_isa.machine import FIX, HANDOVERS, L0C, MTE3, UB
+from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.tape import Tape
 
 # One access of a core: its position, and whether it writes.
 Side = tuple[int, bool]
 
 _VERBS = {False: "read", True: "write"}
+_CROSS_CORE_RULE = (
+    "a cross-core flag orders what came before the set, on the set's pipe, before what comes "
+    "after the wait, on the wait's pipe."
+)
 
 
 def hazard_name(earlier_writes: bool, later_writes: bool) -> str:
@@ -16,27 +23,25 @@ def hazard_name(earlier_writes: bool, later_writes: bool) -> str:
 
 
 def pipe_race(
-    tape: Tape, earlier_side: Side, later_side: Side, name: str, span: tuple[int, int]
+    tape: Tape, earlier_side: Side, later_side: Side, place: Buffer | GmArray, span: tuple[int, int]
 ) -> KernelError:
+    """For two accesses of one block."""
     earlier_position, earlier_writes = earlier_side
     later_position, later_writes = later_side
     earlier = tape.instructions[earlier_position]
     later = tape.instructions[later_position]
     first, second = earlier.pipe.name, later.pipe.name
-    rule = "pipes run at once; only a queue, a flag or a barrier on all pipes orders two of them."
-    flag = f"set_flag and wait_flag on HardEvent.{first}_{second} between the two"
-    if earlier.pipe == later.pipe:
-        rule = "copies on one pipe start in order, but may overlap."
-        fix = f"put asc.pipe_barrier(asc.PipeID.PIPE_{first}) between the two."
-    elif S in (earlier.pipe, later.pipe):
-        rule = "the scalar pipe runs ahead of the others; a barrier on one pipe orders no other."
-        fix = f"put {flag}, or leave auto_sync on."
-    elif earlier_writes and (earlier.pipe, later.pipe) in HANDOVERS:
-        fix = f"pass the tensor through enque and deque, or put {flag}."
-    elif not earlier_writes and (later.pipe, earlier.pipe) in HANDOVERS:
-        fix = f"the backward sync is missing: free the tensor after its last use, or put {flag}."
+    if earlier.pipe.seat == later.pipe.seat:
+        rule, fix = _within_a_core(earlier.pipe, later.pipe, earlier_writes)
     else:
-        fix = f"put {flag}."
+        first, second = tape.group.pipe_name(earlier.pipe), tape.group.pipe_name(later.pipe)
+        rule = _CROSS_CORE_RULE
+        fix = _between_seats(tape.group, earlier.pipe, later.pipe, earlier_writes)
+    name = place.name
+    if isinstance(place, Buffer) and (place.memory is not UB or tape.group.size > 1):
+        name += f" in {place.memory.name}"
+    if isinstance(place, Buffer) and place.memory is L0C:
+        fix += " Or give unit flags to both the mmad and the fixpipe."
     return KernelError(
         "race",
         f"{hazard_name(earlier_writes, later_writes)}, {first} to {second}, on "
@@ -45,9 +50,55 @@ def pipe_race(
             (f"{first} {_VERBS[earlier_writes]}s{_round(tape, earlier_position)}", earlier.site),
             (f"{second} {_VERBS[later_writes]}s{_round(tape, later_position)}", later.site),
         ],
+        details=_flags_between(tape, earlier_position, later_position),
         rule=rule,
         fix=fix,
     )
+
+
+def _within_a_core(earlier: Pipe, later: Pipe, earlier_writes: bool) -> tuple[str, str]:
+    """The rule and the fix."""
+    rule = "pipes run at once; only a queue, a flag or a barrier on all pipes orders two of them."
+    flag = f"set_flag and wait_flag on HardEvent.{earlier.name}_{later.name} between the two"
+    if earlier is later:
+        rule = "copies on one pipe start in order, but may overlap."
+        fix = f"put asc.pipe_barrier(asc.PipeID.PIPE_{earlier.name}) between the two."
+    elif earlier.is_scalar or later.is_scalar:
+        rule = "the scalar pipe runs ahead of the others; a barrier on one pipe orders no other."
+        fix = f"put {flag}, or leave auto_sync on."
+    elif earlier_writes and (earlier.unit, later.unit) in HANDOVERS:
+        fix = f"pass the tensor through enque and deque, or put {flag}."
+    elif not earlier_writes and (later.unit, earlier.unit) in HANDOVERS:
+        fix = f"the backward sync is missing: free the tensor after its last use, or put {flag}."
+    else:
+        fix = f"put {flag}."
+    return rule, fix
+
+
+def _between_seats(group: Group, earlier: Pipe, later: Pipe, earlier_writes: bool) -> str:
+    steps = (
+        f"on {group.seat_name(earlier.seat)}, {_setting_after(group, earlier)}; and wait for it on "
+        f"PIPE_{later.name} of {group.seat_name(later.seat)} before the other."
+    )
+    if earlier_writes:
+        return f"{steps} A place that is used again needs a flag in each direction."
+    return f'the "free" signal is missing, so nothing tells the writer that it was read: {steps}'
+
+
+def _flags_between(tape: Tape, earlier: int, later: int) -> list[str]:
+    """A flag that looks like the cure, but joins other pipes."""
+    source = tape.instructions[earlier].pipe
+    target = tape.instructions[later].pipe
+    if tape.group is VECTOR_ONLY or source.seat != target.seat:
+        return []
+    for wait in reversed(tape.instructions[earlier:later]):
+        flag = wait.subject if isinstance(wait, Wait) else None
+        if isinstance(flag, Flag) and wait.pipe is target and flag.source is not source.unit:
+            return [
+                f"The flag {flag.name} lies between them, but it orders only {flag.source.name} "
+                f"before {flag.target.name}."
+            ]
+    return []
 
 
 def _round(tape: Tape, position: int) -> str:
@@ -56,47 +107,70 @@ def _round(tape: Tape, position: int) -> str:
     same = [
         other_position
         for other_position, other in enumerate(tape.instructions)
-        if other.site is mine.site and other.kind is mine.kind
+        if other.site is mine.site and other.kind is mine.kind and other.pipe is mine.pipe
     ]
     return f", round {same.index(position)}" if len(same) > 1 else ""
 
 
-def _setting_after(access: GmAccess) -> str:
-    pipe = access.instruction.pipe
-    if pipe is not S:
+def _setting_after(group: Group, pipe: Pipe) -> str:
+    if not pipe.is_scalar:
         return f"set a flag on its PIPE_{pipe.name} after this access"
-    carrier = ROUTES[UB, GM].name
+    carrier = MTE3.name if MTE3 in group.seats[pipe.seat].pipes else FIX.name
     return (
         f"follow this access (and its flush, if it writes) by set_flag and wait_flag on HardEvent."
         f"S_{carrier}, then set a cross-core flag on PIPE_{carrier}"
     )
 
 
+def two_cores(first: GmAccess, second: GmAccess) -> str:
+    if first.group is VECTOR_ONLY:
+        return f"cores {first.core} and {second.core}"
+    return f"{first.core_name} and {second.core_name}"
+
+
 def core_race(
     earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int], uses_flags: bool
 ) -> KernelError:
+    group = later.group
+    pipes = earlier.instruction.pipe, later.instruction.pipe
     both = "both write" if earlier.writes and later.writes else "read and write"
+    summary = (
+        f"{two_cores(earlier, later)} {both} {byte_range(*span)} of {name} with no order between "
+        "them"
+    )
     rule = "cores run at once; only sync_all orders them, and only like atomics may overlap."
     fix = (
         "keep each core to its own share (data_copy_pad writes an exact length), or put "
         "asc.sync_all() between the two."
     )
-    if uses_flags:
-        rule = (
-            "a cross-core flag orders what came before the set, on the set's pipe, before what "
-            "comes after the wait, on the wait's pipe."
-        )
+    kinds = {group.seats[pipe.seat].kind for pipe in pipes}
+    if earlier.place.block == later.place.block and len(kinds) == 1:
+        rule = "the two vector cores of a block run the same code, and each must take its own part."
         fix = (
-            f"if core {earlier.core} goes first, {_setting_after(earlier)}, and wait for it on "
-            f"core {later.core}'s PIPE_{later.instruction.pipe.name} before that one. A place that "
-            "is used again needs a flag in each direction."
+            "tell them apart by asc.get_sub_block_idx(), which is 0 or 1. If both take the first "
+            "part, nothing writes the second."
+        )
+    elif earlier.place.block == later.place.block:
+        summary = f"{hazard_name(earlier.writes, later.writes)}: {summary}"
+        rule = _CROSS_CORE_RULE
+        fix = _between_seats(group, *pipes, earlier.writes)
+    elif uses_flags:
+        rule = _CROSS_CORE_RULE
+        fix = (
+            f"if {earlier.core_name} goes first, {_setting_after(group, pipes[0])}, and wait for "
+            f"it on {later.core_name}'s PIPE_{pipes[1].name} before that one. A place that is used "
+            "again needs a flag in each direction."
+        )
+    elif group is not VECTOR_ONLY:
+        fix = (
+            "keep each block to its own share, or put asc.sync_all(is_aiv_only=False) between the "
+            "two."
         )
     return KernelError(
         "race",
-        f"cores {earlier.core} and {later.core} {both} {byte_range(*span)} of {name} with no order "
-        "between them",
+        summary,
         places=[
-            (f"core {x.core} {_VERBS[x.writes]}s", x.instruction.site) for x in (earlier, later)
+            (f"{x.core_name} {_VERBS[x.writes]}s", x.instruction.site) for x in (earlier, later)
         ],
         rule=rule,
         fix=fix,

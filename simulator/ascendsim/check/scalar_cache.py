@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from ascendsim.check.gm_log import GmAccess
+from ascendsim.check.messages import two_cores
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import SCALAR_LINE_BYTES
-from ascendsim_isa.machine import S
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place
@@ -59,9 +59,10 @@ class ScalarCaches:
 
     def _sees(self, access: GmAccess, write: GmAccess) -> bool:
         """Whether another core's write is known to be in GM before this access."""
-        if write.instruction.pipe is not S:
+        if not write.is_scalar:
             return access.follows(write)
-        return write.place in self._flushes and access.knows(self._flushes[write.place], S)
+        flush = self._flushes.get(write.place)
+        return flush is not None and access.knows(flush, write.instruction.pipe)
 
     def _outdate(self, line: int, core: int, write: GmAccess) -> None:
         stores = self._dirty.get(line, {}).get(core)
@@ -69,8 +70,7 @@ class ScalarCaches:
             raise _shared_line(stores[0], write, line)
         self._stale.setdefault((line, core), []).append(write)
 
-    def flush(self, place: Place, array: GmArray | None, offset: int) -> None:
-        core = place.core
+    def flush(self, core: int, place: Place, array: GmArray | None, offset: int) -> None:
         mine = self._lines_of.get(core, set())
         lines = mine & {(array.address + offset) // SCALAR_LINE_BYTES} if array else set(mine)
         mine -= lines
@@ -91,7 +91,7 @@ class ScalarCaches:
                 self._heard_of.setdefault(page, []).append(write)
 
     def note(self, access: GmAccess) -> None:
-        scalar = access.instruction.pipe is S
+        scalar = access.is_scalar
         if not (scalar or access.writes or self._dirty):
             return
         for line, start, end in _lines(access):
@@ -135,7 +135,7 @@ class ScalarCaches:
         ]
 
     def _seen_by_others(self, access: GmAccess, line: int, start: int, end: int) -> None:
-        own = access.core if access.instruction.pipe is S else None
+        own = access.core if access.is_scalar else None
         unflushed = []
         for core, stores in self._dirty.get(line, {}).items():
             if core != own:
@@ -166,7 +166,7 @@ def _overlap(access: GmAccess, start: int, end: int) -> bool:
 
 def _places(earlier: GmAccess, later: GmAccess) -> list[tuple[str, Site]]:
     return [
-        (f"core {x.core} {'writes' if x.writes else 'reads'}", x.instruction.site)
+        (f"{x.core_name} {'writes' if x.writes else 'reads'}", x.instruction.site)
         for x in (earlier, later)
     ]
 
@@ -174,7 +174,7 @@ def _places(earlier: GmAccess, later: GmAccess) -> list[tuple[str, Site]]:
 def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:
     start = line * SCALAR_LINE_BYTES - later.array.address
     alone = earlier.core == later.core
-    who = "a copy and a scalar store" if alone else f"cores {earlier.core} and {later.core}"
+    who = "a copy and a scalar store" if alone else two_cores(earlier, later)
     whose = "the cores' values" if not alone else "them"
     return KernelError(
         "race",

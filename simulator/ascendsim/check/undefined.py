@@ -1,4 +1,4 @@
-"""Which bytes of a core's UB hold no defined value, and why."""
+"""Which bytes of a block's memories hold no defined value, and why."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
@@ -19,8 +19,9 @@ from ascendsim_isa.vector.program import Step
 
 DEFINED = 0
 FRESH = 1
+ZERO = 2  # Defined, and known to be zero: the padding or the filling of a cube's operand.
 # The codes of origins, and those of bytes in which only some bits are undefined.
-_ORIGIN_CODES = range(2, 192)
+_ORIGIN_CODES = range(3, 192)
 _PARTIAL_CODES = range(192, 256)
 _ALL_BITS = 0xFF
 _LOWEST_BIT = np.array([(bits & -bits).bit_length() for bits in range(256)])
@@ -54,7 +55,7 @@ class Origin(NamedTuple):
 
 
 class Shadow:
-    """One code for each byte of UB: 0 if it is defined, or else the number of an Origin.
+    """One code for each byte: 0 if it is defined, or else the number of an Origin.
 
     Most kernels define and use whole buffers. For them a set of intervals answers every question,
     and the codes are filled in only when something needs them.
@@ -79,6 +80,9 @@ class Shadow:
         code = self._numbers.setdefault((origin.cause, origin.places), spare)
         self._origins[code] = origin
         return code
+
+    def origin_of(self, code: int) -> Origin:
+        return self._origins[code]
 
     @property
     def codes(self) -> Array:

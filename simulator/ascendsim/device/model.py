@@ -5,10 +5,12 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from ascendsim.device.tables import fields_of_part, part_names
+from ascendsim_isa.machine import AIV, OPERAND_BYTES_PER_SCALE_BYTE
 
 Count = Annotated[int, Field(ge=1, le=4096)]
 WholeCycles = Annotated[int, Field(ge=0, le=4096)]
 Cost = Annotated[float, Field(ge=0, le=1e9)]
+Fractals = Annotated[int, Field(ge=1024, le=1 << 26, multiple_of=1024)]  # In bytes.
 Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
 
 
@@ -45,6 +47,27 @@ class Device(BaseModel):
     hbm_page_bytes: Cost
     burst_overhead_bytes: Cost
     hbm_turnaround_cycles: Cost
+    l1_bytes: Fractals
+    l0a_bytes: Fractals
+    l0b_bytes: Fractals
+    l0c_bytes: Fractals
+    bias_table_bytes: Fractals
+    fixpipe_buffer_bytes: Fractals
+    scalar_cube_cycles: Cost
+    cube_macs_per_cycle: Rate
+    cube_issue_cycles: Cost
+    cube_latency_cycles: Cost
+    cube_dma_bytes_per_cycle: Rate
+    cube_dma_row_cycles: Cost
+    l0_load_bytes_per_cycle: Rate
+    l0_load_latency_cycles: Cost
+    l1_table_bytes_per_cycle: Rate
+    l1_conflict_share: Cost
+    ub_l1_bytes_per_cycle: Rate
+    ub_l1_latency_cycles: Cost
+    fixpipe_bytes_per_cycle: Rate
+    fixpipe_latency_cycles: Cost
+    fixpipe_store_latency_cycles: Cost
     vf_start_cycles: WholeCycles
     vf_drain_cycles: WholeCycles
     vf_hidden_cycles: WholeCycles
@@ -61,6 +84,19 @@ class Device(BaseModel):
     vf_stream_restart_cycles: WholeCycles
     vf_store_barrier_cycles: WholeCycles
     vf_load_barrier_cycles: WholeCycles
+
+    @property
+    def cube_cores(self) -> int:
+        """One for every two vector cores."""
+        return self.vector_cores // AIV.per_ai_core
+
+    @property
+    def l0a_mx_bytes(self) -> int:
+        return self.l0a_bytes // OPERAND_BYTES_PER_SCALE_BYTE
+
+    @property
+    def l0b_mx_bytes(self) -> int:
+        return self.l0b_bytes // OPERAND_BYTES_PER_SCALE_BYTE
 
     @property
     def label(self) -> str:

@@ -8,9 +8,9 @@ from itertools import chain
 from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.vector.binding import Binding, bind
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch, VectorCall
 from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.memories import Memories
 from ascendsim_isa.source import short_location
 
 Scalars = tuple[object, ...]
@@ -18,24 +18,25 @@ Scalars = tuple[object, ...]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class RunnableCall(VectorCall):
-    local_bytes: int
+    ub: range  # The addresses of its core's UB, with the reserved part.
 
     @property
     def binding(self) -> Binding:
         """Not kept here: a Profile holds its instructions for long, and a binding can be large."""
-        return bind(self, self.local_bytes)
+        return bind(self, self.ub)
 
     @property
     def touches(self) -> Sequence[Touch]:
         touches = self.binding.touches
         return [Touch(self.buffers[pointer], part, writes) for pointer, part, writes in touches]
 
-    def apply(self, local: Array, operands: Sequence[Scalars], common: Intervals) -> None:
+    def apply(self, memories: Memories, operands: Sequence[Scalars]) -> None:
+        local = memories.local
         binding = self.binding
         layout = binding.executed
         try:
             if _are_alike(operands):
-                pointers = _pointers_within(binding, common)
+                pointers = _pointers_within(binding, memories.common)
                 together = layout.on_cores(len(local), local.shape[1], pointers)
                 together.run(self, operands[0], local.reshape(-1))
             else:

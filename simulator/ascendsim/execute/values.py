@@ -5,7 +5,7 @@ that never look at one, and that share a tape, are computed several at a time: i
 races, the order among cores cannot matter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.planner import POISON_BYTE
 from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.instructions import Work
-from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.instructions import Extent, Work
+from ascendsim_isa.memories import Memories
+from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Tape, Track
 
 # Cores go together while each intermediate stays this small, and so in the host's cache.
@@ -25,27 +26,33 @@ _MOST_CORES_TOGETHER = 64
 CALLS_BEFORE_LOCKSTEP = 100
 
 
-def _compute(tracks: Sequence[Track], local: Array, first: int, last: int) -> None:
-    """Effects `first` to `last` of the tracks' one tape. `local` has a row for each track."""
+def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int) -> None:
+    """Effects `first` to `last` of the tracks' one tape, with a row of memory for each track."""
     tape = tracks[0].tape
     all_operands = [track.operands for track in tracks]
-    common = Intervals()  # Such as a table that every core has loaded.
+    common = memories.common
+    written_by: dict[Work, list[Extent]] = {}
     with np.errstate(all="ignore"):
         for number in tape.effects[first:last]:
             work = tape.instructions[tape.work_positions[number]]
             assert isinstance(work, Work)
-            for start, end, writes in work.extents if common else ():
-                if writes:
+            if common:
+                if work not in written_by:
+                    written_by[work] = [extent for extent in work.extents if extent.writes]
+                for start, end, _ in written_by[work]:
                     common.remove(start, end)
-            work.apply(local, [operands[number] for operands in all_operands], common)
+            work.apply(memories, [operands[number] for operands in all_operands])
 
 
 def _cores_together(tape: Tape, cores: int) -> int:
     """A power of two, so that few different plans are made."""
-    calls = [x for x in dict.fromkeys(tape.instructions) if isinstance(x, RunnableCall)]
     widest_bytes = 1
-    for call in calls:
-        binding = call.binding
+    for work in dict.fromkeys(tape.instructions):
+        if isinstance(work, Work):
+            widest_bytes = max(widest_bytes, work.widest_bytes)
+        if not isinstance(work, RunnableCall):
+            continue
+        binding = work.binding
         if not binding.plain or binding.executed.runs < CALLS_BEFORE_LOCKSTEP:
             return 1
         widest_bytes = max(widest_bytes, binding.executed.analysis.widest_bytes)
@@ -56,17 +63,20 @@ def _cores_together(tape: Tape, cores: int) -> int:
 class Crew:
     """Finished cores that have computed nothing yet, by their tape."""
 
-    def __init__(self, local_bytes: int, is_checked: bool) -> None:
+    def __init__(
+        self, local_bytes: int, is_checked: bool, warn: Callable[[str, Site], None]
+    ) -> None:
+        self._warn = warn
         self._local_bytes = local_bytes
         self._is_checked = is_checked
         self._tracks: dict[Tape, list[Track]] = {}
 
-    def fresh_memory(self, cores: int) -> Array:
+    def fresh_memory(self, cores: int) -> Memories:
         local = np.empty((cores, self._local_bytes), np.uint8)
         # With the checks on, bytes that nothing has written reach no result.
         if not self._is_checked:
             local.fill(POISON_BYTE)
-        return local
+        return Memories(local, self._warn)
 
     def join(self, track: Track) -> None:
         self._tracks.setdefault(track.tape, []).append(track)
@@ -82,25 +92,34 @@ class Crew:
 
 
 class Values:
-    """One core's memories."""
+    """One block's memories."""
 
     def __init__(self, track: Track, crew: Crew) -> None:
         self._track = track
         self._crew = crew
-        self._local: Array | None = None
+        self._memories: Memories | None = None
         self._computed = 0
         self.in_core_order = False  # Atomics give other bits in another order.
 
     def settled(self) -> Array:
-        """The core's memories, once they and GM hold the effect of everything so far."""
-        if self._local is None:
+        """The block's memories, once they and GM hold the effect of everything so far."""
+        return self._up_to_date().local.reshape(-1)
+
+    def every_byte(self) -> Array:
+        """As `settled`, with L0C too, which only the cube's own work may otherwise look at."""
+        memories = self._up_to_date()
+        memories.write_held(0, memories.local.size)
+        return memories.local.reshape(-1)
+
+    def _up_to_date(self) -> Memories:
+        if self._memories is None:
             self._crew.settle()
-            self._local = self._crew.fresh_memory(1)
+            self._memories = self._crew.fresh_memory(1)
         first = self._computed
         self._computed = max(first, self._track.effects_so_far)
         if first < self._computed:
-            _compute([self._track], self._local, first, self._computed)
-        return self._local.reshape(-1)
+            _compute([self._track], self._memories, first, self._computed)
+        return self._memories
 
     def run_now(
         self, call: RunnableCall, scalars: Scalars, watcher: Watcher | None
@@ -112,7 +131,7 @@ class Values:
             return call.binding.executed.run(call, scalars, local, watcher)
 
     def finish(self) -> None:
-        if self._local is None and not self.in_core_order:
+        if self._memories is None and not self.in_core_order:
             self._crew.join(self._track)
         else:
             self.settled()

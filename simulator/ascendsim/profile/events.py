@@ -14,33 +14,43 @@ from ascendsim.timing.chip import Times
 from ascendsim.timing.plan import Plan
 from ascendsim.timing.vector.vector_time import VectorTiming
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.instructions import Instruction, Sync
-from ascendsim_isa.machine import CoreKind
+from ascendsim_isa.groups import Group
+from ascendsim_isa.instructions import Instruction, Sync, UnitFlags, Work
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site, file_and_line
-from ascendsim_isa.transfers import Copy
+from ascendsim_isa.tape import OWN_BLOCK, Place
 
 # The columns that depend on the instruction alone.
-_FIXED = ("name", "line", "subject", "bytes", "pipe", "kind", "reason", "flag")
+_FIXED = ("core", "name", "line", "subject", "bytes", "pipe", "kind", "reason", "flag")
 
 
 def trace_of(blocks: Sequence[Times], device: Device) -> Trace:
     builder = _TraceBuilder()
-    plans = Counter(times.block.plan for times in blocks)
-    shared = {plan: builder.shared_events(plan, cores) for plan, cores in plans.items()}
+    plans = Counter(times.job.plan for times in blocks)
+    shared = {plan: builder.shared_events(plan, count) for plan, count in plans.items()}
     issues = {plan: _issues(plan) for plan in plans}
-    sizes = [len(shared[times.block.plan]) for times in blocks]
+    # A tape holds the instructions of a block's cores mixed, and the trace core by core.
+    rows = {plan: shared[plan]["core"].argsort(kind="stable").argsort() for plan in plans}
+    sizes = [len(shared[times.job.plan]) for times in blocks]
     first_rows = np.cumsum([0, *sizes]).tolist()
     events = np.empty(first_rows[-1], EVENT)
-    for core, times in enumerate(blocks):
-        own = events[first_rows[core] : first_rows[core + 1]]
-        own[...] = shared[times.block.plan]
-        own["core"] = core
-        own["cause"][own["cause"] != NO_INDEX] += first_rows[core]
-        _fill_times(own, times, issues[times.block.plan], device)
-        for position, sets in times.block.plan.tape.remote_causes.items():
-            last = max(sets, key=lambda place: blocks[place.core].end[place.position])
-            own["cause"][position] = first_rows[last.core] + last.position
+    for block, times in enumerate(blocks):
+        plan = times.job.plan
+        own = shared[plan].copy()
+        own["core"] += block * plan.tape.group.size
+        row_at = first_rows[block] + rows[plan]
+        is_caused = own["cause"] != NO_INDEX
+        own["cause"][is_caused] = row_at[own["cause"][is_caused]]
+        _fill_times(own, times, issues[plan], device)
+        for position, sets in plan.tape.remote_causes.items():
+            places = [Place(block, x.position) if x.block == OWN_BLOCK else x for x in sets]
+            last = max(places, key=lambda place: blocks[place.block].end[place.position])
+            their_rows = rows[blocks[last.block].job.plan]
+            own["cause"][position] = first_rows[last.block] + their_rows[last.position]
+        if plan.tape.group.size == 1:
+            events[first_rows[block] : first_rows[block + 1]] = own
+        else:
+            events[row_at] = own
     return Trace(events, builder.tables())
 
 
@@ -79,10 +89,10 @@ class _TraceBuilder:
         self._line_of_site: dict[Site, int] = {}
         self._fixed: dict[Instruction, tuple[int, ...]] = {}
 
-    def shared_events(self, plan: Plan, cores: int) -> Array:
+    def shared_events(self, plan: Plan, blocks: int) -> Array:
         tape = plan.tape
         distinct = {x: row for row, x in enumerate(dict.fromkeys(tape.instructions))}
-        table = np.array([self._fixed_columns(x, tape.kind) for x in distinct], np.int64)
+        table = np.array([self._fixed_columns(x, tape.group) for x in distinct], np.int64)
         rows = [distinct[instruction] for instruction in tape.instructions]
         events = np.zeros(len(rows), EVENT)
         for name, column in zip(_FIXED, table.reshape(-1, len(_FIXED))[rows].T, strict=True):
@@ -93,36 +103,40 @@ class _TraceBuilder:
             function = self._functions.setdefault(share.function, len(self._functions))
             functions[position] = function
             if share.leads:
-                self._calls[function] += cores
+                self._calls[function] += blocks
         events["function"] = functions
         return events
 
-    def _fixed_columns(self, instruction: Instruction, core: CoreKind) -> tuple[int, ...]:
+    def _fixed_columns(self, instruction: Instruction, group: Group) -> tuple[int, ...]:
         if instruction not in self._fixed:
-            self._fixed[instruction] = self._describe(instruction, core)
+            self._fixed[instruction] = self._describe(instruction, group)
         return self._fixed[instruction]
 
-    def _describe(self, instruction: Instruction, core: CoreKind) -> tuple[int, ...]:
+    def _describe(self, instruction: Instruction, group: Group) -> tuple[int, ...]:
         subject = ""
         size_bytes = 0
         reason = Reason.NONE
         flag = NO_INDEX
-        if isinstance(instruction, Copy):
-            subject = instruction.buffer.name
-            size_bytes = instruction.gm.number * instruction.gm.length
+        if isinstance(instruction, Work) and instruction.destination is not None:
+            subject = instruction.destination.name
+            size_bytes = instruction.moved_bytes
         elif isinstance(instruction, Sync):
             reason = Reason[instruction.reason.name]
             if isinstance(instruction.subject, Buffer):
                 subject = f"queue {instruction.subject.family}"
+            elif isinstance(instruction.subject, UnitFlags):
+                subject = instruction.subject.name
             elif instruction.subject is not None:
                 subject = instruction.subject.name
                 flag = instruction.subject.event_id
+        pipe = instruction.pipe
         return (
+            pipe.seat,
             self._names.setdefault(instruction.name, len(self._names)),
             self._line(instruction.site),
             self._subjects.setdefault(subject, len(self._subjects)),
             size_bytes,
-            core.pipes.index(instruction.pipe),
+            list(group.seats[pipe.seat].pipes).index(pipe.unit),
             Kind[instruction.kind.name],
             reason,
             flag,

@@ -19,6 +19,9 @@ _COLOURS = {
     Role.LOAD: "#0072b2",
     Role.VECTOR: "#d55e00",
     Role.STORE: "#009e73",
+    Role.FEED: "#56b4e9",
+    Role.CUBE: "#cc79a7",
+    Role.DRAIN: "#e69f00",
 }
 
 
@@ -29,8 +32,16 @@ def result_of_launch(
     first_launch_cycles = timing.cold_code_cycles
     if not warm and traffic != Traffic():
         first_launch_cycles += device.cold_translation_cycles
-    kind = recording.blocks[0].plan.tape.kind
-    sizes_bytes = tuple(getattr(device, memory.size_field) for memory in kind.memories)
+    seats = recording.blocks[0].plan.tape.group.seats
+    group = []
+    for seat in seats:
+        sizes_bytes = tuple(getattr(device, memory.size_field) for memory in seat.kind.memories)
+        group.append(_described(seat.kind, sizes_bytes))
+    busy_cycles = [
+        [times.busy[pipe.index] for pipe in seat.pipes.values()]
+        for times in timing.blocks
+        for seat in seats
+    ]
     return Result(
         kernel=kernel,
         device=device,
@@ -38,9 +49,9 @@ def result_of_launch(
         cycles=timing.cycles,
         launch_cycles=timing.launch_cycles,
         first_launch_cycles=first_launch_cycles,
-        group=(_described(kind, sizes_bytes),),
+        group=tuple(group),
         core_spans=timing.spans,
-        busy_cycles=[[times.busy[pipe.index] for pipe in kind.pipes] for times in timing.blocks],
+        busy_cycles=busy_cycles,
         traffic=traffic,
         notes={},
         warnings=list(recording.warnings),
@@ -51,9 +62,9 @@ def result_of_launch(
 @lru_cache(maxsize=16)
 def _described(kind: machine.CoreKind, sizes_bytes: tuple[int, ...]) -> CoreKind:
     pipes = []
-    for pipe in kind.pipes:
-        role = Role(pipe.role.value)
-        pipes.append(Pipe(pipe.name, role, pipe.purpose, _COLOURS[role]))
+    for unit, purpose in kind.units.items():
+        role = Role(unit.role.value)
+        pipes.append(Pipe(unit.name, role, purpose, _COLOURS[role]))
     names = [memory.name for memory in kind.memories]
     return CoreKind(kind.name, tuple(pipes), tuple(map(Memory, names, sizes_bytes)))
 
@@ -68,13 +79,10 @@ class LaunchDetails:
         return trace_of(self.timing.blocks, self.device)
 
     def memory_maps(self) -> dict[str, list[Buffer]]:
-        kind = self.recording.blocks[0].plan.tape.kind
-        maps = {}
-        for memory, addresses in machine.address_space(kind, self.device).items():
-            inside = [buffer for buffer in self.recording.buffers if buffer.memory is memory]
-            maps[memory.name] = [
-                Buffer(x.name, x.address - addresses.start, x.size_bytes) for x in inside
-            ]
+        seats = self.recording.blocks[0].plan.tape.group.seats
+        maps: dict[str, list[Buffer]] = {x.name: [] for seat in seats for x in seat.kind.memories}
+        for buffer in self.recording.buffers:
+            maps[buffer.memory.name].append(Buffer(buffer.name, buffer.address, buffer.size_bytes))
         return maps
 
     def assumed_timings(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing.chip import replay
-from ascendsim.timing.plan import Block, Plan
+from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.instructions import Flag, Reason, Wait
 from ascendsim_isa.machine import HANDOVERS, Role
 from ascendsim_isa.places import Buffer
@@ -15,9 +15,9 @@ from ascendsim_isa.tape import NO_CAUSE
 class Recording(NamedTuple):
     """The instructions of a launch: what it takes to time it again."""
 
-    blocks: list[Block]
+    blocks: list[Job]
     gm_bytes: int
-    buffers: list[Buffer]
+    buffers: list[Buffer]  # Each with its offset in its memory for an address.
     warnings: tuple[str, ...]  # Each with its file name and line.
     vf_fusion: bool
 
@@ -25,9 +25,9 @@ class Recording(NamedTuple):
     def plans(self) -> list[Plan]:
         return list(dict.fromkeys(block.plan for block in self.blocks))
 
-    def replanned(self, change: Callable[[Plan], Plan]) -> list[Block]:
+    def replanned(self, change: Callable[[Plan], Plan]) -> list[Job]:
         changed = {plan: change(plan) for plan in self.plans}
-        return [Block(changed[plan], operands) for plan, operands in self.blocks]
+        return [Job(changed[plan], operands) for plan, operands in self.blocks]
 
 
 class Queue(NamedTuple):
@@ -96,7 +96,7 @@ def _pool_awaited(wait: Wait) -> object:
     if wait.reason is Reason.FREE_BUFFER and isinstance(subject, Buffer):
         return subject.address - (subject.slot or 0) * subject.size_bytes
     if isinstance(subject, Flag) and _frees_a_buffer(subject):
-        return subject.source, subject.target
+        return wait.pipe, subject.source
     return None
 
 

@@ -61,6 +61,8 @@ class Reason(IntEnum):
     CROSS_CORE_FLAG = 4
     BARRIER = 5  # One that the kernel asked for, or that is part of a call.
     AUTO_SYNC = 6  # One that the compiler puts around a scalar access.
+    MUTEX = 7
+    UNIT_FLAG = 8
 
 
 class Line(NamedTuple):

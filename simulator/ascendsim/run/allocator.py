@@ -1,15 +1,17 @@
 """Hands out a core's memory, and refuses what does not fit."""
 
+from collections.abc import Container
+from dataclasses import replace
 from itertools import chain, groupby
 
 from ascendsim.run.interning import Interned
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.machine import Memory
+from ascendsim_isa.machine import UB, Memory
 from ascendsim_isa.places import Buffer, Claim
 from ascendsim_isa.source import Site
 
 _MOST_BUFFERS = 64
-_MUTEXES = 28
+MUTEXES = 28
 
 
 class Lease:
@@ -39,22 +41,24 @@ def _in_a_row(
     site: Site,
     name: str | None,
     slots: int | None,
-    first_mutex: int,
+    first_mutex: int | None,
 ) -> tuple[Buffer, ...]:
     size_bytes += -size_bytes % memory.alignment_bytes
     if slots is None:
         return (Buffer(memory, start, size_bytes, site, name),)
-    return tuple(
-        Buffer(memory, start + slot * size_bytes, size_bytes, site, name, slot, first_mutex + slot)
-        for slot in range(slots)
-    )
+    buffers = []
+    for slot in range(slots):
+        address = start + slot * size_bytes
+        mutex = None if first_mutex is None else first_mutex + slot
+        buffers.append(Buffer(memory, address, size_bytes, site, name, slot, mutex))
+    return tuple(buffers)
 
 
 def _too_many(buffers: int, queued: int) -> KernelError:
     return KernelError(
         "capacity",
         f"{buffers} buffers, {queued} of them in queues",
-        rule=f"a kernel has at most {_MOST_BUFFERS} buffers, and its queues at most {_MUTEXES}, "
+        rule=f"a kernel has at most {_MOST_BUFFERS} buffers, and its queues at most {MUTEXES}, "
         "one for each hardware mutex.",
         fix="slice one large buffer instead of making many small ones.",
     )
@@ -76,6 +80,24 @@ class Allocator:
         # Queue buffers take the mutexes in turn, from the first again after a reset. So a new one
         # waits for the release of the old one that had its mutex.
         self._mutexes = 0
+        self._lent_mutexes: dict[int, bool] = {}  # Those without a queue: whether each is in use.
+
+    def is_queues_mutex(self, mutex_id: int) -> bool:
+        return mutex_id < self._mutexes and mutex_id not in self._lent_mutexes
+
+    def lend_mutex(self) -> int:
+        returned = [mutex_id for mutex_id, in_use in self._lent_mutexes.items() if not in_use]
+        mutex_id = min(returned, default=self._mutexes)
+        if mutex_id >= MUTEXES:
+            raise KernelError("capacity", f"all {MUTEXES} mutexes are taken, by queues or by hand")
+        self._mutexes = max(self._mutexes, mutex_id + 1)
+        self._lent_mutexes[mutex_id] = True
+        return mutex_id
+
+    def take_back_mutex(self, mutex_id: int) -> None:
+        if not self._lent_mutexes.get(mutex_id):
+            raise KernelError("sync", f"mutex {mutex_id} did not come from alloc_mutex_id")
+        self._lent_mutexes[mutex_id] = False
 
     def drop_all(self, site: Site) -> None:
         if self._buffers:
@@ -87,11 +109,15 @@ class Allocator:
     ) -> tuple[Buffer, ...]:
         """One scratch buffer, or `slots` buffers for a queue."""
         count = len(self._buffers) + (slots or 1)
-        mutexes = self._mutexes + (slots or 0)
-        if count > _MOST_BUFFERS or mutexes > _MUTEXES:
+        mutexes = self._mutexes
+        first_mutex = None  # The queues of a cube core use flags.
+        if slots and memory is UB:
+            first_mutex = mutexes
+            mutexes += slots
+        if count > _MOST_BUFFERS or mutexes > MUTEXES:
             raise _too_many(count, mutexes)
         start = self._ends[memory]
-        key = (_in_a_row, memory, start, size_bytes, site, name, slots, self._mutexes)
+        key = (_in_a_row, memory, start, size_bytes, site, name, slots, first_mutex)
         made: tuple[Buffer, ...] = self._interned[key]
         end = start + len(made) * made[0].size_bytes
         self._buffers += made
@@ -117,6 +143,15 @@ class Allocator:
         """All that there have been, for the map. Those that one line makes alike count once."""
         made = chain.from_iterable(self._allocations)
         return list({(x.address, x.size_bytes, x.site): x for x in made}.values())
+
+    def map_of(self, memories: Container[Memory]) -> list[Buffer]:
+        """Those in `memories`, each with its offset there for an address."""
+        mapped = []
+        for buffer in self.all_buffers():
+            if buffer.memory in memories:
+                start = self.ranges[buffer.memory].start
+                mapped.append(replace(buffer, address=buffer.address - start) if start else buffer)
+        return mapped
 
     def _overflow(self, memory: Memory, buffers: list[Buffer], end: int) -> KernelError:
         addresses = self.ranges[memory]

@@ -9,10 +9,11 @@ from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.execute.values import Crew
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
+from ascendsim.run.parties import Tally
 from ascendsim.run.turns import Turns
 from ascendsim_isa.errors import KernelError, KernelWarning
+from ascendsim_isa.groups import VECTOR_ONLY, AddressSpace, Group
 from ascendsim_isa.instructions import Instruction
-from ascendsim_isa.machine import CoreKind, Memory
 from ascendsim_isa.source import Site, file_and_line, short_location
 from ascendsim_isa.tape import Tape
 
@@ -21,6 +22,7 @@ class KernelOptions(NamedTuple):
     name: str
     auto_sync: bool
     vf_fusion: bool
+    group: Group = VECTOR_ONLY
     cores_are_alone: bool = False  # Its kernel_type has no cross-core flags.
     from_pyasc: bool = False  # The kernel was written against `import asc`.
     has_int32_arguments: bool = False
@@ -41,10 +43,10 @@ class Warnings:
 
 @dataclass(eq=False)
 class Path:
-    """The calls that made a tape, as far as another core that makes them would get the same.
+    """The calls that made a tape, as far as another block that makes them would get the same.
 
-    Such a core needs no local checks of its own. It may come to make another call than this path
-    has; `branches` leads to the path of the first core that did so at that point.
+    Such a block needs no local checks of its own. It may come to make another call than this path
+    has; `branches` leads to the path of the first block that did so at that point.
     """
 
     tape: Tape
@@ -55,11 +57,10 @@ class Path:
 @dataclass(eq=False)
 class Context:
     options: KernelOptions
-    kind: CoreKind
-    cores: int
-    physical_cores: int
-    ranges: dict[Memory, range]
-    local_bytes: int  # All of a core's memories, with their reserved parts.
+    group: Group
+    blocks: int
+    blocks_at_once: int
+    space: AddressSpace
     crew: Crew | None  # None without values.
     gm_checker: GlobalChecker | None  # None without checks.
     turns: Turns
@@ -68,7 +69,10 @@ class Context:
     show_progress: Callable[[], None]
     warn: Callable[[str, Site], None]
     root: Path
-    interned: Interned = field(default_factory=Interned)
+    interned: list[Interned]  # By seat.
+    tally: Tally = field(default_factory=Tally)
+    sync_all_site: Site | None = None
+    barrier_id_use: tuple[int, Site] | None = None  # Of an id of sync_all's, by the kernel itself.
     written_regions: set[int] = field(default_factory=set)  # Of GM, by any core so far.
     instructions: int = 0
 

@@ -1,33 +1,39 @@
 """One core, as the DSL sees it: its registers, its allocator, and a way to issue instructions."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import OPAQUE, Opaque
 from ascendsim.execute.values import Values
 from ascendsim.run.allocator import Allocator, Lease
+from ascendsim.run.block import Block, Issue
 from ascendsim.run.context import Context
-from ascendsim.run.recorder import Recorder
+from ascendsim.run.parties import counter_of
 from ascendsim.run.syncs import ordering
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import control
 from ascendsim_isa.formats.dtypes import Array, DataType
+from ascendsim_isa.groups import Pipe, Seat
 from ascendsim_isa.instructions import (
     Atomic,
     Barrier,
+    CrossCoreFlag,
     Instruction,
     Operand,
     Reason,
     Rendezvous,
     ScalarAccess,
+    Signal,
+    Wait,
     Work,
 )
-from ascendsim_isa.machine import Pipe, S
+from ascendsim_isa.machine import S, Unit, Worker
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site
-from ascendsim_isa.tape import Track
 
 
 class PaddingRegister(NamedTuple):
@@ -37,22 +43,42 @@ class PaddingRegister(NamedTuple):
     dtype: DataType | None
 
 
+class CubeSwitches(NamedTuple):
+    hf32: bool = False
+    hf32_ties_away: bool = False
+    row_major: bool = False
+
+
+@dataclass
+class CubeRegisters:
+    switches: CubeSwitches = CubeSwitches()
+    # What a copy out of L0C uses in place of the parameters of fixpipe.
+    quant_word: object = None
+    quant_table: tuple[Buffer, int, int, DataType] | None = None  # With its start and end.
+    nz2nd: tuple[int, int, int] | None = None  # The matrices, and their strides in L0C and beyond.
+    # The units of L0C for which M has waited, and that it has not filled since.
+    open_units: int = 0
+
+
+def _new_channel(*_key: object) -> object:
+    return object()
+
+
 class Core:
-    """A core starts by following the path of an earlier one: it only compares each call with that.
+    """`interned` is that of its seat: what a call means depends on the core that makes it."""
 
-    At the first call that no core has made at that point, it gets a Recorder, which goes through
-    the calls so far and checks each further one as it comes. So a fault is raised at its own call.
-    """
+    issue: Issue
 
-    def __init__(self, index: int, launch: Context) -> None:
-        self.index = index
+    def __init__(self, block: Block, seat: Seat, launch: Context) -> None:
+        self.block = block
+        self.seat = seat
         self.launch = launch
-        self.interned = launch.interned
+        self.index = launch.group.core_number(block.index, seat.index)
+        self.interned = launch.interned[seat.index]
         self.checks = launch.gm_checker is not None
-        self.allocator = Allocator(launch.ranges, launch.interned)
-        self.track = Track(index, launch.root.tape, [])
-        self.values = Values(self.track, launch.crew) if launch.crew else None
-        self.issue: Callable[[Instruction], None] = self._follow
+        self.ranges = launch.space.ranges[seat.index]
+        self.allocator = Allocator(self.ranges, self.interned)
+        self.values = block.values
 
         self.control = control.AT_LAUNCH
         self.atomic: Atomic | None = None
@@ -61,16 +87,37 @@ class Core:
         self.tpipe: Any = None
         # The queue buffers that the kernel holds, with their position and the line that took them.
         self.held: dict[Lease, tuple[Buffer, object, Site]] = {}
+        self.locks: dict[int, Wait] = {}  # The mutexes that it holds, by id.
+        self.at_end: list[Instruction] = []  # What the TPipe issues when it is destroyed.
 
-        self._operands = self.track.operands
-        self._path = launch.root
-        self._calls = launch.root.calls
-        self._followed = 0
-        self._recorder: Recorder | None = None
+        self._operands = block.track.operands
         self._cached_regions: set[int] = set()
         if launch.gm_checker:
             self._cached_regions = launch.gm_checker.caches.regions
-            launch.gm_checker.add(self.track)
+        block.join(self)
+
+    @functools.cached_property
+    def cube(self) -> CubeRegisters:
+        return CubeRegisters()
+
+    def channel(self, *key: object) -> object:
+        """This core's own channel for a key. It is quicker to look up than the key would be."""
+        return self.interned[_new_channel, *key]
+
+    def pipe_of(self, worker: Worker, call: str) -> Pipe | None:
+        """None on the other kind of core, where the device drops the call."""
+        if worker.kind is self.seat.kind:
+            return self.seat.pipes[worker.unit]
+        if not self.launch.group.seats_of(worker.kind):
+            raise KernelError(
+                "argument",
+                f"{call} runs on a {worker.kind.title}, and this kernel is launched without one",
+                rule="the kernel's type says which cores start. The device drops this call on the "
+                "others, so it would do nothing.",
+                fix="give a type that has one, such as @asc.jit(kernel_type=asc.KernelType."
+                f"{worker.kind.name}_ONLY), or MIX_AIC_1_2 for both kinds.",
+            )
+        return None
 
     def reset_state(self) -> None:
         """The vendor's InitSocState."""
@@ -84,35 +131,59 @@ class Core:
         for lease in self.held:
             lease.drop(site)
 
-    def issue_work(self, work: Work, operand: Operand) -> None:
+    def issue_work(self, work: Work | None, operand: Operand) -> None:
+        """None stands for work of the other kind of core."""
+        if work is None:
+            return
         self._operands.append(operand)
         self.issue(work)
-        if self._cached_regions and work.gm and self._recorder is None:
+        if self._cached_regions and work.gm and self.block.recorder is None:
             self._note_gm_access()
 
-    def order(self, source: Pipe, target: Pipe, name: str, site: Site) -> None:
+    def order(self, source: Unit, target: Unit, name: str, site: Site) -> None:
         """Later work on `target` waits for the earlier work on `source`."""
-        signal, wait = self.interned[ordering, source, target, name, Reason.BARRIER, site]
-        self.issue(signal)
-        self.issue(wait)
+        pipes = self.seat.pipes
+        if source in pipes and target in pipes:
+            key = (ordering, pipes[source], pipes[target], name, Reason.BARRIER, site)
+            signal, wait = self.interned[key]
+            self.issue(signal)
+            self.issue(wait)
 
-    def barrier(self, pipe: Pipe, name: str, site: Site) -> None:
-        self.issue(self.interned[Barrier, pipe, name, site])
+    def barrier(self, unit: Unit, name: str, site: Site) -> None:
+        if unit in self.seat.pipes:
+            self.issue(self.interned[Barrier, self.seat.pipes[unit], name, site])
 
     def drain(self, name: str, site: Site) -> None:
         """A barrier on all pipes."""
-        for pipe in self.launch.kind.pipes:
-            if pipe is not S:
-                self.order(pipe, S, name, site)
+        for unit in self.seat.pipes:
+            if unit is not S:
+                self.order(unit, S, name, site)
         self.order(S, S, name, site)
 
     def meet(self, name: str, site: Site) -> None:
-        """A barrier on all pipes of all cores."""
+        """A barrier on all pipes of all cores, where each block is one core."""
         self.drain(name, site)
-        self.issue(self.interned[Rendezvous, S, name, site])
+        self.issue(self.interned[Rendezvous, self.seat.pipes[S], name, site])
         if self.values:
             self.values.settled()
         self.launch.turns.meet(self.index, site)
+
+    def set_across(self, signal: Signal, flag: CrossCoreFlag) -> None:
+        self.issue(signal)
+        self.launch.tally.set(self.index, self.launch.counters.parties.of_set(self.index, flag))
+
+    def wait_across(self, wait: Wait, flag: CrossCoreFlag) -> None:
+        """The other cores get their turn first, and mostly they set the flag.
+
+        Then this core's later instructions still take effect each within its own call.
+        """
+        tally = self.launch.tally
+        counter = counter_of(self.index, flag)
+        if not tally.is_up(counter):
+            is_ready = functools.partial(tally.is_up, counter)
+            self.launch.turns.wait_until(is_ready, self.index, wait.site, can_go_on=True)
+        tally.take(counter)
+        self.issue(wait)
 
     def load_scalar(self, access: ScalarAccess, offset: int | None) -> Any:
         """`offset` is that in GM, for an element that lies there."""
@@ -121,8 +192,9 @@ class Core:
         self.issue_work(access, offset)
         if self.values is None:
             return OPAQUE
-        if self._recorder and self._recorder.undefined_result is not None:
-            return self._recorder.undefined_result
+        recorder = self.block.recorder
+        if recorder and recorder.undefined_result is not None:
+            return recorder.undefined_result
         return self._element(self.values, access, offset)[0]
 
     def store_scalar(self, access: ScalarAccess, offset: int | None, value: Any) -> None:
@@ -152,69 +224,35 @@ class Core:
         """Before a call that takes them. A tape does not tell whether its operands are defined."""
         for scalar in scalars:
             if type(scalar) is UndefinedScalar:
-                self.go_alone()
-
-    def go_alone(self) -> Recorder:
-        """For a call that needs this core's own checker. No other core will follow it from here."""
-        recorder = self.recorder()
-        recorder.is_shareable = False
-        return recorder
-
-    def recorder(self) -> Recorder:
-        if self._recorder is None:
-            self._recorder = Recorder(self.track, self.values, self.launch)
-            self._recorder.catch_up(self._calls[: self._followed])
-            self.issue = self._recorder.record
-        return self._recorder
+                self.block.go_alone()
 
     def finish(self) -> None:
-        if self._recorder is None:
-            self._follow(None)
-        else:
-            self._recorder.finish()
-        if self._recorder is None:
-            self.launch.count_instructions(len(self.track.tape.instructions))
-        if self.launch.gm_checker:
+        self.issue_last()
+        self.block.ended.add(self.seat.index)
+        if len(self.block.ended) == self.launch.group.size:
+            self.block.finish()
+        if self.checks:
             self._require_buffers_returned()
-            self.launch.gm_checker.retire(self.track)
-        if self.values:
-            self.values.finish()
+            self._require_mutexes_unlocked()
 
-    def release(self) -> None:
-        """Frees UB now: these objects and their methods refer to each other, and would linger."""
-        if self._recorder:
-            vars(self._recorder).clear()
-        vars(self).clear()
-
-    def _follow(self, call: Instruction | None) -> None:
-        try:
-            if self._calls[self._followed] is call:
-                self._followed += 1
-                return
-        except IndexError:
-            pass
-        self._branch(call)
-
-    def _branch(self, call: Instruction | None) -> None:
-        fork = (self._followed, call)
-        known = self._path.branches.get(fork)
-        if known is not None:
-            self._path = known
-            self._calls = known.calls
-            self.track.tape = known.tape
-            self._followed += 1
-            return
-        recorder = self.recorder()
-        if call is None:
-            recorder.finish()
-        else:
-            recorder.record(call)
-        if len(recorder.path.calls) > self._followed:
-            self._path.branches[fork] = recorder.path
+    def issue_last(self) -> None:
+        for instruction in self.at_end:
+            self.issue(instruction)
+        self.at_end = []
 
     def _note_gm_access(self) -> None:
         assert self.launch.gm_checker is not None
-        self.launch.gm_checker.note(self.track, len(self._operands) - 1)
+        self.launch.gm_checker.note(self.block.track, len(self._operands) - 1)
+
+    def _require_mutexes_unlocked(self) -> None:
+        for mutex_id, lock in self.locks.items():
+            raise KernelError(
+                "sync",
+                f"mutex {mutex_id} is still locked when the kernel ends",
+                places=[("locked", lock.site)],
+                rule="mutexes outlive the kernel, so the next one would hang at its first lock.",
+                fix="unlock it on the same pipe, after the work that it guards.",
+            )
 
     def _require_buffers_returned(self) -> None:
         if self.held:

@@ -1,129 +1,187 @@
 """Cross-core flags. Each core has a counter for each id, which rises when its party has set it."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from ascendsim.check.clocks import covers
 from ascendsim.check.global_memory import GlobalChecker
-from ascendsim.run.turns import few
+from ascendsim.run.parties import CUBE_AND_VECTOR_CORES, CounterId, Parties, Party
+from ascendsim.run.turns import few_cores
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import CrossCoreFlag
-from ascendsim_isa.machine import CoreKind, Pipe, S
+from ascendsim_isa.groups import Group, Pipe
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place
 
-ALL_CORES = 0
-ONE_AI_CORE = 1
-IDS = 16
 _MOST_COUNT = 15
+_LEFT_OVER = "what is left in a cross-core flag makes the next kernel pass its wait too early."
+
+
+class _Set(NamedTuple):
+    place: Place
+    site: Site
 
 
 class Rise(NamedTuple):
-    """The sets that together raise the counters of their cores by one."""
+    """The sets that together raise some counters by one."""
 
+    party: Party
     sets: tuple[Place, ...]
     site: Site
 
 
 class Counters:
-    def __init__(self, kind: CoreKind, cores: int) -> None:
-        self._kind = kind
-        self._cores = cores
-        # By flag and party, then by core: its sets that have not yet made a rise.
-        self._sets: dict[tuple[CrossCoreFlag, range], dict[int, deque[Place]]] = {}
-        self._sites: dict[Place, Site] = {}
-        # By core and id.
-        self._rises: defaultdict[tuple[int, int], deque[Rise]] = defaultdict(deque)
-        self._history: defaultdict[tuple[int, int], list[Rise]] = defaultdict(list)
-        self._waits: defaultdict[tuple[int, int], list[int]] = defaultdict(list)  # Positions.
+    """A block that follows another's tape does not appear here: it has that block's verdicts."""
 
-    def party(self, core: int, mode: int) -> range:
-        if mode == ALL_CORES:
-            return range(self._cores)
-        first = core - core % self._kind.per_ai_core
-        return range(first, first + self._kind.per_ai_core)
+    def __init__(self, group: Group, blocks: int) -> None:
+        self.parties = Parties(group, blocks)
+        self._group = group
+        self._cores = blocks * group.size
+        # By party, then by core: its sets that have not yet made a rise.
+        self._pending: dict[Party, dict[int, deque[_Set]]] = {}
+        self._set_counts: Counter[tuple[Party, int]] = Counter()
+        self._rises: defaultdict[CounterId, list[Rise]] = defaultdict(list)
+        self._waits: defaultdict[CounterId, list[int]] = defaultdict(list)  # Positions.
 
-    def set(self, flag: CrossCoreFlag, place: Place, site: Site) -> None:
-        party = self.party(place.core, flag.mode)
-        pending = self._sets.setdefault((flag, party), {})
-        pending.setdefault(place.core, deque()).append(place)
-        self._sites[place] = site
-        if len(pending) < len(party):
+    def set(self, core: int, party: Party, place: Place, site: Site) -> None:
+        pending = self._pending.setdefault(party, {})
+        pending.setdefault(core, deque()).append(_Set(place, site))
+        self._set_counts[party, core] += 1
+        if len(pending) < len(party.setters):
             return
-        sets = tuple(pending[core].popleft() for core in party)
-        for own in sets:
-            counter = (own.core, flag.event_id)
-            rise = Rise(sets, self._sites.pop(own))
+        places = []
+        for setter in party.setters:
+            places.append(pending[setter].popleft().place)
+            if not pending[setter]:
+                del pending[setter]
+        rise = Rise(party, tuple(places), site)
+        for counter in party.raised:
             self._rises[counter].append(rise)
-            self._history[counter].append(rise)
-            if not pending[own.core]:
-                del pending[own.core]
 
-    def is_up(self, core: int, event_id: int) -> bool:
-        return bool(self._rises[core, event_id])
+    def is_up(self, counter: CounterId) -> bool:
+        return len(self._rises[counter]) > len(self._waits[counter])
 
-    def take(self, event_id: int, wait: Place) -> tuple[Place, ...]:
-        self._waits[wait.core, event_id].append(wait.position)
-        return self._rises[wait.core, event_id].popleft().sets
+    def take(self, counter: CounterId, position: int) -> Rise:
+        waits = self._waits[counter]
+        waits.append(position)
+        return self._rises[counter][len(waits) - 1]
 
-    def describe(self, core: int, event_id: int) -> str:
+    def awaits_other_blocks(self, counter: CounterId) -> bool:
+        """Such a party raises the counters of its own cores, so this one must have set it."""
+        return any(
+            party.spans_blocks and counter.core in pending and counter in party.raised
+            for party, pending in self._pending.items()
+        )
+
+    def describe(self, counter: CounterId) -> str:
         """Why a counter does not rise, for a deadlock."""
-        rises = len(self._history[core, event_id])
-        text = f"{rises} rises, {len(self._waits[core, event_id]) + 1} waits"
-        for (flag, party), pending in self._sets.items():
-            if flag.event_id == event_id and core in party and pending:
-                missing = [other for other in party if other not in pending]
+        text = f"{len(self._rises[counter])} rises, {len(self._waits[counter]) + 1} waits"
+        for party, pending in self._pending.items():
+            if pending and counter in party.raised:
+                missing = [setter for setter in party.setters if setter not in pending]
                 absent = " (not launched)" if missing[-1] >= self._cores else ""
-                return f"{text}; in mode {flag.mode}, cores {few(missing)}{absent} do not set it"
-        return f"{text}; no core sets it again"
+                verb = "do" if len(missing) > 1 or self._group.size == 1 else "does"
+                return (
+                    f"{text}; in mode {party.flag.mode}, {few_cores(self._group, missing)}{absent} "
+                    f"{verb} not set it{self._counts(party)}"
+                )
+        party_within = self.parties.could_raise(counter)
+        if party_within is None:
+            return f"{text}; no core sets it again"
+        flag = party_within.flag
+        return (
+            f"{text}; in mode {flag.mode} it rises when id {flag.event_id} is set by "
+            f"{few_cores(self._group, list(party_within.setters))}{self._counts(party_within)}"
+        )
 
-    def require_no_overflow(self, checker: GlobalChecker) -> None:
-        """A rise that could be the 16th outstanding one must follow the wait that makes room."""
-        for (core, event_id), rises in self._history.items():
-            instructions = checker.tracks[core].tape.instructions
-            for rise, wait in zip(rises[_MOST_COUNT:], self._waits[core, event_id], strict=False):
-                if not _follows(rise, Place(core, wait), instructions[wait].pipe, checker):
-                    raise KernelError(
-                        "sync",
-                        f"the counter of cross-core id {event_id} could pass {_MOST_COUNT}",
-                        places=[("set", rise.site), ("wait", instructions[wait].site)],
-                        rule=f"a counter holds 0 to {_MOST_COUNT}, and nothing keeps these sets "
-                        "from running further ahead of the waits.",
-                        fix="make the pipe that sets wait for the pipe that waits, with a queue or "
-                        "a flag.",
-                        core=core,
-                    )
+    def _counts(self, party: Party) -> str:
+        if party.spans_blocks:
+            return ""
+        counts = " and ".join(str(self._set_counts[party, core]) for core in party.setters)
+        return f" ({counts} sets so far)"
+
+    def require_orderly(self, checker: GlobalChecker) -> None:
+        """In no legal order may a counter overflow, or hold rises of two modes at once."""
+        for counter, rises in self._rises.items():
+            block = counter.core // self._group.size
+            for number, position in enumerate(self._waits[counter]):
+                wait = checker.tracks[block].tape.instructions[position]
+                place = Place(block, position)
+                for rise in rises[number + 1 : number + 2]:
+                    first = rises[number]
+                    is_other_mode = rise.party.flag.mode != first.party.flag.mode
+                    if is_other_mode and not self._follows(rise, place, wait.pipe, checker):
+                        raise _two_modes(counter, first, rise)
+                for rise in rises[number + _MOST_COUNT : number + _MOST_COUNT + 1]:
+                    if not self._follows(rise, place, wait.pipe, checker):
+                        raise _overflow(counter, rise, wait.site)
+
+    def _follows(self, rise: Rise, wait: Place, pipe: Pipe, checker: GlobalChecker) -> bool:
+        # What a core issues after a wait of its scalar pipe comes after that wait, on any pipe.
+        witnesses = self._group.seats[pipe.seat].pipes.values() if pipe.is_scalar else (pipe,)
+        for place in rise.sets:
+            stamp = checker.stamp_at(place)
+            if any(covers(stamp, place.block, wait, witness) for witness in witnesses):
+                return True
+        return False
 
     def require_clear(self) -> None:
         """Counters and sets outlive the kernel."""
-        rule = "what is left in a cross-core flag makes the next kernel pass its wait too early."
-        for (core, event_id), rises in self._rises.items():
-            if rises:
+        for counter, rises in self._rises.items():
+            waits = len(self._waits[counter])
+            if len(rises) > waits:
+                raise _left_up(counter, rises[waits], len(rises), waits)
+        for party, pending in self._pending.items():
+            for core, sets in pending.items():
                 raise KernelError(
                     "sync",
-                    f"the counter of cross-core id {event_id} is {len(rises)} when the kernel ends",
-                    places=[("set", rises[0].site)],
-                    rule=rule,
-                    fix="in modes 0 and 1 the counter rises on every core that sets it: let each "
-                    "of them wait once for each set.",
+                    "a cross-core flag is set more often on this core than on the others of its "
+                    f"party{self._counts(party)}",
+                    places=[("set", sets[0].site)],
+                    rule=_LEFT_OVER,
+                    fix="set it the same number of times on each of them, also on one with no "
+                    "work.",
                     core=core,
                 )
-        for place, site in self._sites.items():
-            raise KernelError(
-                "sync",
-                "a cross-core flag is set more often on this core than on the others of its party",
-                places=[("set", site)],
-                rule=rule,
-                fix="set it the same number of times on each of them, also on one with no work.",
-                core=place.core,
-            )
 
 
-def _follows(rise: Rise, wait: Place, pipe: Pipe, checker: GlobalChecker) -> bool:
-    for place in rise.sets:
-        is_issued_later = place.core == wait.core and place.position > wait.position
-        if pipe is S and is_issued_later:
-            return True
-        if covers(checker.stamp_at(place), place.core, wait, pipe):
-            return True
-    return False
+def _left_up(counter: CounterId, rise: Rise, rises: int, waits: int) -> KernelError:
+    fix = "wait once for each set; a flag that frees a buffer needs a last wait after the loop."
+    if rise.party.flag.mode < CUBE_AND_VECTOR_CORES:
+        fix = (
+            "in modes 0 and 1 the counter rises on every core that sets it: let each of them wait "
+            "once for each set."
+        )
+    return KernelError(
+        "sync",
+        f"the counter of cross-core id {counter.event_id} is {rises - waits} when the kernel ends",
+        places=[("set", rise.site)],
+        details=[f"{rises} rises in mode {rise.party.flag.mode}, {waits} waits"],
+        rule=_LEFT_OVER,
+        fix=fix,
+        core=counter.core,
+    )
+
+
+def _overflow(counter: CounterId, rise: Rise, wait: Site) -> KernelError:
+    return KernelError(
+        "sync",
+        f"the counter of cross-core id {counter.event_id} could pass {_MOST_COUNT}",
+        places=[("set", rise.site), ("wait", wait)],
+        rule=f"a counter holds 0 to {_MOST_COUNT}, and nothing keeps these sets from running "
+        "further ahead of the waits.",
+        fix="make the pipe that sets wait for the pipe that waits, with a queue or a flag.",
+        core=counter.core,
+    )
+
+
+def _two_modes(counter: CounterId, first: Rise, second: Rise) -> KernelError:
+    modes = first.party.flag.mode, second.party.flag.mode
+    return KernelError(
+        "sync",
+        f"cross-core id {counter.event_id} is set in mode {modes[1]} while a set in mode "
+        f"{modes[0]} may be pending",
+        places=[(f"mode {modes[0]}", first.site), (f"mode {modes[1]}", second.site)],
+        rule="modes 0 to 2 share their counters, so a wait cannot tell which set it has heard.",
+        fix="give each use an id of its own.",
+        core=counter.core,
+    )

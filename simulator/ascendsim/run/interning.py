@@ -6,8 +6,9 @@ from typing import Any
 class Interned(dict[tuple[Any, ...], Any]):
     """`interned[make, a, b]` is `make(a, b)`, which is called, and validates, only the first time.
 
-    So `make` must depend on nothing but its arguments, and on what is fixed for the launch. Python
-    takes 1, 1.0 and True for one key, and also 0.0 and -0.0: keep floats out of the arguments.
+    So `make` must depend on nothing but its arguments, the seat of the running core, and what is
+    fixed for the launch. Python takes 1, 1.0 and True for one key, and also 0.0 and -0.0: keep
+    floats out of the arguments.
     """
 
     def __missing__(self, key: tuple[Any, ...]) -> Any:

@@ -11,16 +11,19 @@ from ascendsim.host.arrays import map_into_gm, mark_filled
 from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.profile.retime import Recording
 from ascendsim.report.profile import Profile
+from ascendsim.run.allocator import Allocator
+from ascendsim.run.block import Block
 from ascendsim.run.context import Context, KernelOptions, Path, Warnings
 from ascendsim.run.core import RUNNING, Core
 from ascendsim.run.cross_core import Counters
+from ascendsim.run.interning import Interned
 from ascendsim.run.simulator import Simulator, active
 from ascendsim.run.turns import Turns
 from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.chip import replay
-from ascendsim.timing.plan import Block, Planner
+from ascendsim.timing.plan import Job, Planner
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.machine import AIV, address_space
+from ascendsim_isa.machine import CoreKind
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site, is_users
 from ascendsim_isa.tape import Tape
@@ -42,7 +45,7 @@ def _without_cycle_collection() -> Iterator[None]:
 
 @_without_cycle_collection()
 def launch(
-    body: Body, cores: int, arguments: Mapping[str, object], options: KernelOptions
+    body: Body, blocks: int, arguments: Mapping[str, object], options: KernelOptions
 ) -> Profile:
     if RUNNING.get() is not None:
         raise KernelError(
@@ -57,19 +60,27 @@ def launch(
             "capacity",
             f"the arrays take {gm_bytes / 2**30:.1f} GiB, and {device.name} has {device.hbm_gib:g}",
         )
+    if not options.group.blocks_at_once(device.vector_cores):
+        raise KernelError(
+            "capacity",
+            f"{device.label} has no cube core",
+            rule="a part has one cube core for every two vector cores.",
+        )
     try:
         with LazyProgress(options.name, simulator.progress) as progress:
-            run = _Run(body, cores, arrays, options, simulator, progress)
+            run = _Run(body, blocks, arrays, options, simulator, progress)
             run.all_cores()
     except KernelError as error:
+        if error.core is not None:
+            error.core_name = options.group.core_name(error.core)
         raise _seen_from_the_kernel(error)  # noqa: B904  (the same error, with fewer frames)
     mark_filled(arguments.values(), simulator.values)
     for array in arrays.values():
         array.data = None  # A Profile must not keep the caller's arrays alive.
-    blocks = [run.blocks[index] for index in range(cores)]
+    jobs = [run.jobs[index] for index in range(blocks)]
     warnings = tuple(run.warnings.by_line.values())
-    recording = Recording(blocks, gm_bytes, run.buffers, warnings, options.vf_fusion)
-    timing = replay(blocks, device, gm_bytes, simulator.warm)
+    recording = Recording(jobs, gm_bytes, run.buffers(), warnings, options.vf_fusion)
+    timing = replay(jobs, device, gm_bytes, simulator.warm)
     profile = Profile.of(result_of_launch(options.name, device, simulator.warm, timing, recording))
     simulator.launch_finished(profile)
     return profile
@@ -95,41 +106,46 @@ class _Run:
     def __init__(
         self,
         body: Body,
-        cores: int,
+        blocks: int,
         arrays: dict[str, GmArray],
         options: KernelOptions,
         simulator: Simulator,
         progress: LazyProgress,
     ) -> None:
-        blocks: dict[int, Block] = {}
-        self.blocks = blocks  # Of the cores that have ended.
-        self.buffers: list[Buffer] = []
+        group = options.group
+        device = simulator.device
+        jobs: dict[int, Job] = {}
+        self.jobs = jobs  # Of the blocks that have ended.
+        self.warnings = Warnings()
+        self._running: dict[int, Block] = {}
+        self._buffers: dict[CoreKind, list[Buffer]] = {}  # Of the core that has the most.
+        self._allocators: dict[int, list[Allocator]] = {}  # By running block, then by seat.
         self._body = body
         self._arrays = arrays
         self._simulator = simulator
-        self._planner = Planner(simulator.device, options.vf_fusion)
-        ranges = address_space(AIV, simulator.device)
-        last = AIV.memories[-1]
-        local_bytes = ranges[last].stop + last.reserved_bytes
-        self.warnings = Warnings()
+        self._planner = Planner(device, options.vf_fusion)
+        space = group.address_space(device)
+        warn = self.warnings.warn
         self.context = Context(
             options=options,
-            kind=AIV,
-            cores=cores,
-            physical_cores=simulator.device.vector_cores,
-            ranges=ranges,
-            local_bytes=local_bytes,
-            crew=Crew(local_bytes, simulator.checks) if simulator.values else None,
-            gm_checker=GlobalChecker(list(arrays.values()), self.warnings.warn)
-            if simulator.checks
-            else None,
-            turns=Turns(cores),
-            counters=Counters(AIV, cores),
+            group=group,
+            blocks=blocks,
+            blocks_at_once=group.blocks_at_once(device.vector_cores),
+            space=space,
+            crew=Crew(space.size_bytes, simulator.checks, warn) if simulator.values else None,
+            gm_checker=GlobalChecker(list(arrays.values()), warn) if simulator.checks else None,
+            turns=Turns(group, blocks),
+            counters=Counters(group, blocks),
             max_instructions=simulator.max_instructions,
-            show_progress=lambda: progress(len(blocks), cores),
-            warn=self.warnings.warn,
-            root=Path(Tape(AIV)),
+            show_progress=lambda: progress(len(jobs), blocks),
+            warn=warn,
+            root=Path(Tape(group)),
+            interned=[Interned() for _ in group.seats],
         )
+
+    def buffers(self) -> list[Buffer]:
+        """Each kind of core's own, at their offsets in their memory."""
+        return [buffer for buffers in self._buffers.values() for buffer in buffers]
 
     def all_cores(self) -> None:
         context, checker = self.context, self.context.gm_checker
@@ -146,9 +162,11 @@ class _Run:
             raise
         finally:
             context.turns.close()
+            for block in self._running.values():
+                block.release()
         if checker:
             context.counters.require_clear()
-            context.counters.require_no_overflow(checker)
+            context.counters.require_orderly(checker)
             checker.outputs.require_filled()
 
     def _end_epoch(self) -> None:
@@ -157,24 +175,38 @@ class _Run:
         if self.context.gm_checker:
             self.context.gm_checker.end_epoch()
 
-    def _one_core(self, index: int) -> None:
-        core = Core(index, self.context)
+    def _one_core(self, number: int) -> None:
+        context = self.context
+        index, seat = divmod(number, context.group.size)
+        if seat == 0:
+            self._running[index] = Block(index, context)
+            self._allocators[index] = []
+        block = self._running[index]
+        core = Core(block, context.group.seats[seat], context)
+        self._allocators[index].append(core.allocator)
         RUNNING.set(core)
         try:
             self._body(self._arrays)
+            is_last = len(block.ended) == context.group.size - 1
             core.finish()
-            allocator, track = core.allocator, core.track
         except KernelError as error:
             if error.core is None:
-                error.core = index
+                error.core = number
             raise
         except Exception as error:
-            error.add_note(f"(raised on core {index} of the kernel)")
+            error.add_note(f"(raised on {context.group.core_name(number)} of the kernel)")
             raise
-        finally:
-            core.release()
+        if is_last:
+            self._retire(self._running.pop(index))
+
+    def _retire(self, block: Block) -> None:
+        index, track = block.index, block.track
+        block.release()
+        allocators = self._allocators.pop(index)
         if not self._planner.knows(track.tape):
-            self.buffers = max(self.buffers, allocator.all_buffers(), key=len)
-        block = Block(self._planner.plan(track.tape), track.operands)
-        self.blocks[index] = block
-        self._simulator.core_finished(index, self.context.cores, block.plan, self.buffers)
+            for seat, allocator in zip(self.context.group.seats, allocators, strict=True):
+                own = allocator.map_of(seat.kind.memories)
+                self._buffers[seat.kind] = max(self._buffers.get(seat.kind, []), own, key=len)
+        job = Job(self._planner.plan(track.tape), track.operands)
+        self.jobs[index] = job
+        self._simulator.core_finished(index, self.context.blocks, job.plan, self.buffers())

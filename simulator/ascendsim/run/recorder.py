@@ -1,6 +1,7 @@
-"""Writes a core's tape. As each instruction takes effect, it asks the checker, then the values."""
+"""Writes a block's tape. As each instruction takes effect, it asks the checker, then the values."""
 
 from bisect import bisect_left
+from collections.abc import Container
 
 from ascendsim.check.core_checker import CoreChecker
 from ascendsim.check.undefined import UndefinedScalar
@@ -10,17 +11,10 @@ from ascendsim.run.context import Context, Path
 from ascendsim.run.scalar_sync import ScalarSync
 from ascendsim.run.sequencer import Sequencer
 from ascendsim.run.syncs import ordering
-from ascendsim_isa.instructions import (
-    CrossCoreFlag,
-    Instruction,
-    Reason,
-    ScalarAccess,
-    Signal,
-    Wait,
-    Work,
-)
+from ascendsim_isa.errors import KernelError
+from ascendsim_isa.instructions import Instruction, Reason, ScalarAccess, Signal, Wait, Work
 from ascendsim_isa.machine import S
-from ascendsim_isa.tape import NO_CAUSE, Place, Tape, Track
+from ascendsim_isa.tape import NO_CAUSE, Tape, Track
 
 _CHECKPOINT_INSTRUCTIONS = 10_000
 _AUTO_SYNC = "auto_sync"
@@ -29,32 +23,33 @@ _AUTO_SYNC = "auto_sync"
 class Recorder:
     """Its `path` grows as long as the verdict of the checks depends on the calls alone.
 
-    That ends at a call for which the checks must see values, or other cores.
+    That ends at a call for which the checks must see values, or other blocks.
     """
 
-    def __init__(self, track: Track, values: Values | None, context: Context) -> None:
-        track.tape = Tape(context.kind)
+    def __init__(
+        self, track: Track, values: Values | None, context: Context, ended: Container[int]
+    ) -> None:
+        track.tape = Tape(context.group)
         self.path = Path(track.tape)
         self.is_shareable = True
         self.undefined_result: UndefinedScalar | None = None  # Of the last scalar read.
         self.checker = None
         if context.gm_checker:
             follows_values = values is not None
-            self.checker = CoreChecker(
-                track, context.gm_checker, context.local_bytes, follows_values
-            )
+            local_bytes = context.space.size_bytes
+            self.checker = CoreChecker(track, context.gm_checker, local_bytes, follows_values)
         self._track = track
         self._tape = track.tape
         self._values = values
         self._context = context
-        self._sequencer = Sequencer(track.core, track.tape, context, self._take_effect)
-        self._scalar_sync: ScalarSync | None = None
+        self._sequencer = Sequencer(track.block, track.tape, context, ended, self._take_effect)
+        self._scalar_syncs: dict[int, ScalarSync] = {}  # By seat, from its first scalar access on.
         self._catching_up = False
         self._counted = 0
         self._checkpoint = 0
 
     def catch_up(self, calls: list[Instruction | None]) -> None:
-        """Records the calls that the core made while it was following another's path."""
+        """Records the calls that the block made while it was following another's path."""
         self._catching_up = True
         for call in calls:
             assert call is not None
@@ -62,7 +57,7 @@ class Recorder:
         self._catching_up = False
 
     def record(self, call: Instruction) -> None:
-        if self._scalar_sync or type(call) is ScalarAccess:
+        if self._scalar_syncs or type(call) is ScalarAccess:
             self._insert_syncs(call)
         self._sequencer.add(call)
         if self.is_shareable and not self._sequencer.has_parked:
@@ -85,33 +80,55 @@ class Recorder:
     def _insert_syncs(self, call: Instruction) -> None:
         if not (self._context.options.auto_sync and isinstance(call, Work)):
             return
-        interned = self._context.interned
-        self._scalar_sync = self._scalar_sync or ScalarSync(self._tape)
+        seat = self._context.group.seats[call.pipe.seat]
+        interned = self._context.interned[seat.index]
         if isinstance(call, ScalarAccess):
-            for position in self._scalar_sync.awaited_by(call):
-                wait = interned[Wait, S, _AUTO_SYNC, call.site, Reason.AUTO_SYNC, None]
-                self._sequencer.add(wait, position)
-        elif self._scalar_sync.must_announce(call):
-            for sync in interned[ordering, S, call.pipe, _AUTO_SYNC, Reason.AUTO_SYNC, call.site]:
+            if seat.index not in self._scalar_syncs:
+                self._scalar_syncs[seat.index] = ScalarSync(self._tape, seat)
+            for position in self._scalar_syncs[seat.index].awaited_by(call):
+                wait = interned[Wait, call.pipe, _AUTO_SYNC, call.site, Reason.AUTO_SYNC, None]
+                self._wait_before_work(wait, position)
+        elif seat.index in self._scalar_syncs and self._scalar_syncs[seat.index].must_announce(
+            call
+        ):
+            key = (ordering, seat.pipes[S], call.pipe, _AUTO_SYNC, Reason.AUTO_SYNC, call.site)
+            for sync in interned[key]:
                 self._sequencer.add(sync)
+
+    def _wait_before_work(self, wait: Wait, cause: int) -> None:
+        """Another core may take a turn meanwhile, and its operands then come first."""
+        if self._catching_up:
+            self._sequencer.add(wait, cause)
+            return
+        operand = self._track.operands.pop()
+        self._sequencer.add(wait, cause)
+        self._track.operands.append(operand)
 
     def _take_effect(self, instruction: Instruction, position: int, last_scalar_wait: int) -> None:
         checker = self.checker
         if checker and last_scalar_wait != NO_CAUSE:
             checker.clocks.inherit(instruction.pipe, last_scalar_wait)
-        if isinstance(instruction, Work):
-            self._work(instruction, position)
-            return
-        if checker:
-            checker.sync(instruction, position)
-        if type(instruction) is Signal and type(instruction.subject) is CrossCoreFlag:
-            self._signal_other_cores(instruction, instruction.subject, position)
+        try:
+            if isinstance(instruction, Work):
+                self._work(instruction, position)
+                return
+            if checker:
+                checker.sync(instruction, position)
+        except KernelError as error:  # It may have been parked, and another core be running.
+            if error.core is None:
+                error.core = self._tape.group.core_number(self._track.block, instruction.pipe.seat)
+            raise
+        if type(instruction) is Signal and instruction.reason is Reason.CROSS_CORE_FLAG:
+            self._signal_other_cores(instruction)
 
-    def _signal_other_cores(self, signal: Signal, flag: CrossCoreFlag, position: int) -> None:
+    def _signal_other_cores(self, signal: Signal) -> None:
+        if not self._sequencer.across_cores.party(signal).spans_blocks:
+            return
         self.is_shareable = False
         if self._values:
             self._values.settled()
-        self._context.counters.set(flag, Place(self._track.core, position), signal.site)
+        if self.checker:
+            self.checker.gm.publish(self._track)
 
     def _work(self, work: Work, position: int) -> None:
         number = len(self._tape.work_positions) - 1

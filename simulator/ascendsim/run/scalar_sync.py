@@ -6,8 +6,9 @@ and gives the same cycles with or without them.
 
 from typing import NamedTuple
 
+from ascendsim_isa.groups import Pipe, Seat
 from ascendsim_isa.instructions import ScalarAccess, Wait, Work
-from ascendsim_isa.machine import Pipe, S
+from ascendsim_isa.machine import S
 from ascendsim_isa.tape import Tape
 
 _LOCAL = -1
@@ -27,11 +28,12 @@ class _Operand(NamedTuple):
 
 
 class ScalarSync:
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, seat: Seat) -> None:
         self._tape = tape
+        self._scalar = seat.pipes[S]
         self._seen = 0
         self._operands: dict[Work, list[_Operand]] = {}
-        pipes = [pipe for pipe in tape.kind.pipes if pipe is not S]
+        pipes = [pipe for pipe in seat.pipes.values() if not pipe.is_scalar]
         # For each pipe: the operands of its work that the scalar pipe has not waited for, with
         # their last position; and the scalar accesses that it has not waited for.
         self._running: dict[Pipe, dict[_Operand, int]] = {pipe: {} for pipe in pipes}
@@ -76,13 +78,13 @@ class ScalarSync:
         instructions = self._tape.instructions
         for position in range(self._seen, len(instructions)):
             instruction = instructions[position]
-            if instruction.pipe is not S and isinstance(instruction, Work):
+            if instruction.pipe in self._running and isinstance(instruction, Work):
                 for operand in self._operands_of(instruction):
                     self._running[instruction.pipe][operand] = position
-            elif instruction.pipe is S and isinstance(instruction, Wait):
+            elif instruction.pipe is self._scalar and isinstance(instruction, Wait):
                 cause = self._tape.causes[position]
                 is_recent = cause >= max(0, position - _RECENT_INSTRUCTIONS)
-                if is_recent and instructions[cause].pipe is not S:
+                if is_recent and instructions[cause].pipe in self._running:
                     self._forget(instructions[cause].pipe, cause)
         self._seen = len(instructions)
 

@@ -4,31 +4,25 @@ That is nearly always at once. A pipe that waits for a signal which has not come
 is issued to it piles up behind the wait, until the signal comes.
 """
 
-import functools
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from ascendsim.run.context import Context
-from ascendsim.run.turns import few
+from ascendsim.run.deadlocks import deadlock, wait_at
+from ascendsim.run.gates import CrossCoreGate, Gate, UnitFlagGate
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import (
-    CrossCoreFlag,
-    Flag,
-    Instruction,
-    Reason,
-    Signal,
-    Sync,
-    Wait,
-    Work,
-)
-from ascendsim_isa.machine import Pipe, S
-from ascendsim_isa.tape import NO_CAUSE, Place, Tape
+from ascendsim_isa.groups import Pipe
+from ascendsim_isa.instructions import Flag, Instruction, Reason, Signal, Sync, Wait, Work
+from ascendsim_isa.machine import S
+from ascendsim_isa.tape import NO_CAUSE, Tape
 
 # Called with an instruction, its position, and that of the last wait of the scalar pipe before it.
 Effect = Callable[[Instruction, int, int], None]
 
 _UNKNOWN = -2  # The cause of a wait whose signal has not been issued.
+_FREE_AT_FIRST = (Reason.FREE_BUFFER, Reason.MUTEX)
+_GATED = (Reason.CROSS_CORE_FLAG, Reason.UNIT_FLAG)
 
 
 class _Parked(NamedTuple):
@@ -37,87 +31,89 @@ class _Parked(NamedTuple):
 
 
 class Sequencer:
-    def __init__(self, core: int, tape: Tape, context: Context, effect: Effect) -> None:
+    def __init__(
+        self, block: int, tape: Tape, context: Context, ended: Container[int], effect: Effect
+    ) -> None:
+        """`ended` holds the seats whose kernel has returned."""
         self.has_parked = False
-        self._core = core
+        self.across_cores = CrossCoreGate(block, tape, context.counters)
+        self._unit_flags = UnitFlagGate(tape)
+        self._gates: dict[Reason, Gate] = {
+            Reason.CROSS_CORE_FLAG: self.across_cores,
+            Reason.UNIT_FLAG: self._unit_flags,
+        }
+        self._block = block
         self._tape = tape
         self._context = context
+        self._ended = ended
         self._effect = effect
-        self._last_scalar_wait = NO_CAUSE
+        self._last_scalar_waits = [NO_CAUSE] * tape.group.size
         # By channel, the positions of the signals and the waits that have no partner yet.
         self._signals: defaultdict[object, deque[int]] = defaultdict(deque)
         self._waits: defaultdict[object, deque[int]] = defaultdict(deque)
-        self._backlogs: dict[Pipe, deque[_Parked]] = {pipe: deque() for pipe in tape.kind.pipes}
+        self._backlogs: defaultdict[Pipe, deque[_Parked]] = defaultdict(deque)
         self._parked: set[int] = set()
 
     def add(self, instruction: Instruction, cause: int = NO_CAUSE) -> None:
         tape = self._tape
         position = len(tape.instructions)
-        must_park = bool(self._parked)
-        if isinstance(instruction, Work):
+        pipe = instruction.pipe
+        last_scalar_wait = self._last_scalar_waits[pipe.seat]
+        is_gated = False
+        if type(instruction) is Signal:
+            is_gated = instruction.reason in _GATED
+            if not is_gated:
+                self._pair_signal(instruction, position)
+        elif type(instruction) is Wait:
+            is_gated = instruction.reason in _GATED
+            if cause == NO_CAUSE and not is_gated:
+                cause = self._pair_wait(instruction, position)
+            if pipe.is_scalar:
+                self._last_scalar_waits[pipe.seat] = position
+        elif isinstance(instruction, Work):
             tape.work_positions.append(position)
-        elif isinstance(instruction, Signal):
-            self._pair_signal(instruction, position)
-        elif isinstance(instruction, Wait) and cause == NO_CAUSE:
-            cause = self._pair_wait(instruction, position)
-            must_park = must_park or cause == _UNKNOWN
         tape.instructions.append(instruction)
         tape.causes.append(cause)
-        if must_park:
-            self._park(instruction, position)
+        if self._parked or cause == _UNKNOWN or (is_gated and not self._can_pass(position)):
+            self._park(pipe, _Parked(position, last_scalar_wait))
+        elif is_gated:
+            self._pass(position, last_scalar_wait)
         else:
-            self._effect(instruction, position, self._last_scalar_wait)
-        if instruction.pipe is S and isinstance(instruction, Wait):
-            self._last_scalar_wait = position
+            self._effect(instruction, position, last_scalar_wait)
 
     def finish(self) -> None:
+        self._advance()
         while self._parked:
-            self._wait_for_other_cores()
+            self._wait_for_other_cores(self._heads()[0])
         if self._context.gm_checker:
             self._require_flags_clear()
+            self._require_units_empty()
 
     def _pair_signal(self, signal: Signal, position: int) -> None:
-        if signal.reason is Reason.CROSS_CORE_FLAG:
-            return
         if self._waits and self._waits[signal.channel]:
             self._tape.causes[self._waits[signal.channel].popleft()] = position
             return
         unanswered = self._signals[signal.channel]
         if unanswered and signal.reason is Reason.FLAG and self._context.gm_checker:
-            assert isinstance(signal.subject, Flag)
-            first = self._tape.instructions[unanswered[0]]
-            raise KernelError(
-                "sync",
-                f"flag {signal.subject.name} is set twice with no wait between",
-                places=[("first set", first.site), ("second set", signal.site)],
-                rule="a flag is one bit; setting it again is undefined, and can hang the core.",
-                fix="wait for the first set, or give each buffer its own event id.",
-            )
+            raise _set_twice(self._sync_at(unanswered[0]), signal)
         unanswered.append(position)
 
     def _pair_wait(self, wait: Wait, position: int) -> int:
-        if wait.reason is Reason.CROSS_CORE_FLAG:
-            return _UNKNOWN
         unanswered = self._signals[wait.channel]
         if unanswered:
             return unanswered.popleft()
-        if wait.reason is Reason.FREE_BUFFER:
-            return NO_CAUSE  # Nobody has used the buffer yet.
+        if wait.reason in _FREE_AT_FIRST:
+            return NO_CAUSE  # Nobody has used it yet.
         self._waits[wait.channel].append(position)
         return _UNKNOWN
 
-    def _park(self, instruction: Instruction, position: int) -> None:
+    def _park(self, pipe: Pipe, parked: _Parked) -> None:
         self.has_parked = True
-        self._parked.add(position)
-        self._backlogs[instruction.pipe].append(_Parked(position, self._last_scalar_wait))
-        if isinstance(instruction, Wait) and instruction.reason is Reason.CROSS_CORE_FLAG:
-            # The other cores get their turn first. Mostly they set the flag, and then the rest of
-            # this core's instructions take effect in their order, each within its own call.
-            is_ready = functools.partial(self._can_pass, position)
-            self._context.turns.wait_until(is_ready, self._core, instruction.site, can_go_on=True)
+        self._parked.add(parked.position)
+        self._backlogs[pipe].append(parked)
         self._advance()
-        while self._backlogs[S]:
-            self._wait_for_other_cores()
+        while pipe.is_scalar and parked.position in self._parked:
+            self._wait_for_other_cores(parked.position)
 
     def _advance(self) -> None:
         moved = True
@@ -125,95 +121,94 @@ class Sequencer:
             moved = False
             for backlog in self._backlogs.values():
                 while backlog and self._can_pass(backlog[0].position):
-                    self._pass(backlog.popleft())
+                    parked = backlog.popleft()
+                    self._parked.remove(parked.position)
+                    self._pass(*parked)
                     moved = True
 
     def _can_pass(self, position: int) -> bool:
         wait = self._tape.instructions[position]
-        if isinstance(wait, Wait) and isinstance(wait.subject, CrossCoreFlag):
-            return self._context.counters.is_up(self._core, wait.subject.event_id)
+        if isinstance(wait, Wait) and wait.reason in _GATED:
+            return self._gates[wait.reason].is_open(wait)
         cause = self._tape.causes[position]
         return cause != _UNKNOWN and cause not in self._parked
 
-    def _pass(self, parked: _Parked) -> None:
-        position = parked.position
+    def _pass(self, position: int, last_scalar_wait: int) -> None:
         instruction = self._tape.instructions[position]
-        if isinstance(instruction, Wait) and isinstance(instruction.subject, CrossCoreFlag):
-            place = Place(self._core, position)
-            sets = self._context.counters.take(instruction.subject.event_id, place)
-            self._tape.remote_causes[position] = sets
-            self._tape.causes[position] = NO_CAUSE
-        self._parked.remove(position)
-        self._effect(instruction, position, parked.last_scalar_wait)
+        if isinstance(instruction, Wait) and instruction.reason in _GATED:
+            self._gates[instruction.reason].enter(instruction, position)
+        self._effect(instruction, position, last_scalar_wait)
+        if isinstance(instruction, Signal) and instruction.reason in _GATED:
+            self._gates[instruction.reason].signal(instruction, position)
 
-    def _blocking_waits(self) -> list[int]:
-        return [backlog[0].position for backlog in self._backlogs.values() if backlog]
+    def _heads(self) -> list[int]:
+        """The wait that holds each blocked pipe."""
+        backlogs = [self._backlogs[pipe] for pipe in self._tape.group.pipes]
+        return [backlog[0].position for backlog in backlogs if backlog]
 
-    def _wait_for_other_cores(self) -> None:
-        positions = self._blocking_waits()
-        waits = [self._wait_at(position) for position in positions]
-        if not any(wait.reason is Reason.CROSS_CORE_FLAG for wait in waits):
-            raise self._deadlock(positions)
+    def _wait_for_other_cores(self, position: int) -> None:
+        """Pauses the running core, which cannot go on while the wait at `position` is parked."""
 
         def is_ready() -> bool:
-            return any(map(self._can_pass, positions))
+            return position not in self._parked or any(map(self._can_pass, self._heads()))
 
-        if not self._context.turns.wait_until(is_ready, self._core, waits[0].site):
-            raise self._deadlock(positions)
+        wait = wait_at(self._tape, position)
+        turns = self._context.turns
+        core = self._tape.group.core_number(self._block, wait.pipe.seat)
+        if not (
+            self._could_get_help(wait.pipe.seat) and turns.wait_until(is_ready, core, wait.site)
+        ):
+            error = deadlock(self._tape, self._heads(), self._gates, turns.at_barrier())
+            error.core = core
+            raise error
         self._advance()
 
-    def _wait_at(self, position: int) -> Wait:
-        wait = self._tape.instructions[position]
-        assert isinstance(wait, Wait)
-        return wait
+    def _could_get_help(self, seat: int) -> bool:
+        waits = [wait_at(self._tape, position) for position in self._heads()]
+        across = [wait for wait in waits if wait.reason is Reason.CROSS_CORE_FLAG]
+        if not any(wait.pipe.seat == seat for wait in across):
+            return False
+        for other in self._tape.group.seats:
+            if other.index not in self._ended and not self._backlogs[other.pipes[S]]:
+                return True
+        return any(map(self.across_cores.awaits_other_blocks, across))
 
-    def _deadlock(self, positions: list[int]) -> KernelError:
-        waits = [self._wait_at(position) for position in positions]
-        places = [(wait.pipe.name, wait.site) for wait in waits]
-        details = [self._describe(position) for position in positions]
-        rule = "every wait_flag needs a set_flag of the same event and id that can run first."
-        fix = "set the flags that free a buffer once before the loop, and wait for them after it."
-        if any(wait.reason is Reason.CROSS_CORE_FLAG for wait in waits):
-            rule = "a cross-core wait passes once every core of the party has set that id."
-            fix = "set before you wait, on every core of the party, also on one with no work."
-            at_barrier = self._context.turns.at_barrier()
-            if at_barrier:
-                first = min(at_barrier)
-                places.append((f"core {first}", at_barrier[first]))
-                details.append(f"cores {few(list(at_barrier))} wait at sync_all")
-                fix = "put sync_all at the same point among the flags on every core."
-        return KernelError(
-            "deadlock",
-            f"{' and '.join(wait.pipe.name for wait in waits)} can never go on",
-            places=places,
-            details=details,
-            rule=rule,
-            fix=fix,
-        )
-
-    def _describe(self, position: int) -> str:
-        wait = self._wait_at(position)
-        subject = wait.subject
-        if isinstance(subject, CrossCoreFlag):
-            counts = self._context.counters.describe(self._core, subject.event_id)
-            return f"{wait.pipe.name} waits for {subject.name}: {counts}"
-        if isinstance(subject, Flag):
-            syncs = [x for x in self._tape.instructions if isinstance(x, Sync)]
-            kinds = [type(sync) for sync in syncs if sync.subject == subject]
-            counts = f"{kinds.count(Signal)} sets, {kinds.count(Wait)} waits"
-            return f"{wait.pipe.name} waits for flag {subject.name}: {counts}"
-        cause = self._tape.instructions[self._tape.causes[position]]
-        return (
-            f"{wait.pipe.name} waits for {cause.pipe.name} ({wait.name}), which is blocked itself"
-        )
+    def _sync_at(self, position: int) -> Sync:
+        sync = self._tape.instructions[position]
+        assert isinstance(sync, Sync)
+        return sync
 
     def _require_flags_clear(self) -> None:
-        for channel, unanswered in self._signals.items():
-            if unanswered and isinstance(channel, Flag):
+        for unanswered in filter(None, self._signals.values()):
+            signal = self._sync_at(unanswered[0])
+            if isinstance(signal.subject, Flag):
                 raise KernelError(
                     "sync",
-                    f"flag {channel.name} is still set when the kernel ends",
-                    places=[("set", self._tape.instructions[unanswered[0]].site)],
+                    f"flag {signal.subject.name} is still set when the kernel ends",
+                    places=[("set", signal.site)],
                     rule="flags outlive the kernel, so the next one would pass its wait too early.",
                     fix="add the matching wait_flag after the loop.",
+                    core=self._tape.group.core_number(self._block, signal.pipe.seat),
                 )
+
+    def _require_units_empty(self) -> None:
+        try:
+            self._unit_flags.require_empty()
+        except KernelError as error:
+            error.core = self._tape.group.core_number(self._block, 0)
+            raise
+
+
+def _set_twice(first: Sync, second: Sync) -> KernelError:
+    assert isinstance(second.subject, Flag)
+    details = []
+    if first.name != second.name:
+        details.append(f"The first set is a part of {first.name}, which holds that id.")
+    return KernelError(
+        "sync",
+        f"flag {second.subject.name} is set twice with no wait between",
+        places=[("first set", first.site), ("second set", second.site)],
+        details=details,
+        rule="a flag is one bit; setting it again is undefined, and can hang the core.",
+        fix="wait for the first set, or give each buffer its own event id.",
+    )

@@ -17,7 +17,7 @@ from ascendsim.timing.plan import Plan
 from ascendsim_isa.formats.dtypes import DataType
 from ascendsim_isa.places import Buffer
 
-MAX_INSTRUCTIONS = 5_000_000
+MAX_INSTRUCTIONS = 20_000_000
 
 Part = str | os.PathLike[str] | Device | None
 
@@ -63,7 +63,7 @@ class Simulator:
         _ENTERED.set(tuple(entered))
 
     def core_finished(self, index: int, cores: int, plan: Plan, buffers: list[Buffer]) -> None:
-        """A hook for subclasses: one core's instructions are known, and their vector times."""
+        """A hook for subclasses: one block's instructions are known, and their vector times."""
 
     def launch_finished(self, profile: Profile) -> None:
         """A hook for subclasses."""

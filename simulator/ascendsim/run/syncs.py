@@ -1,7 +1,7 @@
 """The signal and wait that order one pipe after another, for barriers and for the compiler."""
 
+from ascendsim_isa.groups import Pipe
 from ascendsim_isa.instructions import Reason, Signal, Wait
-from ascendsim_isa.machine import Pipe
 from ascendsim_isa.source import Site
 
 

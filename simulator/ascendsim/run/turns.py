@@ -9,6 +9,7 @@ from typing import NamedTuple
 from greenlet import getcurrent, greenlet
 
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.groups import VECTOR_ONLY, Group
 from ascendsim_isa.source import Site
 
 
@@ -24,9 +25,10 @@ class _Paused(NamedTuple):
 class Turns:
     """A greenlet runs core after core, until one pauses in it. Only then is another one made."""
 
-    def __init__(self, cores: int) -> None:
-        self._cores = cores
-        self._unstarted = iter(range(cores))
+    def __init__(self, group: Group, blocks: int) -> None:
+        self._group = group
+        self._cores = blocks * group.size
+        self._unstarted = iter(range(self._cores))
         self._started = 0
         self._ready: deque[_Paused] = deque()
         self._blocked: list[_Paused] = []
@@ -125,13 +127,19 @@ class Turns:
         gone = sorted(set(range(self._cores)) - set(waiting))
         return KernelError(
             "deadlock",
-            f"cores {few(waiting)} wait at sync_all for cores {few(gone)}, which have ended",
-            places=[(f"core {first.core}", first.site)],
+            f"{few_cores(self._group, waiting)} wait at sync_all for "
+            f"{few_cores(self._group, gone)}, which have ended",
+            places=[(self._group.core_name(first.core), first.site)],
             rule="every launched core calls sync_all the same number of times.",
             fix="keep sync_all out of branches and early returns that only some cores take.",
         )
 
 
-def few(numbers: list[int]) -> str:
-    shown = ", ".join(map(str, numbers[:6]))
-    return f"{shown}, ..." if len(numbers) > 6 else shown
+def few_cores(group: Group, cores: list[int]) -> str:
+    if group is VECTOR_ONLY:
+        shown = ", ".join(map(str, cores[:6]))
+        return f"cores {shown}, ..." if len(cores) > 6 else f"cores {shown}"
+    names = [group.core_name(core) for core in cores[:2]]
+    if len(cores) > len(names):
+        names.append(f"{len(cores) - len(names)} more")
+    return " and ".join(names)

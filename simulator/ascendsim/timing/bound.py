@@ -4,13 +4,16 @@ from ascendsim.device import Device
 from ascendsim.timing.chip import launch_cycles
 from ascendsim.timing.plan import Plan
 from ascendsim_isa.instructions import Kind
-from ascendsim_isa.machine import Role, S
+from ascendsim_isa.machine import Role
 
 _LIMITS = {
     Role.SCALAR: "instruction count",
     Role.LOAD: "bytes loaded",
     Role.VECTOR: "vector work",
     Role.STORE: "bytes stored",
+    Role.FEED: "loads to L0",
+    Role.CUBE: "multiplies",
+    Role.DRAIN: "results stored",
 }
 
 
@@ -18,7 +21,9 @@ def lower_bound(plan: Plan, device: Device, blocks: int) -> tuple[float, str]:
     """No launch ends before the busiest pipe of any one core has done its work."""
     work = {}
     for pipe, queue in plan.queues.items():
-        work[pipe] = sum(cycles for kind, *_, cycles, _ in queue if kind is not Kind.WAIT)
-    work[S] += plan.issuing_cycles
+        work[pipe] = sum(cycles for kind, _, _, _, _, cycles, _ in queue if kind is not Kind.WAIT)
+        if pipe.is_scalar:
+            work[pipe] += plan.issuing_cycles[pipe.seat]
     busiest = max(work, key=work.__getitem__)
-    return launch_cycles(device, blocks) + work[busiest], _LIMITS[busiest.role]
+    starting_cycles = launch_cycles(device, plan.tape.group, blocks)
+    return starting_cycles + work[busiest], _LIMITS[busiest.unit.role]

@@ -10,7 +10,10 @@ from ascendsim.device import Device
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import GmSide
 
-Sectors = Sequence[slice | Array]
+# Each part is an array of sectors, and an index into it.
+Sectors = Sequence[tuple[Array, slice | Array]]
+_ALL = slice(None)
+_LEAST_HIT_BYTES = 32
 _FEW_BURSTS = 16  # Up to this many, a loop beats NumPy.
 
 
@@ -50,13 +53,22 @@ class MemorySystem:
         number, length, pitch = side.number, side.length, side.pitch
         sector = self._sector
         start = side.array.address + offset
+        if len(side.planes) > 1:
+            starts = np.add.outer(side.planes, start + pitch * np.arange(number))
+            return self._scattered(starts.reshape(-1), length, may_repeat=True)
         if number == 1 or pitch <= length:
             first = start // sector
             last = (start + (number - 1) * pitch + length - 1) // sector + 1
             touched = last - first
             if pitch < length:  # Bursts that overlap read their sectors again.
                 touched = max(touched, number * -(-length // sector))
-            return (slice(first, last),), touched, self._absent(first, last)
+            return ((self._sectors, slice(first, last)),), touched, self._absent(first, last)
+        first = start // sector
+        width = (start + length - 1) // sector + 1 - first
+        if pitch % sector == 0 and width * sector <= pitch:
+            strides = (pitch // sector, 1)
+            rows: Array = np.ndarray((number, width), np.uint8, self._resident, first, strides)
+            return ((rows, _ALL),), rows.size, rows.size - int(np.count_nonzero(rows))
         if number <= _FEW_BURSTS and pitch - length >= sector:
             runs = [
                 slice(at // sector, (at + length - 1) // sector + 1)
@@ -64,14 +76,18 @@ class MemorySystem:
             ]
             touched = sum([run.stop - run.start for run in runs])
             absent = sum([self._absent(run.start, run.stop) for run in runs])
-            return runs, touched, absent
+            return [(self._sectors, run) for run in runs], touched, absent
         starts = start + pitch * np.arange(number)
+        return self._scattered(starts, length, may_repeat=pitch - length < sector)
+
+    def _scattered(self, starts: Array, length: int, may_repeat: bool) -> tuple[Sectors, int, int]:
+        sector = self._sector
         ends = (starts + (length - 1))[:, None] // sector
         sectors = (starts // sector)[:, None] + np.arange((length + 2 * sector - 2) // sector)
         listed = sectors[sectors <= ends]
-        distinct = np.unique(listed) if pitch - length < sector else listed
+        distinct = np.unique(listed) if may_repeat else listed
         absent = len(distinct) - int(np.count_nonzero(self._sectors[distinct]))
-        return (distinct,), len(listed), absent
+        return ((self._sectors, distinct),), len(listed), absent
 
     def _absent(self, first: int, last: int) -> int:
         """Most copies are of data that is wholly new, and a search is quicker than a count."""
@@ -81,15 +97,15 @@ class MemorySystem:
 
     def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
         """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
-        for part in where:
-            self._sectors[part] = 1
+        for sectors, index in where:
+            sectors[index] = 1
         self._fills.append((where, absent, dirty))
         self._room -= absent
         cycles = 0.0
         while self._room < 0:
             where, count, dirty = self._fills.popleft()
-            for part in where:
-                self._sectors[part] = 0
+            for sectors, index in where:
+                sectors[index] = 0
             self._room += count
             if dirty:
                 cycles += self._write_to_hbm(count * self._sector)
@@ -118,11 +134,13 @@ class MemorySystem:
             cycles = self._fill(where, absent, dirty=False)
         missed_bytes = absent * self._sector
         hit_bytes = (touched - absent) * self._sector
-        traffic.read_bytes += number * length
+        if side.reshapes and length < self._sector:  # L2 sends only the part that is asked for.
+            hit_bytes = (touched - absent) * max(length, _LEAST_HIT_BYTES)
+        traffic.read_bytes += side.size_bytes
         traffic.l2_hit_bytes += hit_bytes
         traffic.hbm_read_bytes += missed_bytes
         is_scattered = pitch > length and pitch > device.hbm_page_bytes
-        pages = number if is_scattered else 1
+        pages = len(side.planes) * (number if is_scattered else 1)
         overhead_bytes = pages * device.burst_overhead_bytes * absent / touched
         cycles += (missed_bytes + overhead_bytes) / self._hbm_rate + hit_bytes / self._l2_rate
         latency = device.hbm_latency_cycles if absent else device.l2_latency_cycles
@@ -130,7 +148,7 @@ class MemorySystem:
 
     def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         where, touched, absent = self._where(side, offset)
-        self.traffic.written_bytes += side.number * side.length
+        self.traffic.written_bytes += side.size_bytes
         if side.bypass_l2:
             cycles = self._write_to_hbm(touched * self._sector)
             return self._serve(now, cycles), self._device.hbm_latency_cycles

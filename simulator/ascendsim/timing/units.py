@@ -1,37 +1,55 @@
 """The law of each unit: how long it takes over one instruction. docs/accuracy.md explains them."""
 
 from ascendsim.device import Device
+from ascendsim.timing import cube
 from ascendsim.timing.memory import MemorySystem
 from ascendsim_isa.formats.dtypes import SCALAR_LINE_BYTES
-from ascendsim_isa.instructions import GmSide, Instruction, Kind, Reason, Sync
-from ascendsim_isa.machine import S
+from ascendsim_isa.instructions import GmSide, Instruction, Kind, Reason, Sync, UnitFlags, Work
+from ascendsim_isa.machine import AIC, CoreKind, Role
 
 _QUEUE_REASONS = (Reason.FREE_BUFFER, Reason.FILLED_BUFFER)
+_CUBE_ROLES = (Role.FEED, Role.CUBE, Role.DRAIN)
 
 
 def issue_cycles(instruction: Instruction, device: Device) -> float:
     """The scalar unit's time to issue an instruction, to whichever pipe."""
+    if isinstance(instruction, Sync):
+        if instruction.reason is Reason.UNIT_FLAG:
+            return 0.0  # It is a field of its Mmad or Fixpipe.
+        if instruction.reason in _QUEUE_REASONS:
+            return device.scalar_queue_cycles
+    if not isinstance(instruction, Work):
+        return device.scalar_flag_cycles
+    if instruction.pipe.unit.role in _CUBE_ROLES:
+        return device.scalar_cube_cycles
     if instruction.kind is Kind.COPY:
         return device.scalar_copy_cycles
     if instruction.kind is Kind.VECTOR:
         return device.scalar_vector_cycles
-    if instruction.kind is Kind.SCALAR:
-        return device.scalar_access_cycles
-    if isinstance(instruction, Sync) and instruction.reason in _QUEUE_REASONS:
-        return device.scalar_queue_cycles
-    return device.scalar_flag_cycles
+    return device.scalar_access_cycles
 
 
 def signal_cycles(signal: Instruction, wait: Instruction, device: Device) -> float:
     """From the firing of a signal to the end of its wait, on one core."""
-    if signal.pipe is S and wait.pipe is S:
+    if signal.pipe.is_scalar and wait.pipe.is_scalar:
         return 0.0
+    if isinstance(wait, Sync) and isinstance(wait.subject, UnitFlags):
+        assert isinstance(signal, Sync) and isinstance(signal.subject, UnitFlags)
+        return -cube.head_start_cycles(signal.subject.work, wait.subject.work, device)
     return device.flag_latency_cycles
 
 
-def streaming_cycles(side: GmSide, device: Device) -> float:
-    """The least time for which a copy occupies its pipe."""
-    return max(device.dma_issue_cycles, side.number * side.length / device.dma_bytes_per_cycle)
+def work_cycles(work: Work, kind: CoreKind, device: Device) -> tuple[float, float]:
+    """The least time for which work occupies its pipe, and the latency that follows in the core.
+
+    The memory system gives the latency of a copy to or from GM, and the scheduler the time of a
+    vector call.
+    """
+    if work.kind in (Kind.SCALAR, Kind.VECTOR):
+        return 0.0, 0.0
+    if work.gm and kind is not AIC:
+        return max(device.dma_issue_cycles, work.gm.size_bytes / device.dma_bytes_per_cycle), 0.0
+    return cube.work_cycles(work, device)
 
 
 class GmPort:
@@ -57,12 +75,35 @@ class GmPort:
         self._translated = self._translated or free + self._translation_cycles
         return free, self._translated + latency
 
-    def scalar_access(self, side: GmSide | None, offset: int, cached_lines: set[int]) -> float:
+    def scalar_access(self, side: GmSide | float, offset: int, cached_lines: set[int]) -> float:
         """For how long the scalar pipe stalls: the first access to a line of GM fetches it."""
-        if side is None:
+        if not isinstance(side, GmSide):
             return 0.0
         line = (side.array.address + offset) // SCALAR_LINE_BYTES
         if line in cached_lines:
             return 0.0
         cached_lines.add(line)
         return self._device.hbm_latency_cycles
+
+
+class CubePort(GmPort):
+    """A cube core's. It has two copies into fractals in flight, and its stores land late."""
+
+    def __init__(self, device: Device, memory: MemorySystem, warm: bool) -> None:
+        super().__init__(device, memory, warm)
+        self._last_complete = 0.0
+
+    def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
+        free, complete = super().copy(side, offset, now, streaming)
+        if side.writes:
+            complete = max(complete, free + self._device.fixpipe_store_latency_cycles)
+        elif side.reshapes:
+            free = max(free, self._last_complete)
+            self._last_complete = complete
+        return free, complete
+
+
+def port_of(kind: CoreKind, device: Device, memory: MemorySystem, warm: bool) -> GmPort:
+    if kind is AIC:
+        return CubePort(device, memory, warm)
+    return GmPort(device, memory, warm)

@@ -118,7 +118,6 @@ def add_pyasc_modules() -> None:
     older_names = [f"Ascend910{suffix}" for suffix in _OLDER_PARTS]
     members = {name.replace("-", "_"): name for name in [*older_names, *part_names()]}
     platforms = Enum("Platform", members)  # type: ignore[misc]
-    kinds = Enum("KernelType", "AIV_ONLY MIX_AIV_HARD_SYNC MIX_AIV_1_0")  # type: ignore[misc]
     language = {
         name: value
         for name, value in vars(asc).items()
@@ -128,7 +127,7 @@ def add_pyasc_modules() -> None:
     config = {
         "Backend": Backend,
         "Platform": platforms,
-        "KernelType": kinds,
+        "KernelType": asc.KernelType,
         "set_platform": set_platform,
     }
     runtime: dict[str, Callable[..., object]] = {

@@ -131,7 +131,7 @@ def _instruction(
     scalars: int,
     fusable: bool,
     *operands: Any,
-) -> RunnableCall:
+) -> RunnableCall | None:
     """`operands` holds the dtype, the buffer, the start and the end of each tensor, in turn."""
     program, grids = _traced(row, body, operands[::4], scalars, fixed, fusable)
     buffers, addresses = operands[1::4], operands[2::4]

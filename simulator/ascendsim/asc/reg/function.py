@@ -53,7 +53,7 @@ _wasted_traces: weakref.WeakKeyDictionary[object, Counter[object]] = weakref.Wea
 def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
     core = current()
     offset, size_bytes = _RESERVED[purpose]
-    start = core.launch.ranges[UB].stop + offset
+    start = core.ranges[UB].stop + offset
     buffer = core.interned[Buffer, UB, start, size_bytes, here(), purpose]
     return view(buffer, dtype, start, start + size_bytes, Lease())
 
@@ -73,12 +73,25 @@ def _call(core: Core, program: Program, tensors: list[LocalTensor], scalars: lis
     core.issue_work(core.interned[tuple(key)], tuple(scalars))
 
 
-def vector_call(site: Site, program: Program, control_bits: int, *places: Any) -> RunnableCall:
+def vector_call(
+    site: Site, program: Program, control_bits: int, *places: Any
+) -> RunnableCall | None:
     """`places` holds the buffer, the start and the end of each tensor, in turn."""
+    core = current()
+    pipe = core.pipe_of(COMPUTES_ON[UB], program.name)
+    if pipe is None:
+        return None
     buffers = places[::3]
+    for buffer in buffers:
+        if buffer.memory is not UB:
+            raise KernelError(
+                "argument",
+                f"{program.name} computes on UB, and {buffer.name} lies in {buffer.memory.name}",
+                fix="bring the data to UB first; from L0C, fixpipe does that.",
+            )
     spans = tuple(chain.from_iterable(zip(places[1::3], places[2::3], strict=True)))
-    described = (program, spans, buffers, control_bits, current().launch.local_bytes)
-    return RunnableCall(COMPUTES_ON[UB], program.name, site, None, *described)
+    ub = range(core.ranges[UB].start, core.ranges[UB].stop + UB.reserved_bytes)
+    return RunnableCall(pipe, program.name, site, None, program, spans, buffers, control_bits, ub)
 
 
 def _is_run_time(value: object) -> bool:

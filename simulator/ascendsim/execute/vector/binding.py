@@ -52,7 +52,7 @@ class Analysis:
         mark_live(self.graph)
         self.reaches = reaches_of(self.graph)
         self.layouts: dict[tuple[tuple[tuple[int, int], int], ...], Layout] = {}
-        self.bindings: dict[tuple[tuple[int, ...], int], Binding] = {}
+        self.bindings: dict[tuple[tuple[int, ...], range], Binding] = {}
         self.printing = printing
         self.shifts_by_lane = any(map(shifts_by_lane, self.graph.every_node()))
         self.widest_bytes = REGISTER_BYTES * max(
@@ -222,7 +222,7 @@ def _merged(touches: list[Touch]) -> list[Touch]:
 class Binding:
     """One set of addresses. Footprints here are addresses in UB."""
 
-    def __init__(self, analysis: Analysis, call: VectorCall, physical_bytes: int) -> None:
+    def __init__(self, analysis: Analysis, call: VectorCall, ub: range) -> None:
         require_aligned(call)
         require_contiguous(call, analysis.seams)
         direct = [reach for reach in analysis.reaches if not reach.indexed]
@@ -230,7 +230,7 @@ class Binding:
         may_overrun = not all(stays_inside(call, reach) for reach in direct)
         if may_overrun:
             require_inside_tensors(call, analysis.sure_reaches)
-        require_inside_ub(call, analysis.executed.reaches, physical_bytes)
+        require_inside_ub(call, analysis.executed.reaches, ub)
         self.spans = call.spans
         self.checked = analysis.layout(call.spans)
         self.executed = analysis.executed.layout(call.spans)
@@ -277,14 +277,14 @@ def analysis_of(call: VectorCall) -> Analysis:
     return analysis
 
 
-def bind(call: VectorCall, physical_bytes: int) -> Binding:
+def bind(call: VectorCall, ub: range) -> Binding:
     analysis: Analysis = call.program.cache.get(call.control) or analysis_of(call)
-    key = (call.spans, physical_bytes)
+    key = (call.spans, ub)
     binding = analysis.bindings.get(key)
     if binding is None:
         if len(analysis.bindings) >= _MOST_BINDINGS:
             analysis.bindings.clear()
-        binding = Binding(analysis, call, physical_bytes)
+        binding = Binding(analysis, call, ub)
         analysis.bindings[key] = binding
         analysis.charge(_OBJECT_BYTES * len(call.buffers) // 2)
     return binding

@@ -52,12 +52,12 @@ def require_inside_tensors(call: VectorCall, reaches: list[Reach]) -> None:
             raise outside_tensor(call, reach, *reach.extent)
 
 
-def require_inside_ub(call: VectorCall, reaches: list[Reach], physical_bytes: int) -> None:
+def require_inside_ub(call: VectorCall, reaches: list[Reach], ub: range) -> None:
     for reach in reaches:
         low, high = reach.offset.extremes(reach.node.trips)
-        address = call.spans[2 * reach.pointer]
+        address = call.spans[2 * reach.pointer] - ub.start
         span_bytes = int(reach.node.pattern.offsets.max()) + reach.element_bytes
-        if address + low < 0 or address + high + span_bytes > physical_bytes:
+        if address + low < 0 or address + high + span_bytes > len(ub):
             raise KernelError(
                 "bounds",
                 f"an access to {call.buffers[reach.pointer].name} runs outside UB, to address "

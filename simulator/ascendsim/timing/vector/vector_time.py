@@ -187,6 +187,7 @@ class VectorTimer:
             if not isinstance(call, VectorCall):
                 continue
             is_next = position == first + len(group) and 0 < len(group) < _MOST_FUSED_CALLS
+            is_next = is_next and call.pipe is group[0].pipe
             if is_next and self._fusion and call.program.fusable and group[0].program.fusable:
                 group.append(call)
                 continue

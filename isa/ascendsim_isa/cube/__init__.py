@@ -1,0 +1,1 @@
+"""What the cube core's instructions touch and compute."""

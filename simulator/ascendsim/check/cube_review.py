@@ -1,0 +1,170 @@
+"""What is legal on a cube core, and yet hardly ever meant. It gets a warning."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ascendsim.check.clocks import Clocks
+from ascendsim_isa.cube.fixpipe import Fixpipe
+from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape
+from ascendsim_isa.cube.mmad import Mmad
+from ascendsim_isa.cube.moves import Move
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
+from ascendsim_isa.instructions import Work
+from ascendsim_isa.machine import L0A, L0B, L1
+from ascendsim_isa.source import Site, short_location
+
+# From so many fractals on, the hardware orders one Mmad after the last by itself.
+_SELF_ORDERING_FRACTALS = 10
+_LABELS = 15  # For each axis: a label has 4 bits for each, and 0 for a byte of no tile.
+
+# A load to L0A, with the copy that made the tile which it reads.
+_Load = tuple[Move, Move]
+
+
+class CubeReview:
+    def __init__(self, clocks: Clocks, local_bytes: int, warn: Callable[[str, Site], None]) -> None:
+        self._clocks = clocks
+        self._local_bytes = local_bytes
+        self._warn = warn
+        self._last_mmad: tuple[Mmad, int] | None = None  # With its position.
+        self._unread: dict[int, Mmad] = {}  # Products in L0C, by address.
+        self._tiles: dict[int, tuple[Move, int]] = {}  # In L1, by start: the copy, and its end.
+        self._loads: list[_Load] = []  # Since the last Mmad.
+        self._reviewed: set[object] = set()
+
+    def see(self, work: Work, position: int) -> None:
+        if isinstance(work, Mmad):
+            self._mmad(work, position)
+        elif isinstance(work, Fixpipe):
+            self._fixpipe(work)
+        elif isinstance(work, Move):
+            memory = work.destination.memory
+            if memory is L1 and work.gm:
+                self._tile(work)
+            elif memory is L0A or memory is L0B:
+                self._load(work)
+
+    def _mmad(self, mmad: Mmad, position: int) -> None:
+        if mmad.accumulates:
+            self._review_barrier(mmad)
+        elif mmad.address in self._unread:
+            self._warn(
+                f"this multiply replaces the product of {self._where(self._unread[mmad.address])}, "
+                "which nothing has read. To sum over K, give cmatrix_init_val=False to every step "
+                "but the first.",
+                mmad.site,
+            )
+        self._unread[mmad.address] = mmad
+        self._last_mmad = mmad, position
+        if self._loads:
+            key = (mmad, *self._loads)
+            if key not in self._reviewed:
+                self._reviewed.add(key)
+                self._review_layout(mmad)
+            self._loads = []
+
+    def _where(self, work: Work) -> str:
+        return f"the {work.name} at {short_location(work.site)}"
+
+    def _review_barrier(self, mmad: Mmad) -> None:
+        fractals = (mmad.m // FRACTAL_ROWS) * (mmad.n // FRACTAL_ROWS)
+        if fractals >= _SELF_ORDERING_FRACTALS or self._last_mmad is None:
+            return
+        last, position = self._last_mmad
+        if last.address != mmad.address:
+            return
+        if not self._clocks.has_waited_for(mmad.pipe, mmad.pipe, position):
+            self._warn(
+                f"this multiply adds to the result of the one before, and a tile of {mmad.m} x "
+                f"{mmad.n} is too small for the hardware to order the two: (m // 16) * (n // 16) "
+                f"is under {_SELF_ORDERING_FRACTALS}. Put asc.pipe_barrier(asc.PipeID.PIPE_M) "
+                "between them.",
+                mmad.site,
+            )
+
+    def _fixpipe(self, fixpipe: Fixpipe) -> None:
+        start = fixpipe.matrices[0].start
+        end = fixpipe.matrices[-1].grid.end
+        for address, mmad in list(self._unread.items()):
+            if address < end and start < mmad.written.end:
+                del self._unread[address]
+
+    def _tile(self, copy: Move) -> None:
+        start = copy.pairs[0].target.start
+        known = self._tiles.pop(start, None)
+        if known is None or known[0] is not copy:
+            known = copy, max(pair.target.end for pair in copy.pairs)
+        self._tiles[start] = known  # The latest comes last.
+
+    def _load(self, load: Move) -> None:
+        address = load.pairs[0].source.start
+        for start, (tile, end) in reversed(self._tiles.items()):
+            if start <= address < end:
+                self._load_from(load, tile, address - start)
+                return
+
+    def _load_from(self, load: Move, tile: Move, offset_bytes: int) -> None:
+        if load.destination.memory is L0A:
+            self._loads.append((load, tile))
+        if offset_bytes % FRACTAL_BYTES and _has_whole_fractals(tile):
+            self._warn(
+                f"this load starts {offset_bytes % FRACTAL_BYTES} bytes into a fractal of the tile "
+                f"that {self._where(tile)} made: {fractal_shape(load.dtype)}, or {FRACTAL_BYTES} "
+                "bytes. Work out offsets into a tile from the type's own width.",
+                load.site,
+            )
+
+    def _review_layout(self, mmad: Mmad) -> None:
+        """Labels each fractal with its place in the matrix, and sees where the loads put it."""
+        place = mmad.left.place
+        rows = -(-mmad.m // FRACTAL_ROWS)
+        strips = -(-place.row_bytes // BLOCK_BYTES)
+        if rows == 1 or strips == 1:
+            return
+        labels = np.zeros((1, self._local_bytes), np.uint8)
+        for load, tile in self._loads:
+            _label(tile, labels)
+            pair = load.pairs[0]
+            load.carry(pair.target.view(labels), pair.source.view(labels))
+        found = labels[0, place.start :: FRACTAL_BYTES][: rows * strips]
+        if _is_a_matrix(found.reshape(rows, strips)) and not _is_a_matrix(
+            found.reshape(strips, rows)
+        ):
+            self._warn(
+                "the loads wrote the fractals of the left operand row by row (Zz), as earlier "
+                "chips want, and the 950's multiply reads them column by column (Nz). Load it with "
+                "one LoadData2DParamsV2, whose dst_stride is m / 16, rounded up.",
+                mmad.site,
+            )
+
+
+def _has_whole_fractals(tile: Move) -> bool:
+    """Whether its rows follow one another, and every strip starts a fractal."""
+    target = tile.pairs[0].target
+    _, row_stride, strip_stride, *_ = target.strides
+    return row_stride == BLOCK_BYTES and strip_stride % FRACTAL_BYTES == 0
+
+
+def _label(tile: Move, labels: Array) -> None:
+    """The targets of a copy to fractals are matrix by row by strip, and perhaps by element."""
+    first_strip = 0
+    for pair in tile.pairs:
+        target = pair.target
+        matrices, rows, strips, *_ = target.shape
+        row = np.arange(matrices * rows).reshape(matrices, rows, 1) // FRACTAL_ROWS
+        strip = first_strip + np.arange(strips)
+        label = (row % _LABELS + 1) * 16 + strip % _LABELS + 1
+        first_bytes = target._replace(shape=target.shape[:3], strides=target.strides[:3])
+        first_bytes._replace(cell_bytes=1).view(labels)[...] = label
+        first_strip += strips
+
+
+def _is_a_matrix(labels: Array) -> bool:
+    """Whether each axis follows one axis of the tile."""
+    rows, strips = np.divmod(labels, 16)
+
+    def follows(first: Array, second: Array) -> bool:
+        return bool((first == first[:, :1]).all() and (second == second[:1]).all())
+
+    return bool(labels.all()) and (follows(rows, strips) or follows(strips, rows))
