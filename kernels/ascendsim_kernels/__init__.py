@@ -1,5 +1,6 @@
 """Operators for the Ascend 950, written in the DSL against its public names, as a user would."""
 
+from ascendsim_kernels.attention import FlashAttentionTiling, flash_attention
 from ascendsim_kernels.common import Refusal, RowTiling
 from ascendsim_kernels.pack import PackTiling, trans_quant_param
 from ascendsim_kernels.residual_norm import add_rms_norm
@@ -8,12 +9,14 @@ from ascendsim_kernels.row_quant import dynamic_quant
 from ascendsim_kernels.row_softmax import softmax
 
 __all__ = [
+    "FlashAttentionTiling",
     "PackTiling",
     "Refusal",
     "RmsNormQuantTiling",
     "RowTiling",
     "add_rms_norm",
     "dynamic_quant",
+    "flash_attention",
     "rms_norm_quant_v3",
     "softmax",
     "trans_quant_param",

@@ -1,0 +1,125 @@
+"""Completes the tiling of flash_attention, and refuses one that does not fit."""
+
+from itertools import product
+from typing import Annotated
+
+from pydantic import Field
+
+import ascendsim
+from ascendsim import asc
+from ascendsim_kernels.attention.plan import FRACTAL, Plan, buffers_of
+from ascendsim_kernels.attention.problem import Problem
+from ascendsim_kernels.attention.schedule import deal, tasks_of
+from ascendsim_kernels.common import Positive, Refusal, require
+
+Block = Annotated[int, Field(ge=FRACTAL, le=512, multiple_of=FRACTAL)]
+
+_DEFAULT_BLOCKS = (128, 64, 32, 16)
+# The three cores make more DSL calls than this for a step.
+_FEWEST_CALLS_PER_STEP = 40
+
+
+class FlashAttentionTiling(ascendsim.Tiling):
+    """A field left as None takes its default."""
+
+    cores: Positive | None = None  # AI Cores: each is a cube core and two vector cores.
+    query_block: Block | None = None
+    key_block: Block | None = None
+    buffers: Annotated[int, Field(ge=1, le=2)] = 2
+    lookahead: Annotated[int, Field(ge=0, le=4)] = 2
+
+
+def _overflow(plan: Plan) -> str | None:
+    """Describes the first memory that cannot hold its buffers."""
+    device = ascendsim.active().device
+    at = asc.TPosition
+    memories = [
+        ("L0A", device.l0a_bytes, [at.A2]),
+        ("L0B", device.l0b_bytes, [at.B2]),
+        ("L0C", device.l0c_bytes, [at.CO1]),
+        ("L1", device.l1_bytes, [at.A1, at.B1]),
+        ("UB", device.ub_bytes, [at.VECCALC, at.VECOUT]),
+    ]
+    for name, capacity_bytes, positions in memories:
+        held = [buffer for buffer in buffers_of(plan) if buffer.position in positions]
+        needed_bytes = sum(buffer.slots * buffer.size_bytes for buffer in held)
+        if needed_bytes > capacity_bytes:
+            listed = ", ".join(f"{x.name} {x.slots} x {x.size_bytes}" for x in held)
+            return (
+                f"blocks of {plan.query_block} queries and {plan.key_block} keys need "
+                f"{needed_bytes} bytes of {name}, which has {capacity_bytes}: {listed}"
+            )
+    return None
+
+
+def _query_blocks(problem: Problem, cores: int) -> list[int]:
+    """The sizes to try, best first. Large blocks read the keys least often, but make few tasks."""
+    # Causal tasks come out even only if each core has a long one and a short one.
+    wanted_tasks = 2 * cores if problem.causal else cores
+    block = 128
+    while block > 32:
+        if problem.head_count * asc.ceildiv(problem.query_length, block) >= wanted_tasks:
+            break
+        block //= 2
+    return [size for size in _DEFAULT_BLOCKS if size <= block]
+
+
+def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) -> Plan:
+    query_blocks = [asked.query_block] if asked.query_block else _query_blocks(problem, cores)
+    key_blocks = [asked.key_block] if asked.key_block else _DEFAULT_BLOCKS
+    for key_block, query_block in product(key_blocks, query_blocks):
+        plan = Plan(
+            head_size=problem.head_size,
+            scale=problem.scale,
+            causal=problem.causal,
+            query_block=min(query_block, asc.align_up(problem.query_length, FRACTAL)),
+            key_block=min(key_block, asc.align_up(problem.key_length, FRACTAL)),
+            buffers=asked.buffers,
+            lookahead=asked.lookahead,
+            shares=[],
+        )
+        overflow = _overflow(plan)
+        if overflow is None:
+            return plan
+    raise Refusal("tiling", str(overflow))
+
+
+def plan_for(problem: Problem, asked: FlashAttentionTiling) -> Plan:
+    simulator = ascendsim.active()
+    available = simulator.device.cube_cores
+    cores = asked.cores or available
+    require(cores <= available, "tiling", f"the tiling asks for {cores} AI Cores of {available}")
+    plan = _first_that_fits(problem, asked, cores)
+
+    # The launch would be stopped anyway, but only after a list of all its tasks had been made.
+    task_count = problem.head_count * asc.ceildiv(problem.query_length, plan.query_block)
+    require(
+        task_count * _FEWEST_CALLS_PER_STEP <= simulator.max_instructions,
+        "too_large",
+        f"{task_count} blocks of queries need more than the {simulator.max_instructions} calls "
+        "that a launch may make; raise max_instructions",
+    )
+
+    tasks = tasks_of(
+        problem.heads(), problem.query_length, problem.key_length, plan.query_block, plan.causal
+    )
+    return plan._replace(shares=deal(tasks, min(cores, task_count)))
+
+
+def tiling_of(plan: Plan) -> FlashAttentionTiling:
+    return FlashAttentionTiling(
+        cores=len(plan.shares),
+        query_block=plan.query_block,
+        key_block=plan.key_block,
+        buffers=plan.buffers,
+        lookahead=plan.lookahead,
+    )
+
+
+def grid(default: FlashAttentionTiling) -> dict[str, list[int]]:
+    """The tilings that a search tries, given the one that the operator chose by itself."""
+    return {
+        "query_block": [16, 32, 64, 128],
+        "key_block": [64, 128, 256],
+        "lookahead": [1, 2, 3],
+    }
