@@ -6,6 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/ascendsim run rms_norm_quant_v3 --shape 4096x8192 --timeline
 	$(BIN)/ascendsim run trans_quant_param --shape 1000000 --with offset
+	$(BIN)/python examples/w8a8_layer.py
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

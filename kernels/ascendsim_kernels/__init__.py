@@ -2,6 +2,9 @@
 
 from ascendsim_kernels.attention import FlashAttentionTiling, flash_attention
 from ascendsim_kernels.common import Refusal, RowTiling
+from ascendsim_kernels.matmuls.floats import matmul
+from ascendsim_kernels.matmuls.quant_host import quant_matmul
+from ascendsim_kernels.matmuls.tiling import MatmulTiling
 from ascendsim_kernels.pack import PackTiling, trans_quant_param
 from ascendsim_kernels.residual_norm import add_rms_norm
 from ascendsim_kernels.rms_norm_quant import RmsNormQuantTiling, rms_norm_quant_v3
@@ -10,6 +13,7 @@ from ascendsim_kernels.row_softmax import softmax
 
 __all__ = [
     "FlashAttentionTiling",
+    "MatmulTiling",
     "PackTiling",
     "Refusal",
     "RmsNormQuantTiling",
@@ -17,6 +21,8 @@ __all__ = [
     "add_rms_norm",
     "dynamic_quant",
     "flash_attention",
+    "matmul",
+    "quant_matmul",
     "rms_norm_quant_v3",
     "softmax",
     "trans_quant_param",

@@ -8,7 +8,7 @@ from ascendsim.host.comparison import Comparison, compare
 from ascendsim.host.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.report.profile import Profile, load_profile
 from ascendsim.run.simulator import Simulator, active, empty
-from ascendsim.toolkit.operators import Input, Operator, Tiling, as_tiling
+from ascendsim.toolkit.operators import FromRequest, Input, Operator, Request, Tiling, as_tiling
 from ascendsim.toolkit.pyasc import install_pyasc
 from ascendsim.toolkit.samples import sample
 from ascendsim.toolkit.teaching import Exercise, Grade, Picture
@@ -22,6 +22,7 @@ __all__ = [
     "Device",
     "Exercise",
     "Exploration",
+    "FromRequest",
     "Grade",
     "Input",
     "KernelError",
@@ -30,6 +31,7 @@ __all__ = [
     "Picture",
     "Placeholder",
     "Profile",
+    "Request",
     "Simulator",
     "Sweep",
     "Tiling",

@@ -257,6 +257,8 @@ class LocalTensor:
         pos: TPosition = TPosition.VECIN,
         addr: int = 0,
         tile_size: int = 0,
+        *,
+        name: str | None = None,
     ) -> None:
         allocator = current().allocator
         memory = memory_at(pos)
@@ -269,7 +271,7 @@ class LocalTensor:
         given_bytes = size_in_bytes(tile_size, self.dtype, "tile_size")
         # The padding of a copy may fill the last block.
         size_bytes = given_bytes + -given_bytes % memory.alignment_bytes
-        self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here())
+        self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here(), name)
         self.lease = Lease()
         self.address = self.buffer.address
         self.given_end = self.address + given_bytes

@@ -69,9 +69,7 @@ def explore(
     ],
     shapes: Annotated[
         opt.Pairs,
-        opt.pairs_option(
-            "--shape", "4096x8192", "The shape of the first input; repeat it to sweep."
-        ),
+        opt.pairs_option("--shape", "4096x8192", f"{opt.SHAPE_HELP}. Repeat it to sweep."),
     ] = None,
     dtype: opt.Dtype = None,
     optional: opt.With = None,

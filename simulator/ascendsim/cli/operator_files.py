@@ -1,6 +1,6 @@
 """Matches the files on the command line with an operator's inputs and outputs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,15 @@ from ascendsim.cli.tensor_files import BFLOAT16, DType, Kind, as_saved, as_type,
 from ascendsim.host.arrays import Placeholder
 from ascendsim.host.comparison import Comparison, compare
 from ascendsim.run.simulator import active
-from ascendsim.toolkit.operators import Input, Operator, generate, require_known, type_name
+from ascendsim.toolkit.operators import (
+    Input,
+    Operator,
+    Request,
+    generate,
+    host_type,
+    require_known,
+    type_name,
+)
 from ascendsim_isa.formats.dtypes import Array, as_dtype
 
 # A file, and the tensor that it is for: None for a .npz of several.
@@ -30,11 +38,17 @@ class _Read(NamedTuple):
 
 @dataclass(frozen=True)
 class Described:
-    """What the options say of the inputs. --shape and --dtype speak of the first one."""
+    """What the options say of the inputs.
 
+    --dtype speaks of the first one, and so does --shape for most operators. For the others, such as
+    a matrix product, it is kept in `shape`.
+    """
+
+    shape: tuple[int, ...] | None
     shapes: dict[str, tuple[int, ...]]
     types: dict[str, str]
     optional: list[str]
+    options: Mapping[str, object]
 
     @staticmethod
     def by(
@@ -44,21 +58,24 @@ class Described:
         optional: opt.Pairs,
         types: opt.Pairs,
         dims: opt.Pairs,
+        options: Mapping[str, object],
     ) -> "Described":
         names = operator.input_names
         first = names[0]
         shapes = {name: opt.shape(text) for name, text in opt.pairs(dims, "--dims").items()}
         stated = {name: type_name(text) for name, text in opt.pairs(types, "--type").items()}
-        require_known([*shapes, *stated], names, f"input of {operator.name}")
-        if shape is not None:
-            shapes.setdefault(first, opt.shape(shape))
-            if shapes[first] != opt.shape(shape):
+        included = optional or []
+        require_known([*shapes, *stated, *included], names, f"input of {operator.name}")
+        sizes = None if shape is None else opt.shape(shape)
+        if sizes is not None and operator.shape_is_of_first_input:
+            shapes.setdefault(first, sizes)
+            if shapes[first] != sizes:
                 raise ValueError(f"--shape and --dims give {first} different shapes")
         if dtype is not None:
             stated.setdefault(first, type_name(dtype))
             if stated[first] != type_name(dtype):
                 raise ValueError(f"--dtype and --type give {first} different types")
-        return Described(shapes, stated, optional or [])
+        return Described(sizes, shapes, stated, included, options)
 
 
 def named_files(texts: opt.Pairs, names: Collection[str], what: str) -> Named:
@@ -114,54 +131,74 @@ def _read_with_headers(
     return found
 
 
-def _storage(dtype: str) -> DType:
-    return np.dtype(ml_dtypes.int4) if dtype == "int4" else as_dtype(dtype).storage
-
-
-def _input_specs(
-    operator: Operator, read: dict[str, _Read], raw: dict[str, Path], described: Described
-) -> dict[str, Input]:
-    """What each input should be, which follows from the first one."""
-    first = operator.input_names[0]
-    shape = described.shapes.get(first)
-    dtype = described.types.get(first)
-    if first in read:
-        array, path = read[first]
-        takes_floats = as_dtype(operator.default_dtype).is_float()
-        if dtype is None and takes_floats and tensor_files.holds_bits_of(array, BFLOAT16):
-            raise ValueError(
-                f"{path} holds {array.dtype}; if those are bits, say of what: --dtype bfloat16"
-            )
-        if shape not in (None, array.shape):
-            raise ValueError(
-                f"{path} has the shape {list(array.shape)}, and --shape or --dims says "
-                f"{list(shape or ())}"
-            )
-        shape = array.shape
-        dtype = dtype or array.dtype.name
-    elif first in raw and not (shape and dtype):
-        raise ValueError(f"{raw[first]} has no header: give --shape and --dtype")
-    specs = operator.inputs_for(shape, dtype, described.optional, described.types)
-    for name, stated in described.shapes.items():
-        specs[name] = replace(specs[name], shape=stated)
-    for name in (*described.shapes, *described.types):
-        if specs[name].optional and name not in read and name not in raw:
-            raise ValueError(f"{name} is described but left out: add --with {name}, or give a file")
-    return specs
-
-
-def _is_bfloat16_as_bits(name: str, read: dict[str, _Read], specs: dict[str, Input]) -> bool:
-    """Whether 16-bit integers stand for bfloat16, in an input whose type nobody stated."""
-    array = read[name].array
-    if not tensor_files.holds_bits_of(array, BFLOAT16):
-        return False
-    if specs[name].dtype == "bfloat16":
+def _has_lost_its_type(array: Array, usual: str) -> bool:
+    """Whether a file's type cannot be taken at its word, for an input that is usually `usual`."""
+    if array.dtype == np.dtype("V1"):
         return True
+    return as_dtype(usual).is_float() and tensor_files.holds_bits_of(array, BFLOAT16)
+
+
+def _request(
+    operator: Operator, read: dict[str, _Read], raw: dict[str, Path], described: Described
+) -> Request:
+    """What the options and the headers of the files say together."""
+    first = operator.input_names[0]
+    shapes = dict(described.shapes)
+    types = dict(described.types)
+    for name, (array, path) in read.items():
+        if shapes.setdefault(name, array.shape) != array.shape:
+            takes_shape = name == first and operator.shape_is_of_first_input
+            option = "--shape or --dims" if takes_shape else "--dims"
+            raise ValueError(
+                f"{path} has the shape {list(array.shape)}, and {option} says {list(shapes[name])}"
+            )
+        if name in types:
+            continue
+        if name == first and _has_lost_its_type(array, operator.default_dtype):
+            example = "bfloat16" if array.itemsize == 2 else "float8_e4m3fn"
+            raise ValueError(
+                f"{path} holds {array.dtype}; if those are bits, say of what: --dtype {example}"
+            )
+        if name == first:
+            types[name] = type_name(array.dtype.name)
+    if first in raw and not ((described.shape or first in shapes) and first in types):
+        raise ValueError(f"{raw[first]} has no header: give --shape and --dtype")
+    included = [*described.optional, *read, *raw]
+    return Request(described.shape, shapes, types, included, described.options)
+
+
+def _type_of_bits(name: str, read: dict[str, _Read], specs: dict[str, Input]) -> DType | None:
+    """The type that an array's bits stand for, in an input whose type nobody stated."""
+    array = read[name].array
+    usual = host_type(specs[name].dtype)
+    is_lacking_in_numpy = usual.isbuiltin != 1
+    if is_lacking_in_numpy and tensor_files.holds_bits_of(array, usual):
+        return usual
     # An input that is usually float32 may have the type of the first, if it was saved just as that.
     first = next(iter(specs))
     saved_alike = first in read and read[first].array.dtype == array.dtype
     is_float = as_dtype(specs[name].dtype).is_float()
-    return is_float and saved_alike and specs[first].dtype == "bfloat16"
+    first_is_bfloat16 = specs[first].dtype == "bfloat16"
+    if is_float and saved_alike and first_is_bfloat16:
+        return BFLOAT16
+    if array.dtype == np.dtype("V1"):
+        raise ValueError(
+            f"{read[name].path} holds bare bytes for {name}; say of what: --type {name}=DTYPE"
+        )
+    return None
+
+
+def _typed_arrays(
+    read: dict[str, _Read], specs: dict[str, Input], described: Described
+) -> dict[str, Array]:
+    arrays = {}
+    for name, (array, path) in read.items():
+        if name in described.types:
+            dtype: DType | None = host_type(described.types[name])
+        else:
+            dtype = _type_of_bits(name, read, specs)
+        arrays[name] = array if dtype is None else as_type(array, dtype, path)
+    return arrays
 
 
 def gather_inputs(
@@ -170,21 +207,21 @@ def gather_inputs(
     """The tensors; and notes on those that were generated, or whose type no file told."""
     raw = _raw_files(files)
     read = _read_with_headers(files, operator.input_names, operator.outputs)
-    specs = _input_specs(operator, read, raw, described)
-    tensors: dict[str, Array | Placeholder] = {}
-    for name, (array, path) in read.items():
-        if name in described.types or _is_bfloat16_as_bits(name, read, specs):
-            array = as_type(array, _storage(described.types.get(name, "bfloat16")), path)
-        if described.shapes.get(name, array.shape) != array.shape:
-            raise ValueError(
-                f"{path} has the shape {list(array.shape)}, and --dims says "
-                f"{list(described.shapes[name])}"
-            )
-        tensors[name] = array
+    request = _request(operator, read, raw, described)
+    arrays = _typed_arrays(read, operator.inputs_of(request), described)
+
+    # Now that the type of every file is known, the other inputs are chosen to go with them.
+    types = {name: array.dtype.name for name, array in arrays.items()} | dict(request.types)
+    specs = operator.inputs_of(replace(request, types=types))
+    for name in (*described.shapes, *described.types):
+        if specs[name].optional:
+            raise ValueError(f"{name} is described but left out: add --with {name}, or give a file")
+
+    tensors: dict[str, Array | Placeholder] = dict(arrays)
     for name, path in raw.items():
         hint = f"; say what it holds with --type {name}=DTYPE and --dims {name}=SHAPE"
         spec = specs[name]
-        tensors[name] = tensor_files.read_raw(path, spec.shape, _storage(spec.dtype), hint)
+        tensors[name] = tensor_files.read_raw(path, spec.shape, host_type(spec.dtype), hint)
     notes = {}
     missing = [name for name, spec in specs.items() if name not in tensors and not spec.optional]
     if missing and active().values:

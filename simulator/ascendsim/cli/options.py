@@ -15,10 +15,12 @@ def pairs_option(name: str, metavar: str, text: str) -> OptionInfo:
     return option
 
 
+SHAPE_HELP = "The shape of the first input; for a matrix product, MxKxN"
+
 Pairs = list[str] | None
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Dtype = Annotated[
-    str | None, Option(help="The type of the first input: float16, bfloat16 or float32.")
+    str | None, Option(help="The type of the first input, such as float16, bfloat16 or int8.")
 ]
 With = Annotated[
     Pairs, pairs_option("--with", "INPUT", "Generate an optional input too, such as beta.")

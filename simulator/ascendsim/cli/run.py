@@ -25,15 +25,13 @@ def run(
         Argument(
             metavar="OPERATOR|SCRIPT.py",
             help="rms_norm_quant_v3, trans_quant_param (or pack), softmax, add_rms_norm, "
-            "dynamic_quant, or a script.",
+            "dynamic_quant, matmul, quant_matmul, flash_attention, or a script.",
         ),
     ],
     arguments: Annotated[
         list[str] | None, Argument(metavar="[-- ARGS]", help="For the script.")
     ] = None,
-    shape: Annotated[
-        str | None, Option(metavar="4096x8192", help="The shape of the first input.")
-    ] = None,
+    shape: Annotated[str | None, Option(metavar="4096x8192", help=f"{opt.SHAPE_HELP}.")] = None,
     dtype: opt.Dtype = None,
     optional: opt.With = None,
     settings: opt.Settings = None,
@@ -104,7 +102,7 @@ def run(
         raise ValueError(f"{target} takes no argument {arguments[0]!r}; see --help")
     options = opt.values(settings, "--set")
     operator.require_options(options)
-    described = Described.by(operator, shape, dtype, optional, types, dims)
+    described = Described.by(operator, shape, dtype, optional, types, dims, options)
     given = named_files(inputs, operator.input_names, "input")
     written = named_files(outputs, operator.outputs, "output")
     expected = named_files(expect, operator.outputs, "output")

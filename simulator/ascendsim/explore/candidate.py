@@ -1,6 +1,6 @@
 """One point of a search, and how points compare."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal, NamedTuple
 
@@ -20,7 +20,16 @@ FAILED: Final = "failed"
 class Cost(NamedTuple):
     cycles: int
     ub_bytes: int
+    l1_bytes: int
     cores: int
+
+    def needs_no_more_than(self, other: "Cost") -> bool:
+        """Whether it takes no more memory and no more cores, whatever its time."""
+        return (
+            self.ub_bytes <= other.ub_bytes
+            and self.l1_bytes <= other.l1_bytes
+            and self.cores <= other.cores
+        )
 
 
 @dataclass
@@ -36,18 +45,25 @@ class Candidate:
     ub_bytes: int = 0
     cores: int = 0
     same_bits: bool | None = None
+    l1_bytes: int = 0
 
     @property
     def cost(self) -> Cost:
-        return Cost(self.cycles, self.ub_bytes, self.cores)
+        return Cost(self.cycles, self.ub_bytes, self.l1_bytes, self.cores)
 
     def dominates(self, other: "Candidate") -> bool:
-        no_worse = (
-            self.cycles <= other.cycles
-            and self.ub_bytes <= other.ub_bytes
-            and self.cores <= other.cores
-        )
+        no_worse = self.cycles <= other.cycles and self.cost.needs_no_more_than(other.cost)
         return no_worse and self.cost != other.cost
+
+
+def memory_use(candidates: Sequence[Candidate]) -> dict[str, list[int]]:
+    """The bytes of each candidate, in each of the memories that any of them uses."""
+    use = {
+        "UB": [candidate.ub_bytes for candidate in candidates],
+        "L1": [candidate.l1_bytes for candidate in candidates],
+    }
+    used = {memory: sizes for memory, sizes in use.items() if any(sizes)}
+    return used or {"UB": use["UB"]}
 
 
 def front_of(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -17,17 +17,13 @@ class Returned(NamedTuple):
 @dataclass(frozen=True)
 class OperatorJob:
     operator: Operator
+    name: str
     inputs: dict[str, Input]
     options: Mapping[str, object]
 
     @property
     def function(self) -> Callable[..., OperatorResult]:
         return self.operator.function
-
-    @property
-    def name(self) -> str:
-        first = next(iter(self.inputs.values()))
-        return f"{self.operator.name} on {first.dtype} {list(first.shape)}"
 
     def _call(self, parameters: Parameters) -> OperatorResult:
         required = [name for name, spec in self.inputs.items() if not spec.optional]
@@ -37,7 +33,9 @@ class OperatorJob:
     def run(self, parameters: Parameters) -> Returned:
         result = self._call(parameters)
         outputs = self.operator.outputs_of(result)
-        bits = self.operator.bits(result.tiling)
+        first = next(iter(self.inputs.values()))
+        is_exact = first.dtype in self.operator.exact_types
+        bits = () if is_exact else self.operator.bits(result.tiling)
         return Returned(outputs, dict(result.tiling), bits)
 
     def defaults(self, names: Iterable[str]) -> Parameters:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from html import escape
 
-from ascendsim.explore.candidate import Candidate, front_of
+from ascendsim.explore.candidate import Candidate, front_of, memory_use
 from ascendsim.report.html import document, html_table
 from ascendsim.toolkit.operators import Parameters
 
@@ -34,7 +34,10 @@ def plots(
         cell = str(candidate.tiling.get(across)), str(candidate.tiling.get(down))
         best_us.setdefault(cell, candidate.duration_us)
     front = set(map(id, front_of(candidates)))
+    use = memory_use(candidates)
+    total_bytes = [sum(sizes) for sizes in zip(*use.values(), strict=True)]
     return {
+        "memories": " and ".join(use),
         "axes": [
             {"name": across, "values": columns},
             {"name": down, "values": rows if down else [""]},
@@ -43,12 +46,12 @@ def plots(
         "points": [
             {
                 "us": candidate.duration_us,
-                "ubBytes": candidate.ub_bytes,
+                "bytes": size_bytes,
                 "cores": candidate.cores,
                 "front": id(candidate) in front,
                 "label": spell(candidate.tiling),
             }
-            for candidate in candidates
+            for candidate, size_bytes in zip(candidates, total_bytes, strict=True)
         ],
     }
 
@@ -64,6 +67,7 @@ def page(
 <h2>Best time in µs</h2>
 <p class="hint">Over the other parameters. Blank cells were not tried, or do not fit.</p>
 <div class="heat"></div>
-<h2>Time against UB</h2><p class="hint">Larger dots use more cores.</p><div class="front"></div>
+<h2>Time against {data["memories"]}</h2>
+<p class="hint">Larger dots use more cores.</p><div class="front"></div>
 <h2>Ranking</h2>{html_table(ranking)}</article>"""
     return document(headline, body, "search.js", data)

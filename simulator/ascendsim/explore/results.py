@@ -17,6 +17,7 @@ from ascendsim.explore.candidate import (
     Candidate,
     Status,
     front_of,
+    memory_use,
 )
 from ascendsim.report.text import table
 from ascendsim.support.files import FilePath, csv_text, write_text
@@ -26,7 +27,7 @@ from ascendsim_isa.errors import printable
 _CANDIDATES_IN_TEXT = 10
 _CANDIDATES_ON_A_PAGE = 500
 _BITS = {True: "same", False: "differ", None: "?"}
-_CSV_FIGURES = ("cycles", "duration_us", "bottleneck", "ub_bytes", "same_bits")
+_CSV_FIGURES = ("cycles", "duration_us", "bottleneck", "ub_bytes", "l1_bytes", "same_bits")
 
 
 def _json_text(content: object) -> str:
@@ -66,7 +67,7 @@ class Exploration:
 
     @property
     def front(self) -> list[Candidate]:
-        """The candidates that no other beats on cycles, UB and cores at once."""
+        """The candidates that no other beats on cycles, UB, L1 and cores at once."""
         return front_of(self.candidates)
 
     def ties(self, candidate: Candidate) -> bool:
@@ -105,13 +106,15 @@ class Exploration:
         names = self.parameter_names
         ranks = {id(candidate): rank for rank, candidate in enumerate(self.candidates, 1)}
         has_tie = len(self.candidates) > 1 and self.ties(self.candidates[1])
+        memories = memory_use(self.candidates)
         rows: list[list[object]] = [
-            ["rank", "µs", "speed-up", "UB", *names, "bottleneck", "bits", ""]
+            ["rank", "µs", "speed-up", *memories, *names, "bottleneck", "bits", ""]
         ]
         for candidate in shown:
             rank = "=1" if has_tie and self.ties(candidate) else ranks[id(candidate)]
             speed_up = self.default.cycles / candidate.cycles
-            figures = [f"{candidate.duration_us:.2f}", f"{speed_up:.2f}x", candidate.ub_bytes]
+            sizes = [use[ranks[id(candidate)] - 1] for use in memories.values()]
+            figures = [f"{candidate.duration_us:.2f}", f"{speed_up:.2f}x", *sizes]
             values = [candidate.tiling.get(name) for name in names]
             cells = ["-" if value is None else value for value in values]
             bits = _BITS[candidate.same_bits]
@@ -147,12 +150,15 @@ class Exploration:
         front = self.front
         step = max(1, math.ceil(len(front) / _CANDIDATES_IN_TEXT))
         some_of_front = front[::step]
+        memories = memory_use(self.candidates)
+        figure_columns = range(3 + len(memories))
+        costs = f"{', '.join(memories)} and cores"
         lines = [
             self.title,
-            table(self._rows(top), range(4), "  "),
+            table(self._rows(top), figure_columns, "  "),
             "",
-            f"The front of cycles against UB and cores ({len(some_of_front)} of {len(front)})",
-            table(self._rows(some_of_front), range(4), "  "),
+            f"The front of cycles against {costs} ({len(some_of_front)} of {len(front)})",
+            table(self._rows(some_of_front), figure_columns, "  "),
             "",
             *self._remarks(),
         ]

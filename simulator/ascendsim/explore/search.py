@@ -47,14 +47,15 @@ def _job(
     searched = _operator_or_function(target)
     if isinstance(searched, Operator):
         searched.require_options(options)
-        inputs = searched.inputs_for(shape, dtype, optional, types)
+        request = searched.request(shape, dtype, optional, types, options)
+        inputs = searched.inputs_of(request)
         for name in types:
             if inputs[name].optional:
                 raise ValueError(
                     f"{name} is given a type but is left out: add --with {name}, or "
                     f"optional=[{name!r}]"
                 )
-        return OperatorJob(searched, inputs, options)
+        return OperatorJob(searched, searched.describe(request), inputs, options)
     if optional or types:
         raise ValueError(
             "optional inputs and their types (--with, --type) are for operators; a function "
@@ -246,7 +247,8 @@ def explore(
 
     target: an operator or its name; or a function that takes the grid's parameters, launches a
         kernel, and may return its outputs.
-    shape, dtype: of an operator's first input; a function receives them as arguments.
+    shape, dtype: of an operator's first input, but (m, k, n) for a matrix product; a function
+        receives them as arguments.
     optional, types: an operator's optional inputs to include, and input types to override.
     options: further arguments for the operator or function.
     default: the tiling to compare with; otherwise the operator's own, or the function's defaults.

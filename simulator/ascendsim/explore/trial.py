@@ -32,6 +32,7 @@ from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
 from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.errors import ARGUMENT, CAPACITY, KernelError
+from ascendsim_isa.machine import L1, UB, Memory
 from ascendsim_isa.places import Buffer
 
 
@@ -129,8 +130,13 @@ class Trial(Supervisor):
                 )
 
 
+def _used_bytes(buffers: list[Buffer], memory: Memory) -> int:
+    ends = [buffer.address + buffer.size_bytes for buffer in buffers if buffer.memory is memory]
+    return max(ends, default=0)
+
+
 class _Pruning(Simulator):
-    """Gives up after the first core of a launch that cannot win, tie, or reach the front."""
+    """Gives up after the first block of a launch that cannot win, tie, or reach the front."""
 
     def __init__(self, trial: Trial, rivals: Sequence[Cost]) -> None:
         # The trial adjusts these settings to its own. The search draws the only progress bar.
@@ -143,15 +149,19 @@ class _Pruning(Simulator):
             return
         cycles, limit = lower_bound(plan, self.device, cores)
         cycles += self._trial.cycles
-        ub_bytes = max((buffer.address + buffer.size_bytes for buffer in buffers), default=0)
+        least = Cost(
+            cycles=int(cycles),
+            ub_bytes=_used_bytes(buffers, UB),
+            l1_bytes=_used_bytes(buffers, L1),
+            cores=cores * len(plan.tape.group.seats),
+        )
         dominated = any(
-            rival.cycles < cycles and rival.ub_bytes <= ub_bytes and rival.cores <= cores
-            for rival in self._rivals
+            rival.cycles < cycles and rival.needs_no_more_than(least) for rival in self._rivals
         )
         if dominated and cycles > (1 + MODEL_ERROR) * min(self._rivals).cycles:
             raise _Beaten(
                 f"at least {cycles:.0f} cycles from its {limit}, and a faster tiling needs no "
-                "more UB or cores"
+                "more memory or cores"
             )
 
 
@@ -209,6 +219,7 @@ def _measure(setting: Setting, point: Parameters, rivals: Sequence[Cost], values
         duration_us=trial.cycles / setting.device.clock_mhz,
         bottleneck=longest.bottleneck,
         ub_bytes=max(profile.ub_used_bytes for profile in trial.profiles),
+        l1_bytes=max(profile.used_bytes(L1.name) for profile in trial.profiles),
         cores=max(profile.cores for profile in trial.profiles),
     )
     cautions = tuple(sorted(trial.cautions))

@@ -30,8 +30,10 @@ class Lease:
         self.holder = None
 
 
-def _placed(memory: Memory, address: int, size_bytes: int, end: int, site: Site) -> Buffer:
-    return Buffer(memory, address, size_bytes, site, claim=Claim(address, end, site, None))
+def _placed(
+    memory: Memory, address: int, size_bytes: int, end: int, site: Site, name: str | None
+) -> Buffer:
+    return Buffer(memory, address, size_bytes, site, name, claim=Claim(address, end, site, None))
 
 
 def _in_a_row(
@@ -128,12 +130,14 @@ class Allocator:
             raise self._overflow(memory, self._buffers, end)
         return made
 
-    def place(self, memory: Memory, offset: int, size_bytes: int, site: Site) -> Buffer:
+    def place(
+        self, memory: Memory, offset: int, size_bytes: int, site: Site, name: str | None
+    ) -> Buffer:
         """A buffer at a place of the kernel's choosing. Without a size, it may reach to the end."""
         addresses = self.ranges[memory]
         address = addresses.start + offset
         end = address + size_bytes if size_bytes else addresses.stop
-        buffer: Buffer = self._interned[_placed, memory, address, size_bytes, end, site]
+        buffer: Buffer = self._interned[_placed, memory, address, size_bytes, end, site, name]
         if address + size_bytes > addresses.stop:
             raise self._overflow(memory, [*self.all_buffers(), buffer], address + size_bytes)
         self._allocations[buffer,] = None

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
+import ml_dtypes
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ascendsim.host.arrays import Placeholder
+from ascendsim.host.arrays import Placeholder, placeholder
 from ascendsim.report.profile import Profile
 from ascendsim.support.validation import validated
 from ascendsim.toolkit.samples import sample
@@ -19,7 +21,18 @@ Grid = Mapping[str, Iterable[object]] | Sequence[Mapping[str, Iterable[object]]]
 Parameters = dict[str, Any]
 
 ENTRY_POINT_GROUP = "ascendsim.operators"
-_OTHER_TYPE_NAMES = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
+_OTHER_TYPE_NAMES = {
+    "fp32": "float32",
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "float8_e8m0fnu": "float8_e8m0",
+}
+# A core holds these as bare bytes, but on the host they have types of their own.
+_HOST_TYPES: dict[str, np.dtype[np.generic]] = {
+    "int4": np.dtype(ml_dtypes.int4),
+    "float8_e8m0": np.dtype(ml_dtypes.float8_e8m0fnu),
+}
 
 
 class Tiling(BaseModel):
@@ -42,21 +55,68 @@ def as_tiling(model: type[T], tiling: T | Mapping[str, object] | None) -> T:
 
 @dataclass(frozen=True)
 class Input:
-    """A tensor that an operator takes. Generated data is uniform between `low` and `high`."""
+    """A tensor that an operator takes. Generated data is uniform between `low` and `high`.
+
+    Where the elements are codes, `encode` makes them from such float32 numbers.
+    """
 
     shape: tuple[int, ...]
     dtype: str
     low: float = -2.0
     high: float = 2.0
     optional: bool = False
+    encode: Callable[[Array], Array] | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has said of a call. All else about its inputs is the operator's choice.
+
+    shape: what `--shape` gave, if anything.
+    shapes, types: of single inputs, from their files or from options.
+    included: the optional inputs that the call has.
+    options: the operator's other arguments.
+    """
+
+    shape: tuple[int, ...] | None
+    shapes: Mapping[str, tuple[int, ...]]
+    types: Mapping[str, str]
+    included: Collection[str]
+    options: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class FromRequest:
+    """For an operator whose inputs do not follow from the first, such as a matrix product.
+
+    `derive` also decides what `--shape` means, and `describe` words the job for a search's title.
+    """
+
+    derive: Callable[[Request], dict[str, Input]]
+    describe: Callable[[Request], str]
+
+
+def host_type(name: str) -> np.dtype[np.generic]:
+    """The NumPy type of an input whose elements have this type."""
+    if name in _HOST_TYPES:
+        return _HOST_TYPES[name]
+    if name in BY_NAME:
+        return BY_NAME[name].storage
+    return np.dtype(name)
 
 
 def generate(name: str, inputs: Mapping[str, Input]) -> Array | Placeholder:
     """Data for one of an operator's inputs. Each has a seed of its own."""
     spec = inputs[name]
     seed = list(inputs).index(name)
-    tensor: Array | Placeholder = sample(spec.shape, spec.dtype, spec.low, spec.high, seed)
-    return tensor
+    dtype = host_type(spec.dtype)
+    drawn_type = dtype if spec.encode is None else np.dtype(np.float32)
+    drawn: Array | Placeholder = sample(spec.shape, drawn_type, spec.low, spec.high, seed)
+    if isinstance(drawn, Placeholder):
+        return placeholder(spec.shape, dtype)
+    if spec.encode is None:
+        return drawn
+    return spec.encode(drawn).view(dtype)
 
 
 class OperatorResult(Protocol):
@@ -79,23 +139,67 @@ class Operator:
 
     function: takes the inputs, its options and `tiling=` by keyword, and returns an object with
         the `outputs`, the complete `tiling` that it used, and its `profile`.
-    inputs: the tensors that go with a shape and dtype of the first one.
+    inputs: the tensors that go with a shape and dtype of the first one; or a FromRequest.
     grid: the values to search for each field of the tiling, given the default tiling.
     bits: two tilings give the same bits if this gives the same for both.
+    exact_types: with a first input of these types, all tilings give the same bits.
     """
 
     name: str
     function: Callable[..., OperatorResult]
-    inputs: Callable[[tuple[int, ...], str], dict[str, Input]]
+    inputs: Callable[[tuple[int, ...], str], dict[str, Input]] | FromRequest
     outputs: tuple[str, ...]
     grid: Callable[[Any], Grid]
     bits: Callable[[Any], Hashable] = _always_the_same
     default_shape: tuple[int, ...] = (256, 4096)
     default_dtype: str = "float16"
+    exact_types: tuple[str, ...] = ()
 
     @property
     def input_names(self) -> list[str]:
-        return list(self.inputs_for(None, None))
+        return list(self._derive(Request(None, {}, {}, (), {})))
+
+    @property
+    def shape_is_of_first_input(self) -> bool:
+        """Otherwise the operator decides what `--shape` means."""
+        return not isinstance(self.inputs, FromRequest)
+
+    def _derive(self, request: Request) -> dict[str, Input]:
+        if isinstance(self.inputs, FromRequest):
+            return dict(self.inputs.derive(request))
+        first = next(iter(self.inputs(self.default_shape, self.default_dtype)))
+        shape = request.shapes.get(first, request.shape)
+        dtype = request.types.get(first, self.default_dtype)
+        return dict(self.inputs(self.default_shape if shape is None else shape, dtype))
+
+    def request(
+        self,
+        shape: Sequence[int] | None,
+        dtype: object,
+        optional: Iterable[str] = (),
+        types: Mapping[str, str] | None = None,
+        options: Mapping[str, object] | None = None,
+    ) -> Request:
+        """Checks and gathers what a search is given. `dtype` is the type of the first input."""
+        names = self.input_names
+        included = list(optional)
+        stated = {name: type_name(text) for name, text in (types or {}).items()}
+        require_known([*included, *stated], names, f"input of {self.name}")
+        if dtype:
+            stated.setdefault(names[0], type_name(dtype))
+        whole_shape = None if shape is None else tuple(shape)
+        return Request(whole_shape, {}, stated, included, options or {})
+
+    def inputs_of(self, request: Request) -> dict[str, Input]:
+        """The inputs, with all that the request says of them applied."""
+        inputs = self._derive(request)
+        for name in request.included:
+            inputs[name] = replace(inputs[name], optional=False)
+        for name, dtype in request.types.items():
+            inputs[name] = replace(inputs[name], dtype=dtype)
+        for name, shape in request.shapes.items():
+            inputs[name] = replace(inputs[name], shape=shape)
+        return inputs
 
     def inputs_for(
         self,
@@ -105,17 +209,14 @@ class Operator:
         types: Mapping[str, str] | None = None,
     ) -> dict[str, Input]:
         """The inputs, with those named in `optional` made required, and `types` applied."""
-        first_type = type_name(dtype or self.default_dtype)
-        first_shape = self.default_shape if shape is None else tuple(shape)
-        inputs = dict(self.inputs(first_shape, first_type))
-        included = list(optional)
-        types = types or {}
-        require_known([*included, *types], inputs, f"input of {self.name}")
-        for name in included:
-            inputs[name] = replace(inputs[name], optional=False)
-        for name, stated in types.items():
-            inputs[name] = replace(inputs[name], dtype=type_name(stated))
-        return inputs
+        return self.inputs_of(self.request(shape, dtype, optional, types))
+
+    def describe(self, request: Request) -> str:
+        """The job in a few words."""
+        if isinstance(self.inputs, FromRequest):
+            return f"{self.name} on {self.inputs.describe(request)}"
+        first = next(iter(self.inputs_of(request).values()))
+        return f"{self.name} on {first.dtype} {list(first.shape)}"
 
     def outputs_of(self, result: OperatorResult) -> dict[str, Array]:
         """The outputs that a call wrote, by name."""

@@ -1,4 +1,4 @@
-const { axes, cells, points } = DATA;
+const { axes, cells, points, memories } = DATA;
 
 function axis({ name, values }) {
   return {
@@ -33,7 +33,7 @@ function cloud(name, color, shown) {
     name,
     mode: "markers",
     hoverinfo: "text",
-    x: shown.map((point) => point.ubBytes),
+    x: shown.map((point) => point.bytes),
     y: shown.map((point) => point.us),
     hovertext: shown.map((point) => plain(point.label)),
     marker: { size: shown.map((point) => 5 + Math.sqrt(point.cores)), color },
@@ -46,7 +46,7 @@ function drawFront() {
   const layout = {
     height: 320,
     showlegend: true,
-    xaxis: { title: { text: "UB bytes" }, rangemode: "tozero" },
+    xaxis: { title: { text: `bytes of ${memories}` }, rangemode: "tozero" },
     yaxis: { type: "log", title: { text: "µs" } },
   };
   return draw(document.querySelector(".front"), [beaten, front], layout);

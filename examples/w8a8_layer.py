@@ -1,0 +1,112 @@
+"""A quantised layer of a language model, in three launches, against the same layer in floats.
+
+W8A8 means that weights and activations both have 8 bits. The layer is an RMS norm and the linear
+map that follows it. The default sizes are those of the query projection of Llama 3 8B.
+
+    1. rms_norm_quant_v3   vector cores   normalises the activations, and quantises them to int8
+    2. trans_quant_param   vector cores   packs each column's scale into a word for the Fixpipe
+    3. quant_matmul        cube cores     multiplies in int8, and scales the sums back to float16
+
+Run it with `python examples/w8a8_layer.py`; `--help` lists the sizes that you can set.
+"""
+
+import argparse
+from typing import NamedTuple
+
+import numpy as np
+
+import ascendsim
+from ascendsim_kernels import matmul, quant_matmul, rms_norm_quant_v3, trans_quant_param
+
+EPSILON = 1e-6
+LARGEST_INT8 = 127
+
+
+class FloatLayer(NamedTuple):
+    gamma: np.ndarray  # (hidden,)
+    weights: np.ndarray  # (outputs, hidden), as PyTorch keeps them.
+
+    def normalise(self, x):
+        x = x.astype(np.float32)
+        mean_square = np.mean(x * x, axis=-1, keepdims=True)
+        return x / np.sqrt(mean_square + EPSILON) * self.gamma
+
+    def __call__(self, x):
+        return self.normalise(x) @ self.weights.T
+
+
+class QuantisedLayer(NamedTuple):
+    """An int8 value times its scale is close to the float that it stands for."""
+
+    gamma: np.ndarray
+    activation_scale: np.ndarray  # One for all activations.
+    weights: np.ndarray
+    output_scales: np.ndarray  # For each output: its weights' scale times that of the activations.
+
+
+def random_layer(random, hidden, outputs):
+    gamma = random.uniform(0.5, 1.5, hidden).astype(np.float16)
+    weights = random.standard_normal((outputs, hidden), np.float32)
+    weights /= hidden**0.5
+    return FloatLayer(gamma, weights)
+
+
+def quantise(layer, sample):
+    """Done once, before a model is deployed. `sample` shows how large the activations get."""
+    activation_scale = np.abs(layer.normalise(sample)).max() / LARGEST_INT8
+    weight_scales = np.abs(layer.weights).max(axis=1) / LARGEST_INT8
+    weights = np.rint(layer.weights / weight_scales[:, None]).astype(np.int8)
+    output_scales = weight_scales * activation_scale
+    return QuantisedLayer(layer.gamma, np.float32([activation_scale]), weights, output_scales)
+
+
+def run_on_the_npu(layer, x):
+    """Returns the layer's output, and the profile of each launch."""
+    normalised = rms_norm_quant_v3(x, layer.gamma, layer.activation_scale, epsilon=EPSILON)
+    packed = trans_quant_param(layer.output_scales, round_mode=1)
+    product = quant_matmul(normalised.y1, layer.weights, packed.out, transpose_x2=True)
+    return product.y, [normalised.profile, packed.profile, product.profile]
+
+
+def float16_product_us(tokens, hidden, outputs):
+    """The time of the same product without quantisation. Timing needs no values."""
+    x = ascendsim.placeholder((tokens, hidden), np.float16)
+    weights = ascendsim.placeholder((outputs, hidden), np.float16)
+    with ascendsim.Simulator(ascendsim.active().device, values=False, checks=False):
+        return matmul(x, weights, transpose_b=True).profile.duration_us
+
+
+def size(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tokens", type=size, default=1024)
+    parser.add_argument("--hidden", type=size, default=4096)
+    parser.add_argument("--outputs", type=size, default=4096)
+    sizes = parser.parse_args(arguments)
+
+    random = np.random.default_rng(0)
+    layer = random_layer(random, sizes.hidden, sizes.outputs)
+    x = random.standard_normal((sizes.tokens, sizes.hidden), np.float32).astype(np.float16)
+    y, profiles = run_on_the_npu(quantise(layer, sample=x), x)
+
+    print(f"A W8A8 layer: {sizes.tokens} tokens, {sizes.hidden} inputs, {sizes.outputs} outputs")
+    for profile in profiles:
+        limit = f"{profile.cores:2} cores, bottleneck: {profile.bottleneck}"
+        print(f"  {profile.kernel:20} {profile.duration_us:8.2f} µs   {limit}")
+    total_us = sum(profile.duration_us for profile in profiles)
+    print(f"  {'all three':20} {total_us:8.2f} µs")
+    float_us = float16_product_us(sizes.tokens, sizes.hidden, sizes.outputs)
+    print(f"The product alone would take {float_us:.2f} µs in float16.")
+
+    expected = layer(x)
+    error = np.linalg.norm(y - expected) / np.linalg.norm(expected)
+    print(f"Against the float32 layer, the relative RMS error is {error:.2%}.")
+
+
+if __name__ == "__main__":
+    main()
