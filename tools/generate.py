@@ -129,7 +129,7 @@ def described(name, thing):
 
 
 def described_class(name, thing, text):
-    made_by_users = "__init__" in vars(thing) and len(signature(thing)) < 150
+    made_by_users = "__init__" in vars(thing) and len(signature(thing)) < 300
     parameters = signature(thing) if made_by_users else ""
     if text.startswith(f"{name}("):
         text = ""  # Python makes this up for a record that has no docstring.
@@ -140,6 +140,8 @@ def described_class(name, thing, text):
         if base is thing or base.__module__.startswith("ascendsim.profile"):
             members |= vars(base)
     for member, value in members.items():
+        if isinstance(value, staticmethod):
+            value = value.__func__
         is_code = inspect.isfunction(value) or isinstance(value, property | cached_property)
         if is_code and value.__doc__ and not member.startswith("_"):
             rows += described(f"{name}.{member}", value)

@@ -355,7 +355,7 @@ def test_integers_that_outgrow_32_bits_are_warned_of():
     assert not warnings_of(asc.jit(walk)[1], np.zeros(8, np.int8), 2)
 
 
-RECORDS = [getattr(asc, name) for name in dir(asc) if name.endswith("Params")]
+RECORDS = [getattr(asc, name) for name in dir(asc) if "Params" in name]
 
 
 @pytest.mark.parametrize("kind", RECORDS)
@@ -363,13 +363,13 @@ def test_a_record_refuses_wrong_types_and_unknown_fields(kind):
     for field in dataclasses.fields(kind):
         first, *others = field.name.split("_")
         as_in_cpp = first + "".join(word.title() for word in others)
-        wrong = "32" if field.name == "padding_value" else 2.5
+        wrong = "32" if field.name in ("padding_value", "init_value", "deq_scalar") else 2.5
         fault("argument", kind, **{field.name: wrong}, match=field.name)
         fault("argument", setattr, kind(), field.name, wrong, match=field.name)
         if others:
             fault("argument", setattr, kind(), as_in_cpp, 0, match=f"write {field.name}")
             fault("argument", kind, **{as_in_cpp: 0}, match=f"write {field.name}")
-    fault("argument", kind, *range(9), match="at most")
+    fault("argument", kind, *range(20), match="at most")
     assert dataclasses.replace(kind()) == kind()
 
 

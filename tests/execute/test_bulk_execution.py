@@ -250,7 +250,7 @@ def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
         monkeypatch.setattr(memory, "_WORTH_SPLITTING_TRIPS", 2)
     call, random_bits = random_call(seed), np.random.default_rng(seed)
     start = (random_bits.standard_normal(2 * UB_BYTES) * 20).astype(np.float16).view(np.uint8)
-    layout, expected = bind(call, len(start)).executed, start.copy()
+    layout, expected = bind(call, range(len(start))).executed, start.copy()
     undefined = (random_bits.random(len(start) // 16) < 0.05).repeat(16)
     with np.errstate(all="ignore"):
         Naive(call, SCALARS, expected)
@@ -258,7 +258,7 @@ def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
             layout.run(call, SCALARS, ub := start.copy(), bulk=bulk)
             np.testing.assert_array_equal(ub, expected)
 
-        if bind(call, len(start)).plain:
+        if bind(call, range(len(start))).plain:
             layout.on_cores(2, len(start)).run(call, SCALARS, both := np.append(start[::-1], start))
             np.testing.assert_array_equal(both[len(start) :], expected)
 

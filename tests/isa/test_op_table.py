@@ -151,11 +151,11 @@ def test_a_type_or_mode_that_the_950_lacks_is_refused_with_the_way_round():
 
 
 def test_a_name_that_we_lack_says_so():
-    with pytest.raises(AttributeError, match="cube unit"):
-        _ = asc.mmad
+    with pytest.raises(AttributeError, match="the 950 does not have"):
+        _ = asc.mmad_with_sparse
     with pytest.raises(AttributeError, match=r"Did you mean asc\.data_copy_pad"):
         _ = asc.DataCopyPad
     with pytest.raises(AttributeError, match=r"reg\.load_unalign_pre"):
         _ = reg.LoadUnAlignPre
-    with pytest.raises(AttributeError, match="not the cube unit"):
-        _ = asc.TPosition.A1
+    with pytest.raises(AttributeError, match="it has GM, A1"):
+        _ = asc.TPosition.L1

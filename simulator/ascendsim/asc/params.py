@@ -66,6 +66,7 @@ class Record:
     """A dataclass that refuses a value of the wrong type, and a field that it does not have."""
 
     _kinds: ClassVar[dict[str, object]]
+    __match_args__: ClassVar[tuple[str, ...]]  # The fields that may be given by their place.
 
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(cls))  # type: ignore[arg-type]
@@ -115,8 +116,9 @@ class Record:
     def _refuse_arguments(self, positional: int, names: list[str]) -> NoReturn:
         for name in names:
             self._require_field(name)
-        if positional > len(self._kinds):
-            self._refuse(f"takes at most {len(self._kinds)} values, and is given {positional}")
+        most = len(self.__match_args__)
+        if positional > most:
+            self._refuse(f"takes at most {most} values by their place, and is given {positional}")
         self._refuse("is given a field both by its place and by its name")
 
     def _right_spelling(self, name: str) -> str:

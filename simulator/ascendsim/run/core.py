@@ -91,6 +91,7 @@ class Core:
         self.at_end: list[Instruction] = []  # What the TPipe issues when it is destroyed.
 
         self._operands = block.track.operands
+        self._meets_other_blocks = False
         self._cached_regions: set[int] = set()
         if launch.gm_checker:
             self._cached_regions = launch.gm_checker.caches.regions
@@ -170,7 +171,10 @@ class Core:
 
     def set_across(self, signal: Signal, flag: CrossCoreFlag) -> None:
         self.issue(signal)
-        self.launch.tally.set(self.index, self.launch.counters.parties.of_set(self.index, flag))
+        party = self.launch.counters.parties.of_set(self.index, flag)
+        self.launch.tally.set(self.index, party)
+        if party.spans_blocks:
+            self._meets_other_blocks = True
 
     def wait_across(self, wait: Wait, flag: CrossCoreFlag) -> None:
         """The other cores get their turn first, and mostly they set the flag.
@@ -179,7 +183,8 @@ class Core:
         """
         tally = self.launch.tally
         counter = counter_of(self.index, flag)
-        if not tally.is_up(counter):
+        # The last block to arrive gives way too, so that all go on in their order.
+        if self._meets_other_blocks or not tally.is_up(counter):
             is_ready = functools.partial(tally.is_up, counter)
             self.launch.turns.wait_until(is_ready, self.index, wait.site, can_go_on=True)
         tally.take(counter)
