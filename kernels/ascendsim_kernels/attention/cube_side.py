@@ -3,13 +3,17 @@
 An operand passes four pipes. MTE2 copies it from GM to L1, and cuts it into strips of 16 columns
 on the way: the NZ layout. MTE1 loads it into L0A or L0B. M multiplies those into L0C. FIX sends
 the product on, here as plain rows to the UBs of the vector cores.
+
+A pipe locks a buffer's mutex while it uses the buffer, and pipes get a mutex in the order in which
+the program asks for it. Queues would order the same, but their calls would keep the scalar pipe
+busy for nearly as long as a step takes the cube.
 """
 
 from ascendsim import asc
 from ascendsim_kernels.attention.handover import (
     Flag,
+    Ring,
     Shared,
-    queue_for,
     rows_per_vector_core,
     signal,
     wait_for,
@@ -18,14 +22,27 @@ from ascendsim_kernels.attention.plan import FRACTAL, VECTOR_CORES, Buffers, Pla
 from ascendsim_kernels.attention.schedule import Step
 from ascendsim_kernels.tiles import pitch
 
+MTE2 = asc.PipeID.PIPE_MTE2
 MTE1 = asc.PipeID.PIPE_MTE1
+M = asc.PipeID.PIPE_M
 FIX = asc.PipeID.PIPE_FIX
 _ROWS_TO_UB = asc.FixpipeConfig(asc.CO2Layout.ROW_MAJOR, is_to_ub=True)
 _SPLIT_BY_ROWS = 1
 
+# A buffer of several slots has a mutex for each, from its number on.
+Q_L1_MUTEX = 0
+Q_AND_K_L0_MUTEX = 1
+WEIGHTS_AND_V_L0_MUTEX = 2
+K_L1_MUTEX = 4
+V_L1_MUTEX = 8
+SCORES_L0_MUTEX = 12
+BLOCK_SUMS_L0_MUTEX = 16
 
-def fetch(queue: asc.TQue, source: asc.GlobalTensor, rows: int, columns: int) -> asc.LocalTensor:
-    """Starts the copy of a matrix from GM to L1; returns the tile for MTE1 to use."""
+
+def fetch(
+    target: asc.LocalTensor, source: asc.GlobalTensor, rows: int, columns: int, mutex: int
+) -> None:
+    """Copies a matrix from GM to L1."""
     to_strips = asc.Nd2NzParams(
         nd_num=1,
         n_value=rows,
@@ -36,19 +53,16 @@ def fetch(queue: asc.TQue, source: asc.GlobalTensor, rows: int, columns: int) ->
         dst_nz_n_stride=1,
         dst_nz_matrix_stride=0,
     )
-    tile = queue.alloc_tensor(source.dtype)
-    asc.data_copy(tile, source, to_strips)
-    queue.enque(tile)
-    return queue.deque(source.dtype)
+    asc.Mutex.lock(mutex, MTE2)
+    asc.data_copy(target, source, to_strips)
+    asc.Mutex.unlock(mutex, MTE2)
 
 
-def load(
-    queue: asc.TQue, source: asc.LocalTensor, rows: int, columns: int, transpose: bool = False
-) -> asc.LocalTensor:
-    """Starts the load of a matrix from L1 to L0A or L0B; returns the tile for M to use."""
+def whole_matrix(rows: int, columns: int, transpose: bool = False) -> asc.LoadData2DParamsV2:
+    """How to load a matrix from L1 into L0A or L0B."""
     fractals_down = asc.ceildiv(rows, FRACTAL)
     fractals_across = asc.ceildiv(columns, FRACTAL)
-    whole_matrix = asc.LoadData2DParamsV2(
+    return asc.LoadData2DParamsV2(
         m_start_position=0,
         k_start_position=0,
         m_step=fractals_down,
@@ -57,22 +71,12 @@ def load(
         dst_stride=fractals_across if transpose else fractals_down,
         if_transpose=transpose,
     )
-    tile = queue.alloc_tensor(source.dtype)
-    asc.load_data(tile, source, whole_matrix)
-    queue.enque(tile)
-    return queue.deque(source.dtype)
 
 
-def multiply(
-    queue: asc.TQue, left: asc.LocalTensor, right: asc.LocalTensor, m: int, n: int, k: int
-) -> asc.LocalTensor:
-    """Starts left @ right.T, of (m, k) by (n, k); returns the product in L0C for FIX to use."""
+def product_of(m: int, n: int, k: int) -> asc.MmadParams:
+    """How to multiply an (m, k) matrix in L0A by the transpose of an (n, k) matrix in L0B."""
     # Without disable_gemv, a left operand of one row would be read as a plain vector.
-    shape = asc.MmadParams(m, n, k, disable_gemv=True)
-    product = queue.alloc_tensor(asc.float32)
-    asc.mmad(product, left, right, shape)
-    queue.enque(product)
-    return queue.deque(asc.float32)
+    return asc.MmadParams(m, n, k, disable_gemv=True)
 
 
 def send(
@@ -106,62 +110,86 @@ class CubeSide:
         self.k_gm = asc.GlobalTensor(k)
         self.v_gm = asc.GlobalTensor(v)
         self.shared = Shared(buffers, q.dtype)
-        self.q_l1 = queue_for(buffers.q_l1)
-        self.k_l1 = queue_for(buffers.k_l1)
-        self.v_l1 = queue_for(buffers.v_l1)
-        self.q_l0 = queue_for(buffers.q_l0)
-        self.k_l0 = queue_for(buffers.k_l0)
-        self.weights_l0 = queue_for(buffers.weights_l0)
-        self.v_l0 = queue_for(buffers.v_l0)
-        self.scores_l0 = queue_for(buffers.scores_l0)
-        self.block_sums_l0 = queue_for(buffers.block_sums_l0)
-        self.queries: asc.LocalTensor  # A task's queries stay in L0A for all of its steps.
+        self.q_l1 = Ring(buffers.q_l1, q.dtype)[0]
+        self.k_l1 = Ring(buffers.k_l1, q.dtype)
+        self.v_l1 = Ring(buffers.v_l1, q.dtype)
+        self.q_l0 = Ring(buffers.q_l0, q.dtype)[0]
+        self.k_l0 = Ring(buffers.k_l0, q.dtype)[0]
+        self.weights_l0 = Ring(buffers.weights_l0, q.dtype)[0]
+        self.v_l0 = Ring(buffers.v_l0, q.dtype)[0]
+        self.scores_l0 = Ring(buffers.scores_l0, asc.float32)
+        self.block_sums_l0 = Ring(buffers.block_sums_l0, asc.float32)
 
     def start(self, step: Step) -> None:
         """scores = q @ k.T"""
         task = step.task
         head_size = self.plan.head_size
+        slot = step.number % self.plan.buffers
+        k_mutex = K_L1_MUTEX + slot
+        scores_mutex = SCORES_L0_MUTEX + slot
+        scores = self.scores_l0[slot]
+
         if step.is_first:
             q_start = task.head.q_start + task.first_query * head_size
-            q_tile = fetch(self.q_l1, self.q_gm[q_start:], task.queries, head_size)
-            self.queries = load(self.q_l0, q_tile, task.queries, head_size)
-            self.q_l1.free_tensor(q_tile)
-
+            fetch(self.q_l1, self.q_gm[q_start:], task.queries, head_size, Q_L1_MUTEX)
         k_start = task.head.k_start + step.first_key * head_size
-        k_tile = fetch(self.k_l1, self.k_gm[k_start:], step.keys, head_size)
-        keys = load(self.k_l0, k_tile, step.keys, head_size)
-        self.k_l1.free_tensor(k_tile)
+        fetch(self.k_l1[slot], self.k_gm[k_start:], step.keys, head_size, k_mutex)
 
-        scores = multiply(self.scores_l0, self.queries, keys, task.queries, step.keys, head_size)
-        self.k_l0.free_tensor(keys)
-        if step.is_last:
-            self.q_l0.free_tensor(self.queries)
+        asc.Mutex.lock(Q_AND_K_L0_MUTEX, MTE1)
+        if step.is_first:  # The queries then stay in L0A for all steps of their task.
+            asc.Mutex.lock(Q_L1_MUTEX, MTE1)
+            asc.load_data(self.q_l0, self.q_l1, whole_matrix(task.queries, head_size))
+            asc.Mutex.unlock(Q_L1_MUTEX, MTE1)
+        asc.Mutex.lock(k_mutex, MTE1)
+        asc.load_data(self.k_l0, self.k_l1[slot], whole_matrix(step.keys, head_size))
+        asc.Mutex.unlock(k_mutex, MTE1)
+        asc.Mutex.unlock(Q_AND_K_L0_MUTEX, MTE1)
+
+        asc.Mutex.lock(Q_AND_K_L0_MUTEX, M)
+        asc.Mutex.lock(scores_mutex, M)
+        asc.mmad(scores, self.q_l0, self.k_l0, product_of(task.queries, step.keys, head_size))
+        asc.Mutex.unlock(scores_mutex, M)
+        asc.Mutex.unlock(Q_AND_K_L0_MUTEX, M)
 
         wait_for(Flag.SCORES_FREE, FIX)
-        send(self.shared.scores[step.number], scores, step, step.keys, self.plan.key_block)
+        asc.Mutex.lock(scores_mutex, FIX)
+        send(self.shared.scores[slot], scores, step, step.keys, self.plan.key_block)
+        asc.Mutex.unlock(scores_mutex, FIX)
         signal(Flag.SCORES_READY, FIX)
-        self.scores_l0.free_tensor(scores)
 
     def finish(self, step: Step) -> None:
         """block sums = weights @ v"""
         task = step.task
         head_size = self.plan.head_size
+        slot = step.number % self.plan.buffers
+        v_mutex = V_L1_MUTEX + slot
+        sums_mutex = BLOCK_SUMS_L0_MUTEX + slot
+        sums = self.block_sums_l0[slot]
+        weights = self.shared.weights[step.number]
+
         v_start = task.head.v_start + step.first_key * head_size
-        v_tile = fetch(self.v_l1, self.v_gm[v_start:], step.keys, head_size)
-        values = load(self.v_l0, v_tile, step.keys, head_size, transpose=True)
-        self.v_l1.free_tensor(v_tile)
+        fetch(self.v_l1[slot], self.v_gm[v_start:], step.keys, head_size, v_mutex)
 
+        asc.Mutex.lock(WEIGHTS_AND_V_L0_MUTEX, MTE1)
+        asc.Mutex.lock(v_mutex, MTE1)
+        transposed = whole_matrix(step.keys, head_size, transpose=True)
+        asc.load_data(self.v_l0, self.v_l1[slot], transposed)
+        asc.Mutex.unlock(v_mutex, MTE1)
         wait_for(Flag.WEIGHTS_READY, MTE1)
-        weights = load(self.weights_l0, self.shared.weights[step.number], task.queries, step.keys)
+        asc.load_data(self.weights_l0, weights, whole_matrix(task.queries, step.keys))
+        asc.Mutex.unlock(WEIGHTS_AND_V_L0_MUTEX, MTE1)
 
-        sums = multiply(self.block_sums_l0, weights, values, task.queries, head_size, step.keys)
-        self.weights_l0.free_tensor(weights)
-        self.v_l0.free_tensor(values)
+        asc.Mutex.lock(WEIGHTS_AND_V_L0_MUTEX, M)
+        asc.Mutex.lock(sums_mutex, M)
+        asc.mmad(sums, self.weights_l0, self.v_l0, product_of(task.queries, head_size, step.keys))
+        asc.Mutex.unlock(sums_mutex, M)
+        asc.Mutex.unlock(WEIGHTS_AND_V_L0_MUTEX, M)
 
         wait_for(Flag.SUMS_FREE, FIX)
-        send(self.shared.block_sums[step.number], sums, step, head_size, head_size)
+        asc.Mutex.lock(sums_mutex, FIX)
+        send(self.shared.block_sums[slot], sums, step, head_size, head_size)
+        asc.Mutex.unlock(sums_mutex, FIX)
         signal(Flag.SUMS_READY, FIX)
-        self.block_sums_l0.free_tensor(sums)
 
     def close(self) -> None:
         """Every slot has been freed once more than it was filled, and a flag must end at 0."""

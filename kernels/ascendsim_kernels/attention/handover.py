@@ -1,8 +1,8 @@
 """How the cube core and its two vector cores pass tiles to each other.
 
-Queues order the pipes of one core only. Between cores there are flags, which are counters: a set
-adds one when a pipe has done its earlier work, and a wait holds a pipe until it can take one away.
-The cube core's set reaches both vector cores, and its wait needs a set from both.
+Queues and mutexes order the pipes of one core only. Between cores there are flags, which are
+counters: a set adds one when a pipe has done its earlier work, and a wait holds a pipe until it can
+take one away. The cube core's set reaches both vector cores, and its wait needs a set from both.
 """
 
 from enum import IntEnum
@@ -10,7 +10,6 @@ from enum import IntEnum
 from ascendsim import asc
 from ascendsim_kernels.attention.plan import VECTOR_CORES, Buffer, Buffers
 from ascendsim_kernels.attention.schedule import Step
-from ascendsim_kernels.tiles import make_queue
 
 _CUBE_AND_BOTH_VECTOR_CORES = 2  # The mode of a cross-core flag.
 
@@ -35,10 +34,6 @@ def signal(flag: Flag, pipe: asc.PipeID) -> None:
 
 def wait_for(flag: Flag, pipe: asc.PipeID) -> None:
     asc.cross_core_wait_flag(flag.value, _CUBE_AND_BOTH_VECTOR_CORES, pipe)
-
-
-def queue_for(buffer: Buffer) -> asc.TQue:
-    return make_queue(buffer.position, buffer.slots, buffer.size_bytes, buffer.name)
 
 
 class Ring:

@@ -132,19 +132,25 @@ def _weight_of(
 
 
 def _store_for_the_cube(
-    target: asc.LocalTensor, weight: reg.RegTensor, pitch: int, mask: reg.MaskReg
+    target: asc.LocalTensor, weights: list[reg.RegTensor], pitch: int, mask: reg.MaskReg
 ) -> None:
-    """Rounds 64 weights of one row to the type of `target`, and stores them in the NZ layout.
+    """Rounds one or two registers of a row to the type of `target`, and stores them as NZ.
 
-    NZ cuts a matrix into strips of 16 columns, and lays one strip after another. So these weights
-    go to four strips, as one 32-byte block in each.
+    NZ cuts a matrix into strips of 16 columns, and lays one strip after another. So 128 weights go
+    to eight strips, as one 32-byte block in each.
     """
     every = reg.create_mask(asc.float32)
-    narrow = reg.RegTensor(target.dtype)
-    reg.cast(narrow, weight, every, asc.RoundMode.CAST_RINT)
-    packed = reg.RegTensor(asc.uint16)
-    reg.pack(packed, narrow.reinterpret_cast(asc.uint32))  # Closes the gaps that a cast leaves.
-    reg.store_align(target, packed.reinterpret_cast(target.dtype), mask, block_stride=pitch)
+    rounded = []
+    for weight in weights:
+        narrow = reg.RegTensor(target.dtype)
+        reg.cast(narrow, weight, every, asc.RoundMode.CAST_RINT)
+        rounded.append(narrow)
+
+    # A cast leaves its results in the even lanes. This gathers those of both registers.
+    even = reg.RegTensor(target.dtype)
+    odd = reg.RegTensor(target.dtype)
+    reg.de_interleave(even, odd, rounded[0], rounded[-1])
+    reg.store_align(target, even, mask, block_stride=pitch)
 
 
 @asc.vf
@@ -166,23 +172,24 @@ def weigh_scores(
     stores_then_loads()
 
     every = reg.create_mask(asc.float32)
-    store_masks = []
-    for at in range(0, tile.keys, LANES):
-        store_masks.append(reg.update_mask(weights.dtype, min(LANES, tile.keys - at)))
-
+    left = reg.counter(tile.keys)
+    pair_masks = [reg.update_mask(weights.dtype, left) for _ in range(0, tile.keys, 2 * LANES)]
     for row, masks in _rows(tile):
         top = load_float(new_tops[row:], every, broadcast=True)
-        total = None
+        row_weights = []
         for chunk, mask in enumerate(masks):
-            at = chunk * LANES
-            score = load_float(scores[row * tile.score_pitch + at :], mask)
-            weight = _weight_of(score, top, scale, mask)
-            target = weights[at * tile.weight_pitch + row * FRACTAL :]
-            _store_for_the_cube(target, weight, tile.weight_pitch, store_masks[chunk])
-            if total is None:
-                total = weight
-            else:
-                reg.add(total, total, weight, every)
+            score = load_float(scores[row * tile.score_pitch + chunk * LANES :], mask)
+            row_weights.append(_weight_of(score, top, scale, mask))
+
+        for pair, mask in enumerate(pair_masks):
+            first_key = pair * 2 * LANES
+            target = weights[first_key * tile.weight_pitch + row * FRACTAL :]
+            two_registers = row_weights[2 * pair : 2 * pair + 2]
+            _store_for_the_cube(target, two_registers, tile.weight_pitch, mask)
+
+        total = row_weights[0]
+        for weight in row_weights[1:]:
+            reg.add(total, total, weight, every)
         reg.reduce_sum(total, total, every)
         store_first(block_totals[row:], total)
 

@@ -1,5 +1,6 @@
 """Completes the tiling of flash_attention, and refuses one that does not fit."""
 
+from functools import partial
 from itertools import product
 from typing import Annotated
 
@@ -10,11 +11,15 @@ from ascendsim import asc
 from ascendsim_kernels.attention.plan import FRACTAL, Plan, buffers_of
 from ascendsim_kernels.attention.problem import Problem
 from ascendsim_kernels.attention.schedule import deal, tasks_of
-from ascendsim_kernels.common import Positive, Refusal, require
+from ascendsim_kernels.common import Buffers, Positive, Refusal, require
 
-Block = Annotated[int, Field(ge=FRACTAL, le=512, multiple_of=FRACTAL)]
+Block = Annotated[int, Field(ge=FRACTAL, multiple_of=FRACTAL)]
 
-_DEFAULT_BLOCKS = (128, 64, 32, 16)
+_QUERY_BLOCKS = range(FRACTAL, 128 + 1, FRACTAL)
+_KEY_BLOCKS = (128, 64, 32, 16)  # Best first.
+_LARGEST_BLOCK = 255 * FRACTAL  # What one load into L0 can move.
+# Fetching a step's keys and values takes as long as computing on them for this many queries.
+_QUERIES_THAT_HIDE_A_FETCH = 80
 # The three cores make more DSL calls than this for a step.
 _FEWEST_CALLS_PER_STEP = 40
 
@@ -25,7 +30,7 @@ class FlashAttentionTiling(ascendsim.Tiling):
     cores: Positive | None = None  # AI Cores: each is a cube core and two vector cores.
     query_block: Block | None = None
     key_block: Block | None = None
-    buffers: Annotated[int, Field(ge=1, le=2)] = 2
+    buffers: Buffers = 2
     lookahead: Annotated[int, Field(ge=0, le=4)] = 2
 
 
@@ -52,21 +57,33 @@ def _overflow(plan: Plan) -> str | None:
     return None
 
 
-def _query_blocks(problem: Problem, cores: int) -> list[int]:
-    """The sizes to try, best first. Large blocks read the keys least often, but make few tasks."""
-    # Causal tasks come out even only if each core has a long one and a short one.
-    wanted_tasks = 2 * cores if problem.causal else cores
-    block = 128
-    while block > 32:
-        if problem.head_count * asc.ceildiv(problem.query_length, block) >= wanted_tasks:
-            break
-        block //= 2
-    return [size for size in _DEFAULT_BLOCKS if size <= block]
+def _rough_time(problem: Problem, cores: int, query_block: int) -> int:
+    """The time of the busiest AI Core, counted in scores.
+
+    Large blocks fetch the keys least often. But they make few tasks, which may leave cores idle.
+    """
+    task_count = problem.head_count * asc.ceildiv(problem.query_length, query_block)
+    rounds = asc.ceildiv(task_count, cores)
+    keys = rounds * problem.key_length
+    if problem.causal:
+        # A task that the diagonal cuts short has about half the keys, and dealing evens them out.
+        longest = min(problem.query_length, problem.key_length)
+        on_diagonal = problem.head_count * asc.ceildiv(longest, query_block)
+        saved = on_diagonal * max(0, longest - query_block) // 2
+        keys = max(longest, (task_count * longest - saved) // cores)
+
+    filling = _KEY_BLOCKS[0] * query_block  # Nothing overlaps with a core's first step.
+    return keys * max(query_block, _QUERIES_THAT_HIDE_A_FETCH) + filling
 
 
 def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) -> Plan:
-    query_blocks = [asked.query_block] if asked.query_block else _query_blocks(problem, cores)
-    key_blocks = [asked.key_block] if asked.key_block else _DEFAULT_BLOCKS
+    query_blocks = sorted(_QUERY_BLOCKS, key=partial(_rough_time, problem, cores))
+    if asked.query_block is not None:
+        query_blocks = [asked.query_block]
+    key_blocks = list(_KEY_BLOCKS)
+    if asked.key_block is not None:
+        key_blocks = [asked.key_block]
+
     for key_block, query_block in product(key_blocks, query_blocks):
         plan = Plan(
             head_size=problem.head_size,
@@ -90,6 +107,8 @@ def plan_for(problem: Problem, asked: FlashAttentionTiling) -> Plan:
     cores = asked.cores or available
     require(cores <= available, "tiling", f"the tiling asks for {cores} AI Cores of {available}")
     plan = _first_that_fits(problem, asked, cores)
+    largest = max(plan.query_block, plan.key_block)
+    require(largest <= _LARGEST_BLOCK, "tiling", f"a block of {largest} is over {_LARGEST_BLOCK}")
 
     # The launch would be stopped anyway, but only after a list of all its tasks had been made.
     task_count = problem.head_count * asc.ceildiv(problem.query_length, plan.query_block)

@@ -9,7 +9,6 @@ from ascendsim_kernels.attention.handover import (
     Flag,
     Ring,
     Shared,
-    queue_for,
     rows_per_vector_core,
     signal,
     wait_for,
@@ -22,12 +21,16 @@ from ascendsim_kernels.attention.online_softmax import (
     restart,
     weigh_scores,
 )
-from ascendsim_kernels.attention.plan import FRACTAL, Buffers, Plan, weight_pitch
+from ascendsim_kernels.attention.plan import FRACTAL, Buffer, Buffers, Plan, weight_pitch
 from ascendsim_kernels.attention.schedule import Step
-from ascendsim_kernels.tiles import store_tile
+from ascendsim_kernels.tiles import make_queue, store_tile
 
 V = asc.PipeID.PIPE_V
 MTE3 = asc.PipeID.PIPE_MTE3
+
+
+def queue_for(buffer: Buffer) -> asc.TQue:
+    return make_queue(buffer.position, buffer.slots, buffer.size_bytes, buffer.name)
 
 
 def my_rows(step: Step) -> tuple[int, int]:
