@@ -1,5 +1,6 @@
 """flash_attention against float64, on any shape and tiling, and at the edges of its formats."""
 
+import json
 import random
 
 import ml_dtypes
@@ -9,6 +10,7 @@ import pytest
 import ascendsim
 from ascendsim_kernels import FlashAttentionTiling, Refusal, flash_attention
 from attention_reference import attention
+from command import ascendsim_command
 from harness import assert_same
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -55,9 +57,11 @@ def random_case(seed):
         "cores": r.choice([None, 1, 2, 3]),
         "query_block": r.choice([None, 16, 48, 64, 128]),
         "key_block": r.choice([None, 32, 48, 80, 128]),
-        "buffers": r.randint(1, 2),
+        "buffers": r.choice([1, 2, 2, 3, 4]),
         "lookahead": r.randint(0, 4),
     }
+    if tiling["buffers"] > 2:  # So many of the largest blocks would not fit.
+        tiling["query_block"] = r.choice([None, 16, 48])
     return tensors, options, tiling
 
 
@@ -101,7 +105,7 @@ def test_leading_axes_broadcast_and_layouts_do_not_matter():
     assert checked(q, k, v).y.shape == (2, 3, 16, 64)
 
 
-@pytest.mark.parametrize("scale", [1.0, -1.0, 3e38, -3e38, 1e-10])
+@pytest.mark.parametrize("scale", [1.0, -1.0, 3e38, -3e38, 1e-10, 1e-60, np.float32(-0.0)])
 def test_large_logits_do_not_overflow(scale):
     q, k, v = operands(32, 32)
     y = flash_attention(q * 30000, k * 30000, v, scale, tiling=SMALL_BLOCKS).y
@@ -193,11 +197,16 @@ def test_a_job_past_the_instruction_limit_is_refused_at_once():
 
 
 NEEDS = [
-    ("L0A", "l0a_bytes", 65536, "q_l0 1 x 32768, weights_l0 1 x 32768"),
-    ("L0B", "l0b_bytes", 65536, "k_l0 1 x 32768, v_l0 1 x 32768"),
-    ("L0C", "l0c_bytes", 262144, "scores_l0 2 x 65536, block_sums_l0 2 x 65536"),
-    ("L1", "l1_bytes", 262144, "weights 3 x 32768, q 1 x 32768, k 2 x 32768, v 2 x 32768"),
-    ("UB", "ub_bytes", 215808, "scores 2 x 32768, block_sums 2 x 32768, weights_out 2 x 16640"),
+    ("L0A", "l0a_bytes", 65536, "q_l0 1 x 32768 B, weights_l0 1 x 32768 B"),
+    ("L0B", "l0b_bytes", 65536, "k_l0 1 x 32768 B, v_l0 1 x 32768 B"),
+    ("L0C", "l0c_bytes", 262144, "scores_l0 2 x 65536 B, block_sums_l0 2 x 65536 B"),
+    ("L1", "l1_bytes", 262144, "weights 3 x 32768 B, q 1 x 32768 B, k 2 x 32768 B, v 2 x 32768 B"),
+    (
+        "UB",
+        "ub_bytes",
+        215808,
+        "scores 2 x 32768 B, block_sums 2 x 32768 B, weights_out 2 x 16640 B",
+    ),
 ]
 
 
@@ -213,3 +222,20 @@ def test_a_tiling_fits_exactly_or_its_memory_is_named(memory, field, needed_byte
             flash_attention(x, x, x, tiling=tiling)
         chosen = flash_attention(x, x, x, tiling={"query_block": 128}).tiling
     assert chosen.key_block == 64
+
+
+def test_the_command_runs_it_on_files(tmp_path):
+    q, k, v = operands(20, 40)
+    np.savez(tmp_path / "in.npz", q=q, k=k, v=v)
+    options = ["--set", "causal=true", "--set", "scale=-0.5", "--tiling", "cores=1"]
+    files = ["--input", "in.npz", "--output", "y=y.npy"]
+    ascendsim_command("run", "flash_attention", *options, *files, cwd=tmp_path)
+    assert share_of_bound(np.load(tmp_path / "y.npy"), q, k, v, scale=-0.5, causal=True) <= 1
+
+
+def test_the_search_tries_other_blocks_and_pipelines():
+    arguments = ["--shape", "64x64", "--workers", "1", "--json"]
+    found = json.loads(ascendsim_command("explore", "flash_attention", *arguments).stdout)
+    tilings = [candidate["tiling"] for candidate in found["candidates"]]
+    for field in ("cores", "query_block", "buffers", "lookahead"):
+        assert len({tiling[field] for tiling in tilings}) > 1

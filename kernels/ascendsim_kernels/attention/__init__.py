@@ -7,16 +7,20 @@ between them. A good order to read it in:
     schedule.py         tasks and steps, and how they are dealt to the AI Cores
     kernel.py           the pipeline in which the cube and vector cores overlap
     handover.py         the flags between them
-    cube_side.py, vector_side.py   what each does in a step
-    plan.py, problem.py, tiling.py   the buffers, and the host's checks and choices
+    cube_side.py        what the cube core does in a step
+    vector_side.py      what a vector core does in a step
+    plan.py             the buffers
+    problem.py          the host's checks
+    tiling.py           the host's choices
 """
 
 from dataclasses import dataclass
 
 import ascendsim
+from ascendsim_kernels.attention.commands import blocks_of, describe, grid, inputs
 from ascendsim_kernels.attention.kernel import attention_kernel
 from ascendsim_kernels.attention.problem import read_problem
-from ascendsim_kernels.attention.tiling import FlashAttentionTiling, grid, plan_for, tiling_of
+from ascendsim_kernels.attention.tiling import FlashAttentionTiling, plan_for, tiling_of
 from ascendsim_kernels.common import (
     HostArray,
     TensorLike,
@@ -66,20 +70,11 @@ def flash_attention(
     return FlashAttentionResult(y, chosen, profile)
 
 
-def _inputs(shape: tuple[int, ...], dtype: str) -> dict[str, ascendsim.Input]:
-    return {name: ascendsim.Input(shape, dtype) for name in ("q", "k", "v")}
-
-
-def _blocks(tiling: FlashAttentionTiling) -> tuple[int | None, int | None]:
-    return tiling.query_block, tiling.key_block
-
-
 OPERATOR = ascendsim.Operator(
     name="flash_attention",
     function=flash_attention,
-    inputs=_inputs,
+    inputs=ascendsim.FromRequest(inputs, describe),
     outputs=("y",),
     grid=grid,
-    bits=_blocks,
-    default_shape=(8, 512, 128),
+    bits=blocks_of,
 )

@@ -11,12 +11,15 @@ busy for nearly as long as a step takes the cube.
 
 from ascendsim import asc
 from ascendsim_kernels.attention.handover import (
-    Flag,
+    BOTH_SIDES,
+    SCORES_FREE,
+    SCORES_READY,
+    SUMS_FREE,
+    SUMS_READY,
+    WEIGHTS_READY,
     Ring,
     Shared,
     rows_per_vector_core,
-    signal,
-    wait_for,
 )
 from ascendsim_kernels.attention.plan import FRACTAL, VECTOR_CORES, Buffers, Plan
 from ascendsim_kernels.attention.schedule import Step
@@ -151,11 +154,11 @@ class CubeSide:
         asc.Mutex.unlock(scores_mutex, M)
         asc.Mutex.unlock(Q_AND_K_L0_MUTEX, M)
 
-        wait_for(Flag.SCORES_FREE, FIX)
+        asc.cross_core_wait_flag(SCORES_FREE, BOTH_SIDES, FIX)
         asc.Mutex.lock(scores_mutex, FIX)
         send(self.shared.scores[slot], scores, step, step.keys, self.plan.key_block)
         asc.Mutex.unlock(scores_mutex, FIX)
-        signal(Flag.SCORES_READY, FIX)
+        asc.cross_core_set_flag(SCORES_READY, BOTH_SIDES, FIX)
 
     def finish(self, step: Step) -> None:
         """block sums = weights @ v"""
@@ -175,7 +178,7 @@ class CubeSide:
         transposed = whole_matrix(step.keys, head_size, transpose=True)
         asc.load_data(self.v_l0, self.v_l1[slot], transposed)
         asc.Mutex.unlock(v_mutex, MTE1)
-        wait_for(Flag.WEIGHTS_READY, MTE1)
+        asc.cross_core_wait_flag(WEIGHTS_READY, BOTH_SIDES, MTE1)
         asc.load_data(self.weights_l0, weights, whole_matrix(task.queries, step.keys))
         asc.Mutex.unlock(WEIGHTS_AND_V_L0_MUTEX, MTE1)
 
@@ -185,14 +188,14 @@ class CubeSide:
         asc.Mutex.unlock(sums_mutex, M)
         asc.Mutex.unlock(WEIGHTS_AND_V_L0_MUTEX, M)
 
-        wait_for(Flag.SUMS_FREE, FIX)
+        asc.cross_core_wait_flag(SUMS_FREE, BOTH_SIDES, FIX)
         asc.Mutex.lock(sums_mutex, FIX)
         send(self.shared.block_sums[slot], sums, step, head_size, head_size)
         asc.Mutex.unlock(sums_mutex, FIX)
-        signal(Flag.SUMS_READY, FIX)
+        asc.cross_core_set_flag(SUMS_READY, BOTH_SIDES, FIX)
 
     def close(self) -> None:
         """Every slot has been freed once more than it was filled, and a flag must end at 0."""
         for _ in range(self.plan.buffers):
-            wait_for(Flag.SCORES_FREE, FIX)
-            wait_for(Flag.SUMS_FREE, FIX)
+            asc.cross_core_wait_flag(SCORES_FREE, BOTH_SIDES, FIX)
+            asc.cross_core_wait_flag(SUMS_FREE, BOTH_SIDES, FIX)

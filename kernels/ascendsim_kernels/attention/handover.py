@@ -5,35 +5,20 @@ counters: a set adds one when a pipe has done its earlier work, and a wait holds
 take one away. The cube core's set reaches both vector cores, and its wait needs a set from both.
 """
 
-from enum import IntEnum
-
 from ascendsim import asc
 from ascendsim_kernels.attention.plan import VECTOR_CORES, Buffer, Buffers
 from ascendsim_kernels.attention.schedule import Step
 
-_CUBE_AND_BOTH_VECTOR_CORES = 2  # The mode of a cross-core flag.
+BOTH_SIDES = 2  # The mode of a flag between the cube core and both vector cores.
 
-
-class Flag(IntEnum):
-    """READY says that a slot has been written, and FREE that it has been read.
-
-    The weights need no FREE. They have a slot for each step in flight, and a vector core starts a
-    step only after the sums of that slot's last step came, for which the cube had to read it.
-    """
-
-    SCORES_READY = 0
-    SCORES_FREE = 1
-    WEIGHTS_READY = 2
-    SUMS_READY = 3
-    SUMS_FREE = 4
-
-
-def signal(flag: Flag, pipe: asc.PipeID) -> None:
-    asc.cross_core_set_flag(flag.value, _CUBE_AND_BOTH_VECTOR_CORES, pipe)
-
-
-def wait_for(flag: Flag, pipe: asc.PipeID) -> None:
-    asc.cross_core_wait_flag(flag.value, _CUBE_AND_BOTH_VECTOR_CORES, pipe)
+# The ids of the flags. READY says that a slot has been written, and FREE that it has been read.
+SCORES_READY = 0
+SCORES_FREE = 1
+SUMS_READY = 2
+SUMS_FREE = 3
+# The weights need no FREE. They have a slot for each step in flight. So before a vector core fills
+# a slot again, it has waited for the sums that the cube made from it.
+WEIGHTS_READY = 4
 
 
 class Ring:
@@ -63,4 +48,4 @@ class Shared:
 
 def rows_per_vector_core(step: Step) -> int:
     """The first vector core takes this many of the step's queries, and the second the rest."""
-    return asc.ceildiv(step.task.queries, VECTOR_CORES)
+    return (step.task.queries + 1) // VECTOR_CORES

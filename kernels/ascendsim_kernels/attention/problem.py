@@ -1,7 +1,6 @@
 """Checks a call of flash_attention, and says what is to be computed."""
 
 import math
-import numbers
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ def _read_scale(scale: object, head_size: int) -> float:
     if isinstance(scale, np.generic | np.ndarray) and scale.size == 1:
         scale = scale.item()
     # A bool is most likely `causal` in the wrong place.
-    if not isinstance(scale, numbers.Real) or isinstance(scale, bool):
+    if not isinstance(scale, int | float) or isinstance(scale, bool):
         raise Refusal("attribute", f"scale is {scale!r}; it must be a number or None")
     is_finite = abs(scale) <= LARGEST_FLOAT32
     require(is_finite, "attribute", f"scale is {scale!r}; it must be finite in float32")

@@ -12,10 +12,11 @@ from ascendsim_kernels.attention.plan import FRACTAL, Plan, buffers_of
 from ascendsim_kernels.attention.problem import Problem
 from ascendsim_kernels.attention.schedule import deal, tasks_of
 from ascendsim_kernels.common import Buffers, Positive, Refusal, require
+from ascendsim_kernels.matmuls.memory import Budget, Need
 
 Block = Annotated[int, Field(ge=FRACTAL, multiple_of=FRACTAL)]
 
-_QUERY_BLOCKS = range(FRACTAL, 128 + 1, FRACTAL)
+QUERY_BLOCKS = range(FRACTAL, 128 + 1, FRACTAL)
 _KEY_BLOCKS = (128, 64, 32, 16)  # Best first.
 _LARGEST_BLOCK = 255 * FRACTAL  # What one load into L0 can move.
 # Fetching a step's keys and values takes as long as computing on them for this many queries.
@@ -34,27 +35,23 @@ class FlashAttentionTiling(ascendsim.Tiling):
     lookahead: Annotated[int, Field(ge=0, le=4)] = 2
 
 
-def _overflow(plan: Plan) -> str | None:
-    """Describes the first memory that cannot hold its buffers."""
+def _overfilled(plan: Plan) -> list[Budget]:
+    """The memories that cannot hold their buffers."""
     device = ascendsim.active().device
     at = asc.TPosition
     memories = [
+        ("L1", device.l1_bytes, [at.A1, at.B1]),
         ("L0A", device.l0a_bytes, [at.A2]),
         ("L0B", device.l0b_bytes, [at.B2]),
         ("L0C", device.l0c_bytes, [at.CO1]),
-        ("L1", device.l1_bytes, [at.A1, at.B1]),
         ("UB", device.ub_bytes, [at.VECCALC, at.VECOUT]),
     ]
-    for name, capacity_bytes, positions in memories:
-        held = [buffer for buffer in buffers_of(plan) if buffer.position in positions]
-        needed_bytes = sum(buffer.slots * buffer.size_bytes for buffer in held)
-        if needed_bytes > capacity_bytes:
-            listed = ", ".join(f"{x.name} {x.slots} x {x.size_bytes}" for x in held)
-            return (
-                f"blocks of {plan.query_block} queries and {plan.key_block} keys need "
-                f"{needed_bytes} bytes of {name}, which has {capacity_bytes}: {listed}"
-            )
-    return None
+    buffers = buffers_of(plan)
+    budgets = []
+    for memory, capacity_bytes, positions in memories:
+        needs = [Need(x.name, x.size_bytes, x.slots) for x in buffers if x.position in positions]
+        budgets.append(Budget(memory, capacity_bytes, needs))
+    return [budget for budget in budgets if budget.needed_bytes > budget.capacity_bytes]
 
 
 def _rough_time(problem: Problem, cores: int, query_block: int) -> int:
@@ -63,7 +60,7 @@ def _rough_time(problem: Problem, cores: int, query_block: int) -> int:
     Large blocks fetch the keys least often. But they make few tasks, which may leave cores idle.
     """
     task_count = problem.head_count * asc.ceildiv(problem.query_length, query_block)
-    rounds = asc.ceildiv(task_count, cores)
+    rounds: int = asc.ceildiv(task_count, cores)
     keys = rounds * problem.key_length
     if problem.causal:
         # A task that the diagonal cuts short has about half the keys, and dealing evens them out.
@@ -77,7 +74,7 @@ def _rough_time(problem: Problem, cores: int, query_block: int) -> int:
 
 
 def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) -> Plan:
-    query_blocks = sorted(_QUERY_BLOCKS, key=partial(_rough_time, problem, cores))
+    query_blocks = sorted(QUERY_BLOCKS, key=partial(_rough_time, problem, cores))
     if asked.query_block is not None:
         query_blocks = [asked.query_block]
     key_blocks = list(_KEY_BLOCKS)
@@ -95,10 +92,13 @@ def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) 
             lookahead=asked.lookahead,
             shares=[],
         )
-        overflow = _overflow(plan)
-        if overflow is None:
+        budgets = _overfilled(plan)
+        if not budgets:
             return plan
-    raise Refusal("tiling", str(overflow))
+    needed = "; and ".join(map(str, budgets))
+    raise Refusal(
+        "tiling", f"query_block={plan.query_block} and key_block={plan.key_block} need {needed}"
+    )
 
 
 def plan_for(problem: Problem, asked: FlashAttentionTiling) -> Plan:
@@ -133,12 +133,3 @@ def tiling_of(plan: Plan) -> FlashAttentionTiling:
         buffers=plan.buffers,
         lookahead=plan.lookahead,
     )
-
-
-def grid(default: FlashAttentionTiling) -> dict[str, list[int]]:
-    """The tilings that a search tries, given the one that the operator chose by itself."""
-    return {
-        "query_block": [16, 32, 64, 128],
-        "key_block": [64, 128, 256],
-        "lookahead": [1, 2, 3],
-    }

@@ -6,12 +6,15 @@ with none. It still takes part in every handover, since the cube core waits for 
 
 from ascendsim import asc
 from ascendsim_kernels.attention.handover import (
-    Flag,
+    BOTH_SIDES,
+    SCORES_FREE,
+    SCORES_READY,
+    SUMS_FREE,
+    SUMS_READY,
+    WEIGHTS_READY,
     Ring,
     Shared,
     rows_per_vector_core,
-    signal,
-    wait_for,
 )
 from ascendsim_kernels.attention.online_softmax import (
     ScoreTile,
@@ -54,8 +57,8 @@ class VectorSide:
         self.block_totals = Ring(buffers.block_totals, asc.float32)
 
         for _ in range(plan.buffers):  # All slots start free.
-            signal(Flag.SCORES_FREE, V)
-            signal(Flag.SUMS_FREE, V)
+            asc.cross_core_set_flag(SCORES_FREE, BOTH_SIDES, V)
+            asc.cross_core_set_flag(SUMS_FREE, BOTH_SIDES, V)
 
     def start(self, step: Step) -> None:
         """Turns the scores in UB into weights in the cube core's L1."""
@@ -63,7 +66,7 @@ class VectorSide:
         turn = step.number
 
         weights = self.weights_out.alloc_tensor(self.y_gm.dtype)
-        wait_for(Flag.SCORES_READY, V)
+        asc.cross_core_wait_flag(SCORES_READY, BOTH_SIDES, V)
         if rows:
             weigh_scores(
                 weights,
@@ -75,7 +78,7 @@ class VectorSide:
                 self.plan.scale,
                 self._score_tile(step, first_row, rows),
             )
-        signal(Flag.SCORES_FREE, V)
+        asc.cross_core_set_flag(SCORES_FREE, BOTH_SIDES, V)
         self.weights_out.enque(weights)
 
         weights = self.weights_out.deque(self.y_gm.dtype)
@@ -88,7 +91,7 @@ class VectorSide:
                 dst_stride=asc.align_up(step.task.queries, FRACTAL) - rows,
             )
             asc.data_copy(self.shared.weights[turn][first_row * FRACTAL :], weights, strips)
-        signal(Flag.WEIGHTS_READY, MTE3)
+        asc.cross_core_set_flag(WEIGHTS_READY, BOTH_SIDES, MTE3)
         self.weights_out.free_tensor(weights)
 
     def finish(self, step: Step) -> None:
@@ -99,13 +102,13 @@ class VectorSide:
         block_sums = self.shared.block_sums[turn]
         block_totals = self.block_totals[turn]
 
-        wait_for(Flag.SUMS_READY, V)
+        asc.cross_core_wait_flag(SUMS_READY, BOTH_SIDES, V)
         if rows and step.is_first:
             restart(self.sums, self.totals, block_sums, block_totals, rows, head_size)
         elif rows:
             decays = self.decays[turn]
             accumulate(self.sums, self.totals, block_sums, block_totals, decays, rows, head_size)
-        signal(Flag.SUMS_FREE, V)
+        asc.cross_core_set_flag(SUMS_FREE, BOTH_SIDES, V)
 
         if rows and step.is_last:
             y_tile = self.y_out.alloc_tensor(self.y_gm.dtype)
