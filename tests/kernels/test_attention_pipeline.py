@@ -93,3 +93,11 @@ def test_removing_the_barrier_inside_the_softmax_is_reported(monkeypatch):
     with pytest.raises(ascendsim.KernelError) as error:
         LAUNCHES["default"]()
     assert error.value.kind == "race"
+
+
+@pytest.mark.parametrize(("length", "causal"), [(1024, True), (512, True), (640, False)])
+def test_the_default_block_of_queries_is_near_the_best(length, causal):
+    cycles = {}
+    for block in (None, 64, 80, 128):
+        cycles[block] = timed((length, 128), causal, cores=4, query_block=block).profile.cycles
+    assert cycles[None] <= 1.03 * min(cycles.values())

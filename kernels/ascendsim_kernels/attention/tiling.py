@@ -19,8 +19,10 @@ Block = Annotated[int, Field(ge=FRACTAL, multiple_of=FRACTAL)]
 QUERY_BLOCKS = range(FRACTAL, 128 + 1, FRACTAL)
 _KEY_BLOCKS = (128, 64, 32, 16)  # Best first.
 _LARGEST_BLOCK = 255 * FRACTAL  # What one load into L0 can move.
-# Fetching a step's keys and values takes as long as computing on them for this many queries.
-_QUERIES_THAT_HIDE_A_FETCH = 80
+# Read off the simulator's times for a step: below so many queries it waits for its keys to be
+# fetched, and its handovers cost as much as so many more queries.
+_QUERIES_THAT_HIDE_A_FETCH = 64
+_HANDOVERS_IN_QUERIES = 40
 # The three cores make more DSL calls than this for a step.
 _FEWEST_CALLS_PER_STEP = 40
 
@@ -70,7 +72,8 @@ def _rough_time(problem: Problem, cores: int, query_block: int) -> int:
         keys = max(longest, (task_count * longest - saved) // cores)
 
     filling = _KEY_BLOCKS[0] * query_block  # Nothing overlaps with a core's first step.
-    return keys * max(query_block, _QUERIES_THAT_HIDE_A_FETCH) + filling
+    time_per_key = max(query_block, _QUERIES_THAT_HIDE_A_FETCH) + _HANDOVERS_IN_QUERIES
+    return keys * time_per_key + filling
 
 
 def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) -> Plan:
