@@ -8,7 +8,15 @@ from ascendsim.host.comparison import Comparison, compare
 from ascendsim.host.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.report.profile import Profile, load_profile
 from ascendsim.run.simulator import Simulator, active, empty
-from ascendsim.toolkit.operators import FromRequest, Input, Operator, Request, Tiling, as_tiling
+from ascendsim.toolkit.operators import (
+    Derived,
+    FromRequest,
+    Input,
+    Operator,
+    Request,
+    Tiling,
+    as_tiling,
+)
 from ascendsim.toolkit.pyasc import install_pyasc
 from ascendsim.toolkit.samples import sample
 from ascendsim.toolkit.teaching import Exercise, Grade, Picture
@@ -19,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Candidate",
     "Comparison",
+    "Derived",
     "Device",
     "Exercise",
     "Exploration",

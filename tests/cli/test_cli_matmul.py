@@ -99,6 +99,8 @@ def test_what_no_file_gives_is_generated_to_match(run):
     [
         ("matmul --shape 64x64", "MxKxN"),
         ("matmul --shape 0x64x64", "(empty)"),
+        ("matmul --shape 3000000x1x3000000", "a quarter of this machine's memory"),
+        ("matmul --shape 65536x65536x65536 --timing-only", "--max-instructions"),
         ("matmul --dtype int8", "quant_matmul"),
         ("matmul --shape 4x9x4 --input a=a.npy", "a has the shape [4, 8], and --shape says [4, 9]"),
         ("matmul --tiling base_m=512,base_n=512", "of L0C"),

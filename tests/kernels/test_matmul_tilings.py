@@ -130,6 +130,15 @@ def test_the_default_fits_a_device_with_smaller_memories():
         assert (matmul(a, a, transpose_b=True).y == 100).all()
 
 
+def test_a_device_without_cube_cores_is_refused():
+    a = np.ones((4, 4), np.float16)
+    with (
+        ascendsim.Simulator(ascendsim.device(vector_cores=1)),
+        pytest.raises(Refusal, match="of 0"),
+    ):
+        matmul(a, a)
+
+
 def test_the_default_keeps_the_cube_busy():
     profile = timed_matmul(2048, 8192, 4096).profile
     assert profile.pipe_shares["M"] >= 0.9

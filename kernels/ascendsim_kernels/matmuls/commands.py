@@ -1,13 +1,14 @@
 """For `ascendsim run` and `explore`: inputs that go with `--shape MxKxN` and with each other."""
 
 import math
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import ascendsim
-from ascendsim import Input, Request
+from ascendsim import Derived, Input, Request
 from ascendsim_kernels.matmuls.floats import matmul
 from ascendsim_kernels.matmuls.problem import output_type_name
 from ascendsim_kernels.matmuls.quant_host import quant_matmul
@@ -56,6 +57,12 @@ class _Sizes(NamedTuple):
         if self.transpose_b:
             return (*self.b_batch, self.n, self.k)
         return (*self.b_batch, self.k, self.n)
+
+    @property
+    def y_size(self) -> int:
+        """Batch axes that do not broadcast are left to the operator, which refuses them."""
+        axes = zip_longest(reversed(self.a_batch), reversed(self.b_batch), fillvalue=1)
+        return math.prod(map(max, axes)) * self.m * self.n
 
     def __str__(self) -> str:
         return "x".join(map(str, (*self.a_batch, self.m, self.k, self.n)))
@@ -106,19 +113,26 @@ def _operand_types(request: Request, names: _Names, default: str) -> tuple[str, 
     return a_type, request.types.get(names.b, a_type)
 
 
-def _matmul_inputs(request: Request) -> dict[str, Input]:
+def _derived(inputs: dict[str, Input], sizes: _Sizes, y_type: str) -> Derived:
+    first = next(iter(inputs.values()))
+    y_bytes = sizes.y_size * np.dtype(y_type).itemsize
+    return Derived(inputs, title=f"{first.dtype} {sizes}", largest_output_bytes=y_bytes)
+
+
+def _y_type(request: Request, default: str) -> str:
+    return output_type_name(request.options.get("out_dtype") or default)
+
+
+def _derive_matmul(request: Request) -> Derived:
     sizes = _sizes(request, _MATMUL_NAMES)
     a_type, b_type = _operand_types(request, _MATMUL_NAMES, "float16")
-    return {
+    inputs = {
         "a": Input(sizes.a_shape, a_type, low=-1, high=1),
         "b": Input(sizes.b_shape, b_type, low=-1, high=1),
         "bias": Input((sizes.n,), a_type, optional=True),
     }
-
-
-def _describe_matmul(request: Request) -> str:
-    a_type, _ = _operand_types(request, _MATMUL_NAMES, "float16")
-    return f"{a_type} {_sizes(request, _MATMUL_NAMES)}"
+    y_type = _y_type(request, "float32" if a_type == "float32" else "float16")
+    return _derived(inputs, sizes, y_type)
 
 
 def _as_hifloat8(numbers: NDArray[Any]) -> NDArray[Any]:
@@ -147,7 +161,7 @@ def _scale_type(request: Request, is_int8: bool) -> str:
         return request.types["scale"]
     if request.types.get("pertoken_scale") in _MX_SCALE_NAMES:
         return request.types["pertoken_scale"]
-    is_raw = output_type_name(request.options.get("out_dtype") or "float16") == "int32"
+    is_raw = _y_type(request, "float16") == "int32"
     has_float_bias = is_int8 and request.types.get("bias", "int32") != "int32"
     if is_raw or has_float_bias or "pertoken_scale" in request.included:
         return "float32"
@@ -169,19 +183,18 @@ def _scales(request: Request, sizes: _Sizes, is_int8: bool) -> tuple[Input, Inpu
     scale = Input((sizes.n,), dtype, low=typical / 2, high=3 * typical / 2, encode=encode)
 
     # A float scale needs a pertoken_scale, except for int8 operands with bfloat16 or int32 output.
-    y_type = output_type_name(request.options.get("out_dtype") or "float16")
-    is_optional = is_packed or (is_int8 and y_type != "float16")
+    is_optional = is_packed or (is_int8 and _y_type(request, "float16") != "float16")
     return scale, Input((sizes.m,), "float32", low=0.5, high=1.5, optional=is_optional)
 
 
-def _quant_inputs(request: Request) -> dict[str, Input]:
+def _derive_quant_matmul(request: Request) -> Derived:
     sizes = _sizes(request, _QUANT_NAMES)
     x1_type, x2_type = _operand_types(request, _QUANT_NAMES, "int8")
     is_int8 = x1_type == "int8"
     scale, pertoken_scale = _scales(request, sizes, is_int8)
     bias_type = request.types.get("bias", "int32" if is_int8 else "float32")
     largest_bias = _INT8_SPREAD**2 if bias_type == "int32" else 2
-    return {
+    inputs = {
         "x1": _quantised_operand(sizes.a_shape, x1_type),
         "x2": _quantised_operand(sizes.b_shape, x2_type),
         "scale": scale,
@@ -189,17 +202,13 @@ def _quant_inputs(request: Request) -> dict[str, Input]:
         "bias": Input((sizes.n,), bias_type, low=-largest_bias, high=largest_bias, optional=True),
         "pertoken_scale": pertoken_scale,
     }
-
-
-def _describe_quant_matmul(request: Request) -> str:
-    x1_type, _ = _operand_types(request, _QUANT_NAMES, "int8")
-    return f"{x1_type} {_sizes(request, _QUANT_NAMES)}"
+    return _derived(inputs, sizes, _y_type(request, "float16"))
 
 
 MATMUL = ascendsim.Operator(
     name="matmul",
     function=matmul,
-    inputs=ascendsim.FromRequest(_matmul_inputs, _describe_matmul),
+    inputs=ascendsim.FromRequest(_derive_matmul),
     outputs=("y",),
     grid=search_grid,
     bits=step_length,
@@ -209,7 +218,7 @@ MATMUL = ascendsim.Operator(
 QUANT_MATMUL = ascendsim.Operator(
     name="quant_matmul",
     function=quant_matmul,
-    inputs=ascendsim.FromRequest(_quant_inputs, _describe_quant_matmul),
+    inputs=ascendsim.FromRequest(_derive_quant_matmul),
     outputs=("y",),
     grid=search_grid,
     bits=step_length,

@@ -45,10 +45,10 @@ class _Bias:
         self._gm = asc.GlobalTensor(address)
         self._plan = plan
         self._slots = slots_in_turn(plan.layout.bias, address.dtype, FirstMutex.BIAS)
-        (self._table,) = place(plan.layout.bias_table, sum_type)
+        (self.table,) = place(plan.layout.bias_table, sum_type)
         self._table_mutex = int(FirstMutex.BIAS_TABLE)
 
-    def fetch(self, block: Block) -> asc.LocalTensor:
+    def fetch(self, block: Block) -> None:
         """M waits for the bias, and holds it until `release`."""
         problem = self._plan.problem
         row = broadcast_index(block.batch, problem.batch_shape, self._plan.extras.bias_batch_shape)
@@ -57,12 +57,11 @@ class _Bias:
 
         asc.Mutex.lock(slot.mutex, MTE1)
         asc.Mutex.lock(self._table_mutex, MTE1)
-        asc.data_copy(self._table, slot.tensor, asc.align_up(block.columns, FRACTAL_ROWS))
+        asc.data_copy(self.table, slot.tensor, asc.align_up(block.columns, FRACTAL_ROWS))
         asc.Mutex.unlock(self._table_mutex, MTE1)
         asc.Mutex.unlock(slot.mutex, MTE1)
 
         asc.Mutex.lock(self._table_mutex, M)
-        return self._table
 
     def release(self) -> None:
         asc.Mutex.unlock(self._table_mutex, M)
@@ -110,6 +109,8 @@ class MainLoop:
         self._b.aim(block.batch, block.first_column, block.columns)
         if not tiles.unit_flag:
             asc.Mutex.lock(self._sums_mutex, M)
+        if self._bias is not None:
+            self._bias.fetch(block)
 
         for first_k, size_k in tiles_between(0, self._plan.problem.k, tiles.chunk_k):
             self._a.fetch(first_k, size_k)
@@ -148,8 +149,7 @@ class MainLoop:
                 self._mmad(sums, a_slice, b_slice, params)
             else:
                 params = _mmad_params(block.rows, block.columns, size_k, flag, False)
-                bias = self._bias.fetch(block)
-                self._mmad(sums, a_slice, b_slice, bias, params)
+                self._mmad(sums, a_slice, b_slice, self._bias.table, params)
                 self._bias.release()
             asc.Mutex.unlock(mutex, M)
 

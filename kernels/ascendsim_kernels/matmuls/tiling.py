@@ -32,6 +32,8 @@ _MOST_FRACTALS_PER_LOAD = 255  # Along each axis.
 _LONGEST_MMAD_SIDE = 4095
 _MOST_ROWS_PER_COPY = 16384
 
+_CALLS_PER_STEP = 7  # Two loads and an Mmad, and two locks and two unlocks around them.
+
 
 class MatmulTiling(ascendsim.Tiling):
     """How a product is cut up. A field left as None takes its default.
@@ -144,7 +146,7 @@ def _steps_to_try(problem: Problem, asked: MatmulTiling, base_k: int) -> list[in
 def _tilings_to_try(problem: Problem, extras: Extras, asked: MatmulTiling) -> Iterator[Tiles]:
     """All have the fields that were asked for. The best comes first, and the smallest last."""
     available = ascendsim.active().device.cube_cores
-    cores = asked.cores or available
+    cores = asked.cores or max(1, available)  # A device may have none.
     require(cores <= available, "tiling", f"the tiling asks for {cores} cube cores of {available}")
 
     k_granule = MX_GROUP if extras.has_mx_scales else problem.square
@@ -205,6 +207,20 @@ def _require_within_limits(problem: Problem, tiles: Tiles) -> None:
     )
 
 
+def _require_few_enough_steps(problem: Problem, tiles: Tiles) -> None:
+    """The simulator would stop such a launch too, but only after a long time."""
+    blocks = _count_blocks(problem, _Size(tiles.base_m, tiles.base_n))
+    calls = blocks * asc.ceildiv(problem.k, tiles.base_k) * _CALLS_PER_STEP
+    limit = ascendsim.active().max_instructions
+    require(
+        calls <= limit,
+        "tiling",
+        f"{problem} in steps of {tiles.base_m}x{tiles.base_k}x{tiles.base_n} takes over {calls:,} "
+        f"instructions, and the limit is {limit:,}; raise it with Simulator(max_instructions=...), "
+        "or --max-instructions",
+    )
+
+
 def _tail_part(problem: Problem, tiles: Tiles) -> _Size:
     block = _Size(tiles.base_m, tiles.base_n)
     left_over = _count_blocks(problem, block) % tiles.cores
@@ -220,6 +236,7 @@ def make_plan(problem: Problem, extras: Extras, tiling: MatmulTiling | TilingFie
     """Completes a tiling, or refuses it."""
     tiles = _first_that_fits(problem, extras, read_tiling(MatmulTiling, tiling))
     _require_within_limits(problem, tiles)
+    _require_few_enough_steps(problem, tiles)
     tail = _tail_part(problem, tiles)
     return Plan(problem, extras, tiles, lay_out(problem, extras, tiles), tail.m, tail.n)
 

@@ -55,7 +55,7 @@ def _about(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Simulate kernels on the Ascend 950 vector core: values, checks and cycles.
+    """Simulate kernels on the Ascend 950 NPU: values, checks and cycles.
 
     Start with: ascendsim run rms_norm_quant_v3 --shape 4096x8192
     """

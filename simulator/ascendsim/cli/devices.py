@@ -10,7 +10,7 @@ from ascendsim.cli import options as opt
 from ascendsim.device import Device, constants, device, part_names
 from ascendsim.report.text import table
 
-_LISTED_FIGURES = ("vector_cores", "clock_mhz", "hbm_gib", "hbm_tb_s", "l2_mib")
+_LISTED_FIGURES = ("cube_cores", "vector_cores", "clock_mhz", "hbm_gib", "hbm_tb_s", "l2_mib")
 
 
 def _list_of(parts: list[Device]) -> str:

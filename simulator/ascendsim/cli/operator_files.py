@@ -167,7 +167,7 @@ def _request(
     return Request(described.shape, shapes, types, included, described.options)
 
 
-def _type_of_bits(name: str, read: dict[str, _Read], specs: dict[str, Input]) -> DType | None:
+def _type_of_bits(name: str, read: dict[str, _Read], specs: Mapping[str, Input]) -> DType | None:
     """The type that an array's bits stand for, in an input whose type nobody stated."""
     array = read[name].array
     usual = host_type(specs[name].dtype)
@@ -189,7 +189,7 @@ def _type_of_bits(name: str, read: dict[str, _Read], specs: dict[str, Input]) ->
 
 
 def _typed_arrays(
-    read: dict[str, _Read], specs: dict[str, Input], described: Described
+    read: dict[str, _Read], specs: Mapping[str, Input], described: Described
 ) -> dict[str, Array]:
     arrays = {}
     for name, (array, path) in read.items():
@@ -208,11 +208,13 @@ def gather_inputs(
     raw = _raw_files(files)
     read = _read_with_headers(files, operator.input_names, operator.outputs)
     request = _request(operator, read, raw, described)
-    arrays = _typed_arrays(read, operator.inputs_of(request), described)
+    arrays = _typed_arrays(read, operator.derive(request).inputs, described)
 
     # Now that the type of every file is known, the other inputs are chosen to go with them.
     types = {name: array.dtype.name for name, array in arrays.items()} | dict(request.types)
-    specs = operator.inputs_of(replace(request, types=types))
+    derived = operator.derive(replace(request, types=types))
+    derived.require_room()
+    specs = derived.inputs
     for name in (*described.shapes, *described.types):
         if specs[name].optional:
             raise ValueError(f"{name} is described but left out: add --with {name}, or give a file")

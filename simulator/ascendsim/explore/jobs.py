@@ -5,7 +5,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ascendsim.toolkit.operators import Grid, Input, Operator, OperatorResult, Parameters, generate
+from ascendsim.toolkit.operators import (
+    Derived,
+    Grid,
+    Operator,
+    OperatorResult,
+    Parameters,
+    generate,
+)
 
 
 class Returned(NamedTuple):
@@ -17,23 +24,28 @@ class Returned(NamedTuple):
 @dataclass(frozen=True)
 class OperatorJob:
     operator: Operator
-    name: str
-    inputs: dict[str, Input]
+    derived: Derived
     options: Mapping[str, object]
 
     @property
     def function(self) -> Callable[..., OperatorResult]:
         return self.operator.function
 
+    @property
+    def name(self) -> str:
+        return f"{self.operator.name} on {self.derived.title}"
+
     def _call(self, parameters: Parameters) -> OperatorResult:
-        required = [name for name, spec in self.inputs.items() if not spec.optional]
-        tensors = {name: generate(name, self.inputs) for name in required}
+        self.derived.require_room()
+        inputs = self.derived.inputs
+        required = [name for name, spec in inputs.items() if not spec.optional]
+        tensors = {name: generate(name, inputs) for name in required}
         return self.function(**tensors, **self.options, tiling=parameters)
 
     def run(self, parameters: Parameters) -> Returned:
         result = self._call(parameters)
         outputs = self.operator.outputs_of(result)
-        first = next(iter(self.inputs.values()))
+        first = next(iter(self.derived.inputs.values()))
         is_exact = first.dtype in self.operator.exact_types
         bits = () if is_exact else self.operator.bits(result.tiling)
         return Returned(outputs, dict(result.tiling), bits)

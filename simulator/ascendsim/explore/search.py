@@ -48,14 +48,14 @@ def _job(
     if isinstance(searched, Operator):
         searched.require_options(options)
         request = searched.request(shape, dtype, optional, types, options)
-        inputs = searched.inputs_of(request)
+        derived = searched.derive(request)
         for name in types:
-            if inputs[name].optional:
+            if derived.inputs[name].optional:
                 raise ValueError(
                     f"{name} is given a type but is left out: add --with {name}, or "
                     f"optional=[{name!r}]"
                 )
-        return OperatorJob(searched, searched.describe(request), inputs, options)
+        return OperatorJob(searched, derived, options)
     if optional or types:
         raise ValueError(
             "optional inputs and their types (--with, --type) are for operators; a function "

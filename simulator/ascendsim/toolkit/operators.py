@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from ascendsim.host.arrays import Placeholder, placeholder
 from ascendsim.report.profile import Profile
+from ascendsim.run.simulator import active
 from ascendsim.support.validation import validated
-from ascendsim.toolkit.samples import sample
+from ascendsim.toolkit.samples import require_room, sample
 from ascendsim_isa.formats.dtypes import BY_NAME, Array
 
 # Values for each parameter, to be tried in every combination; or several such grids.
@@ -86,14 +87,30 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """What an operator makes of a Request. `title` words the job, as in "int8 64x512x256".
+
+    Give `largest_output_bytes` if an output can be far larger than the inputs.
+    """
+
+    inputs: Mapping[str, Input]
+    title: str
+    largest_output_bytes: int = 0
+
+    def require_room(self) -> None:
+        """Refuses a run with values whose output is too large for this machine."""
+        if active().values:
+            require_room(self.largest_output_bytes)
+
+
+@dataclass(frozen=True)
 class FromRequest:
     """For an operator whose inputs do not follow from the first, such as a matrix product.
 
-    `derive` also decides what `--shape` means, and `describe` words the job for a search's title.
+    `derive` also decides what `--shape` means.
     """
 
-    derive: Callable[[Request], dict[str, Input]]
-    describe: Callable[[Request], str]
+    derive: Callable[[Request], Derived]
 
 
 def host_type(name: str) -> np.dtype[np.generic]:
@@ -157,20 +174,21 @@ class Operator:
 
     @property
     def input_names(self) -> list[str]:
-        return list(self._derive(Request(None, {}, {}, (), {})))
+        return list(self.derive(Request(None, {}, {}, (), {})).inputs)
 
     @property
     def shape_is_of_first_input(self) -> bool:
         """Otherwise the operator decides what `--shape` means."""
         return not isinstance(self.inputs, FromRequest)
 
-    def _derive(self, request: Request) -> dict[str, Input]:
-        if isinstance(self.inputs, FromRequest):
-            return dict(self.inputs.derive(request))
-        first = next(iter(self.inputs(self.default_shape, self.default_dtype)))
-        shape = request.shapes.get(first, request.shape)
-        dtype = request.types.get(first, self.default_dtype)
-        return dict(self.inputs(self.default_shape if shape is None else shape, dtype))
+    def _from_first_input(
+        self, inputs_of: Callable[[tuple[int, ...], str], dict[str, Input]], request: Request
+    ) -> Derived:
+        name = next(iter(inputs_of(self.default_shape, self.default_dtype)))
+        shape = request.shapes.get(name, request.shape)
+        dtype = request.types.get(name, self.default_dtype)
+        inputs = inputs_of(self.default_shape if shape is None else shape, dtype)
+        return Derived(inputs, f"{inputs[name].dtype} {list(inputs[name].shape)}")
 
     def request(
         self,
@@ -190,16 +208,20 @@ class Operator:
         whole_shape = None if shape is None else tuple(shape)
         return Request(whole_shape, {}, stated, included, options or {})
 
-    def inputs_of(self, request: Request) -> dict[str, Input]:
+    def derive(self, request: Request) -> Derived:
         """The inputs, with all that the request says of them applied."""
-        inputs = self._derive(request)
+        if isinstance(self.inputs, FromRequest):
+            derived = self.inputs.derive(request)
+        else:
+            derived = self._from_first_input(self.inputs, request)
+        inputs = dict(derived.inputs)
         for name in request.included:
             inputs[name] = replace(inputs[name], optional=False)
         for name, dtype in request.types.items():
             inputs[name] = replace(inputs[name], dtype=dtype)
         for name, shape in request.shapes.items():
             inputs[name] = replace(inputs[name], shape=shape)
-        return inputs
+        return replace(derived, inputs=inputs)
 
     def inputs_for(
         self,
@@ -209,14 +231,7 @@ class Operator:
         types: Mapping[str, str] | None = None,
     ) -> dict[str, Input]:
         """The inputs, with those named in `optional` made required, and `types` applied."""
-        return self.inputs_of(self.request(shape, dtype, optional, types))
-
-    def describe(self, request: Request) -> str:
-        """The job in a few words."""
-        if isinstance(self.inputs, FromRequest):
-            return f"{self.name} on {self.inputs.describe(request)}"
-        first = next(iter(self.inputs_of(request).values()))
-        return f"{self.name} on {first.dtype} {list(first.shape)}"
+        return dict(self.derive(self.request(shape, dtype, optional, types)).inputs)
 
     def outputs_of(self, result: OperatorResult) -> dict[str, Array]:
         """The outputs that a call wrote, by name."""
