@@ -1,4 +1,4 @@
-"""What the operators share on the host: refusals, and the division of rows among cores.
+"""What the operators share on the host: refusals, memory budgets, and the division of rows among cores.
 
 The host is the CPU that launches a kernel. It checks the call, and chooses a tiling: how many
 cores work, and how much data each of them holds at a time in its Unified Buffer (UB). A tiling
@@ -71,6 +71,33 @@ def read_tiling(model: type[TilingT], tiling: TilingT | TilingFields | None) -> 
         return ascendsim.as_tiling(model, tiling)
     except ValueError as error:
         raise Refusal("tiling", str(error)) from None
+
+
+class Need(NamedTuple):
+    """Room for a number of buffers."""
+
+    name: str
+    size_bytes: int
+    number: int
+
+
+class Budget(NamedTuple):
+    """One memory, and what a tiling wants of it."""
+
+    memory: str
+    capacity_bytes: int
+    needs: list[Need]
+
+    @property
+    def needed_bytes(self) -> int:
+        return sum(need.size_bytes * need.number for need in self.needs)
+
+    def __str__(self) -> str:
+        listed = [f"{x.name} {x.number} x {x.size_bytes} B" for x in self.needs if x.number]
+        return (
+            f"{self.needed_bytes} bytes of {self.memory}, which has {self.capacity_bytes}: "
+            f"{', '.join(listed)}"
+        )
 
 
 class RowTiling(ascendsim.Tiling):

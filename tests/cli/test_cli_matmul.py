@@ -8,6 +8,7 @@ import pytest
 
 import ascendsim
 from ascendsim import cli
+from ascendsim_kernels.matmuls.commands import QUANT_MATMUL
 from matmul_cases import quant_call
 from matmul_reference import matmul_reference, quant_matmul_reference
 
@@ -150,3 +151,12 @@ def test_pruning_keeps_the_winner_and_the_front(optional):
     pruned = ascendsim.explore("quant_matmul", grid, **job)
     whole = ascendsim.explore("quant_matmul", grid, prune=False, **job)
     assert [one.cost for one in pruned.front] == [one.cost for one in whole.front]
+
+
+def test_an_operator_derives_its_inputs_from_a_request():
+    request = QUANT_MATMUL.request((2, 3, 4, 5), None, ["bias"], options={"transpose_x2": True})
+    derived = QUANT_MATMUL.derive(request)
+    derived.require_room()
+    shapes = {name: spec.shape for name, spec in derived.inputs.items() if not spec.optional}
+    assert shapes == {"x1": (2, 3, 4), "x2": (2, 5, 4), "scale": (5,), "bias": (5,)}
+    assert (derived.title, derived.largest_output_bytes) == ("int8 2x3x4x5", 2 * 3 * 5 * 2)

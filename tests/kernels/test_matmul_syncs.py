@@ -1,16 +1,11 @@
 """Removing any one sync from the matrix kernels is reported, or provably changes nothing."""
 
-import sys
-import warnings
-
 import numpy as np
 import pytest
 
-import ascendsim
-from ascendsim import asc
 from ascendsim_kernels import matmul, quant_matmul
 from matmul_cases import quant_call
-from wait_removal import remove_each_wait
+from wait_removal import delete_each_line, remove_each_wait
 
 # Three blocks of two chunks, so that every buffer is used again.
 TILING = {"cores": 1, "base_m": 16, "base_n": 16, "base_k": 32, "step_k": 2}
@@ -55,37 +50,8 @@ def test_removing_any_one_wait_is_reported_or_redundant(name, monkeypatch):
     assert sum(x.is_needed for x in verdicts) > len(verdicts) / 2
 
 
-SYNC_CALLS = [
-    (asc.Mutex, "lock"),
-    (asc.Mutex, "unlock"),
-    (asc, "pipe_barrier"),
-    (asc, "cross_core_set_flag"),
-    (asc, "cross_core_wait_flag"),
-]
-
-
 @pytest.mark.parametrize("name", ["matmul", "no unit flags", "per column", "mixed"])
 def test_deleting_any_line_that_syncs_is_reported(name, monkeypatch):
-    lines = {}  # A set that keeps its order.
-    deleted = None
-
-    def unless_deleted(call):
-        def maybe(*arguments):
-            caller = sys._getframe(1)
-            line = caller.f_code.co_filename, caller.f_lineno
-            lines[line] = None
-            if line != deleted:
-                call(*arguments)
-
-        return maybe
-
-    for owner, call in SYNC_CALLS:
-        monkeypatch.setattr(owner, call, unless_deleted(getattr(owner, call)))
-    LAUNCHES[name]()
-    assert len(lines) > 10
-    for deleted in list(lines):  # noqa: B007  (`maybe` reads it)
-        # A missing barrier between small Mmads is a warning, since a vendor's sample omits it.
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", ascendsim.KernelWarning)
-            with pytest.raises((ascendsim.KernelError, ascendsim.KernelWarning)):
-                LAUNCHES[name]()
+    is_reported = delete_each_line(LAUNCHES[name], monkeypatch)
+    assert len(is_reported) > 10
+    assert [line for line in is_reported if not is_reported[line]] == []

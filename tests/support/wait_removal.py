@@ -1,11 +1,13 @@
 """Takes each wait out of a launch of one block, and asks both the checks and a brute-force graph.
 
-It serves cube, vector and mixed kernels alike.
+It serves cube, vector and mixed kernels alike. `delete_each_line` takes out whole lines instead.
 """
 
 import functools
 import graphlib
 import operator
+import sys
+import warnings
 from collections import defaultdict
 from itertools import combinations
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import ascendsim
+from ascendsim import asc
 from ascendsim.check.core_checker import CoreChecker
 from ascendsim_isa.instructions import Barrier, Signal, Wait, Work
 from ascendsim_isa.tape import NO_CAUSE
@@ -135,3 +138,52 @@ def remove_each_wait(launch, monkeypatch):
                 is_reported = _reports_race(launch)
             verdicts.append(Verdict(wait, is_reported, _has_race(tape, collisions, position)))
     return verdicts
+
+
+SYNC_CALLS = [
+    (asc.Mutex, "lock"),
+    (asc.Mutex, "unlock"),
+    (asc, "set_flag"),
+    (asc, "wait_flag"),
+    (asc, "pipe_barrier"),
+    (asc, "cross_core_set_flag"),
+    (asc, "cross_core_wait_flag"),
+]
+
+
+def _reports_anything(launch):
+    """A missing barrier between small Mmads is only a warning, as a vendor's sample omits it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ascendsim.KernelWarning)
+        try:
+            launch()
+        except (ascendsim.KernelError, ascendsim.KernelWarning):
+            return True
+    return False
+
+
+def delete_each_line(launch, monkeypatch):
+    """For each (file, line) that calls a sync: whether a launch without that line is reported."""
+    lines = set()
+    deleted = set()
+
+    def unless_deleted(call):
+        def maybe(*arguments, **named):
+            caller = sys._getframe(1)
+            line = caller.f_code.co_filename, caller.f_lineno
+            lines.add(line)
+            if line not in deleted:
+                call(*arguments, **named)
+
+        return maybe
+
+    for owner, name in SYNC_CALLS:
+        monkeypatch.setattr(owner, name, unless_deleted(getattr(owner, name)))
+    assert not _reports_anything(launch)
+
+    is_reported = {}
+    for line in sorted(lines):
+        deleted.add(line)
+        is_reported[line] = _reports_anything(launch)
+        deleted.clear()
+    return is_reported

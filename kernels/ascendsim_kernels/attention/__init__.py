@@ -17,7 +17,7 @@ between them. A good order to read it in:
 from dataclasses import dataclass
 
 import ascendsim
-from ascendsim_kernels.attention.commands import blocks_of, describe, grid, inputs
+from ascendsim_kernels.attention.commands import blocks_of, derive, grid
 from ascendsim_kernels.attention.kernel import attention_kernel
 from ascendsim_kernels.attention.problem import read_problem
 from ascendsim_kernels.attention.tiling import FlashAttentionTiling, plan_for, tiling_of
@@ -73,7 +73,7 @@ def flash_attention(
 OPERATOR = ascendsim.Operator(
     name="flash_attention",
     function=flash_attention,
-    inputs=ascendsim.FromRequest(inputs, describe),
+    inputs=ascendsim.FromRequest(derive),
     outputs=("y",),
     grid=grid,
     bits=blocks_of,

@@ -1,13 +1,13 @@
 """For `ascendsim run` and `explore`: inputs that go with each other, and the tilings to search."""
 
-from ascendsim import Input, Request
+from ascendsim import Derived, Input, Request
 from ascendsim_kernels.attention.tiling import QUERY_BLOCKS, FlashAttentionTiling
 from ascendsim_kernels.common import core_choices
 
 _DEFAULT_SHAPE = (8, 512, 128)
 
 
-def inputs(request: Request) -> dict[str, Input]:
+def derive(request: Request) -> Derived:
     """`--shape` is that of q. k and v are like each other, and like q unless one is given."""
     shapes = request.shapes
     key_shape = shapes.get("k", shapes.get("v"))
@@ -17,16 +17,12 @@ def inputs(request: Request) -> dict[str, Input]:
     if key_shape is None:
         key_shape = query_shape
     dtype = next(iter(request.types.values()), "float16")
-    return {
+    inputs = {
         "q": Input(query_shape, dtype),
         "k": Input(key_shape, dtype),
         "v": Input(key_shape, dtype),
     }
-
-
-def describe(request: Request) -> str:
-    q = inputs(request)["q"]
-    return f"{q.dtype} {list(q.shape)}"
+    return Derived(inputs, title=f"{dtype} {list(query_shape)}")
 
 
 def grid(default: FlashAttentionTiling) -> list[dict[str, list[int]]]:

@@ -11,8 +11,7 @@ from ascendsim import asc
 from ascendsim_kernels.attention.plan import FRACTAL, Plan, buffers_of
 from ascendsim_kernels.attention.problem import Problem
 from ascendsim_kernels.attention.schedule import deal, tasks_of
-from ascendsim_kernels.common import Buffers, Positive, Refusal, require
-from ascendsim_kernels.matmuls.memory import Budget, Need
+from ascendsim_kernels.common import Budget, Buffers, Need, Positive, Refusal, require
 
 Block = Annotated[int, Field(ge=FRACTAL, multiple_of=FRACTAL)]
 

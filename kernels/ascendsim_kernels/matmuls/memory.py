@@ -1,9 +1,8 @@
 """Gives each buffer of a tiling its address, and says which memories the tiling overfills."""
 
-from typing import NamedTuple
-
 import ascendsim
 from ascendsim import asc
+from ascendsim_kernels.common import Budget, Need
 from ascendsim_kernels.matmuls.plan import Buffers, Layout, Tiles
 from ascendsim_kernels.matmuls.problem import MX_GROUP, SUM_BYTES, Extras, Problem
 from ascendsim_kernels.tiles import BLOCK_BYTES, FLOAT_BYTES
@@ -14,33 +13,6 @@ VECTOR_BUFFERS = 2  # In each queue of a vector core.
 _L0_ALIGNMENT_BYTES = 1024  # What L0C and MX operands need. The others need less.
 _SMALL_BUFFERS = 2  # For the bias and the packed words in L1.
 _ELEMENTS_PER_PIECE = 8192
-
-
-class Need(NamedTuple):
-    """Room for a number of buffers."""
-
-    name: str
-    size_bytes: int
-    number: int
-
-
-class Budget(NamedTuple):
-    """One memory, and what a tiling wants of it."""
-
-    memory: str
-    capacity_bytes: int
-    needs: list[Need]
-
-    @property
-    def needed_bytes(self) -> int:
-        return sum(need.size_bytes * need.number for need in self.needs)
-
-    def __str__(self) -> str:
-        listed = [f"{x.name} {x.number} x {x.size_bytes} B" for x in self.needs if x.number]
-        return (
-            f"{self.needed_bytes} bytes of {self.memory}, which has {self.capacity_bytes}: "
-            f"{', '.join(listed)}"
-        )
 
 
 def rows_per_piece(tiles: Tiles) -> int:
