@@ -1,4 +1,4 @@
-"""What the operators share on the host: refusals, memory budgets, and the division of rows among cores.
+"""What the operators share on the host: refusals, memory budgets, and rows for each core.
 
 The host is the CPU that launches a kernel. It checks the call, and chooses a tiling: how many
 cores work, and how much data each of them holds at a time in its Unified Buffer (UB). A tiling
