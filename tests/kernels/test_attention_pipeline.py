@@ -7,7 +7,7 @@ import ascendsim
 from ascendsim.profile.trace import Kind, busy_before
 from ascendsim_kernels import flash_attention
 from ascendsim_kernels.attention import online_softmax
-from wait_removal import remove_each_wait
+from wait_removal import delete_each_line, remove_each_wait
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -86,6 +86,12 @@ def test_removing_any_one_wait_is_reported_or_redundant(name, monkeypatch):
     verdicts = remove_each_wait(LAUNCHES[name], monkeypatch)
     assert [x for x in verdicts if x.is_reported != x.is_needed] == []
     assert sum(x.is_needed for x in verdicts) > len(verdicts) / 2
+
+
+def test_deleting_any_line_that_syncs_is_reported(monkeypatch):
+    is_reported = delete_each_line(LAUNCHES["default"], monkeypatch)
+    assert len(is_reported) > 30
+    assert [line for line in is_reported if not is_reported[line]] == []
 
 
 def test_removing_the_barrier_inside_the_softmax_is_reported(monkeypatch):

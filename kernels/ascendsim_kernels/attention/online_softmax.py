@@ -164,7 +164,7 @@ def weigh_scores(
     scale: float,
     tile: ScoreTile,
 ) -> None:
-    """Turns scores into weights. The four tensors between them have a float32 for each row.
+    """Turns scores into weights. The other four tensors have one float32 for each row.
 
     For a first tile, `tops` is not read and `decays` is not written.
     """
