@@ -1,7 +1,7 @@
 """Bytes that lie at regular strides, as a NumPy view or as a footprint."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -107,18 +107,13 @@ def _is_nested(grid: Grid) -> bool:
     return True
 
 
-def evenly_spaced(offsets: Sequence[int]) -> Iterator[tuple[slice, int, int]]:
+def evenly_spaced(offsets: Sequence[int]) -> list[tuple[slice, int, int]]:
     """The blocks that one view of GM can serve: their rows, the first offset, and the spacing."""
     first = offsets[0]
     count = len(offsets)
-    spacing = offsets[1] - first if count > 1 else 0
-    if spacing == 0:
-        is_even = offsets.count(first) == count
-    else:
-        expected = range(first, first + count * spacing, spacing)
-        is_even = spacing > 0 and list(expected) == list(offsets)
-    if is_even:
-        yield slice(0, count), first, spacing
-        return
-    for row, offset in enumerate(offsets):
-        yield slice(row, row + 1), offset, 0
+    if offsets.count(first) == count:
+        return [(slice(0, count), first, 0)]
+    spacing = offsets[1] - first
+    if spacing > 0 and list(offsets) == list(range(first, first + count * spacing, spacing)):
+        return [(slice(0, count), first, spacing)]
+    return [(slice(row, row + 1), offset, 0) for row, offset in enumerate(offsets)]

@@ -5,7 +5,7 @@ on any core. What differs from call to call, such as an offset into GM, is the c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
@@ -150,7 +150,7 @@ class Atomic(NamedTuple):
     control: int = 0  # The bits of the control register that govern it.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class GmSide:
     """`number` runs of `length` bytes, `pitch` apart, in each plane.
 
@@ -167,13 +167,15 @@ class GmSide:
     planes: tuple[int, ...] = (0,)
     reshapes: bool = False  # Whether its rows become fractals on the way.
 
-    @property
-    def reach_bytes(self) -> int:
-        return self.planes[-1] + (self.number - 1) * self.pitch + self.length
+    size_bytes: int = field(init=False)
+    reach_bytes: int = field(init=False)
+    is_one_run: bool = field(init=False)
 
-    @property
-    def size_bytes(self) -> int:
-        return len(self.planes) * self.number * self.length
+    def __post_init__(self) -> None:
+        self.size_bytes = len(self.planes) * self.number * self.length
+        self.reach_bytes = self.planes[-1] + (self.number - 1) * self.pitch + self.length
+        is_dense = self.number == 1 or self.pitch == self.length
+        self.is_one_run = is_dense and len(self.planes) == 1
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascendsim_isa.groups import Group
-from ascendsim_isa.instructions import Instruction, Operand
+from ascendsim_isa.instructions import Instruction, Operand, Work
 
 NO_CAUSE = -1
 OWN_BLOCK = -1  # In a Place that a shared tape holds: whichever block is running it.
@@ -31,7 +31,8 @@ class Tape:
         self.causes = array("i")
         # For each wait on a cross-core flag, the sets that it waits for.
         self.remote_causes: dict[int, tuple[Place, ...]] = {}
-        self.work_positions = array("i")  # By number.
+        self.works: list[Work] = []  # By number, as are their positions.
+        self.work_positions = array("i")
         # The numbers of the work in the order in which it took effect. That is the order of issue,
         # unless a pipe was waiting for a signal that came later.
         self.effects = array("i")

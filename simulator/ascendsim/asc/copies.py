@@ -4,7 +4,7 @@ A call looks its instruction up by all its arguments but the offset in GM. So th
 the first time, and after that only what depends on the offset.
 """
 
-from typing import Any
+from typing import Any, NoReturn
 
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
 from ascendsim.asc.atomics import atomic_for
@@ -31,7 +31,7 @@ from ascendsim.asc.params import (
 )
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
-from ascendsim.run.core import RUNNING, Core, current
+from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import Atomic, GmSide
@@ -88,8 +88,9 @@ def data_copy(
         sizes = whole(params, "count")
     if type(dst) is LocalTensor and type(src) is LocalTensor:
         return _copy_within_the_block(dst, src, sizes)
-    _require_tensors(dst, src, "data_copy")
-    core = RUNNING.get() or current()
+    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+        _refuse_tensors(dst, src, "data_copy")
+    core = current()
     far: Any = src if type(dst) is LocalTensor else dst
     if far.offset % far.dtype.storage.itemsize:
         require_element_alignment(far.array, far.offset, far.dtype)
@@ -102,7 +103,8 @@ def _copy_within_the_block(
     if dst.buffer.memory is not UB or src.buffer.memory is not UB:
         copy_between_memories(dst, src, sizes)
         return
-    _require_tensors(dst, src, "data_copy")
+    if dst.dtype is not src.dtype:
+        _refuse_tensors(dst, src, "data_copy")
     number, length, dst_pitch, src_pitch, _ = current().interned[bursts_of, sizes, dst.dtype]
     copy_blocks(dst, src, number, length, dst_pitch, src_pitch)
 
@@ -120,7 +122,8 @@ def data_copy_pad(
     unless `pad_params` supplies a value.
     """
     params = data_copy_params
-    _require_tensors(dst, src, "data_copy_pad")
+    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+        _refuse_tensors(dst, src, "data_copy_pad")
     if type(dst) is type(src) or not isinstance(params, _BURST_PARAMS):
         raise KernelError(
             "argument", "data_copy_pad takes one GM and one UB tensor, and DataCopyExtParams"
@@ -136,7 +139,7 @@ def data_copy_pad(
     if compact and (params.dst_stride if loads else params.src_stride):
         warn_of_compact("the stride in UB")
     fields = (params.block_count, params.block_len, params.src_stride, params.dst_stride)
-    core = RUNNING.get() or current()
+    core = current()
     bursts = core.interned[_padded, type(params), fields, dst.dtype, loads, compact, padding]
     _issue(core, "data_copy_pad", dst, src, bursts)
 
@@ -176,19 +179,21 @@ def _padded(
     return Bursts(number, length, length + gm_gap, ub_pitch)
 
 
-def _require_tensors(dst: Any, src: Any, call: str) -> None:
+def _refuse_tensors(dst: Any, src: Any, call: str) -> NoReturn:
     if (type(dst), type(src)) not in _TENSOR_PAIRS:
+        for tensor in (dst, src):
+            if isinstance(tensor, GlobalTensor):
+                tensor.elements_within_reach()  # It raises if the tensor has no memory.
         raise KernelError(
             "argument",
             f"{call} cannot copy from a {type(src).__name__} to a {type(dst).__name__}",
             fix="wrap an address in asc.GlobalTensor; data moves from GM to GM by way of UB.",
         )
-    if dst.dtype is not src.dtype:
-        raise KernelError(
-            "argument",
-            f"{call} from {src.dtype} to {dst.dtype}: a copy does not convert",
-            fix="copy as it is and use asc.cast, or reinterpret_cast one side.",
-        )
+    raise KernelError(
+        "argument",
+        f"{call} from {src.dtype} to {dst.dtype}: a copy does not convert",
+        fix="copy as it is and use asc.cast, or reinterpret_cast one side.",
+    )
 
 
 def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:

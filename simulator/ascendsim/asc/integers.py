@@ -7,7 +7,7 @@ computed from them. `run_time.py` has the numbers of pyasc programs, which wrap.
 import math
 from collections.abc import Callable, Iterable
 
-from ascendsim.run.core import RUNNING
+from ascendsim.run.core import NO_CORE, current
 from ascendsim_isa.source import here
 
 INT32_LIMIT = 1 << 31
@@ -18,8 +18,8 @@ Method = Callable[[int, int], int]
 
 
 def warn(text: str) -> None:
-    core = RUNNING.get()
-    if core is not None:
+    core = current()
+    if core is not NO_CORE:
         core.launch.warn(text, here())
 
 
@@ -89,6 +89,6 @@ for _operation in ("add", "sub", "mul", "floordiv", "mod", "lshift", "rshift"):
 
 def warn_of_offset(elements: int) -> None:
     """An offset into GM has outgrown 32 bits, perhaps through a loop's counter."""
-    core = RUNNING.get()
-    if core is not None and core.launch.options.has_int32_arguments:
+    core = current()
+    if core is not NO_CORE and core.launch.options.has_int32_arguments:
         warn(f"the offset {elements} does not fit the 32-bit int of pyasc. {WIDER}")

@@ -22,7 +22,7 @@ from ascendsim.asc.tensors import GlobalAddress
 from ascendsim.host.arrays import is_array
 from ascendsim.report.profile import Profile
 from ascendsim.run.context import KernelOptions
-from ascendsim.run.core import RUNNING
+from ascendsim.run.core import NO_CORE, current
 from ascendsim.run.launch import launch
 from ascendsim_isa import groups
 from ascendsim_isa.errors import KernelError
@@ -77,7 +77,7 @@ class Kernel:
         return self.function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if RUNNING.get() is None and any(map(is_array, (*args, *kwargs.values()))):
+        if current() is NO_CORE and any(map(is_array, (*args, *kwargs.values()))):
             name = self.options.name
             raise KernelError(
                 "argument", f"{name} is a kernel", fix=f"launch it: {name}[cores](...)."

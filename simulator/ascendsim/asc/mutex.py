@@ -4,7 +4,7 @@ from ascendsim.asc.arguments import as_number, whole
 from ascendsim.asc.enums import PipeID
 from ascendsim.asc.sync import one_unit
 from ascendsim.run.allocator import MUTEXES
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import MutexId, Reason, Signal, Sync, Wait
 from ascendsim_isa.machine import AIV
@@ -19,7 +19,7 @@ class Mutex:
     @staticmethod
     def lock(id: int, pipe: PipeID) -> None:
         """Holds `pipe` until the last unlock of this id has fired."""
-        core = RUNNING.get() or current()
+        core = current()
         if type(id) is not int or type(pipe) is not PipeID:
             id = _checked(id, pipe)
         wait = core.interned[_sync, Wait, "Mutex.lock", id, pipe, here()]
@@ -39,7 +39,7 @@ class Mutex:
     @staticmethod
     def unlock(id: int, pipe: PipeID) -> None:
         """Releases the mutex, once the earlier work of `pipe` is done."""
-        core = RUNNING.get() or current()
+        core = current()
         if type(id) is not int or type(pipe) is not PipeID:
             id = _checked(id, pipe)
         signal = core.interned[_sync, Signal, "Mutex.unlock", id, pipe, here()]

@@ -10,7 +10,7 @@ from ascendsim.asc.sync import EVENT_IDS, flag_syncs
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
-from ascendsim.run.core import RUNNING, Core, current
+from ascendsim.run.core import NO_CORE, Core, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype
 from ascendsim_isa.machine import AIC, COMPUTES_ON, GM, ROUTES, UB
@@ -59,8 +59,8 @@ class TBuf:
             )
         first = buffer.address + start
         last_block_end = buffer.address + end + -end % BLOCK_BYTES
-        core = RUNNING.get()  # None while a vector function is traced.
-        if elements is not None and core is not None:
+        core = current()  # There is none while a vector function is traced.
+        if elements is not None and core is not NO_CORE:
             buffer = core.interned[_part_of, buffer, first, last_block_end, here()]
         tensor = view(buffer, dtype, first, last_block_end, self.lease)
         tensor.given_end = buffer.address + end
@@ -73,6 +73,10 @@ def _part_of(buffer: Buffer, start: int, end: int, site: Site) -> Buffer:
 
 def _is_scaled(core: Core) -> bool:
     return isinstance(core.deq_scale, Opaque) or core.deq_scale not in (None, 1.0)
+
+
+def _destroyed() -> KernelError:
+    return KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
 
 
 class TPipe:
@@ -126,9 +130,14 @@ class TPipe:
         Messages and reports call it `name`, by default the variable in the calling line.
         """
         target = que or buf
-        allocator = self._live_core().allocator
+        core = current()
+        if core.tpipe is not self:
+            raise _destroyed()
+        allocator = core.allocator
         if isinstance(target, TQueBind):
-            size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
+            size_bytes, slots = len, num
+            if type(size_bytes) is not int or type(slots) is not int or size_bytes < 0 or slots < 1:
+                size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
             buffers = allocator.allocate(target.memory, size_bytes, slots, name, here())
             target.attach(buffers, allocator.lease)
         elif isinstance(target, TBuf) and (num is None or len is None):
@@ -144,7 +153,9 @@ class TPipe:
         MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies. A cube core is
         assumed to wait for all its pipes.
         """
-        core, site = self._live_core(), here()
+        core, site = current(), here()
+        if core.tpipe is not self:
+            raise _destroyed()
         if core.seat.kind is AIC:
             core.drain("reset", site)
         else:
@@ -162,12 +173,6 @@ class TPipe:
             core.issue_last()
             core.drop_buffers(site)
             core.tpipe = None
-
-    def _live_core(self) -> Core:
-        core = current()
-        if core.tpipe is not self:
-            raise KernelError("argument", "this TPipe was destroyed", fix="call init() on it.")
-        return core
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """An id that is not reserved. It stays unreserved."""

@@ -9,7 +9,7 @@ from ascendsim.asc.enums import TPosition
 from ascendsim.asc.positions import link_between
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped
 from ascendsim.run.allocator import Lease
-from ascendsim.run.core import RUNNING, Core, current
+from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.instructions import MutexId, Reason, Signal, Sync, Wait
@@ -73,11 +73,15 @@ class TQueBind:
 
         Given a tensor in place of a dtype, this aims that tensor at the buffer.
         """
-        core = RUNNING.get() or current()
+        core = current()
         site = here()
         if not self._free or len(core.held) >= _MOST_HELD_AT_A_POSITION or self._lease.dropped:
             self._require_room(core)
-        handle = _handle(tensor or dtype)
+        if type(dtype) is DataType and tensor is None:
+            handle = _new(LocalTensor)
+            handle.dtype = dtype
+        else:
+            handle = _handle(tensor or dtype)
         handle.buffer = buffer = self._free.pop(0)
         handle.lease = Lease(self)
         handle.address = buffer.address
@@ -100,7 +104,7 @@ class TQueBind:
                 rule="depth is the most enques without a deque; it is not the number of buffers.",
                 fix="deque first, or make the queue deeper.",
             )
-        core = RUNNING.get() or current()
+        core = current()
         tensor.lease.holder = None
         self._queued.append((buffer, tensor.lease, tensor.address, tensor.end, tensor.given_end))
         sync = core.interned[_signal_filled, self._producer, buffer, here()]
@@ -113,8 +117,12 @@ class TQueBind:
         """The oldest tensor in the queue. The consumer pipe waits until it is ready."""
         if not self._queued or self._lease.dropped:
             self._refuse_deque()
-        core = RUNNING.get() or current()
-        handle = _handle(tensor or dtype)
+        core = current()
+        if type(dtype) is DataType and tensor is None:
+            handle = _new(LocalTensor)
+            handle.dtype = dtype
+        else:
+            handle = _handle(tensor or dtype)
         fields = self._queued.pop(0)
         handle.buffer, handle.lease, handle.address, handle.end, handle.given_end = fields
         handle.lease.holder = self
@@ -127,7 +135,7 @@ class TQueBind:
         """Returns the buffer, once the consumer pipe's earlier work is done."""
         if type(tensor) is not LocalTensor or tensor.lease.holder is not self:
             self._refuse(tensor, "free_tensor")
-        core = RUNNING.get() or current()
+        core = current()
         lease = tensor.lease
         lease.holder = None
         lease.ended_at = site = here()
@@ -219,12 +227,10 @@ class TQue(TQueBind):
 
 def _handle(wanted: DataType | LocalTensor | None) -> LocalTensor:
     """A tensor to aim at a buffer: a new one of a dtype, or the caller's own."""
-    if type(wanted) is not DataType:
-        if isinstance(wanted, LocalTensor):
-            return wanted
-        if wanted is None:
-            raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
-        wanted = as_dtype(wanted)
+    if isinstance(wanted, LocalTensor):
+        return wanted
+    if wanted is None:
+        raise KernelError("argument", "alloc_tensor and deque take a dtype, or a tensor")
     handle = _new(LocalTensor)
-    handle.dtype = wanted
+    handle.dtype = as_dtype(wanted)
     return handle

@@ -13,7 +13,7 @@ import numpy as np
 
 from ascendsim.asc.integers import warn
 from ascendsim.execute.opaque import Opaque
-from ascendsim.run.core import RUNNING
+from ascendsim.run.core import NO_CORE, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes
 from ascendsim_isa.formats.dtypes import DataType, as_dtype, integer_range
@@ -84,7 +84,7 @@ def _integer_method(
         if type(other) is not int and not _is_number(other):
             return NotImplemented
         left = int(self)
-        if RUNNING.get() is None:
+        if current() is NO_CORE:
             # A vector function shares its traces between equal integers, whatever their kind.
             return in_python(other, left) if reflected else in_python(left, other)
         kind = _INTEGERS[self.dtype]
@@ -103,7 +103,7 @@ def _comparison(compare: Operation) -> Operation:
         if not _is_number(other):
             return NotImplemented
         left = self.convert(self)
-        if type(left) is int and (type(other) is int or RUNNING.get() is None):
+        if type(left) is int and (type(other) is int or current() is NO_CORE):
             return RunTimeBool(compare(left, other))
         return RunTimeBool(compare(left, self.convert(other)))
 
@@ -286,8 +286,8 @@ def at_run_time(value: Any) -> Any:
 
 def runs_pyasc() -> bool:
     """Whether the running kernel was written against `import asc`."""
-    core = RUNNING.get()
-    return core is not None and core.launch.options.from_pyasc
+    core = current()
+    return core is not NO_CORE and core.launch.options.from_pyasc
 
 
 def as_the_kernel_sees(value: T, dtype: DataType) -> T:

@@ -5,7 +5,7 @@ from typing import Any
 from ascendsim.asc.arguments import as_number, of_type, whole
 from ascendsim.asc.enums import CacheLine, DcciDst, HardEvent, PipeID
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import Flag, Reason, Signal, Wait
 from ascendsim_isa.machine import UNITS, S, Unit, V
@@ -65,7 +65,7 @@ def _wait(event: HardEvent, event_id: int, site: Site) -> Wait | None:
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     """Sets a flag once the earlier work of its first pipe is done. That pipe does not stop."""
-    core = RUNNING.get() or current()
+    core = current()
     if type(event_id) is not int or type(event) is not HardEvent:
         event_id = _flag(event, event_id).event_id
     signal = core.interned[_set, event, event_id, here()]
@@ -75,7 +75,7 @@ def set_flag(event: HardEvent, event_id: int = 0) -> None:
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     """Holds the flag's second pipe until the flag is set, then clears it."""
-    core = RUNNING.get() or current()
+    core = current()
     if type(event_id) is not int or type(event) is not HardEvent:
         event_id = _flag(event, event_id).event_id
     wait = core.interned[_wait, event, event_id, here()]

@@ -1,5 +1,6 @@
 """The core's place in the launch, and its special registers."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -120,10 +121,13 @@ def ceildiv(x: Any, y: Any) -> Any:
 
 def align_up(x: int, multiple: int) -> int:
     """x, rounded up to a multiple."""
+    if type(x) is int and type(multiple) is int:
+        return x + -x % multiple
     aligned: int = ceildiv(x, multiple) * multiple
     return aligned
 
 
+@functools.lru_cache(maxsize=64, typed=True)
 def _field(start_bit: int, end_bit: int) -> int:
     start = whole(start_bit, "start_bit", 63)
     end = whole(end_bit, "end_bit", 63, start)

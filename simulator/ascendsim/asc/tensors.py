@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -163,19 +163,15 @@ class GlobalTensor:
 
     def __init__(self, buffer: GlobalAddress | None = None, buffer_size: int | None = None) -> None:
         self.bypass_reads = self.bypass_writes = False
-        if buffer is not None:
+        if buffer is None:
+            self.__class__ = _UnsetGlobalTensor
+        else:
             self.set_global_buffer(buffer, buffer_size)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in GlobalTensor.__slots__:
-            raise KernelError(
-                "argument", "this GlobalTensor has no memory", fix="call set_global_buffer."
-            )
-        raise AttributeError(f"ascendsim's GlobalTensor has no {name}")
 
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
         """Points the tensor at `buffer`. With a size in elements, accesses are held to it."""
-        of_type(buffer, GlobalAddress, "buffer")
+        if type(buffer) is not GlobalAddress:
+            of_type(buffer, GlobalAddress, "buffer")
         self.array, self.offset, self.dtype = buffer.array, buffer.offset, buffer.dtype
         self.end = self.array.size_bytes
         self.given_end: int | None = None
@@ -243,6 +239,23 @@ class GlobalTensor:
         address = _element_address(self.array, (0, self.offset, self.end), self.dtype, index)
         require_element_alignment(self.array, address, self.dtype)
         return current().interned[_scalar_in_gm, here(), self.array, self.dtype, writes], address
+
+
+class _UnsetGlobalTensor(GlobalTensor):
+    """A class of its own, because a `__getattr__` slows every look at an attribute."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in GlobalTensor.__slots__:
+            raise KernelError(
+                "argument", "this GlobalTensor has no memory", fix="call set_global_buffer."
+            )
+        raise AttributeError(f"ascendsim's GlobalTensor has no {name}")
+
+    def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
+        super().set_global_buffer(buffer, buffer_size)
+        self.__class__ = GlobalTensor  # type: ignore[assignment]
 
 
 class LocalTensor:

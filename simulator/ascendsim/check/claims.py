@@ -117,8 +117,7 @@ class Claims:
     def _start_following(self) -> None:
         self._last_writer = np.full(self._local_bytes, -1, np.int32)
         for number in self._tape.effects:
-            earlier = self._tape.instructions[self._tape.work_positions[number]]
-            assert isinstance(earlier, Work)
+            earlier = self._tape.works[number]
             self._follow(earlier, earlier.touches, self._last_writer)
 
     def _follow(self, work: Work, touches: Sequence[Touch], last_writer: Array) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ascendsim_isa.groups import Group, Pipe
-from ascendsim_isa.tape import NO_CAUSE, Place
+from ascendsim_isa.groups import Pipe
+from ascendsim_isa.tape import NO_CAUSE, Place, Tape
 
 # For each pipe of a block, the position up to which its instructions have ended. Never changed.
 Clock = list[int]
@@ -53,12 +53,14 @@ def _through(stamp: Stamp, pipe: Pipe, position: int) -> Stamp:
 class Clocks:
     """The clocks of one block's pipes. `stamps` keeps that of each piece of work at its start."""
 
-    def __init__(self, block: int, group: Group, stamps: Stamps) -> None:
+    def __init__(self, block: int, tape: Tape, stamps: Stamps) -> None:
+        group = tape.group
+        self._instructions = tape.instructions
         self.stamps = stamps
         self._block = block
         self._start = [NO_CAUSE] * len(group.pipes)
         self._now: list[Stamp] = [(self._start, {})] * len(group.pipes)
-        self._signals: Stamps = {}  # Those that nothing has waited for yet.
+        self._signals: Stamps = {}  # What their pipe knew, until something waits for them.
         self._scalar_waits: Stamps = {}
         self._inherited = [NO_CAUSE] * len(group.pipes)
 
@@ -84,18 +86,25 @@ class Clocks:
         self._now[pipe.index] = _through(self._now[pipe.index], pipe, position)
 
     def signal(self, pipe: Pipe, position: int) -> None:
-        self._signals[position] = _through(self._now[pipe.index], pipe, position)
+        self._signals[position] = self._now[pipe.index]
 
     def signal_many(self, pipe: Pipe, position: int) -> None:
         """For a signal that several waits may hear."""
         self.stamps[position] = _through(self._now[pipe.index], pipe, position)
 
-    def wait(self, pipe: Pipe, position: int, cause: int, cause_pipe: Pipe) -> None:
+    def wait(self, pipe: Pipe, position: int, cause: int) -> None:
         """`cause` is a signal; or, for a sync of the compiler's, the work itself."""
-        if cause in self._signals:
-            self._hear(pipe, self._signals.pop(cause))
-        elif cause != NO_CAUSE:
-            self._hear(pipe, _through(self.stamps[cause], cause_pipe, cause))
+        if cause != NO_CAUSE:
+            stamp = self._signals.pop(cause, None)
+            theirs, their_others = stamp or self.stamps[cause]
+            own, others = self._now[pipe.index]
+            if their_others and their_others is not others:
+                others = _merged(others, their_others)
+            clock = _latest(own, theirs)
+            source = self._instructions[cause].pipe.index
+            if cause > clock[source]:
+                clock[source] = cause
+            self._now[pipe.index] = clock, others
         if pipe.is_scalar:
             self._scalar_waits[position] = self._now[pipe.index]
 

@@ -39,6 +39,10 @@ from ascendsim_isa.transfers import Copy
 # An access in the history: the index of its pipe, and its position.
 _Access = tuple[int, int]
 
+_CROSS_CORE_FLAG = Reason.CROSS_CORE_FLAG
+_FREE_BUFFER = Reason.FREE_BUFFER
+_HEARD_BY_MANY = (Reason.CROSS_CORE_FLAG, Reason.UNIT_FLAG)
+
 
 class CoreChecker:
     """For each piece of work: `begin`, then `move`, or `watcher_for` and `end_vector`."""
@@ -48,14 +52,14 @@ class CoreChecker:
     ) -> None:
         group = track.tape.group
         self.gm = gm
-        self.clocks = Clocks(track.block, group, gm.stamps_of(track.tape))
+        self.clocks = Clocks(track.block, track.tape, gm.stamps_of(track.tape))
         self.shadow = None
-        self._flow = None
+        self.flow = None
         self._cube_flow = None
         if follows_values:
             self.shadow = Shadow(local_bytes, track.tape.instructions)
-            self._flow = Flow(self.shadow, gm, track.tape)
-            self._cube_flow = CubeFlow(self._flow)
+            self.flow = Flow(self.shadow, gm, track.tape)
+            self._cube_flow = CubeFlow(self.flow)
         self._cube_review = None
         if group.seats_of(AIC):
             self._cube_review = CubeReview(self.clocks, local_bytes, gm.warn)
@@ -70,33 +74,25 @@ class CoreChecker:
         self._touches: Sequence[Touch] = ()
         self._clock: Clock = []
 
-    @property
-    def has_seen_values(self) -> bool:
-        """Whether a verdict so far has depended on more than the instructions."""
-        return self._flow is not None and self._flow.has_seen_values
+    def signal(self, signal: Signal, position: int) -> None:
+        if signal.reason not in _HEARD_BY_MANY:
+            self.clocks.signal(signal.pipe, position)
+            return
+        if signal.reason is Reason.CROSS_CORE_FLAG:
+            self._require_in_order(signal, position)
+        self.clocks.signal_many(signal.pipe, position)
 
-    def sync(self, instruction: Instruction, position: int) -> None:
-        pipe = instruction.pipe
-        if isinstance(instruction, Wait):
-            self._wait(instruction, position)
-        elif not isinstance(instruction, Signal):
-            self.clocks.barrier(pipe, position)
-        elif instruction.reason is Reason.CROSS_CORE_FLAG:
-            self._require_in_order(instruction, position)
-            self.clocks.signal_many(pipe, position)
-        elif instruction.reason is Reason.UNIT_FLAG:
-            self.clocks.signal_many(pipe, position)
-        else:
-            self.clocks.signal(pipe, position)
-
-    def _wait(self, wait: Wait, position: int) -> None:
-        if wait.reason is Reason.CROSS_CORE_FLAG:
+    def wait(self, wait: Wait, position: int) -> None:
+        reason = wait.reason
+        if reason is _CROSS_CORE_FLAG:
             self._hear_of_other_cores(wait, position)
-        cause = self._tape.causes[position]
-        self.clocks.wait(wait.pipe, position, cause, self._tape.instructions[cause].pipe)
-        if wait.reason is Reason.FREE_BUFFER:
+        elif reason is _FREE_BUFFER:
             assert isinstance(wait.subject, Buffer)
             self._renew(wait.subject)
+        self.clocks.wait(wait.pipe, position, self._tape.causes[position])
+
+    def barrier(self, barrier: Instruction, position: int) -> None:
+        self.clocks.barrier(barrier.pipe, position)
 
     def _renew(self, buffer: Buffer) -> None:
         """A queue hands out a buffer with nothing in it, unless another core may fill it early."""
@@ -104,8 +100,10 @@ class CoreChecker:
         if self.shadow is None:
             return
         end = buffer.address + buffer.size_bytes
-        if not any(x.start < end and buffer.address < x.end for x in self._written_by_others):
-            self.shadow.renew(buffer)
+        for part in self._written_by_others:
+            if part.start < end and buffer.address < part.end:
+                return
+        self.shadow.renew(buffer)
 
     def _hear_of_other_cores(self, wait: Wait, position: int) -> None:
         self._require_in_order(wait, position)
@@ -180,16 +178,16 @@ class CoreChecker:
         """Follows undefined bytes through any work but a vector call. Returns one that is read."""
         if self._cube_review:
             self._cube_review.see(work, position)
-        if self._flow is None or self._cube_flow is None:
+        if self.flow is None or self._cube_flow is None:
             return None
         if isinstance(work, ScalarAccess):
-            return self._flow.scalar(work, operand)
+            return self.flow.scalar(work, operand)
         if not isinstance(work, Copy):
             self._cube_flow.follow(work, self._touches, position, operand)
             return None
         if work.buffer.memory is L1:
             self._cube_flow.note_tile(work, self._touches[0].footprint)
-        self._flow.copy(work, self._touches, position, operand)
+        self.flow.copy(work, self._touches, position, operand)
         return None
 
     def watcher_for(

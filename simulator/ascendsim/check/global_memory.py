@@ -16,7 +16,6 @@ from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.instructions import Work
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place, Tape, Track
@@ -61,8 +60,8 @@ class GlobalChecker:
 
     def note(self, track: Track, number: int) -> None:
         """Only the scalar caches need to hear of an access when it happens."""
-        work = track.tape.instructions[track.tape.work_positions[number]]
-        assert isinstance(work, Work) and work.gm is not None
+        work = track.tape.works[number]
+        assert work.gm is not None
         if work.gm.array.region in self.caches.regions:
             access = self._log.access(track, number)
             if track.tape.group.size > 1:

@@ -122,8 +122,8 @@ class GmLog:
 
     def access(self, track: Track, number: int) -> GmAccess:
         position = track.tape.work_positions[number]
-        work = track.tape.instructions[position]
-        assert isinstance(work, Work) and work.gm is not None
+        work = track.tape.works[number]
+        assert work.gm is not None
         side = work.gm
         start = side.array.address + track.operands[number]
         stamp = self.stamps[track.tape][position]
@@ -141,7 +141,10 @@ class GmLog:
 
     def written_regions(self, stretches: Sequence[Stretch]) -> set[int]:
         parts = {(track.tape, first, last) for track, first, last in stretches}
-        return {side.array.region for part in parts for _, side in _sides(*part) if side.writes}
+        works: set[Work] = set()
+        for tape, first, last in parts:
+            works.update(map(tape.works.__getitem__, tape.effects[first:last]))
+        return {work.gm.array.region for work in works if work.gm and work.gm.writes}
 
     def table(
         self, stretches: Sequence[Stretch], regions: Container[int], only_writes: bool
@@ -179,12 +182,9 @@ class GmLog:
         return chosen, rows
 
 
-def _sides(tape: Tape, first: int, last: int) -> Iterator[tuple[int, GmSide]]:
-    for number in tape.effects[first:last]:
-        work = tape.instructions[tape.work_positions[number]]
-        assert isinstance(work, Work)
-        if work.gm is not None:
-            yield number, work.gm
+def _sides(tape: Tape, first: int, last: int) -> list[tuple[int, GmSide]]:
+    sides = [(number, tape.works[number].gm) for number in tape.effects[first:last]]
+    return [(number, side) for number, side in sides if side]
 
 
 def _runs(rows: Array, offsets: list[int]) -> Runs:

@@ -31,12 +31,12 @@ def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int)
     tape = tracks[0].tape
     all_operands = [track.operands for track in tracks]
     common = memories.common
+    is_shared = len(tracks) > 1
     written_by: dict[Work, list[Extent]] = {}
     with np.errstate(all="ignore"):
         for number in tape.effects[first:last]:
-            work = tape.instructions[tape.work_positions[number]]
-            assert isinstance(work, Work)
-            if common:
+            work = tape.works[number]
+            if is_shared and common:
                 if work not in written_by:
                     written_by[work] = [extent for extent in work.extents if extent.writes]
                 for start, end, _ in written_by[work]:
@@ -47,9 +47,8 @@ def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int)
 def _cores_together(tape: Tape, cores: int) -> int:
     """A power of two, so that few different plans are made."""
     widest_bytes = 1
-    for work in dict.fromkeys(tape.instructions):
-        if isinstance(work, Work):
-            widest_bytes = max(widest_bytes, work.widest_bytes)
+    for work in dict.fromkeys(tape.works):
+        widest_bytes = max(widest_bytes, work.widest_bytes)
         if not isinstance(work, RunnableCall):
             continue
         binding = work.binding

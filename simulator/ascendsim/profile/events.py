@@ -56,14 +56,8 @@ def trace_of(blocks: Sequence[Times], device: Device) -> Trace:
 
 def _issues(plan: Plan) -> tuple[Array, Array]:
     """For each position, the instruction after which it is issued, and how many cycles after."""
-    size = len(plan.tape.instructions)
-    after = np.zeros(size, int)
-    cycles = np.zeros(size)
-    for queue in filter(None, plan.queues.values()):
-        _, positions, issued_after, issue_cycles, *_ = zip(*queue, strict=True)
-        after[list(positions)] = issued_after
-        cycles[list(positions)] = issue_cycles
-    return after, cycles
+    after, cycles = plan.issues()
+    return np.array(after, int), np.array(cycles)
 
 
 def _fill_times(events: Array, times: Times, issues: tuple[Array, Array], device: Device) -> None:

@@ -1,7 +1,7 @@
 """Hands out a core's memory, and refuses what does not fit."""
 
-from collections.abc import Container
-from dataclasses import replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
 from ascendsim.run.interning import Interned
@@ -36,24 +36,52 @@ def _placed(
     return Buffer(memory, address, size_bytes, site, name, claim=Claim(address, end, site, None))
 
 
-def _in_a_row(
+@dataclass(frozen=True, eq=False, slots=True)
+class _Layout:
+    """What a TPipe has handed out. Cores that allocate alike share these."""
+
+    buffers: tuple[Buffer, ...] = ()
+    latest: tuple[Buffer, ...] = ()  # Those of the last call.
+    # Queue buffers take the mutexes in turn, from the first again after a reset. So a new one
+    # waits for the release of the old one that had its mutex.
+    mutexes: int = 0
+
+
+_EMPTY = _Layout()
+
+
+def _extended(
+    layout: _Layout,
     memory: Memory,
-    start: int,
+    addresses: range,
     size_bytes: int,
-    site: Site,
-    name: str | None,
     slots: int | None,
-    first_mutex: int | None,
-) -> tuple[Buffer, ...]:
+    name: str | None,
+    site: Site,
+) -> _Layout:
+    count = len(layout.buffers) + (slots or 1)
+    uses_mutexes = slots is not None and memory is UB  # The queues of a cube core use flags.
+    mutexes = layout.mutexes + (slots or 0) if uses_mutexes else layout.mutexes
+    if count > _MOST_BUFFERS or mutexes > MUTEXES:
+        raise _too_many(count, mutexes)
     size_bytes += -size_bytes % memory.alignment_bytes
-    if slots is None:
-        return (Buffer(memory, start, size_bytes, site, name),)
-    buffers = []
-    for slot in range(slots):
-        address = start + slot * size_bytes
-        mutex = None if first_mutex is None else first_mutex + slot
-        buffers.append(Buffer(memory, address, size_bytes, site, name, slot, mutex))
-    return tuple(buffers)
+    end = addresses.start
+    for buffer in layout.buffers:
+        if buffer.memory is memory:
+            end = buffer.address + buffer.size_bytes
+    made = []
+    for slot in range(slots or 1):
+        mutex = layout.mutexes + slot if uses_mutexes else None
+        made.append(Buffer(memory, end, size_bytes, site, name, slot if slots else None, mutex))
+        end += size_bytes
+    buffers = (*layout.buffers, *made)
+    if end > addresses.stop:
+        raise _overflow(memory, addresses, buffers, end)
+    return _Layout(buffers, tuple(made), mutexes)
+
+
+def _with_one_more_mutex(layout: _Layout) -> _Layout:
+    return replace(layout, mutexes=layout.mutexes + 1)
 
 
 def _too_many(buffers: int, queued: int) -> KernelError:
@@ -77,22 +105,19 @@ class Allocator:
 
     def _start_afresh(self) -> None:
         self.lease = Lease()  # Of all the buffers, together.
-        self._buffers: list[Buffer] = []
-        self._ends = {memory: addresses.start for memory, addresses in self.ranges.items()}
-        # Queue buffers take the mutexes in turn, from the first again after a reset. So a new one
-        # waits for the release of the old one that had its mutex.
-        self._mutexes = 0
+        self._layout = _EMPTY
         self._lent_mutexes: dict[int, bool] = {}  # Those without a queue: whether each is in use.
 
     def is_queues_mutex(self, mutex_id: int) -> bool:
-        return mutex_id < self._mutexes and mutex_id not in self._lent_mutexes
+        return mutex_id < self._layout.mutexes and mutex_id not in self._lent_mutexes
 
     def lend_mutex(self) -> int:
         returned = [mutex_id for mutex_id, in_use in self._lent_mutexes.items() if not in_use]
-        mutex_id = min(returned, default=self._mutexes)
+        mutex_id = min(returned, default=self._layout.mutexes)
         if mutex_id >= MUTEXES:
             raise KernelError("capacity", f"all {MUTEXES} mutexes are taken, by queues or by hand")
-        self._mutexes = max(self._mutexes, mutex_id + 1)
+        if not returned:
+            self._layout = self._interned[_with_one_more_mutex, self._layout]
         self._lent_mutexes[mutex_id] = True
         return mutex_id
 
@@ -102,7 +127,7 @@ class Allocator:
         self._lent_mutexes[mutex_id] = False
 
     def drop_all(self, site: Site) -> None:
-        if self._buffers:
+        if self._layout is not _EMPTY:
             self.lease.drop(site)
             self._start_afresh()
 
@@ -110,25 +135,11 @@ class Allocator:
         self, memory: Memory, size_bytes: int, slots: int | None, name: str | None, site: Site
     ) -> tuple[Buffer, ...]:
         """One scratch buffer, or `slots` buffers for a queue."""
-        count = len(self._buffers) + (slots or 1)
-        mutexes = self._mutexes
-        first_mutex = None  # The queues of a cube core use flags.
-        if slots and memory is UB:
-            first_mutex = mutexes
-            mutexes += slots
-        if count > _MOST_BUFFERS or mutexes > MUTEXES:
-            raise _too_many(count, mutexes)
-        start = self._ends[memory]
-        key = (_in_a_row, memory, start, size_bytes, site, name, slots, first_mutex)
-        made: tuple[Buffer, ...] = self._interned[key]
-        end = start + len(made) * made[0].size_bytes
-        self._buffers += made
-        self._mutexes = mutexes
-        self._ends[memory] = end
-        self._allocations[made] = None
-        if end > self.ranges[memory].stop:
-            raise self._overflow(memory, self._buffers, end)
-        return made
+        key = (_extended, self._layout, memory, self.ranges[memory], size_bytes, slots, name, site)
+        layout: _Layout = self._interned[key]
+        self._layout = layout
+        self._allocations[layout.latest] = None
+        return layout.latest
 
     def place(
         self, memory: Memory, offset: int, size_bytes: int, site: Site, name: str | None
@@ -139,7 +150,7 @@ class Allocator:
         end = address + size_bytes if size_bytes else addresses.stop
         buffer: Buffer = self._interned[_placed, memory, address, size_bytes, end, site, name]
         if address + size_bytes > addresses.stop:
-            raise self._overflow(memory, [*self.all_buffers(), buffer], address + size_bytes)
+            raise _overflow(memory, addresses, [*self.all_buffers(), buffer], address + size_bytes)
         self._allocations[buffer,] = None
         return buffer
 
@@ -157,22 +168,22 @@ class Allocator:
                 mapped.append(replace(buffer, address=buffer.address - start) if start else buffer)
         return mapped
 
-    def _overflow(self, memory: Memory, buffers: list[Buffer], end: int) -> KernelError:
-        addresses = self.ranges[memory]
-        inside = [buffer for buffer in buffers if buffer.memory is memory]
-        table = []
-        for (name, size), group in groupby(inside, lambda b: (b.family, b.size_bytes)):
-            alike = list(group)
-            table.append(
-                f"{name:20} {size:>8} B x {len(alike)} = {size * len(alike):>8} B"
-                f"  at {alike[0].address - addresses.start}"
-            )
-        return KernelError(
-            "capacity",
-            f"the buffers need {end - addresses.start} bytes of {memory.name} and it has "
-            f"{len(addresses)}: {end - addresses.stop} too many",
-            details=table,
-            rule=f"all buffers fit in {memory.name} at once; a queue of two buffers takes twice "
-            "its size.",
-            fix="use smaller tiles or fewer buffers.",
+
+def _overflow(memory: Memory, addresses: range, buffers: Sequence[Buffer], end: int) -> KernelError:
+    inside = [buffer for buffer in buffers if buffer.memory is memory]
+    table = []
+    for (name, size), group in groupby(inside, lambda b: (b.family, b.size_bytes)):
+        alike = list(group)
+        table.append(
+            f"{name:20} {size:>8} B x {len(alike)} = {size * len(alike):>8} B"
+            f"  at {alike[0].address - addresses.start}"
         )
+    return KernelError(
+        "capacity",
+        f"the buffers need {end - addresses.start} bytes of {memory.name} and it has "
+        f"{len(addresses)}: {end - addresses.stop} too many",
+        details=table,
+        rule=f"all buffers fit in {memory.name} at once; a queue of two buffers takes twice "
+        "its size.",
+        fix="use smaller tiles or fewer buffers.",
+    )

@@ -1,10 +1,10 @@
 """One core, as the DSL sees it: its registers, its allocator, and a way to issue instructions."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, cast
 
 from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import OPAQUE, Opaque
@@ -271,16 +271,21 @@ class Core:
             )
 
 
-RUNNING: ContextVar[Core | None] = ContextVar("running core", default=None)
+class _NoCore:
+    """Stands for the running core where there is none, and refuses every use."""
 
-
-def current() -> Core:
-    core = RUNNING.get()
-    if core is None:
+    def __getattr__(self, name: str) -> NoReturn:
         raise KernelError(
             "argument",
             "this call belongs in the body of a kernel",
             rule="outside a launch there is no core, and a vector function has only asc.reg.",
             fix="call it from an @asc.jit function, launched as kernel[cores](...).",
         )
-    return core
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        self.__getattr__(name)
+
+
+NO_CORE = cast(Core, _NoCore())
+RUNNING: ContextVar[Core] = ContextVar("running core", default=NO_CORE)
+current: Callable[[], Core] = RUNNING.get

@@ -1,9 +1,10 @@
 """Syncs that depend on a state, such as a counter, and not on one signal alone."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from ascendsim.run.cross_core import Counters
-from ascendsim.run.parties import CounterId, Party, counter_of
+from ascendsim.run.parties import CounterId, counter_of
 from ascendsim_isa.cube.fractals import UNIT_BYTES
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.instructions import CrossCoreFlag, Signal, Sync, UnitFlags, Wait
@@ -29,7 +30,10 @@ class CrossCoreGate:
     rule = "a cross-core wait passes once every core of the party has set that id."
     fix = "set before you wait, on every core of the party, also on one with no work."
 
-    def __init__(self, block: int, tape: Tape, counters: Counters) -> None:
+    def __init__(
+        self, block: int, tape: Tape, counters: Counters, on_leaving_block: Callable[[], None]
+    ) -> None:
+        self._on_leaving_block = on_leaving_block
         self._block = block
         self._tape = tape
         self._counters = counters
@@ -41,12 +45,12 @@ class CrossCoreGate:
     def _counter(self, wait: Wait) -> CounterId:
         return counter_of(*self._core_and_flag(wait))
 
-    def party(self, signal: Signal) -> Party:
-        return self._counters.parties.of_set(*self._core_and_flag(signal))
-
     def signal(self, signal: Signal, position: int) -> None:
-        core, _ = self._core_and_flag(signal)
-        self._counters.set(core, self.party(signal), Place(self._block, position), signal.site)
+        core, flag = self._core_and_flag(signal)
+        party = self._counters.parties.of_set(core, flag)
+        if party.spans_blocks:
+            self._on_leaving_block()
+        self._counters.set(core, party, Place(self._block, position), signal.site)
 
     def is_open(self, wait: Wait) -> bool:
         return self._counters.is_up(self._counter(wait))

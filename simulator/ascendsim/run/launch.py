@@ -14,7 +14,7 @@ from ascendsim.report.profile import Profile
 from ascendsim.run.allocator import Allocator
 from ascendsim.run.block import Block
 from ascendsim.run.context import Context, KernelOptions, Path, Warnings
-from ascendsim.run.core import RUNNING, Core
+from ascendsim.run.core import NO_CORE, RUNNING, Core, current
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
 from ascendsim.run.simulator import Simulator, active
@@ -47,7 +47,7 @@ def _without_cycle_collection() -> Iterator[None]:
 def launch(
     body: Body, blocks: int, arguments: Mapping[str, object], options: KernelOptions
 ) -> Profile:
-    if RUNNING.get() is not None:
+    if current() is not NO_CORE:
         raise KernelError(
             "argument", "a kernel cannot launch another", fix="call it without [cores]."
         )

@@ -9,15 +9,18 @@ from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.values import Values
 from ascendsim.run.context import Context, Path
 from ascendsim.run.scalar_sync import ScalarSync
-from ascendsim.run.sequencer import Sequencer
+from ascendsim.run.sequencer import Effects, Sequencer
 from ascendsim.run.syncs import ordering
-from ascendsim_isa.errors import KernelError
-from ascendsim_isa.instructions import Instruction, Reason, ScalarAccess, Signal, Wait, Work
+from ascendsim_isa.instructions import Instruction, Reason, ScalarAccess, Wait, Work
 from ascendsim_isa.machine import S
-from ascendsim_isa.tape import NO_CAUSE, Tape, Track
+from ascendsim_isa.tape import Tape, Track
 
 _CHECKPOINT_INSTRUCTIONS = 10_000
 _AUTO_SYNC = "auto_sync"
+
+
+def _nothing(_subject: object, _position: int) -> None:
+    """Without the checks, a sync has no effect but on time."""
 
 
 class Recorder:
@@ -42,11 +45,19 @@ class Recorder:
         self._tape = track.tape
         self._values = values
         self._context = context
-        self._sequencer = Sequencer(track.block, track.tape, context, ended, self._take_effect)
+        self._sequencer = Sequencer(track.block, track.tape, context, ended, self._effects())
         self._scalar_syncs: dict[int, ScalarSync] = {}  # By seat, from its first scalar access on.
         self._catching_up = False
         self._counted = 0
         self._checkpoint = 0
+
+    def _effects(self) -> Effects:
+        checker = self.checker
+        if checker is None:
+            return Effects(_nothing, self._work, _nothing, _nothing, _nothing, self._leave_block)
+        clocks = checker.clocks
+        syncs = (checker.signal, checker.wait, checker.barrier)
+        return Effects(clocks.inherit, self._work, *syncs, self._leave_block)
 
     def catch_up(self, calls: list[Instruction | None]) -> None:
         """Records the calls that the block made while it was following another's path."""
@@ -104,26 +115,8 @@ class Recorder:
         self._sequencer.add(wait, cause)
         self._track.operands.append(operand)
 
-    def _take_effect(self, instruction: Instruction, position: int, last_scalar_wait: int) -> None:
-        checker = self.checker
-        if checker and last_scalar_wait != NO_CAUSE:
-            checker.clocks.inherit(instruction.pipe, last_scalar_wait)
-        try:
-            if isinstance(instruction, Work):
-                self._work(instruction, position)
-                return
-            if checker:
-                checker.sync(instruction, position)
-        except KernelError as error:  # It may have been parked, and another core be running.
-            if error.core is None:
-                error.core = self._tape.group.core_number(self._track.block, instruction.pipe.seat)
-            raise
-        if type(instruction) is Signal and instruction.reason is Reason.CROSS_CORE_FLAG:
-            self._signal_other_cores(instruction)
-
-    def _signal_other_cores(self, signal: Signal) -> None:
-        if not self._sequencer.across_cores.party(signal).spans_blocks:
-            return
+    def _leave_block(self) -> None:
+        """A cross-core flag lets other blocks come after what this one has done."""
         self.is_shareable = False
         if self._values:
             self._values.settled()
@@ -131,23 +124,25 @@ class Recorder:
             self.checker.gm.publish(self._track)
 
     def _work(self, work: Work, position: int) -> None:
-        number = len(self._tape.work_positions) - 1
-        if self._tape.work_positions[number] != position:  # It was parked.
-            number = bisect_left(self._tape.work_positions, position)
+        tape = self._tape
+        number = len(tape.works) - 1
+        if tape.work_positions[number] != position:  # It was parked.
+            number = bisect_left(tape.work_positions, position)
         operand = self._track.operands[number]
         checker = self.checker
         if checker:
             checker.begin(work, position)
-        if isinstance(work, RunnableCall):
+        if type(work) is RunnableCall:
             self._vector(work, position, operand)
         elif checker:
             self.undefined_result = checker.move(work, position, operand)
-        self._tape.effects.append(number)
-        if checker and checker.has_seen_values:
+        tape.effects.append(number)
+        if checker and checker.flow and checker.flow.has_seen_values:
             self.is_shareable = False
-        if work.gm and work.gm.writes:
-            self._context.written_regions.add(work.gm.array.region)
-        if checker and work.gm and checker.gm.caches.regions and not self._catching_up:
+        gm = work.gm
+        if gm and gm.writes:
+            self._context.written_regions.add(gm.array.region)
+        if gm and checker and checker.gm.caches.regions and not self._catching_up:
             checker.gm.note(self._track, number)
 
     def _vector(self, call: RunnableCall, position: int, scalars: tuple[object, ...]) -> None:

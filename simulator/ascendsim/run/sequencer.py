@@ -17,8 +17,20 @@ from ascendsim_isa.instructions import Flag, Instruction, Reason, Signal, Sync, 
 from ascendsim_isa.machine import S
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
-# Called with an instruction, its position, and that of the last wait of the scalar pipe before it.
-Effect = Callable[[Instruction, int, int], None]
+
+class Effects(NamedTuple):
+    """Each gets an instruction as it takes effect, and its position.
+
+    `after_scalar_wait` comes first, with the last wait of the scalar pipe before the instruction.
+    """
+
+    after_scalar_wait: Callable[[Pipe, int], None]
+    work: Callable[[Work, int], None]
+    signal: Callable[[Signal, int], None]
+    wait: Callable[[Wait, int], None]
+    barrier: Callable[[Instruction, int], None]
+    signal_to_other_blocks: Callable[[], None]
+
 
 _UNKNOWN = -2  # The cause of a wait whose signal has not been issued.
 _FREE_AT_FIRST = (Reason.FREE_BUFFER, Reason.MUTEX)
@@ -28,25 +40,28 @@ _GATED = (Reason.CROSS_CORE_FLAG, Reason.UNIT_FLAG)
 class _Parked(NamedTuple):
     position: int
     last_scalar_wait: int
+    effect: Callable[..., None]
 
 
 class Sequencer:
     def __init__(
-        self, block: int, tape: Tape, context: Context, ended: Container[int], effect: Effect
+        self, block: int, tape: Tape, context: Context, ended: Container[int], effects: Effects
     ) -> None:
         """`ended` holds the seats whose kernel has returned."""
         self.has_parked = False
-        self.across_cores = CrossCoreGate(block, tape, context.counters)
+        self._across_cores = CrossCoreGate(
+            block, tape, context.counters, effects.signal_to_other_blocks
+        )
         self._unit_flags = UnitFlagGate(tape)
         self._gates: dict[Reason, Gate] = {
-            Reason.CROSS_CORE_FLAG: self.across_cores,
+            Reason.CROSS_CORE_FLAG: self._across_cores,
             Reason.UNIT_FLAG: self._unit_flags,
         }
         self._block = block
         self._tape = tape
         self._context = context
         self._ended = ended
-        self._effect = effect
+        self._effects = effects
         self._last_scalar_waits = [NO_CAUSE] * tape.group.size
         # By channel, the positions of the signals and the waits that have no partner yet.
         self._signals: defaultdict[object, deque[int]] = defaultdict(deque)
@@ -55,31 +70,45 @@ class Sequencer:
         self._parked: set[int] = set()
 
     def add(self, instruction: Instruction, cause: int = NO_CAUSE) -> None:
+        """A `cause` is for a wait that has no signal, and waits for some work itself."""
         tape = self._tape
         position = len(tape.instructions)
+        tape.instructions.append(instruction)
         pipe = instruction.pipe
         last_scalar_wait = self._last_scalar_waits[pipe.seat]
-        is_gated = False
+        is_plain = not self._parked
+        effect: Callable[..., None]
         if type(instruction) is Signal:
-            is_gated = instruction.reason in _GATED
-            if not is_gated:
+            effect = self._effects.signal
+            if instruction.reason in _GATED:
+                is_plain = False
+            elif self._waits or self._signals[instruction.channel]:
                 self._pair_signal(instruction, position)
+            else:
+                self._signals[instruction.channel].append(position)
         elif type(instruction) is Wait:
-            is_gated = instruction.reason in _GATED
-            if cause == NO_CAUSE and not is_gated:
+            effect = self._effects.wait
+            if cause == NO_CAUSE:
                 cause = self._pair_wait(instruction, position)
+            if cause == _UNKNOWN:
+                is_plain = False
             if pipe.is_scalar:
                 self._last_scalar_waits[pipe.seat] = position
         elif isinstance(instruction, Work):
+            effect = self._effects.work
+            tape.works.append(instruction)
             tape.work_positions.append(position)
-        tape.instructions.append(instruction)
-        tape.causes.append(cause)
-        if self._parked or cause == _UNKNOWN or (is_gated and not self._can_pass(position)):
-            self._park(pipe, _Parked(position, last_scalar_wait))
-        elif is_gated:
-            self._pass(position, last_scalar_wait)
         else:
-            self._effect(instruction, position, last_scalar_wait)
+            effect = self._effects.barrier
+        tape.causes.append(cause)
+        if is_plain:
+            if last_scalar_wait != NO_CAUSE:
+                self._effects.after_scalar_wait(pipe, last_scalar_wait)
+            effect(instruction, position)  # type: ignore[arg-type]
+        elif self._parked or not self._can_pass(position):
+            self._park(pipe, _Parked(position, last_scalar_wait, effect))
+        else:
+            self._pass(_Parked(position, last_scalar_wait, effect))
 
     def finish(self) -> None:
         self._advance()
@@ -90,8 +119,11 @@ class Sequencer:
             self._require_units_empty()
 
     def _pair_signal(self, signal: Signal, position: int) -> None:
-        if self._waits and self._waits[signal.channel]:
-            self._tape.causes[self._waits[signal.channel].popleft()] = position
+        waiting = self._waits.get(signal.channel)
+        if waiting:
+            self._tape.causes[waiting.popleft()] = position
+            if not waiting:
+                del self._waits[signal.channel]
             return
         unanswered = self._signals[signal.channel]
         if unanswered and signal.reason is Reason.FLAG and self._context.gm_checker:
@@ -104,7 +136,8 @@ class Sequencer:
             return unanswered.popleft()
         if wait.reason in _FREE_AT_FIRST:
             return NO_CAUSE  # Nobody has used it yet.
-        self._waits[wait.channel].append(position)
+        if wait.reason not in _GATED:
+            self._waits[wait.channel].append(position)
         return _UNKNOWN
 
     def _park(self, pipe: Pipe, parked: _Parked) -> None:
@@ -123,7 +156,7 @@ class Sequencer:
                 while backlog and self._can_pass(backlog[0].position):
                     parked = backlog.popleft()
                     self._parked.remove(parked.position)
-                    self._pass(*parked)
+                    self._pass(parked)
                     moved = True
 
     def _can_pass(self, position: int) -> bool:
@@ -133,11 +166,19 @@ class Sequencer:
         cause = self._tape.causes[position]
         return cause != _UNKNOWN and cause not in self._parked
 
-    def _pass(self, position: int, last_scalar_wait: int) -> None:
+    def _pass(self, parked: _Parked) -> None:
+        position, last_scalar_wait, effect = parked
         instruction = self._tape.instructions[position]
         if isinstance(instruction, Wait) and instruction.reason in _GATED:
             self._gates[instruction.reason].enter(instruction, position)
-        self._effect(instruction, position, last_scalar_wait)
+        if last_scalar_wait != NO_CAUSE:
+            self._effects.after_scalar_wait(instruction.pipe, last_scalar_wait)
+        try:
+            effect(instruction, position)
+        except KernelError as error:  # Another core of the block may be the running one.
+            if error.core is None:
+                error.core = self._tape.group.core_number(self._block, instruction.pipe.seat)
+            raise
         if isinstance(instruction, Signal) and instruction.reason in _GATED:
             self._gates[instruction.reason].signal(instruction, position)
 
@@ -171,7 +212,7 @@ class Sequencer:
         for other in self._tape.group.seats:
             if other.index not in self._ended and not self._backlogs[other.pipes[S]]:
                 return True
-        return any(map(self.across_cores.awaits_other_blocks, across))
+        return any(map(self._across_cores.awaits_other_blocks, across))
 
     def _sync_at(self, position: int) -> Sync:
         sync = self._tape.instructions[position]

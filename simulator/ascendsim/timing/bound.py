@@ -2,8 +2,7 @@
 
 from ascendsim.device import Device
 from ascendsim.timing.chip import launch_cycles
-from ascendsim.timing.plan import Plan
-from ascendsim_isa.instructions import Kind
+from ascendsim.timing.plan import Action, Plan
 from ascendsim_isa.machine import Role
 
 _LIMITS = {
@@ -21,7 +20,9 @@ def lower_bound(plan: Plan, device: Device, blocks: int) -> tuple[float, str]:
     """No launch ends before the busiest pipe of any one core has done its work."""
     work = {}
     for pipe, queue in plan.queues.items():
-        work[pipe] = sum(cycles for kind, _, _, _, _, cycles, _ in queue if kind is not Kind.WAIT)
+        work[pipe] = sum(
+            cycles for action, _, _, _, cycles, _ in queue if action is not Action.WAIT
+        )
         if pipe.is_scalar:
             work[pipe] += plan.issuing_cycles[pipe.seat]
     busiest = max(work, key=work.__getitem__)

@@ -6,6 +6,7 @@ sync_all. Those must be entered in the order of time.
 """
 
 from array import array
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,17 +16,17 @@ from simpy.events import NORMAL, EventPriority
 from ascendsim.device import Device
 from ascendsim.timing import units
 from ascendsim.timing.memory import MemorySystem, Traffic
-from ascendsim.timing.plan import BEGINNING, Job
+from ascendsim.timing.plan import BEGINNING, Action, Job
 from ascendsim.timing.sleep import Turn
 from ascendsim_isa.groups import Group, Pipe
-from ascendsim_isa.instructions import GmSide, Kind
-from ascendsim_isa.tape import OWN_BLOCK, Place
+from ascendsim_isa.tape import OWN_BLOCK
 
 Process = Generator[simpy.Event, object, None]
+Sleep = Generator[simpy.Event, object, float]  # It returns a time.
 
 NOT_YET = -1.0
-_SIGNAL, _WAIT, _SCALAR = Kind.SIGNAL, Kind.WAIT, Kind.SCALAR
-_BARRIER, _RENDEZVOUS = Kind.BARRIER, Kind.RENDEZVOUS
+# Looking up a member of an enumeration takes as long as the rest of a step.
+_SIGNAL, _WAIT, _COPY_WITH_GM, _WORK = Action.SIGNAL, Action.WAIT, Action.COPY_WITH_GM, Action.WORK
 
 
 class Times(NamedTuple):
@@ -54,6 +55,7 @@ class _Running:
         self.end = self.start[:]
         self.busy = [plan.issuing_cycles[x.seat] if x.is_scalar else 0.0 for x in group.pipes]
         self.finish = [0.0] * group.size
+        self.cached_lines: defaultdict[int, set[int]] = defaultdict(set)  # By seat.
         # For an instruction that is not timed yet, the event on which others wait for that.
         self.awaited: dict[int, simpy.Event] = {}
 
@@ -99,51 +101,48 @@ class Chip:
         env = self._env
         plan, operands = running.job
         start, end, awaited = running.start, running.end, running.awaited
-        remote_causes = plan.tape.remote_causes
         priority = EventPriority(NORMAL + running.rank + pipe.index)
-        cached_lines: set[int] = set()
-        now = done = end[BEGINNING]
+        now = done = last_scalar_end = end[BEGINNING]
         busy = 0.0
-        for kind, position, issued_after, issue_cycles, link, cycles, outcome in plan.queues[pipe]:
-            if end[issued_after] < 0:
-                yield awaited.setdefault(issued_after, simpy.Event(env))
-            issue = end[issued_after] + issue_cycles
-            if issue > now:
-                now = issue
-            start[position] = now
-
-            if kind is _WAIT:
+        for action, position, issue_cycles, link, cycles, outcome in plan.queues[pipe]:
+            if last_scalar_end + issue_cycles > now:
+                now = last_scalar_end + issue_cycles
+            if action is _SIGNAL:
+                start[position] = end[position] = done if done > now else now
+            elif action is _WAIT:
+                start[position] = now
                 if end[link] < 0:
                     yield awaited.setdefault(link, simpy.Event(env))
                 heard = end[link] + cycles
                 if heard > now:
                     now = heard
-                if position in remote_causes:
-                    now = yield from self._other_cores(running, remote_causes[position], now)
                 end[position] = now
-            elif kind is _SIGNAL:
-                start[position] = end[position] = done if done > now else now
-            elif kind is _SCALAR:
-                stall = port.scalar_access(outcome, operands[link], cached_lines)
-                busy += stall
-                now = end[position] = now + stall
-            elif kind is _BARRIER:
-                now = end[position] = max(now, done)
-            elif kind is _RENDEZVOUS:
-                now = end[position] = yield from self._sync_all(now)
-            else:
-                if isinstance(outcome, GmSide):
-                    yield Turn(env, now, priority)
-                    free, complete = port.copy(outcome, operands[link], now, cycles)
-                else:
+            elif action is _COPY_WITH_GM or action is _WORK:
+                start[position] = now
+                if action is _WORK:
                     free = now + cycles
                     complete = free + outcome
+                else:
+                    yield Turn(env, now, priority)
+                    free, complete = port.copy(outcome, operands[link], now, cycles)
                 if complete > done:
                     busy += complete - (done if done > now else now)
                     done = complete
                 now = free
                 end[position] = done
-
+            elif action is Action.FOLLOW_SCALAR:
+                last_scalar_end = yield from self._end_of(running, position)
+            else:
+                start[position] = now
+                if action is Action.SCALAR_ACCESS:
+                    stall = port.scalar_access(
+                        outcome, operands[link], running.cached_lines[pipe.seat]
+                    )
+                    busy += stall
+                    now += stall
+                else:
+                    now = yield from self._hold(action, running, position, now, done)
+                end[position] = now
             if position in awaited:
                 awaited.pop(position).succeed()
         running.busy[pipe.index] += busy
@@ -151,18 +150,26 @@ class Chip:
             now += plan.trailing_cycles[pipe.seat]
         running.finish[pipe.seat] = max(running.finish[pipe.seat], now, done)
 
-    def _other_cores(
-        self, running: _Running, sets: Sequence[Place], now: float
-    ) -> Generator[simpy.Event, object, float]:
-        """A wait on a cross-core flag ends after the last of its sets."""
-        for block, position in sets:
+    def _end_of(self, running: _Running, position: int) -> Sleep:
+        if running.end[position] < 0:
+            yield running.awaited.setdefault(position, simpy.Event(self._env))
+        return running.end[position]
+
+    def _hold(
+        self, action: Action, running: _Running, position: int, now: float, done: float
+    ) -> Sleep:
+        """When a barrier, sync_all or a wait on a cross-core flag lets its pipe go on."""
+        if action is Action.BARRIER:
+            return max(now, done)
+        if action is Action.RENDEZVOUS:
+            return (yield from self._sync_all(now))
+        for block, their_position in running.job.plan.tape.remote_causes[position]:
             theirs = running if block == OWN_BLOCK else self._blocks[block]
-            if theirs.end[position] < 0:
-                yield theirs.awaited.setdefault(position, simpy.Event(self._env))
-            now = max(now, theirs.end[position] + self._device.cross_core_flag_cycles)
+            was_set = yield from self._end_of(theirs, their_position)
+            now = max(now, was_set + self._device.cross_core_flag_cycles)
         return now
 
-    def _sync_all(self, now: float) -> Generator[simpy.Event, object, float]:
+    def _sync_all(self, now: float) -> Sleep:
         env = self._env
         yield env.timeout(max(0, now - env.now))
         everybody = self._all_here

@@ -36,6 +36,9 @@ class MemorySystem:
         self._device, self._sector = device, device.sector_bytes
         self._hbm_rate = device.bytes_per_cycle(device.hbm_tb_s)
         self._l2_rate = device.bytes_per_cycle(device.l2_tb_s)
+        self._hbm_latency = device.hbm_latency_cycles
+        self._l2_latency = device.l2_latency_cycles
+        self._page_overhead_bytes = device.burst_overhead_bytes
         self._resident = bytearray(gm_bytes // self._sector + 2)
         self._sectors = np.frombuffer(self._resident, np.uint8)
         self._room = int(device.l2_mib * 2**20) // self._sector
@@ -50,19 +53,26 @@ class MemorySystem:
 
     def _where(self, side: GmSide, offset: int) -> tuple[Sectors, int, int]:
         """The sectors of a copy, how many it touches, and how many distinct ones are absent."""
-        number, length, pitch = side.number, side.length, side.pitch
         sector = self._sector
         start = side.array.address + offset
+        if side.is_one_run:
+            first = start // sector
+            last = (start + side.size_bytes - 1) // sector + 1
+            # Most copies are of data that is wholly new, and a search is quicker than a count.
+            absent = last - first
+            if self._resident.find(1, first, last) >= 0:
+                absent = self._resident.count(0, first, last)
+            return ((self._sectors, slice(first, last)),), last - first, absent
+        number, length, pitch = side.number, side.length, side.pitch
         if len(side.planes) > 1:
             starts = np.add.outer(side.planes, start + pitch * np.arange(number))
             return self._scattered(starts.reshape(-1), length, may_repeat=True)
-        if number == 1 or pitch <= length:
+        if pitch < length:  # Bursts that overlap read their sectors again.
             first = start // sector
-            last = (start + (number - 1) * pitch + length - 1) // sector + 1
-            touched = last - first
-            if pitch < length:  # Bursts that overlap read their sectors again.
-                touched = max(touched, number * -(-length // sector))
-            return ((self._sectors, slice(first, last)),), touched, self._absent(first, last)
+            last = (start + side.reach_bytes - 1) // sector + 1
+            touched = max(last - first, number * -(-length // sector))
+            absent = self._resident.count(0, first, last)
+            return ((self._sectors, slice(first, last)),), touched, absent
         first = start // sector
         width = (start + length - 1) // sector + 1 - first
         if pitch % sector == 0 and width * sector <= pitch:
@@ -75,7 +85,7 @@ class MemorySystem:
                 for at in range(start, start + number * pitch, pitch)
             ]
             touched = sum([run.stop - run.start for run in runs])
-            absent = sum([self._absent(run.start, run.stop) for run in runs])
+            absent = sum([self._resident.count(0, run.start, run.stop) for run in runs])
             return [(self._sectors, run) for run in runs], touched, absent
         starts = start + pitch * np.arange(number)
         return self._scattered(starts, length, may_repeat=pitch - length < sector)
@@ -88,12 +98,6 @@ class MemorySystem:
         distinct = np.unique(listed) if may_repeat else listed
         absent = len(distinct) - int(np.count_nonzero(self._sectors[distinct]))
         return ((self._sectors, distinct),), len(listed), absent
-
-    def _absent(self, first: int, last: int) -> int:
-        """Most copies are of data that is wholly new, and a search is quicker than a count."""
-        if self._resident.find(1, first, last) < 0:
-            return last - first
-        return self._resident.count(0, first, last)
 
     def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
         """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
@@ -124,34 +128,37 @@ class MemorySystem:
 
     def load(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """When the memory system has taken the whole request, and the latency that follows."""
-        device, traffic = self._device, self.traffic
-        number, length, pitch = side.number, side.length, side.pitch
+        traffic = self.traffic
         where, touched, absent = self._where(side, offset)
-        cycles = 0.0
+        hit_bytes_each = self._sector
+        if side.reshapes and side.length < hit_bytes_each:  # L2 sends only what is asked for.
+            hit_bytes_each = max(side.length, _LEAST_HIT_BYTES)
         if side.bypass_l2:
             absent = touched
-        elif absent:
-            cycles = self._fill(where, absent, dirty=False)
-        missed_bytes = absent * self._sector
-        hit_bytes = (touched - absent) * self._sector
-        if side.reshapes and length < self._sector:  # L2 sends only the part that is asked for.
-            hit_bytes = (touched - absent) * max(length, _LEAST_HIT_BYTES)
+        hit_bytes = (touched - absent) * hit_bytes_each
         traffic.read_bytes += side.size_bytes
         traffic.l2_hit_bytes += hit_bytes
+        if not absent:
+            return self._serve(now, hit_bytes / self._l2_rate), self._l2_latency
+        cycles = 0.0 if side.bypass_l2 else self._fill(where, absent, False)
+        missed_bytes = absent * self._sector
         traffic.hbm_read_bytes += missed_bytes
-        is_scattered = pitch > length and pitch > device.hbm_page_bytes
-        pages = len(side.planes) * (number if is_scattered else 1)
-        overhead_bytes = pages * device.burst_overhead_bytes * absent / touched
+        pages = 1 if side.is_one_run else self._pages(side)
+        overhead_bytes = pages * self._page_overhead_bytes * absent / touched
         cycles += (missed_bytes + overhead_bytes) / self._hbm_rate + hit_bytes / self._l2_rate
-        latency = device.hbm_latency_cycles if absent else device.l2_latency_cycles
-        return self._serve(now, cycles), latency
+        return self._serve(now, cycles), self._hbm_latency
+
+    def _pages(self, side: GmSide) -> int:
+        """How many pages of HBM a copy opens."""
+        is_scattered = side.pitch > side.length and side.pitch > self._device.hbm_page_bytes
+        return len(side.planes) * (side.number if is_scattered else 1)
 
     def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         where, touched, absent = self._where(side, offset)
         self.traffic.written_bytes += side.size_bytes
         if side.bypass_l2:
             cycles = self._write_to_hbm(touched * self._sector)
-            return self._serve(now, cycles), self._device.hbm_latency_cycles
+            return self._serve(now, cycles), self._hbm_latency
         write_back_cycles = self._fill(where, absent, dirty=True) if absent else 0.0
         if now > self._fill_free:
             self._fill_free = now
@@ -159,4 +166,4 @@ class MemorySystem:
         done = self._fill_free
         if write_back_cycles:
             done = max(done, self._serve(now, write_back_cycles))
-        return done, self._device.l2_latency_cycles
+        return done, self._l2_latency

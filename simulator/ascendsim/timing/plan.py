@@ -3,39 +3,65 @@
 A plan is made once for all the blocks that share the tape.
 """
 
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing import cube, units
 from ascendsim.timing.vector.vector_time import Share, VectorTimer
 from ascendsim_isa.groups import Pipe
-from ascendsim_isa.instructions import GmSide, Instruction, Kind, Operand, Work
+from ascendsim_isa.instructions import GmSide, Instruction, Kind, Operand, Reason, Wait, Work
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
 # In a block's arrays of times, the last entry is when the block began.
 BEGINNING = NO_CAUSE
 
+
+class Action(Enum):
+    """What a pipe does with a step."""
+
+    SIGNAL = auto()
+    WAIT = auto()
+    COPY_WITH_GM = auto()
+    WORK = auto()
+    WAIT_FOR_CORES = auto()
+    SCALAR_ACCESS = auto()
+    BARRIER = auto()
+    RENDEZVOUS = auto()
+    # No instruction: those that follow are issued after one that the scalar pipe runs itself.
+    FOLLOW_SCALAR = auto()
+
+
+_ACTIONS = {
+    Kind.SIGNAL: Action.SIGNAL,
+    Kind.WAIT: Action.WAIT,
+    Kind.SCALAR: Action.SCALAR_ACCESS,
+    Kind.BARRIER: Action.BARRIER,
+    Kind.RENDEZVOUS: Action.RENDEZVOUS,
+}
+
 # An instruction as its pipe sees it. It is a plain tuple, because there can be millions:
-#   its kind and its position;
-#   the last instruction before it that its scalar pipe runs itself, and the cycles from the end of
-#   that to its issue;
+#   the action and the position;
+#   the cycles to its issue, from the end of the last instruction that its scalar pipe ran itself;
 #   a link: for a wait the position of its signal, and for work the number of its operand;
 #   cycles: for a wait those from the signal to its end, and for work the least that it takes;
 #   and its side in GM if it has one, or else the latency that follows it.
-Step = tuple[Kind, int, int, float, int, float, GmSide | float]
+Step = tuple[Action, int, float, int, float, Any]
 
 
-class _Fixed(NamedTuple):
-    """What is the same wherever an instruction stands on the tape."""
+def _action(instruction: Instruction) -> Action:
+    if isinstance(instruction, Wait) and instruction.reason is Reason.CROSS_CORE_FLAG:
+        return Action.WAIT_FOR_CORES
+    if isinstance(instruction, Work) and instruction.kind is not Kind.SCALAR:
+        return Action.COPY_WITH_GM if instruction.gm else Action.WORK
+    return _ACTIONS[instruction.kind]
 
-    kind: Kind
-    queue: list[Step]
-    pipe: Pipe
-    issue_cycles: float
-    is_work: bool
-    cycles: float
-    outcome: GmSide | float
+
+# What is the same wherever an instruction stands on the tape: its action, queue and pipe, the cost
+# of its issue, whether it is work, and the last two fields of its Step.
+_Fixed = tuple[Action, list[Step], Pipe, float, bool, float, GmSide | float]
 
 
 class Plan:
@@ -55,58 +81,73 @@ class Plan:
         self._fill_queues(device)
 
     def _fixed_parts(self, device: Device) -> dict[Instruction, _Fixed]:
-        distinct = dict.fromkeys(self.tape.instructions)
-        slowed = cube.slowed_by_l1_banks((x for x in distinct if isinstance(x, Work)), device)
-        parts = {}
-        for instruction in distinct:
+        slowed = cube.slowed_by_l1_banks(set(self.tape.works), device)
+        parts: dict[Instruction, _Fixed] = {}
+        for instruction in set(self.tape.instructions):
             pipe = instruction.pipe
-            cycles = 0.0
-            outcome: GmSide | float = 0.0
-            if isinstance(instruction, Work):
-                kind = self.tape.group.seats[pipe.seat].kind
-                cycles, latency = units.work_cycles(instruction, kind, device)
-                outcome = instruction.gm or latency
+            cost = units.issue_cycles(instruction, device)
+            common = (_action(instruction), self.queues[pipe], pipe, cost)
+            if not isinstance(instruction, Work):
+                parts[instruction] = (*common, False, 0.0, 0.0)
+                continue
+            kind = self.tape.group.seats[pipe.seat].kind
+            cycles, latency = units.work_cycles(instruction, kind, device)
             if instruction in slowed:
                 cycles *= 1 + device.l1_conflict_share
-            cost = units.issue_cycles(instruction, device)
-            is_work = isinstance(instruction, Work)
-            queue = self.queues[pipe]
-            parts[instruction] = _Fixed(
-                instruction.kind, queue, pipe, cost, is_work, cycles, outcome
-            )
+            parts[instruction] = (*common, True, cycles, instruction.gm or latency)
         return parts
 
     def _fill_queues(self, device: Device) -> None:
         instructions = self.tape.instructions
         fixed = self._fixed_parts(device)
         shares = self.shares
-        issued_after = [BEGINNING] * self.tape.group.size
         since_then = self.trailing_cycles
-        heard_after: dict[tuple[Instruction, Instruction], float] = {}
+        signal_cycles = functools.cache(functools.partial(units.signal_cycles, device=device))
         number = 0
         for position, (instruction, link) in enumerate(zip(instructions, self.causes, strict=True)):
-            kind, queue, pipe, cost, is_work, cycles, outcome = fixed[instruction]
+            action, queue, pipe, cost, is_work, cycles, outcome = fixed[instruction]
             if link != NO_CAUSE:
-                pair = instructions[link], instruction
-                if pair not in heard_after:
-                    heard_after[pair] = units.signal_cycles(*pair, device)
-                cycles = heard_after[pair]
+                cycles = signal_cycles(instructions[link], instruction)
             elif is_work:
                 link = number
                 number += 1
                 if position in shares:
-                    cycles = shares[position].cycles
-                    cost = cost if shares[position].leads else 0  # Fused calls are issued as one.
-            seat = pipe.seat
-            issue = since_then[seat] + cost
-            since_then[seat] = issue
-            queue.append((kind, position, issued_after[seat], issue, link, cycles, outcome))
+                    cycles, _, leads = shares[position]
+                    cost = cost if leads else 0  # Fused calls are issued as one.
+            issue = since_then[pipe.seat] + cost
+            since_then[pipe.seat] = issue
+            queue.append((action, position, issue, link, cycles, outcome))
             if pipe.is_scalar:
-                self.issuing_cycles[seat] += issue
-                issued_after[seat] = position
-                since_then[seat] = 0.0
+                self._issue_the_rest_after(position, pipe.seat)
         for seat, cycles in enumerate(since_then):
             self.issuing_cycles[seat] += cycles
+        for queue in self.queues.values():
+            if queue and queue[-1][0] is Action.FOLLOW_SCALAR:
+                queue.pop()
+
+    def _issue_the_rest_after(self, position: int, seat: int) -> None:
+        self.issuing_cycles[seat] += self.trailing_cycles[seat]
+        self.trailing_cycles[seat] = 0.0
+        step = (Action.FOLLOW_SCALAR, position, 0.0, position, 0.0, 0.0)
+        for pipe in self.tape.group.seats[seat].pipes.values():
+            queue = self.queues[pipe]
+            if queue and queue[-1][0] is Action.FOLLOW_SCALAR:
+                queue.pop()
+            queue.append(step)
+
+    def issues(self) -> tuple[list[int], list[float]]:
+        """For each position, the instruction after which it is issued, and how long after."""
+        after = [BEGINNING] * len(self.tape.instructions)
+        cycles = [0.0] * len(after)
+        for queue in self.queues.values():
+            last = BEGINNING
+            for action, position, issue_cycles, _, _, _ in queue:
+                if action is Action.FOLLOW_SCALAR:
+                    last = position
+                else:
+                    after[position] = last
+                    cycles[position] = issue_cycles
+        return after, cycles
 
 
 class Job(NamedTuple):

@@ -16,7 +16,7 @@ from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.calls import RunnableCall
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import current
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.vector import ops
@@ -109,7 +109,7 @@ def run(
     `fixed` starts with the extent. It is a cache key, and a member of an enumeration equals its
     number: so check the type of each mode before it goes in.
     """
-    core = RUNNING.get() or current()
+    core = current()
     key = [_instruction, here(2), core.control, row, body, fixed, len(scalars), fusable]
     for tensor in tensors:
         if type(tensor) is not LocalTensor:

@@ -11,7 +11,7 @@ from ascendsim.asc.cube.params import Dn2NzParams, InitConstValueParams, Nd2NzPa
 from ascendsim.asc.padding import known_value
 from ascendsim.asc.params import DataCopyParams
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, size_in_bytes
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import current
 from ascendsim_isa.cube.moves import Fill, Move, OrderedMove, OverlappingMove, Pair, WideningMove
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
@@ -50,13 +50,13 @@ class _Matrices(NamedTuple):
 def copy_to_fractals(
     dst: LocalTensor, src: GlobalTensor | LocalTensor, params: Nd2NzParams | Dn2NzParams
 ) -> None:
-    core = RUNNING.get() or current()
+    core = current()
     described = (here(2), key_of(dst, "dst"), type(params), *vars(params).values())
-    if type(src) is GlobalTensor:
+    if isinstance(src, GlobalTensor):
         made = core.interned[_from_gm, src.array, src.dtype, src.bypass_reads, described]
         issue_with_gm(core, made, src)
     else:
-        core.issue_work(core.interned[_from_ub, key_of(src, "src"), described], None)  # type: ignore[arg-type]
+        core.issue_work(core.interned[_from_ub, key_of(src, "src"), described], None)
 
 
 _Described = tuple[Site, LocalKey, type, *tuple[int, ...]]

@@ -12,7 +12,7 @@ from ascendsim.asc.cube.params import (
     LoadData2dTransposeParamsV2,
 )
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
-from ascendsim.run.core import RUNNING, current
+from ascendsim.run.core import current
 from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape, strip_columns
 from ascendsim_isa.cube.moves import Move, NibbleTransposingMove, Pair, SquareTransposingMove
 from ascendsim_isa.errors import KernelError
@@ -42,7 +42,7 @@ def load_data(
 
     `(dst, src, src_mx, params, mx_params)` also loads their MX scales.
     """
-    core = RUNNING.get() or current()
+    core = current()
     given: tuple[Any, ...] = rest if params is None else (*rest, params)
     if isinstance(src, GlobalTensor):
         raise KernelError(

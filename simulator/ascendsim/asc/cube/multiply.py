@@ -14,7 +14,7 @@ from ascendsim.asc.cube.operands import (
 )
 from ascendsim.asc.cube.params import MmadParams
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.run.core import RUNNING, CubeSwitches, current
+from ascendsim.run.core import CubeSwitches, current
 from ascendsim_isa.cube.fractals import FRACTAL_ROWS, RESULT_ELEMENT_BYTES, Strips, round_up
 from ascendsim_isa.cube.mmad import (
     ELEMENTS_PER_SCALE_PAIR,
@@ -69,7 +69,7 @@ def _in_order(rest: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
 def _multiply(
     is_mx: bool, dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, rest: tuple[Any, ...]
 ) -> None:
-    core = RUNNING.get() or current()
+    core = current()
     if not 1 <= len(rest) <= 2 or type(rest[-1]) is not MmadParams:
         raise KernelError("argument", "mmad takes (dst, fm, filter, [bias,] MmadParams)")
     bias = key_of(rest[0], "bias") if len(rest) == 2 and rest[0] is not None else None

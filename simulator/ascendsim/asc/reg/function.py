@@ -25,7 +25,7 @@ from ascendsim.check.review import review_arguments
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
-from ascendsim.run.core import RUNNING, Core, current
+from ascendsim.run.core import NO_CORE, Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, uint32
 from ascendsim_isa.machine import COMPUTES_ON, UB
@@ -167,11 +167,10 @@ class VectorFunction:
         return self._function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        core = RUNNING.get()
-        if core is None:
-            if is_tracing():
-                return tracing().inline(self._function, args, kwargs)
-            core = current()
+        core = current()
+        if core is NO_CORE and is_tracing():
+            return tracing().inline(self._function, args, kwargs)
+        launch = core.launch
         key: list[Key] = [tuple(kwargs) if kwargs else ()]
         tensors: list[LocalTensor] = []
         scalars: list[object] = []
@@ -196,11 +195,7 @@ class VectorFunction:
 
         identities = tuple(map(id, objects)) if objects else ()
         known = self._known.get(identities)
-        if (
-            known is None
-            or known.launch() is not core.launch
-            or not known.fingerprint.guards.hold()
-        ):
+        if known is None or known.launch() is not launch or not known.fingerprint.guards.hold():
             known = self._look_around(identities, objects, core)
         within_reach = held + known.fingerprint.tensors
         # A captured tensor is known by its identity, so it matters which are one and the same.

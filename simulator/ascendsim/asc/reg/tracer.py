@@ -19,7 +19,7 @@ from ascendsim.asc.reg.inductions import (
 )
 from ascendsim.asc.reg.symbols import Index, OpenLoop, Symbol
 from ascendsim.asc.tensors import AS_POINTER, LocalTensor, first_element
-from ascendsim.run.core import RUNNING
+from ascendsim.run.core import NO_CORE, RUNNING
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype, to_element, uint32
 from ascendsim_isa.source import here
@@ -305,7 +305,7 @@ class Tracer:
     def trace(self, name: str, body: Callable[[], object], fusable: bool = False) -> Program:
         tracing_token = _TRACING.set(self)
         pointer_token = AS_POINTER.set(self.pointer)
-        running_token = RUNNING.set(None)
+        running_token = RUNNING.set(NO_CORE)
         try:
             returned = body()
         finally:

@@ -182,8 +182,7 @@ class VectorTimer:
         """The calls that run as one function, with the position of the first."""
         first = 0
         group: list[VectorCall] = []
-        for position in tape.work_positions:
-            call = tape.instructions[position]
+        for position, call in zip(tape.work_positions, tape.works, strict=True):
             if not isinstance(call, VectorCall):
                 continue
             is_next = position == first + len(group) and 0 < len(group) < _MOST_FUSED_CALLS
