@@ -6,6 +6,7 @@ such a result is stored in GM.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,17 +24,27 @@ from ascendsim_isa.machine import L0A, L0B, L1
 
 # Only here does it matter that a byte is zero: it cancels whatever the other operand holds.
 _KEEP_ZEROS = (L1, L0A, L0B)
+_OPERAND_MEMORIES = (L0A, L0B)
 _WITHIN_K = (
     "give mmad only the k that was loaded; it ignores whatever lies beyond. Or fill the tail of "
     "both operands with zeros (asc.fill), in every slot and on every round that has a tail."
 )
 
 
+class _Tile(NamedTuple):
+    """What a copy to L1, or a load to L0A or L0B, has written."""
+
+    copy: Work
+    part: Footprint
+    multiplies_before: int
+
+
 class CubeFlow:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self._shadow = flow.shadow
-        self._tiles: dict[int, tuple[Work, Footprint]] = {}  # The last copy to each start in L1.
+        self._tiles: dict[int, _Tile] = {}  # The last at each start.
+        self._multiplies = 0
         self._stale_codes: set[int] = set()
 
     def follow(self, work: Work, touches: Sequence[Touch], position: int, offset: int) -> None:
@@ -86,8 +97,11 @@ class CubeFlow:
         self._shadow.define(part)
         if fill.pattern == 0:
             self._mark_zero(fill.target)
-        for start in [start for start in self._tiles if part.start <= start < part.end]:
-            del self._tiles[start]
+        for start, tile in list(self._tiles.items()):
+            if part.start <= start < part.end:
+                del self._tiles[start]
+            elif fill.pattern != 0 and start < part.start < tile.part.end:
+                self._tiles[start] = tile._replace(part=tile.part.without(part) or tile.part)
 
     def _mark_zero(self, grid: Grid) -> None:
         cells = grid.view(self._codes)
@@ -97,6 +111,9 @@ class CubeFlow:
     def _move(self, move: Move, touches: Sequence[Touch], position: int, offset: int) -> None:
         if move.gm:
             self.note_tile(move, touches[-1].footprint)
+        elif move.destination.memory in _OPERAND_MEMORIES:
+            # Of what it writes, the MX scales come last.
+            self.note_tile(move, next(part for _, part, writes in touches if writes))
         if not self._define_if_plain(touches):
             with self._reading(move, touches):
                 self._carry(move)
@@ -132,23 +149,30 @@ class CubeFlow:
             self._shadow.doubt(pair.target.start, pair.target.end)
 
     def note_tile(self, copy: Work, part: Footprint) -> None:
-        """A slot of L1 that is refilled only in part keeps the rest of its last tile, stale."""
-        assert copy.gm is not None
-        earlier, covered = self._tiles.get(part.start, (copy, part))
-        self._tiles[part.start] = copy, part
-        if earlier is copy or (part.used is None and covered.end <= part.end):
+        """A slot that is refilled only in part keeps the rest of its last tile, stale."""
+        earlier = self._tiles.get(part.start)
+        self._tiles[part.start] = _Tile(copy, part, self._multiplies)
+        if earlier is None or earlier.copy is copy:
             return
-        assert earlier.gm is not None
-        is_next_round = earlier.site is copy.site or earlier.gm.array is copy.gm.array
-        rest = covered.without(part) if is_next_round else None
-        if rest is None:
+        if part.used is None and earlier.part.end <= part.end:
             return
+        rest = earlier.part.without(part) if self._is_next_round(earlier, copy) else None
         # What something else has written since is not stale.
-        for start, (_, other) in self._tiles.items():
-            if rest is not None and part.start < start < covered.end:
-                rest = rest.without(other)
+        for start, other in self._tiles.items():
+            if rest is not None and part.start < start < earlier.part.end:
+                rest = rest.without(other.part)
         if rest is not None:
-            self._mark_stale(rest, earlier, copy)
+            self._mark_stale(rest, earlier.copy, copy)
+
+    def _is_next_round(self, earlier: _Tile, copy: Work) -> bool:
+        """If not, the kernel may well be putting one tile together from several sources."""
+        is_same_line = earlier.copy.site is copy.site
+        if earlier.copy.gm and copy.gm:
+            return is_same_line or earlier.copy.gm.array is copy.gm.array
+        assert isinstance(earlier.copy, Move) and isinstance(copy, Move)
+        is_same_source = earlier.copy.pairs[0].source_buffer is copy.pairs[0].source_buffer
+        was_multiplied = earlier.multiplies_before < self._multiplies
+        return was_multiplied and (is_same_line or is_same_source)
 
     def _mark_stale(self, rest: Footprint, earlier: Work, copy: Work) -> None:
         origin = Origin(
@@ -164,6 +188,7 @@ class CubeFlow:
 
     def _mmad(self, mmad: Mmad, touches: Sequence[Touch]) -> None:
         shadow = self._shadow
+        self._multiplies += 1
         written = mmad.written
         spoilt = None
         if any(shadow.holds_undefined(part) for _, part, writes in touches if not writes):

@@ -13,6 +13,7 @@ from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.machine import L0A, L0B, L1
 from ascendsim_isa.source import Site, short_location
+from ascendsim_isa.transfers import Copy
 
 # From so many fractals on, the hardware orders one Mmad after the last by itself.
 _SELF_ORDERING_FRACTALS = 10
@@ -29,6 +30,7 @@ class CubeReview:
         self._warn = warn
         self._last_mmad: tuple[Mmad, int] | None = None  # With its position.
         self._unread: dict[int, Mmad] = {}  # Products in L0C, by address.
+        self._replaced: dict[int, tuple[Mmad, Mmad]] = {}  # Such a product, and what replaced it.
         self._tiles: dict[int, tuple[Move, int]] = {}  # In L1, by start: the copy, and its end.
         self._loads: list[_Load] = []  # Since the last Mmad.
         self._reviewed: set[object] = set()
@@ -44,17 +46,22 @@ class CubeReview:
                 self._tile(work)
             elif memory is L0A or memory is L0B:
                 self._load(work)
+            elif memory is L1:
+                self._forget_tile(work.pairs[0].target.start)
+        elif isinstance(work, Copy):
+            self._forget_tile(work.address)
+
+    def _forget_tile(self, address: int) -> None:
+        """Bytes of an unknown layout have taken its place."""
+        for start, (_, end) in list(self._tiles.items()):
+            if start <= address < end:
+                del self._tiles[start]
 
     def _mmad(self, mmad: Mmad, position: int) -> None:
         if mmad.accumulates:
             self._review_barrier(mmad)
         elif mmad.address in self._unread:
-            self._warn(
-                f"this multiply replaces the product of {self._where(self._unread[mmad.address])}, "
-                "which nothing has read. To sum over K, give cmatrix_init_val=False to every step "
-                "but the first.",
-                mmad.site,
-            )
+            self._replaced.setdefault(mmad.address, (self._unread[mmad.address], mmad))
         self._unread[mmad.address] = mmad
         self._last_mmad = mmad, position
         if self._loads:
@@ -84,11 +91,23 @@ class CubeReview:
             )
 
     def _fixpipe(self, fixpipe: Fixpipe) -> None:
+        if fixpipe.destination.memory is L1:
+            self._forget_tile(fixpipe.pieces[0].target.start)
         start = fixpipe.matrices[0].start
         end = fixpipe.matrices[-1].grid.end
         for address, mmad in list(self._unread.items()):
             if address < end and start < mmad.written.end:
                 del self._unread[address]
+                if address in self._replaced:
+                    self._warn_of_loss(*self._replaced.pop(address))
+
+    def _warn_of_loss(self, lost: Mmad, mmad: Mmad) -> None:
+        """Not before a Fixpipe has run: one that hangs would be the real reason."""
+        self._warn(
+            f"this multiply replaces the product of {self._where(lost)}, which nothing has read. "
+            "To sum over K, give cmatrix_init_val=False to every step but the first.",
+            mmad.site,
+        )
 
     def _tile(self, copy: Move) -> None:
         start = copy.pairs[0].target.start
@@ -107,13 +126,27 @@ class CubeReview:
     def _load_from(self, load: Move, tile: Move, offset_bytes: int) -> None:
         if load.destination.memory is L0A:
             self._loads.append((load, tile))
-        if offset_bytes % FRACTAL_BYTES and _has_whole_fractals(tile):
-            self._warn(
-                f"this load starts {offset_bytes % FRACTAL_BYTES} bytes into a fractal of the tile "
-                f"that {self._where(tile)} made: {fractal_shape(load.dtype)}, or {FRACTAL_BYTES} "
-                "bytes. Work out offsets into a tile from the type's own width.",
-                load.site,
+        if (load, tile) in self._reviewed:
+            return
+        self._reviewed.add((load, tile))
+        if not _has_whole_fractals(tile):
+            return
+        strip_bytes = tile.pairs[0].target.strides[2]
+        if offset_bytes % FRACTAL_BYTES:
+            slip = f"starts {offset_bytes % FRACTAL_BYTES} bytes into a fractal"
+        elif offset_bytes % strip_bytes and _reads_whole_strips(load, strip_bytes):
+            slip = (
+                f"reads whole strips of {strip_bytes} bytes, and starts "
+                f"{offset_bytes % strip_bytes} bytes into a strip"
             )
+        else:
+            return
+        self._warn(
+            f"this load {slip} of the tile that {self._where(tile)} made: "
+            f"{fractal_shape(load.dtype)}, or {FRACTAL_BYTES} bytes. Work out offsets into a tile "
+            "from the type's own width.",
+            load.site,
+        )
 
     def _review_layout(self, mmad: Mmad) -> None:
         """Labels each fractal with its place in the matrix, and sees where the loads put it."""
@@ -128,9 +161,9 @@ class CubeReview:
             pair = load.pairs[0]
             load.carry(pair.target.view(labels), pair.source.view(labels))
         found = labels[0, place.start :: FRACTAL_BYTES][: rows * strips]
-        if _is_a_matrix(found.reshape(rows, strips)) and not _is_a_matrix(
-            found.reshape(strips, rows)
-        ):
+        last_load, _ = self._loads[-1]
+        transposes = last_load.pairs[0].target.cell_bytes < BLOCK_BYTES
+        if _is_the_tile(found.reshape(rows, strips), transposes):
             self._warn(
                 "the loads wrote the fractals of the left operand row by row (Zz), as earlier "
                 "chips want, and the 950's multiply reads them column by column (Nz). Load it with "
@@ -144,6 +177,11 @@ def _has_whole_fractals(tile: Move) -> bool:
     target = tile.pairs[0].target
     _, row_stride, strip_stride, *_ = target.strides
     return row_stride == BLOCK_BYTES and strip_stride % FRACTAL_BYTES == 0
+
+
+def _reads_whole_strips(load: Move, strip_bytes: int) -> bool:
+    source = load.pairs[0].source
+    return source.strides == (strip_bytes,) and source.cell_bytes == strip_bytes
 
 
 def _label(tile: Move, labels: Array) -> None:
@@ -160,11 +198,11 @@ def _label(tile: Move, labels: Array) -> None:
         first_strip += strips
 
 
-def _is_a_matrix(labels: Array) -> bool:
-    """Whether each axis follows one axis of the tile."""
+def _is_the_tile(labels: Array, transposes: bool) -> bool:
+    """Whether the first axis follows the operand's rows, and the second its strips."""
     rows, strips = np.divmod(labels, 16)
-
-    def follows(first: Array, second: Array) -> bool:
-        return bool((first == first[:, :1]).all() and (second == second[:1]).all())
-
-    return bool(labels.all()) and (follows(rows, strips) or follows(strips, rows))
+    if transposes:
+        rows, strips = strips, rows
+    follows = (rows == rows[:, :1]).all() and (strips == strips[:1]).all()
+    varies = rows[0, 0] != rows[1, 0] and strips[0, 0] != strips[0, 1]
+    return bool(labels.all() and follows and varies)

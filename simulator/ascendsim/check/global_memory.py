@@ -14,6 +14,7 @@ from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
+from ascendsim_isa.errors import byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.places import GmArray
@@ -127,14 +128,24 @@ class GlobalChecker:
         columns = [column[chosen].tolist() for column in (cluster, starts, ends, access)]
         current = -1
         history: History[GmAccess] = History()
+        writes_so_far: list[GmAccess] = []
         for group, start, end, index in zip(*columns, strict=True):
             if group != current:
                 current = group
                 history = History()
+                writes_so_far = []
             described = self._log.access(table.tracks[index], table.numbers[index])
-            self._examine(history, Footprint(start, end), described)
+            self._examine(history, Footprint(start, end), described, writes_so_far)
+            if described.writes:
+                writes_so_far.append(described)
 
-    def _examine(self, history: History[GmAccess], part: Footprint, access: GmAccess) -> None:
+    def _examine(
+        self,
+        history: History[GmAccess],
+        part: Footprint,
+        access: GmAccess,
+        writes_so_far: list[GmAccess],
+    ) -> None:
         actor = (access.place.block, access.instruction.pipe, access.atomic)
         near = history.add(part, access.writes, actor, access, wipes=not access.atomic)
         for theirs, _, other in near:
@@ -147,8 +158,34 @@ class GlobalChecker:
             name = access.array.name
             span = shared.start - access.array.address, shared.end - access.array.address
             if other.core != access.core:
-                raise core_race(other, access, name, span, self._uses_flags)
+                first, second = other, access
+                if _is_lapped(access, other, shared, writes_so_far):
+                    first, second = access, other
+                error = core_race(first, second, name, span, self._uses_flags)
+                if access.writes and other.writes and access.place.block == other.place.block:
+                    error.details += self._left_out(access.array)
+                raise error
             sides = (other.place.position, other.writes), (access.place.position, access.writes)
             error = pipe_race(self.tracks[access.place.block].tape, *sides, access.array, span)
             error.core = access.core
             raise error
+
+    def _left_out(self, array: GmArray) -> list[str]:
+        """Where two cores take one share, another share is often left."""
+        if not array.blank:
+            return []
+        for start, untouched in self.outputs.unwritten(array, 0, array.size_bytes):
+            span = byte_range(start, start + len(untouched))
+            return [f"And {span} of {array.name} are never written, up to this point."]
+        return []
+
+
+def _is_lapped(read: GmAccess, write: GmAccess, shared: Footprint, earlier: list[GmAccess]) -> bool:
+    """Whether the read is for an earlier write of that core, so that this write comes too soon."""
+    if read.writes:
+        return False
+    for older in earlier:
+        is_read = older.core == write.core and read.follows(older)
+        if is_read and any(low < shared.end and shared.start < high for low, high in older.runs()):
+            return True
+    return False
