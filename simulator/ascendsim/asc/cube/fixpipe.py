@@ -25,7 +25,7 @@ from ascendsim_isa.cube.quant import CONVERSIONS, QuantModes, Scaling
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import Reason, Signal, UnitFlags
-from ascendsim_isa.machine import FIX, FIXPIPE_BUFFER, GM, L0C, ROUTES
+from ascendsim_isa.machine import FIX, FIXPIPE_BUFFER, GM, L0C, ROUTES, UB
 from ascendsim_isa.source import Site, here
 
 _WORD_LIMIT = 1 << 64
@@ -184,6 +184,7 @@ def copy_out_of_l0c(
         *(layout, params.n_size, params.m_size, params.src_stride, params.dst_stride),
         *(mode, relu, params.unit_flag, params.channel_split),
         *matrices,
+        is_to_ub=isinstance(dst, LocalTensor) and dst.buffer.memory is UB,
     )
     _issue(core, "data_copy", request, dst, src, word, table, has_barrier=False)
 
