@@ -1,6 +1,7 @@
 """The kernel language, spelled as Huawei's pyasc. `asc.reg` is the register level."""
 
 import builtins
+import importlib
 from typing import TYPE_CHECKING
 
 from ascendsim.asc import reg
@@ -159,4 +160,6 @@ ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 if not TYPE_CHECKING:
 
     def __getattr__(name):
+        if name == "adv":  # The high-level library is imported on first use.
+            return importlib.import_module("ascendsim.asc.adv")
         raise lacking("asc", name, globals())

@@ -8,7 +8,7 @@ _NOT_MODELLED = {
     "needs a compiler that places buffers and syncs; use a TPipe": "LocalTensorAuto",
     "embeds C++, which a Python simulator cannot run": "inline",
     "belongs to the high-level library; write it with the basic calls": (
-        "adv layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
+        "layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
         "log power sign broadcast SoftmaxMode"
     ),
     "serves convolutions and images, which are not modelled": (

@@ -142,6 +142,9 @@ def add_pyasc_modules() -> None:
         runtime[name] = lambda *_, **__: None
     _add_module("asc", language)
     _add_module("asc.language", language)
+    library = {"__getattr__": lambda name: getattr(asc.adv, name)}  # Imported on first use.
+    _add_module("asc.adv", library)
+    _add_module("asc.language.adv", library)
     _add_module("asc.runtime", {})
     _add_module("asc.runtime.config", config)
     _add_module("asc.lib", {})
