@@ -34,3 +34,12 @@ def add_rms_norm(x1, x2, gamma):
 def dynamic_quant(x):
     wide = x.astype(np.float32)
     return np.rint(wide / (abs(wide).max(axis=-1, keepdims=True) / 127)).astype(np.int8)
+
+
+def attention(q, k, v, causal):
+    keys = k.astype(np.float32).swapaxes(-1, -2)
+    scores = q.astype(np.float32) @ keys / np.float32(np.sqrt(q.shape[-1]))
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    exps = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return (exps @ v.astype(np.float32) / exps.sum(axis=-1, keepdims=True)).astype(q.dtype)

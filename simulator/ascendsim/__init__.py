@@ -1,4 +1,4 @@
-"""A cycle-approximate simulator of the Ascend 950 vector core: values, checks and cycles."""
+"""A cycle-approximate simulator of the Ascend 950's AI Core: values, checks and cycles."""
 
 from ascendsim import asc
 from ascendsim.device import Device, device, part_names

@@ -24,6 +24,7 @@ _WIDEST_ARRAY_BYTES = 1 << 20
 _MOST_CORES_TOGETHER = 64
 # Planning for several cores takes about as long as this many calls for one.
 CALLS_BEFORE_LOCKSTEP = 100
+_WORKS_PER_CALL = 3  # Roughly: a load, a call and a store.
 
 
 def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int) -> None:
@@ -45,16 +46,20 @@ def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int)
 
 
 def _cores_together(tape: Tape, cores: int) -> int:
-    """A power of two, so that few different plans are made."""
+    """A power of two, so that few different plans are made; or 1, if those would not pay."""
     widest_bytes = 1
+    planning_calls = 0
     for work in dict.fromkeys(tape.works):
         widest_bytes = max(widest_bytes, work.widest_bytes)
         if not isinstance(work, RunnableCall):
             continue
         binding = work.binding
-        if not binding.plain or binding.executed.runs < CALLS_BEFORE_LOCKSTEP:
+        if not binding.plain:
             return 1
+        planning_calls += max(0, CALLS_BEFORE_LOCKSTEP - binding.executed.runs)
         widest_bytes = max(widest_bytes, binding.executed.analysis.widest_bytes)
+    if planning_calls > len(tape.works) * cores // _WORKS_PER_CALL:
+        return 1
     fitting = max(1, min(cores, _MOST_CORES_TOGETHER, _WIDEST_ARRAY_BYTES // widest_bytes))
     return 1 << fitting.bit_length() - 1
 

@@ -17,7 +17,7 @@ from ascendsim.timing.plan import Plan
 from ascendsim_isa.formats.dtypes import DataType
 from ascendsim_isa.places import Buffer
 
-MAX_INSTRUCTIONS = 20_000_000
+MAX_INSTRUCTIONS = 10_000_000
 
 Part = str | os.PathLike[str] | Device | None
 
