@@ -249,6 +249,46 @@ def DE_INTERLEAVE(step: Step, _: int) -> Meanings:
     return _shuffle(step, _join, [range(0, lanes, 2), range(1, lanes, 2)])
 
 
+@_op("pack", "VPACK", (t.MASK,))
+def PACK_MASK(step: Step, _: int) -> Meanings:
+    even = Lanes.of(t.MASK, 0, 2)
+    half = Lanes(even.dtype, step.mode * even.count, 1, even.count)
+    return (Meaning(None, ((0, even),), half),)
+
+
+@_op("unpack", "VUNPACK", (t.MASK,))
+def UNPACK_MASK(step: Step, _: int) -> Meanings:
+    even = Lanes.of(t.MASK, 0, 2)
+    half = Lanes(even.dtype, step.mode * even.count, 1, even.count)
+    return (Meaning(None, ((0, half),), even),)
+
+
+@cache
+def _picked_bits(order: tuple[int, ...]) -> Meaning:
+    """Bit k of the result is bit order[k] of two masks laid end to end."""
+    bits = Lanes.of(t.MASK)
+    picks = np.array(order)
+    flow = tuple(picks[:, None] == source for source in np.arange(2 * bits.count).reshape(2, -1))
+    return Meaning(lambda a, b: _join(a, b)[..., picks], ((0, bits), (1, bits)), bits, flow=flow)
+
+
+def _mask_shuffle(groups: Array) -> Meanings:
+    """`groups` holds the numbers of the bits of both results, in their new order."""
+    return tuple(_picked_bits(tuple(order.tolist())) for order in groups.reshape(2, -1))
+
+
+@_op("interleave", "VINTLV", (t.MASK,))
+def INTERLEAVE_MASKS(step: Step, _: int) -> Meanings:
+    by_source = np.arange(2 * REGISTER_BYTES).reshape(2, -1, step.mode.sizeof())
+    return _mask_shuffle(by_source.swapaxes(0, 1))
+
+
+@_op("de_interleave", "VDINTLV", (t.MASK,))
+def DE_INTERLEAVE_MASKS(step: Step, _: int) -> Meanings:
+    by_pair = np.arange(2 * REGISTER_BYTES).reshape(-1, 2, step.mode.sizeof())
+    return _mask_shuffle(by_pair.swapaxes(0, 1))
+
+
 def _pick(x: Array, index: Array) -> Array:
     x, index = np.broadcast_arrays(x, index)
     return np.take_along_axis(x, index.astype(np.intp) % x.shape[-1], axis=-1)

@@ -14,7 +14,7 @@ from ascendsim_isa.formats.rounding import RoundMode
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.ops import CMPMODE
 from ascendsim_isa.vector.program import Op, Register, Scalar
-from ascendsim_isa.vector.rules import summed
+from ascendsim_isa.vector.rules import ANY, of_width, summed
 
 
 class RegLayout(IntEnum):
@@ -248,40 +248,78 @@ def pair_reduce_elem(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
     _reduce(ops.PAIR_REDUCE, dst, src, mask)
 
 
-def pack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST) -> None:
-    """The low halves of all lanes go to one half of dst, which is unsigned and half as wide."""
+def pack(
+    dst: RegTensor | MaskReg, src: RegTensor | MaskReg, part: HighLowPart = HighLowPart.LOWEST
+) -> None:
+    """The low halves of all lanes go to one half of dst, which is unsigned and half as wide.
+
+    Of a mask, the even bits do: so it becomes the mask of lanes that are half as wide.
+    """
+    half = _place(part, HighLowPart, "part", 1)
+    if isinstance(dst, MaskReg):
+        record(ops.PACK_MASK, [predicate(dst)], [predicate(src)], mode=half)
+        return
     dtype = vector(src).dtype
-    _converting(
-        ops.PACK,
-        dst,
-        _resized(dtype, t.NumberKind.UNSIGNED, dtype.bits // 2),
-        [vector(src)],
-        None,
-        _place(part, HighLowPart, "part", 1),
-    )
+    narrow = _resized(dtype, t.NumberKind.UNSIGNED, dtype.bits // 2)
+    _converting(ops.PACK, dst, narrow, [vector(src)], None, half)
 
 
-def unpack(dst: RegTensor, src: RegTensor, part: HighLowPart = HighLowPart.LOWEST) -> None:
-    """Widens one half of src, by sign or by zero as its type says."""
+def unpack(
+    dst: RegTensor | MaskReg, src: RegTensor | MaskReg, part: HighLowPart = HighLowPart.LOWEST
+) -> None:
+    """Widens one half of src, by sign or by zero as its type says. A mask gets its even bits."""
+    half = _place(part, HighLowPart, "part", 1)
+    if isinstance(dst, MaskReg):
+        record(ops.UNPACK_MASK, [predicate(dst)], [predicate(src)], mode=half)
+        return
     dtype = vector(src).dtype
-    _converting(
-        ops.UNPACK,
-        dst,
-        _resized(dtype, dtype.kind, dtype.bits * 2),
-        [vector(src)],
-        None,
-        _place(part, HighLowPart, "part", 1),
-    )
+    wide = _resized(dtype, dtype.kind, dtype.bits * 2)
+    _converting(ops.UNPACK, dst, wide, [vector(src)], None, half)
 
 
-def interleave(dst0: RegTensor, dst1: RegTensor, src0: RegTensor, src1: RegTensor) -> None:
-    """dst0 then dst1 hold src0[0], src1[0], src0[1], src1[1], ..."""
-    record(ops.INTERLEAVE, [vector(dst0), vector(dst1)], [vector(src0), vector(src1)])
+def _shuffle(
+    on_data: Op, on_masks: Op, registers: tuple[RegTensor | MaskReg, ...], dtype: t.DataType | None
+) -> None:
+    """`registers` holds both destinations, and then both sources."""
+    if not isinstance(registers[0], MaskReg):
+        vectors = [vector(register) for register in registers]
+        if dtype is not None:
+            require_same_dtype(on_data.name, (t.as_dtype(dtype), vectors[0].dtype))
+        record(on_data, vectors[:2], vectors[2:])
+        return
+    if dtype is None:
+        raise KernelError(
+            "argument",
+            f"{on_masks.name} of masks needs a dtype",
+            rule="a mask has one bit for each byte, and the bits of a lane stay together.",
+            fix="pass dtype=, the type of the lanes that the masks govern.",
+        )
+    lane_type = t.as_dtype(dtype)
+    require_dtype(f"{on_masks.name} of masks", lane_type, of_width(ANY, 8, 16, 32))
+    masks = [predicate(register) for register in registers]
+    record(on_masks, masks[:2], masks[2:], mode=lane_type)
 
 
-def de_interleave(dst0: RegTensor, dst1: RegTensor, src0: RegTensor, src1: RegTensor) -> None:
-    """dst0 gets the even lanes of src0 then src1, and dst1 the odd ones."""
-    record(ops.DE_INTERLEAVE, [vector(dst0), vector(dst1)], [vector(src0), vector(src1)])
+def interleave(
+    dst0: RegTensor | MaskReg,
+    dst1: RegTensor | MaskReg,
+    src0: RegTensor | MaskReg,
+    src1: RegTensor | MaskReg,
+    dtype: t.DataType | None = None,
+) -> None:
+    """dst0 then dst1 hold src0[0], src1[0], src0[1], src1[1], ... Masks need their lanes' dtype."""
+    _shuffle(ops.INTERLEAVE, ops.INTERLEAVE_MASKS, (dst0, dst1, src0, src1), dtype)
+
+
+def de_interleave(
+    dst0: RegTensor | MaskReg,
+    dst1: RegTensor | MaskReg,
+    src0: RegTensor | MaskReg,
+    src1: RegTensor | MaskReg,
+    dtype: t.DataType | None = None,
+) -> None:
+    """dst0 gets the even lanes of src0 then src1, and dst1 the odd ones. Masks need a dtype."""
+    _shuffle(ops.DE_INTERLEAVE, ops.DE_INTERLEAVE_MASKS, (dst0, dst1, src0, src1), dtype)
 
 
 def squeeze(dst: RegTensor, src: RegTensor, mask: MaskReg) -> None:
