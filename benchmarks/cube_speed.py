@@ -48,7 +48,7 @@ def int8(m: int, k: int, n: int, per_token: bool = False, **options: object) -> 
     if per_token:
         options["pertoken_scale"] = ascendsim.sample(m, "float32", 0.5, 1)
     else:
-        scale = kernels.trans_quant_param(scale).y
+        scale = kernels.trans_quant_param(scale).out
     return partial(kernels.quant_matmul, a, b, scale, **options), blas(m, k, n)
 
 
