@@ -15,6 +15,7 @@ class Item(NamedTuple):
     reads: frozenset = frozenset()
     writes: frozenset = frozenset()
     core: int = 0
+    overlaps: bool = False  # For work on a pipe whose other work keeps its order.
 
 
 def cells(space, start, number, length, pitch):
@@ -44,7 +45,8 @@ def _edges(program):
             waited[item.core] = 2 * len(program) + k
             edges += [(2 * source + 1, waited[item.core]) for source in scalar_sets[item.core]]
         # Only a DMA pipe moves on before its work ends, and a set holds no pipe up.
-        moves_on = item.kind == "set" or (item.kind == "work" and item.pipe.startswith("MTE"))
+        is_dma = item.overlaps or item.pipe in ("MTE2", "MTE3", "FIX")
+        moves_on = item.kind == "set" or (item.kind == "work" and is_dma)
         last[pipe] = start if moves_on else end
         ends.setdefault(pipe, []).append(end)
     return edges

@@ -10,45 +10,54 @@ import ascendsim
 import ascendsim_kernels as kernels
 import sum_across_cores
 import vector_add
-from ascendsim.timing import units
+from ascendsim.timing import cube, units
 from ascendsim.timing.memory import MemorySystem
-from ascendsim_isa.instructions import Kind, Work
-from ascendsim_isa.machine import AIV
-from ascendsim_isa.tape import NO_CAUSE
+from ascendsim_isa.instructions import Kind, Reason, Work
+from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK
 
 
 class EventByEvent:
-    """The scalar pipe posts each instruction to a simpy.Store, and every delay is a timeout."""
+    """Each scalar pipe posts its instructions to simpy.Stores, and every delay is a timeout."""
 
     def __init__(self, recording, device):
         self.env, self.device, self.blocks = simpy.Environment(), device, recording.blocks
+        self.group = self.blocks[0].plan.tape.group
         memory = MemorySystem(device, recording.gm_bytes)
         self.ends = [[self.env.event() for _ in x.plan.tape.instructions] for x in self.blocks]
         self.arrivals = []
-        for core in range(len(self.blocks)):
-            self.env.process(self.scalar(core, units.GmPort(device, memory, warm=False)))
+        for block in range(len(self.blocks)):
+            for seat in self.group.seats:
+                port = units.port_of(seat.kind, device, memory, warm=False)
+                self.env.process(self.scalar(block, seat, port))
         self.env.run()
 
-    def scalar(self, core, port):
-        plan, operands = self.blocks[core]
-        queues = {pipe: simpy.Store(self.env) for pipe in plan.tape.group.pipes[1:]}
+    def ends_by_core(self):
+        for block, ends in zip(self.blocks, self.ends, strict=True):
+            seats = [instruction.pipe.seat for instruction in block.plan.tape.instructions]
+            yield from (ends[position].value for position in np.argsort(seats, kind="stable"))
+
+    def scalar(self, block, seat, port):
+        plan, operands = self.blocks[block]
+        queues = {pipe: simpy.Store(self.env) for pipe in seat.pipes.values() if not pipe.is_scalar}
         for pipe, queue in queues.items():
-            self.env.process(self.pipe(core, pipe, queue, port))
+            self.env.process(self.pipe(block, pipe, queue, port))
         operands, lines = iter(operands), set()
         for position, instruction in enumerate(plan.tape.instructions):
             operand = next(operands) if isinstance(instruction, Work) else None
+            if instruction.pipe.seat != seat.index:
+                continue
             if position not in plan.shares or plan.shares[position].leads:
                 yield self.env.timeout(units.issue_cycles(instruction, self.device))
             if not instruction.pipe.is_scalar:
                 queues[instruction.pipe].put((position, instruction, operand))
                 continue
-            yield from self.wait(core, position)
+            yield from self.wait(block, position)
             if instruction.kind is Kind.RENDEZVOUS:
                 yield from self.sync_all()
             if instruction.kind is Kind.SCALAR:
                 stall = port.scalar_access(instruction.gm, operand, lines)
                 yield self.env.timeout(stall)
-            self.ends[core][position].succeed(self.env.now)
+            self.ends[block][position].succeed(self.env.now)
 
     def sync_all(self):
         if len(self.arrivals) % len(self.blocks) == 0:
@@ -59,45 +68,68 @@ class EventByEvent:
         yield self.everybody
         yield self.env.timeout(self.device.sync_all_cycles)
 
-    def wait(self, core, position):
-        tape = self.blocks[core].plan.tape
+    def wait(self, block, position):
+        tape = self.blocks[block].plan.tape
         cause = tape.causes[position]
         if cause != NO_CAUSE:
-            fired = yield self.ends[core][cause]
+            fired = yield self.ends[block][cause]
             pair = tape.instructions[cause], tape.instructions[position]
             yield self.until(fired + units.signal_cycles(*pair, self.device))
+        for setter, place in tape.remote_causes.get(position, ()):
+            fired = yield self.ends[block if setter == OWN_BLOCK else setter][place]
+            yield self.until(fired + self.device.cross_core_flag_cycles)
 
     def until(self, time):
         return self.env.timeout(max(0, time - self.env.now))
 
     def end_at(self, time, event):
         yield self.until(time)
-        event.succeed(self.env.now)
+        if not event.triggered:
+            event.succeed(self.env.now)
 
-    def pipe(self, core, pipe, queue, port):
+    def work(self, block, position, work, operand, port):
+        """When its pipe is free again, and when it is complete."""
+        plan = self.blocks[block].plan
+        kind = self.group.seats[work.pipe.seat].kind
+        cycles, latency = units.work_cycles(work, kind, self.device)
+        if work.gm:
+            # Of several at once, the lower block goes first, and then the lower pipe.
+            for _ in range(8 * (block * len(self.group.pipes) + work.pipe.index)):
+                yield self.env.timeout(0)
+            return port.copy(work.gm, operand, self.env.now, cycles)
+        if work.kind is Kind.VECTOR:
+            cycles = plan.shares[position].cycles
+        elif work in cube.slowed_by_l1_banks(set(plan.tape.works), self.device):
+            cycles *= 1 + self.device.l1_conflict_share
+        return self.env.now + cycles, self.env.now + cycles + latency
+
+    def announce_unit_flags(self, block, position, done):
+        """What follows a unit flag starts before it fires, so it is told the time beforehand."""
+        for later in self.blocks[block].plan.tape.instructions[position + 1 : position + 2]:
+            if later.kind is Kind.SIGNAL and later.reason is Reason.UNIT_FLAG:
+                self.ends[block][position + 1].succeed(done)
+
+    def pipe(self, block, pipe, queue, port):
         done = 0
         while True:
             position, instruction, operand = yield queue.get()
-            yield from self.wait(core, position)
-            if instruction.kind is Kind.COPY:
-                for _ in range(8 * pipe.index):  # Of two at once, a load goes first.
-                    yield self.env.timeout(0)
-                streaming, _ = units.work_cycles(instruction, AIV, self.device)
-                free, complete = port.copy(instruction.gm, operand, self.env.now, streaming)
+            yield from self.wait(block, position)
+            if isinstance(instruction, Work):
+                free, complete = yield from self.work(block, position, instruction, operand, port)
                 done = max(done, complete)
+                self.announce_unit_flags(block, position, done)
                 yield self.until(free)
-            elif instruction.kind is Kind.VECTOR:
-                yield self.env.timeout(self.blocks[core].plan.shares[position].cycles)
             elif instruction.kind is Kind.BARRIER:
                 yield self.until(done)
             ends_at = self.env.now if instruction.kind is Kind.WAIT else max(done, self.env.now)
-            self.env.process(self.end_at(ends_at, self.ends[core][position]))
+            self.env.process(self.end_at(ends_at, self.ends[block][position]))
 
 
 def ones(*shape):
     return np.ones(shape, np.float16)
 
 
+SMALL_TILES = {"cores": 3, "base_m": 64, "base_n": 64, "base_k": 64}
 LAUNCHES = {
     "one buffer": functools.partial(vector_add.launch, 3, 1024, 1, 20_000),
     "two buffers": functools.partial(vector_add.launch, 5, 2048, 2, 100_000),
@@ -108,6 +140,14 @@ LAUNCHES = {
     "sync_all": lambda: sum_across_cores.with_a_barrier[3](
         *(np.ones(size, np.float32) for size in (1, 3, 50_000))
     ),
+    "cube": lambda: kernels.matmul(ones(200, 700), ones(700, 150), tiling=SMALL_TILES),
+    "mixed": lambda: kernels.quant_matmul(
+        *(np.ones(shape, np.int8) for shape in ((200, 700), (700, 150))),
+        np.ones(150, np.float32),
+        pertoken_scale=np.ones(200, np.float32),
+        tiling=SMALL_TILES,
+    ),
+    "attention": lambda: kernels.flash_attention(*ones(3, 2, 300, 64), tiling={"cores": 2}),
 }
 
 
@@ -117,5 +157,5 @@ def test_running_ahead_changes_no_time(name):
         LAUNCHES[name]()
     for profile in simulator.profiles:
         slow = EventByEvent(profile.recording, profile.device)
-        ends = [event.value for events in slow.ends for event in events]
+        ends = list(slow.ends_by_core())
         np.testing.assert_allclose(profile.trace.events["end"], ends, rtol=1e-9)
