@@ -60,7 +60,7 @@ class Bench:
     def __init__(self) -> None:
         self.cases = [case for case in published_cases() if case.get("scored", True)]
         self._runs = {
-            c["id"]: run(c["id"], ascendsim.device()) for c in self.cases if "program" not in c
+            c["id"]: run(c["id"], ascendsim.device()) for c in self.cases if c["id"] in WORKLOADS
         }
         self._known: dict[object, list[Point]] = {}
 
@@ -79,7 +79,7 @@ class Bench:
         return self._known[key]
 
     def _predict(self, case: Case, device: ascendsim.Device, cores: slice) -> dict[str, float]:
-        if "program" in case:
+        if case["id"] not in WORKLOADS:
             return predict(case, device)
         old = self._runs[case["id"]]
         recording = old.recording

@@ -12,6 +12,7 @@ import listings
 from ascendsim.timing.vector.listing import parse
 from ascendsim.timing.vector.scheduler import Scheduler
 from ascendsim.timing.vector.vector_time import VECTOR_CONSTANTS
+from loop_cycles import loop_cycles, vector_loop
 from workloads import WORKLOADS
 
 PUBLISHED = sorted((Path(__file__).parent / "published").glob("*.json"))
@@ -21,10 +22,12 @@ Case = dict[str, Any]  # As JSON gives it.
 KERNEL_DURATION = "Kernel duration"
 VECTOR_PIPE_TIME = "Vector-pipe time"
 VECTOR_FUNCTIONS = "Vector functions"
+VECTOR_LOOPS = "Vector loops"
 MEASURES = {
     KERNEL_DURATION: ("duration_us",),
     VECTOR_PIPE_TIME: ("vec_us", "vec_cycles"),
     VECTOR_FUNCTIONS: ("cycles",),
+    VECTOR_LOOPS: ("loop_cycles",),
     "DMA busy time": ("mte2_us", "mte3_us"),
 }
 
@@ -98,6 +101,8 @@ def predict(case: Case, device: ascendsim.Device) -> dict[str, float] | None:
     if "program" in case:
         vector = tuple((name, value) for name, value in device if name in VECTOR_CONSTANTS)
         return {"cycles": _cycles(json.dumps(case["program"]), vector)}
+    if loop := vector_loop(case["id"]):
+        return {"cycles": loop_cycles(loop, device, case.get("measure"))}
     if case["id"] not in WORKLOADS:
         return None
     profile = run(case["id"], device)
@@ -116,6 +121,9 @@ def points(case: Case, predicted: dict[str, float]) -> list[Point]:
         # A ratio is a share of the core's own time; the duration stands in where that is not given.
         by_ratio = pipes.get(f"{pipe}_ratio", 0) * (case.get("core_time_us") or duration or 0)
         published[f"{pipe}_us"] = pipes.get(f"{pipe}_us") or by_ratio
+    if vector_loop(case["id"]):  # Written in the DSL, and so reported apart from the listings.
+        published["loop_cycles"] = published.pop("cycles")
+        predicted = {"loop_cycles": predicted["cycles"]}
     family = family_of(case)
     scored = case.get("scored", True)
     return [
@@ -131,9 +139,8 @@ def errors(found: Iterable[Point], measure: str) -> list[float]:
 
 def pairs_to_order(found: list[Point]) -> list[tuple[Point, Point, bool]]:
     """Cases of a family whose headline figures differ by over 10%, and whether ours agree."""
-    headline = [
-        p for p in found if p.scored and p.measure in ("duration_us", "cycles", "vec_cycles")
-    ]
+    measures = ("duration_us", "cycles", "loop_cycles", "vec_cycles")
+    headline = [p for p in found if p.scored and p.measure in measures]
     pairs = []
     for a, b in combinations(headline, 2):
         comparable = a.family == b.family and a.measure == b.measure

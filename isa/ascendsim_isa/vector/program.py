@@ -96,6 +96,7 @@ class Step:
     address: Address | None = None
     stream: int | None = None  # The unaligned-access register that it goes through.
     site: Site | None = field(default=None, compare=False)
+    moved_pointer: int | None = None  # The variable that it post-updates. Only time depends on it.
 
     @property
     def reads(self) -> list[Register]:

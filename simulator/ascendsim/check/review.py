@@ -9,6 +9,7 @@ from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import Slip, slips_in
+from ascendsim.timing.vector.spills import STACK_BYTES, least_stack_bytes
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import VectorCall, Work
@@ -53,6 +54,7 @@ def _doubts(call: VectorCall) -> list[_Doubt]:
     # A load needs its register back to the priming, and a store needs it on to the flush.
     _require_few_streams(call, reversed(steps), ops.LOAD, ops.PRIME_STREAM)
     _require_few_streams(call, steps, ops.STORE, ops.FLUSH_STREAM)
+    _require_room_for_spills(call)
     doubts += _wrapping_scalars(call)
     by_step = {id(reach.node.step): reach for reach in reaches}
     for slip in slips_in(call.program):
@@ -99,6 +101,20 @@ def _require_few_streams(call: VectorCall, steps: Iterable[Step], use: Op, end: 
                 "need one for a moment.",
                 fix="finish one stream before the next starts, or align some of the data.",
             )
+
+
+def _require_room_for_spills(call: VectorCall) -> None:
+    needed_bytes = least_stack_bytes(call.program.body)
+    if needed_bytes > STACK_BYTES:
+        raise KernelError(
+            "capacity",
+            f"{call.name} keeps so many registers live that their spills take {needed_bytes} "
+            "bytes of stack",
+            places=[("called from", call.site)],
+            rule="there are 32 vector registers. The compiler spills the rest to a stack of "
+            f"{STACK_BYTES} bytes, and refuses a function that needs more.",
+            fix="load each value where it is used, or split the function.",
+        )
 
 
 def _wrapping_scalars(call: VectorCall) -> Iterator[_Doubt]:

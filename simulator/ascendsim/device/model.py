@@ -73,6 +73,8 @@ class Device(BaseModel):
     vf_hidden_cycles: WholeCycles
     vf_loop_entry_cycles: WholeCycles
     vf_loop_restart_cycles: WholeCycles
+    vf_loop_gap_cycles: WholeCycles
+    vf_counter_cycles: WholeCycles
     vf_dispatch_width: Count
     vf_load_delay_cycles: WholeCycles
     vf_compute_delay_cycles: WholeCycles

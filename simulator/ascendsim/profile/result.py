@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from ascendsim.device import Device
 from ascendsim.profile.cores import CoreKind, Memory, Pipe
 from ascendsim.profile.ranges import Amount, Count, Cycles
-from ascendsim.profile.trace import Trace
+from ascendsim.profile.trace import Function, Trace
 
 UB = "UB"
 
@@ -233,6 +233,14 @@ class Result:
     def trace(self) -> Trace:
         """Every instruction with its pipe, line, issue, start and end."""
         return self.details.trace()
+
+    @property
+    def vector_functions(self) -> list[Function]:
+        """Each vector function that ran. Its `cycles` are one call's, from start to end of drain.
+
+        Calls that run back to back overlap, so the V pipe is busy for a little less than their sum.
+        """
+        return list(self.trace.tables.functions)
 
     @cached_property
     def advice(self) -> list[Advice]:

@@ -7,7 +7,7 @@ from typing import Any
 from ascendsim.asc import reg
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
 from ascendsim.asc.calls.legality import check_scalar
-from ascendsim.asc.calls.library import Trip, in_every_lane, run, trips
+from ascendsim.asc.calls.library import Trip, in_every_lane, ordered_trips, run
 from ascendsim.asc.reg.registers import RegTensor, predicate, vector
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, tracing
@@ -38,7 +38,7 @@ def _body(op: Elementwise, span: Extent, dst: Pointer, src: Pointer, *last: Any)
         src = src.reinterpret_cast(bits)
     # The library has no one instruction for these: it multiplies, rounds, and then adds.
     in_two_steps = op is _AXPY and (dst.dtype is not src.dtype or dst.dtype is t.bfloat16)
-    for trip in trips(span, dst.dtype):
+    for trip in ordered_trips(span, dst.dtype):
         result = trip.load(dst, 0) if op.accumulates else RegTensor(dst.dtype)
         first = _in_type_of(result, trip.load(src, 1), trip)
         if in_two_steps:

@@ -64,6 +64,18 @@ def trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
         yield Trip(index, mask, widest, span)
 
 
+def ordered_trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
+    """As `trips`, with the barrier that the vendor's library puts before each repeat.
+
+    A repeat may then read what the last one wrote, but cannot overlap it in time
+    (cannmirror/asc-devkit, impl/basic_api/dav_3510/kernel_operator_vec_template_impl.h).
+    """
+    for trip in trips(span, *dtypes):
+        if isinstance(span, Repeats):
+            reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+        yield trip
+
+
 def in_every_lane(scalar: Pointer | Symbol, dtype: DataType) -> RegTensor:
     """A register full of a scalar operand, which may be one element of a tensor."""
     register = RegTensor(dtype)

@@ -49,6 +49,7 @@ def transfer(
     how: Transfer,
     mask: MaskReg | None = None,
     stream: UnalignReg | None = None,
+    moved_pointer: int | None = None,
 ) -> None:
     listed = _listed(registers)
     if len(listed) != len(how.patterns):
@@ -59,9 +60,9 @@ def transfer(
     gate = predicate(mask) if any(pattern.gate for pattern in how.patterns) else None
     number = None if stream is None else of_type(stream, UnalignReg, "ureg").number
     if op is ops.LOAD:
-        tracing().step(op, listed, [], gate, how, at=at, stream=number)
+        tracing().step(op, listed, [], gate, how, at=at, stream=number, moved_pointer=moved_pointer)
     else:
-        tracing().step(op, [], listed, gate, how, at=at, stream=number)
+        tracing().step(op, [], listed, gate, how, at=at, stream=number, moved_pointer=moved_pointer)
 
 
 def _require_no_conversion(name: str, register: t.DataType, tensor: t.DataType) -> None:
@@ -131,7 +132,6 @@ def _aligned(
         how = _mask_transfer(op, dist, block_stride)
     else:
         how = _vector_transfer(op, dtype, pointer.dtype, dist, block_stride)
-    transfer(op, registers, pointer[offset], how, mask)
 
     steps = whole(post_update, "post_update", low=-(1 << 31))
     if dtype is t.MASK:
@@ -140,6 +140,8 @@ def _aligned(
         distance_bytes = steps * t.BLOCK_BYTES
     else:
         distance_bytes = pointer.in_bytes(steps)
+    moved_pointer = pointer.variable if distance_bytes else None
+    transfer(op, registers, pointer[offset], how, mask, moved_pointer=moved_pointer)
     if distance_bytes:
         tracing().add(Advance(pointer.variable, distance_bytes))
 

@@ -199,11 +199,13 @@ class Tracer:
         *,
         at: Any = None,
         stream: int | None = None,
+        moved_pointer: int | None = None,
     ) -> None:
         """Records an instruction; `at` is the tensor that it loads from or stores to."""
         pointer = None if at is None else self.pointer(at)
         address = None if pointer is None else Address(pointer.slot, Affine())
-        step = Step(op, tuple(dsts), tuple(srcs), mask, mode, merging, address, stream, here())
+        operands = tuple(dsts), tuple(srcs), mask
+        step = Step(op, *operands, mode, merging, address, stream, here(), moved_pointer)
         self.add(step if pointer is None else Use(pointer.variable, step))
 
     def advance(self, tensor: Any, elements: int) -> None:

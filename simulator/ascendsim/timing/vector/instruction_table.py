@@ -44,3 +44,13 @@ def row_for(mnemonic: str, dtype: str) -> Row:
                 assumed="assumed" in row,
             )
     raise ValueError(f"there is no timing for {mnemonic} on {dtype}")
+
+
+@cache
+def routine_for(mnemonic: str, dtype: str, precision: str) -> tuple[str, ...]:
+    """The instructions that the library runs in place of one; none if it runs just that one."""
+    for routine in data_file("instructions")["routines"]:
+        matches = routine["op"] == mnemonic and routine["precision"] == precision
+        if matches and dtype in routine["types"].split():
+            return tuple(routine["steps"].split())
+    return ()

@@ -1,12 +1,11 @@
 """A vector function as the compiler would emit it: machine instructions on named registers."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from ascendsim.timing.vector.instruction_table import ANY_TYPE
+from ascendsim.timing.vector.instruction_table import ANY_TYPE, routine_for
 from ascendsim_isa.formats.dtypes import MASK, REGISTER_BYTES
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.elementwise import Precision
@@ -55,12 +54,15 @@ class Machine(NamedTuple):
     memory: Memory | None = None
     varies: bool = False  # It depends on the trip other than through registers.
     barrier: Barrier | None = None
+    moved_pointer: int | None = None  # The pointer that it post-updates.
+    assumption: str = ""  # What it is a part of, if the instructions of that are not published.
 
 
 class Repeat(NamedTuple):
     trips: int
     body: "Code"
     unroll: int = 1
+    counters: int = 0  # The mask counters that are set anew each time that the loop starts.
 
 
 Code = tuple[Machine | Repeat, ...]
@@ -82,15 +84,30 @@ def flatten(code: Code, times: int = 1) -> Iterator[tuple[Machine, int]]:
             yield item, times
 
 
-def lower(body: Body) -> Code:
+def lower(body: Body, hoist: bool = True, depth: int = 0) -> Code:
     code: list[Machine | Repeat] = []
     for item in body:
         if isinstance(item, Loop):
-            loop = Repeat(item.trips, lower(item.body), item.unroll)
-            code += _hoisted(loop)
+            inner = lower(item.body, hoist, depth + 1)
+            loop = Repeat(item.trips, inner, item.unroll, _restarted_counters(item, depth))
+            code += _hoisted(loop) if hoist else [loop]
         else:
             code += _lower_step(item)
     return tuple(code)
+
+
+def _restarted_counters(loop: Loop, depth: int) -> int:
+    """Those that the loop counts down, and that do not simply run on from its last run."""
+    counters = 0
+    for step in loop.body:
+        if isinstance(step, Step) and step.op is ops.UPDATE_MASK:
+            (left,) = step.srcs
+            assert isinstance(left, Scalar)
+            per_trip = left.value.stride(depth)
+            runs_on = depth > 0 and left.value.stride(depth - 1) == per_trip * loop.trips
+            if per_trip and not runs_on:
+                counters += 1
+    return counters
 
 
 def _name(register: Register) -> Name:
@@ -105,14 +122,20 @@ def _dtype(step: Step) -> str:
     return operands[0].dtype.short_name if operands else ANY_TYPE
 
 
+def _routine(step: Step, dtype: str) -> tuple[str, ...]:
+    if not isinstance(step.mode, Precision):
+        return ()
+    return routine_for(step.op.mnemonics[0], dtype, step.mode.name)
+
+
 def _mnemonics(step: Step, dtype: str) -> list[str]:
     mnemonics = list(step.op.mnemonics)
     if isinstance(step.mode, Transfer) and step.address:
         mnemonics = [step.mode.mnemonic] if step.mode.mnemonic else []
     elif step.mode is ops.ScatterMode.APPEND:
         mnemonics = ["VSTUS"]
-    elif isinstance(step.mode, Precision) and step.mode is not Precision.INTRINSIC:
-        mnemonics.append("VEXACT")
+    elif routine := _routine(step, dtype):
+        mnemonics = list(routine)
     elif dtype == MASK.short_name and step.op is ops.MOVE:
         mnemonics = ["MOVP"]
     elif dtype == MASK.short_name:
@@ -161,7 +184,10 @@ def _lower_step(step: Step) -> list[Machine]:
         srcs = between
     if step.merging:
         srcs += dsts
-    code.append(Machine(mnemonics[-1], dtype, dsts, srcs, memory, varies))
+    last = Machine(mnemonics[-1], dtype, dsts, srcs, memory, varies)
+    if _routine(step, dtype):
+        last = last._replace(assumption=f"{step.op.name}.{dtype} with {step.mode.name}")
+    code.append(last._replace(moved_pointer=step.moved_pointer))
     return code
 
 
@@ -186,7 +212,7 @@ def _hoisted(loop: Repeat) -> list[Machine | Repeat]:
     return [*lifted, loop._replace(body=tuple(kept))]
 
 
-def _exposed(code: Code) -> set[Name]:
+def exposed(code: Code) -> set[Name]:
     """The registers that are read before they are written."""
     exposed: set[Name] = set()
     written: set[Name] = set()
@@ -194,109 +220,3 @@ def _exposed(code: Code) -> set[Name]:
         exposed.update(name for name in item.srcs if name not in written)
         written.update(item.dsts)
     return exposed
-
-
-def _copy_of(
-    item: Machine, shared: set[Name], depth: int, copy: int, copies: int, first: int
-) -> Machine:
-    """Copy number `copy` of `copies`, in a loop that begins at trip `first` of the original."""
-
-    def rename(names: Sequence[Name]) -> tuple[Name, ...]:
-        renamed = []
-        for file, register in names:
-            if copy == 0 or (file, register) in shared:
-                renamed.append((file, register))
-            else:
-                renamed.append((file, (register, depth, copy)))
-        return tuple(renamed)
-
-    memory = item.memory
-    if memory:
-        stride = memory.offset_bytes.stride(depth)
-        outer_strides = (0,) * depth
-        moved = Affine(stride * (first + copy), (*outer_strides, stride * (copies - 1)))
-        memory = memory._replace(offset_bytes=memory.offset_bytes + moved)
-    return item._replace(dsts=rename(item.dsts), srcs=rename(item.srcs), memory=memory)
-
-
-def unrolled(code: Code, depth: int = 0) -> Code:
-    """Applies `unroll` to innermost loops, interleaving the copies instruction by instruction."""
-    result: list[Machine | Repeat] = []
-    for item in code:
-        if isinstance(item, Machine):
-            result.append(item)
-            continue
-        body = [x for x in item.body if isinstance(x, Machine)]
-        if item.unroll == 1 or len(body) < len(item.body):
-            result.append(Repeat(item.trips, unrolled(item.body, depth + 1)))
-            continue
-        shared = _exposed(item.body)
-        trips, rest = divmod(item.trips, item.unroll)
-        if trips:
-            wide = []
-            for instruction in body:
-                for copy in range(item.unroll):
-                    wide.append(_copy_of(instruction, shared, depth, copy, item.unroll, first=0))
-            result.append(Repeat(trips, tuple(wide)))
-        if rest:
-            first = item.trips - rest
-            tail = [_copy_of(x, shared, depth, copy=0, copies=1, first=first) for x in body]
-            result.append(Repeat(rest, tuple(tail)))
-    return tuple(result)
-
-
-@dataclass(slots=True)
-class _Life:
-    """When a register is first and last used. An instruction reads, and one tick later writes."""
-
-    start: int
-    end: int
-
-
-def _lives(code: Code) -> dict[Name, _Life]:
-    lives: dict[Name, _Life] = {}
-
-    def use(name: Name, tick: int) -> None:
-        if name in lives:
-            lives[name].end = tick
-        else:
-            lives[name] = _Life(tick, tick)
-
-    def visit(block: Code, tick: int) -> int:
-        for item in block:
-            if isinstance(item, Repeat):
-                start = tick
-                tick = visit(item.body, start)
-                # What a trip reads before it writes must last through the whole loop.
-                for name in _exposed(item.body):
-                    lives[name] = _Life(min(lives[name].start, start), tick)
-            else:
-                for name in item.srcs:
-                    use(name, tick)
-                for name in item.dsts:
-                    use(name, tick + 1)
-            tick += 2
-        return tick
-
-    visit(code, 0)
-    return lives
-
-
-def allocate(code: Code) -> dict[Name, int]:
-    """Gives registers whose lives do not overlap the same number, as a compiler does."""
-    lives = _lives(code)
-    numbers: dict[Name, int] = {}
-    busy_until: dict[str, list[int]] = {VECTOR: [], PREDICATE: [], STREAM: []}
-    for name in sorted(lives, key=lambda name: (lives[name].start, lives[name].end)):
-        file, _ = name
-        life = lives[name]
-        ends = busy_until[file]
-        for number, end in enumerate(ends):
-            if end < life.start:
-                ends[number] = life.end
-                break
-        else:
-            number = len(ends)
-            ends.append(life.end)
-        numbers[name] = number
-    return numbers

@@ -1,6 +1,7 @@
 """The out-of-order vector unit. One pass gives each instruction the earliest cycle it can have."""
 
 from collections import Counter
+from collections.abc import Sequence
 from heapq import heappop, heappush, heappushpop
 from typing import NamedTuple
 
@@ -26,9 +27,8 @@ from ascendsim.timing.vector.machine_code import (
     Machine,
     Name,
     Repeat,
-    allocate,
-    unrolled,
 )
+from ascendsim.timing.vector.spills import compiled
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 
 ARCHITECTURAL = {VECTOR: 32, PREDICATE: 8, STREAM: 4}
@@ -81,6 +81,7 @@ class _Register:
 class _Port(NamedTuple):
     issues: set[int]
     completions: set[int]
+    mask_completions: set[int]  # Masks have a result bus of their own.
     in_flight: Counter[int]
 
 
@@ -90,6 +91,7 @@ class _Unit(NamedTuple):
     taken: set[int]
     issues: set[int]
     completions: set[int]
+    mask_completions: set[int]
     in_flight: Counter[int]
 
 
@@ -98,17 +100,20 @@ class _Op(NamedTuple):
     dsts: list[_Register]
     srcs: list[_Register]
     units: list[_Unit]  # On each port that it may use; shared by all that use the same unit.
-    address: int
-    strides: list[tuple[int, int]]
-    banks: tuple[int, ...]
-    bank_cycles: int
     stream_forwards: tuple[int, ...]
+    makes_mask: bool
+    moved_pointer: int | None
+    address: int = 0
+    strides: Sequence[tuple[int, int]] = ()
+    banks: tuple[int, ...] = (0,) * BANKS
+    bank_cycles: int = 1
 
 
 class _Loop(NamedTuple):
     trips: int
     body: "_Block"
     sampled_trips: int
+    counters: int
 
 
 _Block = list[_Op | _Loop | Barrier]
@@ -136,15 +141,12 @@ class Scheduler:
         self, code: Code, addresses: tuple[int, ...], device: Device, extrapolate: bool = True
     ) -> None:
         self._device = device
-        self._addresses = addresses
+        self._addresses = (*addresses, 0)  # The last is the stack's.
         self._extrapolate = extrapolate
-        code = unrolled(code)
-        numbers = allocate(code)
-        self.registers = dict.fromkeys(ARCHITECTURAL, 0)  # How many of each file the code needs.
-        for (file, _), number in numbers.items():
-            self.registers[file] = max(self.registers[file], number + 1)
+        code, numbers, self.spilled = compiled(code)
+        self.code = code  # As it runs: unrolled, and with its spills.
         self._named = _registers_by_name(numbers, device)
-        self._ports = [_Port(set(), set(), Counter()) for _ in range(_COMPUTE_PORTS)]
+        self._ports = [_Port(set(), set(), set(), Counter()) for _ in range(_COMPUTE_PORTS)]
         self._units: dict[str, list[_Unit]] = {}
         self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: weight, banks, address read.
         self._waiting: list[int] = []  # A heap of the cycles in which the window's entries issue.
@@ -154,7 +156,11 @@ class Scheduler:
         self._last_issue = [0] * _KINDS
         self._last_done = [0] * _KINDS
         self._next_barrier = 0
-        self._last_entry = _LONG_AGO
+        self._last_entry = _LONG_AGO  # Of an inner loop.
+        self._last_exit = _LONG_AGO
+        self._open_loops = 0
+        self._last_move: dict[int, int] = {}  # By pointer, the dispatch of its last post-update.
+        self._routine_end = 0
         self._trips: list[int] = []
         self._skipped_cycles = 0.0
         block, _ = self._prepare(code)
@@ -170,7 +176,7 @@ class Scheduler:
             if isinstance(item, Repeat):
                 body, body_size = self._prepare(item.body)
                 sampled_trips = self._sampled_trips(item.trips, body_size)
-                block.append(_Loop(item.trips, body, sampled_trips))
+                block.append(_Loop(item.trips, body, sampled_trips, item.counters))
                 size += body_size * sampled_trips
             elif item.barrier:
                 block.append(item.barrier)
@@ -198,13 +204,17 @@ class Scheduler:
         if item.mnemonic == END_OF_STORE_STREAM:
             stream_cycles = self._device.vf_stream_restart_cycles
         stream_forwards = (stream_cycles,) * _KINDS
+        makes_mask = bool(item.dsts) and all(file == PREDICATE for file, _ in item.dsts)
+        op = _Op(row, dsts, srcs, units, stream_forwards, makes_mask, item.moved_pointer)
         memory = item.memory
         if memory is None:
-            return _Op(row, dsts, srcs, units, 0, [], (0,) * BANKS, 1, stream_forwards)
+            return op
         address = self._addresses[memory.pointer] + memory.offset_bytes.constant
         strides = [(depth, x) for depth, x in enumerate(memory.offset_bytes.strides) if x]
         use = banks_used(memory.span_bytes, memory.block_stride, row.kind == STORE)
-        return _Op(row, dsts, srcs, units, address, strides, use.masks, use.cycles, stream_forwards)
+        return op._replace(
+            address=address, strides=strides, banks=use.masks, bank_cycles=use.cycles
+        )
 
     def _run(self, block: _Block) -> None:
         for item in block:
@@ -221,14 +231,30 @@ class Scheduler:
             self._dispatched = 0
 
     def _loop(self, loop: _Loop) -> None:
+        self._trips.append(0)
+        if loop.trips == 1:  # The compiler removes such a loop.
+            self._run(loop.body)
+        else:
+            self._enter(loop)
+            self._open_loops += 1
+            self._run_trips(loop)
+            self._open_loops -= 1
+            self._last_exit = self._dispatch
+        self._trips.pop()
+
+    def _enter(self, loop: _Loop) -> None:
         device = self._device
-        if self._trips:
+        if self._open_loops:
+            gap_cycles = device.vf_loop_gap_cycles + loop.counters * device.vf_counter_cycles
+            self._delay_dispatch(self._last_exit + gap_cycles)
             self._delay_dispatch(self._last_entry + device.vf_loop_restart_cycles)
             self._last_entry = self._dispatch
         else:
             self._delay_dispatch(self._dispatch + device.vf_loop_entry_cycles)
             self._last_entry = _LONG_AGO
-        self._trips.append(0)
+            self._last_exit = _LONG_AGO
+
+    def _run_trips(self, loop: _Loop) -> None:
         ends = []
         for trip in range(loop.sampled_trips):
             self._trips[-1] = trip
@@ -236,7 +262,6 @@ class Scheduler:
             self._run(loop.body)
             self._delay_dispatch(began + 1)
             ends.append(max(self._last_done) + self._skipped_cycles)
-        self._trips.pop()
         if loop.sampled_trips < loop.trips:
             cycles_per_trip = _slope(ends[len(ends) // 3 :])
             self._skipped_cycles += cycles_per_trip * (loop.trips - loop.sampled_trips)
@@ -276,6 +301,9 @@ class Scheduler:
         window_is_full = kind != LOAD and len(waiting) == device.vf_window
         if window_is_full and waiting[0] > dispatch:
             dispatch = waiting[0]
+        if op.moved_pointer is not None:  # A pointer moves once a cycle.
+            dispatch = max(dispatch, self._last_move.get(op.moved_pointer, _LONG_AGO) + 1)
+            self._last_move[op.moved_pointer] = dispatch
         if dispatch == self._dispatch:
             self._dispatched += 1
         else:
@@ -324,9 +352,15 @@ class Scheduler:
         row = op.row
         units = op.units
         units.reverse()
-        unit, issues, completions, in_flight = units[0]
+        unit, issues, completions, mask_completions, in_flight = units[0]
+        if op.makes_mask:
+            completions = mask_completions
         latency = row.latency
         interval = row.interval
+        if interval > self._device.vf_window:
+            # A software routine that is longer than the window cannot pass an earlier one.
+            cycle = max(cycle, self._routine_end)
+            self._routine_end = cycle + interval
         limit = self._device.vf_in_flight
         shares_result_bus = row.kind != MATH
         while (

@@ -12,7 +12,7 @@ from ascendsim.timing.vector.banks import PERIOD_BYTES, banks_used
 from ascendsim.timing.vector.fusion import fuse
 from ascendsim.timing.vector.instruction_table import LOAD, STORE, row_for
 from ascendsim.timing.vector.machine_code import Code, flatten, lower
-from ascendsim.timing.vector.scheduler import ARCHITECTURAL, Scheduler
+from ascendsim.timing.vector.scheduler import Scheduler
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.tape import Tape
@@ -22,6 +22,7 @@ from ascendsim_isa.vector.program import Program
 _MOST_FUSED_CALLS = 16
 # A resource that is busy for less of the time than this is not what limits a function.
 _LIMITING_SHARE = 0.75
+_BARRIERS = "memory barriers"
 # Roughly what an instruction takes in memory, with the step that it came from; and a timing.
 _INSTRUCTION_BYTES = 1000
 _TIMING_BYTES = 600
@@ -56,7 +57,7 @@ def _busy_cycles(code: Code, device: Device) -> dict[str, float]:
     for item, times in flatten(code):
         if item.barrier:
             barrier_cycles = device.vf_load_barrier_cycles + device.vf_store_barrier_cycles
-            busy["memory barriers"] += times * barrier_cycles
+            busy[_BARRIERS] += times * barrier_cycles
             continue
         row = row_for(item.mnemonic, item.dtype)
         if row.kind < LOAD:
@@ -88,9 +89,9 @@ def _limit(code: Code, cycles: float, device: Device) -> str:
 def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device) -> VectorTiming:
     schedule = Scheduler(code, addresses, device)
     assumed = set()
-    for file, count in schedule.registers.items():
-        if count > ARCHITECTURAL[file]:
-            assumed.add(f"spills of {count - ARCHITECTURAL[file]} registers, which are not timed")
+    if schedule.spilled:
+        assumed.add("register spills")
+    code = schedule.code
     instructions = 0
     compute_instructions = 0
     for item, times in flatten(code):
@@ -100,9 +101,13 @@ def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device)
         instructions += times
         if row.kind < LOAD:
             compute_instructions += times
-        if row.assumed:
+        if item.assumption:
+            assumed.add(item.assumption)
+        elif row.assumed:
             assumed.add(f"{item.mnemonic}.{item.dtype}")
     limit = _limit(code, schedule.cycles, device)
+    if schedule.spilled and limit == _BARRIERS:
+        limit = "register spills to UB"
     return VectorTiming(
         name, schedule.cycles, instructions, compute_instructions, limit, tuple(sorted(assumed))
     )

@@ -1,0 +1,31 @@
+"""Runs a vector function that was timed by itself, and measures it as its source did."""
+
+import ascendsim
+from ascendsim import asc
+from workloads.skeleton import PHYSICAL_UB
+from workloads.tile_instructions import tile_instruction
+from workloads.vector_loops import LOOPS, Measure, VectorLoop
+
+REPEATS = 5
+
+
+def vector_loop(name: str) -> VectorLoop | None:
+    return LOOPS.get(name) or tile_instruction(name)
+
+
+@asc.jit
+def _kernel(loop: VectorLoop, times: int) -> None:
+    for _ in range(times):
+        loop.calls()
+
+
+def loop_cycles(loop: VectorLoop, device: ascendsim.Device, measure: str | None = None) -> int:
+    """By the loop's own measure, unless another is given."""
+    measure = Measure(measure or loop.measure)
+    times = REPEATS if measure is Measure.REPEAT else 1
+    part = ascendsim.device(device, **PHYSICAL_UB)
+    with ascendsim.Simulator(part, values=False, checks=False):
+        profile = _kernel[1](loop, times)
+    if measure is Measure.LONE:
+        return round(sum(function.total_cycles for function in profile.vector_functions))
+    return round(profile.pipe_cycles["V"] / times)
