@@ -1,7 +1,8 @@
 """Predictions for cases in the two formats of docs/accuracy.md, and their errors."""
 
 import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -14,8 +15,12 @@ from ascendsim.timing.vector.scheduler import Scheduler
 from ascendsim.timing.vector.vector_time import VECTOR_CONSTANTS
 from loop_cycles import loop_cycles, vector_loop
 from workloads import WORKLOADS
+from workloads.cube import CUBE_WORKLOADS
+from workloads.cube.scaling import Run
 
-PUBLISHED = sorted((Path(__file__).parent / "published").glob("*.json"))
+PUBLISHED_FOLDER = Path(__file__).parent / "published"
+PUBLISHED_FOR_CUBE = PUBLISHED_FOLDER / "cube_kernels.json"
+PUBLISHED = sorted(set(PUBLISHED_FOLDER.glob("*.json")) - {PUBLISHED_FOR_CUBE})
 Case = dict[str, Any]  # As JSON gives it.
 
 # The measures that are reported, each with the figures that count towards it.
@@ -29,6 +34,25 @@ MEASURES = {
     VECTOR_FUNCTIONS: ("cycles",),
     VECTOR_LOOPS: ("loop_cycles",),
     "DMA busy time": ("mte2_us", "mte3_us"),
+}
+CUBE_DURATION = "Cube and mixed duration"
+CUBE_MEASURES = {
+    CUBE_DURATION: ("duration_us",),
+    "Cube pipe M": ("aic_mac_us",),
+    "Cube pipe MTE1": ("aic_mte1_us",),
+    "Cube pipe MTE2": ("aic_mte2_us",),
+}
+# What the vendor's profiler calls the time of each pipe, by the kind of core and the pipe.
+PIPE_FIGURES = {
+    ("AIC", "S"): "aic_scalar_us",
+    ("AIC", "MTE2"): "aic_mte2_us",
+    ("AIC", "MTE1"): "aic_mte1_us",
+    ("AIC", "M"): "aic_mac_us",
+    ("AIC", "FIX"): "aic_fixpipe_us",
+    ("AIV", "S"): "aiv_scalar_us",
+    ("AIV", "MTE2"): "aiv_mte2_us",
+    ("AIV", "V"): "aiv_vec_us",
+    ("AIV", "MTE3"): "aiv_mte3_us",
 }
 
 
@@ -62,6 +86,10 @@ def published_cases() -> list[Case]:
     return cases + listings.CASES
 
 
+def published_cube_cases() -> list[Case]:
+    return read_cases(PUBLISHED_FOR_CUBE)
+
+
 def family_of(case: Case) -> str:
     """Unless the case names one, it is the part of its id before the slash."""
     return case.get("family") or case["id"].partition("/")[0]
@@ -89,6 +117,37 @@ def figures(name: str, profile: ascendsim.Profile) -> dict[str, float]:
     }
 
 
+def run_cube(name: str, device: ascendsim.Device) -> list[ascendsim.Profile]:
+    """A profile for each of the workload's runs."""
+    workload = CUBE_WORKLOADS[name]
+    part = ascendsim.device(device, **workload.device)
+    with ascendsim.Simulator(part, values=False, checks=False):
+        return [short.launch() for short in workload.runs]
+
+
+def cube_figures_of_one(profile: ascendsim.Profile) -> dict[str, float]:
+    """Pipe times are means over the cores of a kind, as the vendor's profiler gives them."""
+    mhz = profile.device.clock_mhz
+    found = dict.fromkeys(PIPE_FIGURES.values(), 0.0)
+    for use in profile.pipe_uses:
+        found[PIPE_FIGURES[use.kind.name, use.pipe.name]] = use.cycles / mhz
+    return {
+        "duration_us": profile.duration_us,
+        "vec_us": found["aiv_vec_us"],
+        "vec_cycles": found["aiv_vec_us"] * mhz,
+        **found,
+    }
+
+
+def cube_figures(runs: Sequence[Run], profiles: Sequence[ascendsim.Profile]) -> dict[str, float]:
+    """The figures of the whole launch, from the profiles of the runs that stand in for it."""
+    totals: defaultdict[str, float] = defaultdict(float)
+    for short, profile in zip(runs, profiles, strict=True):
+        for key, value in cube_figures_of_one(profile).items():
+            totals[key] += short.weight * value
+    return dict(totals)
+
+
 @cache
 def _cycles(listing: str, vector: tuple[tuple[str, int], ...]) -> int:
     code, addresses = parse(json.loads(listing))
@@ -103,6 +162,8 @@ def predict(case: Case, device: ascendsim.Device) -> dict[str, float] | None:
         return {"cycles": _cycles(json.dumps(case["program"]), vector)}
     if loop := vector_loop(case["id"]):
         return {"cycles": loop_cycles(loop, device, case.get("measure"))}
+    if case["id"] in CUBE_WORKLOADS:
+        return cube_figures(CUBE_WORKLOADS[case["id"]].runs, run_cube(case["id"], device))
     if case["id"] not in WORKLOADS:
         return None
     profile = run(case["id"], device)
@@ -124,6 +185,8 @@ def points(case: Case, predicted: dict[str, float]) -> list[Point]:
     if vector_loop(case["id"]):  # Written in the DSL, and so reported apart from the listings.
         published["loop_cycles"] = published.pop("cycles")
         predicted = {"loop_cycles": predicted["cycles"]}
+    for key in PIPE_FIGURES.values():
+        published[key] = pipes.get(key)
     family = family_of(case)
     scored = case.get("scored", True)
     return [
@@ -134,7 +197,9 @@ def points(case: Case, predicted: dict[str, float]) -> list[Point]:
 
 
 def errors(found: Iterable[Point], measure: str) -> list[float]:
-    return [abs(p.error) for p in found if p.scored and p.measure in MEASURES[measure]]
+    """`found` holds the points of vector cases, or those of cube cases, as `measure` needs."""
+    figures_counted = (MEASURES | CUBE_MEASURES)[measure]
+    return [abs(p.error) for p in found if p.scored and p.measure in figures_counted]
 
 
 def pairs_to_order(found: list[Point]) -> list[tuple[Point, Point, bool]]:

@@ -112,7 +112,7 @@ def _add(
     return Workload(launch, shortened_by, racy, device=PHYSICAL_UB)
 
 
-def _gelu(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
+def gelu(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
     y = reg.RegTensor(asc.float32)
     reg.mul(y, x, x, mask)
     reg.mul(y, y, x, mask)
@@ -160,7 +160,7 @@ def _bell(v: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
 
 
 def _both(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
-    y = _gelu(x, mask)
+    y = gelu(x, mask)
     return _bell(y, mask)
 
 
@@ -281,12 +281,12 @@ WORKLOADS = {
     "l2_mode/case3": _add(64, 2, 20992, _unaligned_add, slot_bytes=41984),
     "l2_mode/case4": _add(64, 2, 20992, _unaligned_add, bypass=True, slot_bytes=41984),
     "gelu/case0": _gelu_workload(_gelu_calls),
-    "gelu/case1": _gelu_workload(_passes(_gelu)),
-    "gelu/case2": _gelu_workload(_passes(_gelu, unroll=6)),
+    "gelu/case1": _gelu_workload(_passes(gelu)),
+    "gelu/case2": _gelu_workload(_passes(gelu, unroll=6)),
     "gelu_eltwise/case0": _gelu_workload(_half_registers),
     "gelu_eltwise/case1": _gelu_workload(_passes(_both)),
-    "gelu_eltwise/case2": _gelu_workload(_passes(_gelu, _bell), _NO_BARRIER),
-    "gelu_eltwise/case3": _gelu_workload(_passes(_gelu, _bell, unroll=6), _NO_BARRIER),
+    "gelu_eltwise/case2": _gelu_workload(_passes(gelu, _bell), _NO_BARRIER),
+    "gelu_eltwise/case3": _gelu_workload(_passes(gelu, _bell, unroll=6), _NO_BARRIER),
     "gelu_one_core/tensor": _gelu_one_core(fused=False),
     "gelu_one_core/vf": _gelu_one_core(fused=True),
 }
