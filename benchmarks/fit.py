@@ -17,8 +17,8 @@ import numpy as np
 import ascendsim
 from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.report.text import table
-from ascendsim.timing.chip import replay
 from ascendsim.timing.plan import Job, Planner
+from ascendsim.timing.replay import replay
 from predict import (
     MEASURES,
     VECTOR_FUNCTIONS,

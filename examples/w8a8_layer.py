@@ -7,6 +7,9 @@ map that follows it. The default sizes are those of the query projection of Llam
     2. trans_quant_param   vector cores   packs each column's scale into a word for the Fixpipe
     3. quant_matmul        cube cores     multiplies in int8, and scales the sums back to float16
 
+Each launch is timed alone, with L2 empty, and as part of the chain, where it finds in L2 what the
+launches before it wrote.
+
 Run it with `python examples/w8a8_layer.py`; `--help` lists the sizes that you can set.
 """
 
@@ -68,8 +71,16 @@ def run_on_the_npu(layer, x):
     return product.y, [normalised.profile, packed.profile, product.profile]
 
 
+def profiles_in_a_chain(layer, x):
+    """Times the same launches with L2 kept from each to the next. Timing needs no values."""
+    device = ascendsim.active().device
+    with ascendsim.Simulator(device, values=False, checks=False, keep_l2=True):
+        _, profiles = run_on_the_npu(layer, x)
+    return profiles
+
+
 def float16_product_us(tokens, hidden, outputs):
-    """The time of the same product without quantisation. Timing needs no values."""
+    """The time of the same product without quantisation."""
     x = ascendsim.placeholder((tokens, hidden), np.float16)
     weights = ascendsim.placeholder((outputs, hidden), np.float16)
     with ascendsim.Simulator(ascendsim.active().device, values=False, checks=False):
@@ -92,14 +103,20 @@ def main(arguments=None):
     random = np.random.default_rng(0)
     layer = random_layer(random, sizes.hidden, sizes.outputs)
     x = random.standard_normal((sizes.tokens, sizes.hidden), np.float32).astype(np.float16)
-    y, profiles = run_on_the_npu(quantise(layer, sample=x), x)
+    quantised = quantise(layer, sample=x)
+    y, profiles = run_on_the_npu(quantised, x)
+    chain = profiles_in_a_chain(quantised, x)
 
     print(f"A W8A8 layer: {sizes.tokens} tokens, {sizes.hidden} inputs, {sizes.outputs} outputs")
-    for profile in profiles:
+    print(f"  {'':20} {'alone':>11} {'in a chain':>11}")
+    for profile, link in zip(profiles, chain, strict=True):
+        times = f"{profile.duration_us:8.2f} µs {link.duration_us:8.2f} µs"
         limit = f"{profile.cores:2} cores, bottleneck: {profile.bottleneck}"
-        print(f"  {profile.kernel:20} {profile.duration_us:8.2f} µs   {limit}")
+        print(f"  {profile.kernel:20} {times}   {limit}")
     total_us = sum(profile.duration_us for profile in profiles)
-    print(f"  {'all three':20} {total_us:8.2f} µs")
+    chain_us = sum(link.duration_us for link in chain)
+    print(f"  {'all three':20} {total_us:8.2f} µs {chain_us:8.2f} µs")
+    print(f"In the chain, quant_matmul finds in L2 {chain[-1].notes['kept in L2']}.")
     float_us = float16_product_us(sizes.tokens, sizes.hidden, sizes.outputs)
     print(f"The product alone would take {float_us:.2f} µs in float16.")
 

@@ -17,6 +17,8 @@ def test_three_launches_come_close_to_the_float_layer(capsys):
     for profile in simulator.profiles:
         assert re.search(rf"{profile.kernel} +{profile.duration_us:.2f} µs", text)
         assert not profile.warnings
+    alone_us, chain_us = re.search(r"all three +([\d.]+) µs +([\d.]+) µs", text).groups()
+    assert float(chain_us) < float(alone_us)
     error_percent = float(re.search(r"error is ([\d.]+)%", text)[1])
     assert 0.5 < error_percent < 2
 

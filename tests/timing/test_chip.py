@@ -1,5 +1,6 @@
 """The timing model runs ahead of SimPy's clock. One that never does must give the same times."""
 
+import collections
 import functools
 
 import numpy as np
@@ -24,6 +25,7 @@ class EventByEvent:
         self.group = self.blocks[0].plan.tape.group
         memory = MemorySystem(device, recording.gm_bytes)
         self.ends = [[self.env.event() for _ in x.plan.tape.instructions] for x in self.blocks]
+        self.issues = [np.zeros(len(ends)) for ends in self.ends]
         self.arrivals = []
         for block in range(len(self.blocks)):
             for seat in self.group.seats:
@@ -31,10 +33,10 @@ class EventByEvent:
                 self.env.process(self.scalar(block, seat, port))
         self.env.run()
 
-    def ends_by_core(self):
-        for block, ends in zip(self.blocks, self.ends, strict=True):
+    def by_core(self, values):
+        for block, own in zip(self.blocks, values, strict=True):
             seats = [instruction.pipe.seat for instruction in block.plan.tape.instructions]
-            yield from (ends[position].value for position in np.argsort(seats, kind="stable"))
+            yield from (own[position] for position in np.argsort(seats, kind="stable"))
 
     def scalar(self, block, seat, port):
         plan, operands = self.blocks[block]
@@ -42,12 +44,17 @@ class EventByEvent:
         for pipe, queue in queues.items():
             self.env.process(self.pipe(block, pipe, queue, port))
         operands, lines = iter(operands), set()
+        places = {pipe: collections.deque() for pipe in queues}
         for position, instruction in enumerate(plan.tape.instructions):
             operand = next(operands) if isinstance(instruction, Work) else None
             if instruction.pipe.seat != seat.index:
                 continue
             if position not in plan.shares or plan.shares[position].leads:
+                is_a_field = getattr(instruction, "reason", None) is Reason.UNIT_FLAG
+                if instruction.pipe in places and not is_a_field:
+                    yield from self.take_a_place(places[instruction.pipe], block, position)
                 yield self.env.timeout(units.issue_cycles(instruction, self.device))
+            self.issues[block][position] = self.env.now
             if not instruction.pipe.is_scalar:
                 queues[instruction.pipe].put((position, instruction, operand))
                 continue
@@ -58,6 +65,12 @@ class EventByEvent:
                 stall = port.scalar_access(instruction.gm, operand, lines)
                 yield self.env.timeout(stall)
             self.ends[block][position].succeed(self.env.now)
+
+    def take_a_place(self, holders, block, position):
+        holders.append(self.ends[block][position])
+        if len(holders) > self.device.pipe_queue_depth:
+            ended = yield holders.popleft()
+            yield self.until(ended)
 
     def sync_all(self):
         if len(self.arrivals) % len(self.blocks) == 0:
@@ -151,11 +164,15 @@ LAUNCHES = {
 }
 
 
+@pytest.mark.parametrize("depth", [32, 9, 2])
 @pytest.mark.parametrize("name", LAUNCHES)
-def test_running_ahead_changes_no_time(name):
-    with ascendsim.Simulator() as simulator:
+def test_running_ahead_changes_no_time(name, depth):
+    device = ascendsim.device(pipe_queue_depth=depth)
+    with ascendsim.Simulator(device, values=False, checks=False) as simulator:
         LAUNCHES[name]()
     for profile in simulator.profiles:
         slow = EventByEvent(profile.recording, profile.device)
-        ends = list(slow.ends_by_core())
+        ends = [event.value for event in slow.by_core(slow.ends)]
         np.testing.assert_allclose(profile.trace.events["end"], ends, rtol=1e-9)
+        issues = list(slow.by_core(slow.issues))
+        np.testing.assert_allclose(profile.trace.events["issue"], issues, rtol=1e-9)

@@ -35,6 +35,7 @@ class Device(BaseModel):
     scalar_copy_cycles: Cost
     scalar_vector_cycles: Cost
     scalar_access_cycles: Cost
+    pipe_queue_depth: Annotated[int, Field(ge=1, le=1 << 30)]
     flag_latency_cycles: Cost
     sync_all_cycles: Cost
     cross_core_flag_cycles: Cost
@@ -44,9 +45,12 @@ class Device(BaseModel):
     l2_latency_cycles: Cost
     l2_tb_s: Rate
     sector_bytes: Annotated[int, Field(ge=32, le=4096)]
+    l2_ways: Annotated[int, Field(ge=1, le=256)]
     hbm_page_bytes: Cost
     burst_overhead_bytes: Cost
     hbm_turnaround_cycles: Cost
+    hbm_write_batch_bytes: Rate
+    hbm_write_overhead_share: Cost
     l1_bytes: Fractals
     l0a_bytes: Fractals
     l0b_bytes: Fractals

@@ -115,5 +115,5 @@ def _faster_memory(result: Result, trace: Trace, recording: Recording) -> Iterat
 def _repeated_launch(result: Result, recording: Recording) -> Iterator[_Trial]:
     if not result.warm:
         opening = "This is a first launch; repeated, with the code and what fits in L2 at hand,"
-        cycles = retime.cycles_on(recording, result.device, warm=True)
+        cycles = retime.cycles_on(recording._replace(held=None), result.device, warm=True)
         yield _Trial(Change.REPEATED_LAUNCH, opening, cycles)

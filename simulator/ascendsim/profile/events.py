@@ -66,6 +66,12 @@ def _fill_times(events: Array, times: Times, issues: tuple[Array, Array], device
     events["issue"] = end[issued_after] + issue_cycles
     events["start"] = np.frombuffer(times.start)[: len(events)]
     events["end"] = end[: len(events)]
+    plan = times.job.plan
+    if plan.may_fill_a_queue:
+        # A stall that delays nothing but waits is left out of the times, and is put in here.
+        with_a_place = plan.real_queues.earliest_issues(end)
+        for column in ("issue", "start", "end"):
+            events[column] = np.maximum(events[column], with_a_place)
     # The scalar unit does an access as it issues it.
     events["start"][events["kind"] == Kind.SCALAR] -= device.scalar_access_cycles
 

@@ -10,7 +10,7 @@ from ascendsim.profile.events import trace_of
 from ascendsim.profile.result import Advice, Buffer, Result, Traffic
 from ascendsim.profile.retime import Recording
 from ascendsim.profile.trace import Trace
-from ascendsim.timing.chip import Timing
+from ascendsim.timing.replay import Timing
 from ascendsim_isa import machine
 
 # They are distinct to colour-blind eyes.

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ascendsim.device import Device
-from ascendsim.timing.chip import replay
+from ascendsim.timing.l2 import Held
 from ascendsim.timing.plan import Job, Plan
+from ascendsim.timing.replay import replay
 from ascendsim_isa.instructions import Flag, Reason, Wait
 from ascendsim_isa.machine import HANDOVERS, Role
 from ascendsim_isa.places import Buffer
@@ -20,6 +21,7 @@ class Recording(NamedTuple):
     buffers: list[Buffer]  # Each with its offset in its memory for an address.
     warnings: tuple[str, ...]  # Each with its file name and line.
     vf_fusion: bool
+    held: list[Held] | None = None  # What earlier launches left in L2, if that is kept.
 
     @property
     def plans(self) -> list[Plan]:
@@ -44,7 +46,8 @@ class MoreBuffers(NamedTuple):
 def _cycles(
     recording: Recording, device: Device, warm: bool, change: Callable[[Plan], Plan]
 ) -> int:
-    return replay(recording.replanned(change), device, recording.gm_bytes, warm).cycles
+    blocks = recording.replanned(change)
+    return replay(blocks, device, recording.gm_bytes, warm, recording.held).cycles
 
 
 def cycles_on(recording: Recording, device: Device, warm: bool) -> int:
@@ -87,7 +90,8 @@ def with_one_more_buffer(recording: Recording, device: Device, warm: bool) -> Mo
     if not reused:
         return None
     queues = [_queue_of(x, recording) for x in reused.values() if isinstance(x, Buffer)]
-    return MoreBuffers(replay(blocks, device, recording.gm_bytes, warm).cycles, queues)
+    timing = replay(blocks, device, recording.gm_bytes, warm, recording.held)
+    return MoreBuffers(timing.cycles, queues)
 
 
 def _pool_awaited(wait: Wait) -> object:

@@ -11,6 +11,7 @@ from ascendsim.host.arrays import map_into_gm, mark_filled
 from ascendsim.profile.from_launch import result_of_launch
 from ascendsim.profile.retime import Recording
 from ascendsim.report.profile import Profile
+from ascendsim.report.text import size_text
 from ascendsim.run.allocator import Allocator
 from ascendsim.run.block import Block
 from ascendsim.run.context import Context, KernelOptions, Path, Warnings
@@ -20,8 +21,8 @@ from ascendsim.run.interning import Interned
 from ascendsim.run.simulator import Simulator, active
 from ascendsim.run.turns import Turns
 from ascendsim.support.progress import LazyProgress
-from ascendsim.timing.chip import replay
 from ascendsim.timing.plan import Job, Planner
+from ascendsim.timing.replay import replay
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import CoreKind
 from ascendsim_isa.places import Buffer, GmArray
@@ -80,8 +81,16 @@ def launch(
     jobs = [run.jobs[index] for index in range(blocks)]
     warnings = tuple(run.warnings.by_line.values())
     recording = Recording(jobs, gm_bytes, run.buffers(), warnings, options.vf_fusion)
-    timing = replay(jobs, device, gm_bytes, simulator.warm)
+    kept_l2 = simulator.kept_l2
+    if kept_l2:
+        start = kept_l2.start(arguments, arrays, device)
+        recording = recording._replace(gm_bytes=start.gm_bytes, held=start.held)
+    timing = replay(jobs, device, recording.gm_bytes, simulator.warm, recording.held)
     profile = Profile.of(result_of_launch(options.name, device, simulator.warm, timing, recording))
+    if kept_l2:
+        kept_l2.finish(timing.held or ())
+        kept = size_text(start.own_bytes)
+        profile.notes["kept in L2"] = f"{kept} of its arrays, from earlier launches"
     simulator.launch_finished(profile)
     return profile
 

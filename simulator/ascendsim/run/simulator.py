@@ -13,6 +13,7 @@ from ascendsim.device import Device
 from ascendsim.device import device as find_device
 from ascendsim.host.arrays import Shape, blank
 from ascendsim.report.profile import Profile
+from ascendsim.run.kept_l2 import KeptL2
 from ascendsim.timing.plan import Plan
 from ascendsim_isa.formats.dtypes import DataType
 from ascendsim_isa.places import Buffer
@@ -31,6 +32,8 @@ class Simulator:
     max_instructions: a launch that emits more DSL calls than this is stopped.
     progress: called now and then with the cores done and the cores in all. By default a launch
         that takes over a second shows a bar, if standard error is a terminal.
+    keep_l2: start each launch with L2 as the one before left it, to time a chain of operators.
+        With it, `warm` only puts the code at hand.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Simulator:
         warm: bool = False,
         max_instructions: int = MAX_INSTRUCTIONS,
         progress: Callable[[int, int], None] | None = None,
+        keep_l2: bool = False,
     ) -> None:
         self.device = find_device(device)
         self.values = values
@@ -48,6 +52,7 @@ class Simulator:
         self.warm = warm
         self.max_instructions = max_instructions
         self.progress = progress
+        self.kept_l2 = KeptL2() if keep_l2 else None
         self.profiles: list[Profile] = []
         supervisor().adjust(self, names_device=device is not None)
         self.first_device = self.device  # set_platform changes `device`, and may come back to this.

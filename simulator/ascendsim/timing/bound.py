@@ -1,8 +1,8 @@
 """A quick lower bound on a launch's cycles, for a search to give up on a candidate early."""
 
 from ascendsim.device import Device
-from ascendsim.timing.chip import launch_cycles
 from ascendsim.timing.plan import Action, Plan
+from ascendsim.timing.replay import launch_cycles
 from ascendsim_isa.machine import Role
 
 _LIMITS = {

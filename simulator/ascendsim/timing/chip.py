@@ -15,10 +15,10 @@ from simpy.events import NORMAL, EventPriority
 
 from ascendsim.device import Device
 from ascendsim.timing import units
-from ascendsim.timing.memory import MemorySystem, Traffic
+from ascendsim.timing.memory import MemorySystem
 from ascendsim.timing.plan import BEGINNING, Action, Job
 from ascendsim.timing.sleep import Turn
-from ascendsim_isa.groups import Group, Pipe
+from ascendsim_isa.groups import Pipe
 from ascendsim_isa.tape import OWN_BLOCK
 
 Process = Generator[simpy.Event, object, None]
@@ -51,7 +51,7 @@ class _Running:
         group = plan.tape.group
         self.job = job
         self.rank = index * len(group.pipes)
-        self.start = array("d", [NOT_YET]) * (len(plan.tape.instructions) + 1)
+        self.start = array("d", [NOT_YET]) * (plan.positions + 1)
         self.end = self.start[:]
         self.busy = [plan.issuing_cycles[x.seat] if x.is_scalar else 0.0 for x in group.pipes]
         self.finish = [0.0] * group.size
@@ -180,38 +180,3 @@ class Chip:
             everybody.succeed()
         yield everybody
         return env.now + self._device.sync_all_cycles
-
-
-class Timing(NamedTuple):
-    """Times are in cycles from when the first core starts."""
-
-    blocks: list[Times]
-    traffic: Traffic
-    launch_cycles: float
-    cold_code_cycles: float
-
-    @property
-    def spans(self) -> list[tuple[float, float]]:
-        return [span for times in self.blocks for span in times.spans]
-
-    @property
-    def cycles(self) -> int:
-        finish = max(max(times.finish) for times in self.blocks)
-        return round(self.launch_cycles + self.cold_code_cycles + finish)
-
-
-def launch_cycles(device: Device, group: Group, blocks: int) -> float:
-    at_once = min(blocks, group.blocks_at_once(device.vector_cores))
-    return device.launch_cycles + device.launch_cycles_per_core * at_once
-
-
-def replay(jobs: Sequence[Job], device: Device, gm_bytes: int, warm: bool) -> Timing:
-    """Times a launch. A warm one is timed twice, and the first time only fills L2."""
-    memory = MemorySystem(device, gm_bytes)
-    if warm:
-        Chip(jobs, device, memory, warm)
-        memory.restart()
-    chip = Chip(jobs, device, memory, warm)
-    starting_cycles = launch_cycles(device, jobs[0].plan.tape.group, len(jobs))
-    cold_code_cycles = 0 if warm else device.cold_code_cycles
-    return Timing(chip.times, memory.traffic, starting_cycles, cold_code_cycles)

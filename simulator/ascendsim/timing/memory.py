@@ -1,20 +1,18 @@
-"""L2 and HBM, shared by all cores: one queue of requests, served in the order they arrive."""
+"""The memory system that all cores share: three queues, each served in the order of arrival.
 
-from collections import deque
+Every byte that a core reads or writes passes through L2. What misses, and what is written back,
+also passes through HBM. And loads come back in order, so a hit waits for the misses before it,
+though not for write-backs. A copy is served when each of its queues has served it.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ascendsim.device import Device
-from ascendsim_isa.formats.dtypes import Array
+from ascendsim.timing.l2 import CLEAN, DIRTY, L2, Held
 from ascendsim_isa.instructions import GmSide
 
-# Each part is an array of sectors, and an index into it.
-Sectors = Sequence[tuple[Array, slice | Array]]
-_ALL = slice(None)
 _LEAST_HIT_BYTES = 32
-_FEW_BURSTS = 16  # Up to this many, a loop beats NumPy.
 
 
 @dataclass
@@ -26,144 +24,110 @@ class Traffic:
     l2_hit_bytes: int = 0
     hbm_read_bytes: int = 0
     hbm_written_bytes: int = 0
-    busy_cycles: float = 0.0
+    busy_cycles: float = 0.0  # Of the busiest queue.
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.busy_cycles = 0.0
+        self._free = 0.0
+
+    def serve(self, now: float, cycles: float) -> float:
+        """When a request that arrives now, and takes that long, has been served."""
+        self.busy_cycles += cycles
+        if now < self._free:
+            now = self._free
+        self._free = now + cycles
+        return self._free
 
 
 class MemorySystem:
-    """L2 is a set of sectors that evicts the oldest fill first. It is not flushed at the end."""
+    """L2 is not flushed at the end of a launch."""
 
-    def __init__(self, device: Device, gm_bytes: int) -> None:
-        self._device, self._sector = device, device.sector_bytes
+    def __init__(self, device: Device, gm_bytes: int, held: Sequence[Held] | None = None) -> None:
+        self.l2 = L2(device, gm_bytes, held)
+        self._device = device
+        self._sector_bytes = device.sector_bytes
         self._hbm_rate = device.bytes_per_cycle(device.hbm_tb_s)
         self._l2_rate = device.bytes_per_cycle(device.l2_tb_s)
         self._hbm_latency = device.hbm_latency_cycles
         self._l2_latency = device.l2_latency_cycles
         self._page_overhead_bytes = device.burst_overhead_bytes
-        self._resident = bytearray(gm_bytes // self._sector + 2)
-        self._sectors = np.frombuffer(self._resident, np.uint8)
-        self._room = int(device.l2_mib * 2**20) // self._sector
-        # Each fill: where it lies, the sectors it took, and whether it must be written back.
-        self._fills: deque[tuple[Sectors, int, bool]] = deque()
         self.restart()
 
     def restart(self) -> None:
         """Starts the clock again, with L2 as it is."""
-        self.traffic = Traffic()
-        self._server_free = self._fill_free = 0.0
+        self._traffic = Traffic()
+        self._through_l2 = _Queue()
+        self._through_hbm = _Queue()
+        self._loads = _Queue()
 
-    def _where(self, side: GmSide, offset: int) -> tuple[Sectors, int, int]:
-        """The sectors of a copy, how many it touches, and how many distinct ones are absent."""
-        sector = self._sector
-        start = side.array.address + offset
-        if side.is_one_run:
-            first = start // sector
-            last = (start + side.size_bytes - 1) // sector + 1
-            # Most copies are of data that is wholly new, and a search is quicker than a count.
-            absent = last - first
-            if self._resident.find(1, first, last) >= 0:
-                absent = self._resident.count(0, first, last)
-            return ((self._sectors, slice(first, last)),), last - first, absent
-        number, length, pitch = side.number, side.length, side.pitch
-        if len(side.planes) > 1:
-            starts = np.add.outer(side.planes, start + pitch * np.arange(number))
-            return self._scattered(starts.reshape(-1), length, may_repeat=True)
-        if pitch < length:  # Bursts that overlap read their sectors again.
-            first = start // sector
-            last = (start + side.reach_bytes - 1) // sector + 1
-            touched = max(last - first, number * -(-length // sector))
-            absent = self._resident.count(0, first, last)
-            return ((self._sectors, slice(first, last)),), touched, absent
-        first = start // sector
-        width = (start + length - 1) // sector + 1 - first
-        if pitch % sector == 0 and width * sector <= pitch:
-            strides = (pitch // sector, 1)
-            rows: Array = np.ndarray((number, width), np.uint8, self._resident, first, strides)
-            return ((rows, _ALL),), rows.size, rows.size - int(np.count_nonzero(rows))
-        if number <= _FEW_BURSTS and pitch - length >= sector:
-            runs = [
-                slice(at // sector, (at + length - 1) // sector + 1)
-                for at in range(start, start + number * pitch, pitch)
-            ]
-            touched = sum([run.stop - run.start for run in runs])
-            absent = sum([self._resident.count(0, run.start, run.stop) for run in runs])
-            return [(self._sectors, run) for run in runs], touched, absent
-        starts = start + pitch * np.arange(number)
-        return self._scattered(starts, length, may_repeat=pitch - length < sector)
-
-    def _scattered(self, starts: Array, length: int, may_repeat: bool) -> tuple[Sectors, int, int]:
-        sector = self._sector
-        ends = (starts + (length - 1))[:, None] // sector
-        sectors = (starts // sector)[:, None] + np.arange((length + 2 * sector - 2) // sector)
-        listed = sectors[sectors <= ends]
-        distinct = np.unique(listed) if may_repeat else listed
-        absent = len(distinct) - int(np.count_nonzero(self._sectors[distinct]))
-        return ((self._sectors, distinct),), len(listed), absent
-
-    def _fill(self, where: Sectors, absent: int, dirty: bool) -> float:
-        """Takes sectors into L2. Returns the HBM cycles spent on writing back what it evicts."""
-        for sectors, index in where:
-            sectors[index] = 1
-        self._fills.append((where, absent, dirty))
-        self._room -= absent
-        cycles = 0.0
-        while self._room < 0:
-            where, count, dirty = self._fills.popleft()
-            for sectors, index in where:
-                sectors[index] = 0
-            self._room += count
-            if dirty:
-                cycles += self._write_to_hbm(count * self._sector)
-        return cycles
-
-    def _write_to_hbm(self, size_bytes: int) -> float:
-        self.traffic.hbm_written_bytes += size_bytes
-        return size_bytes / self._hbm_rate + self._device.hbm_turnaround_cycles
-
-    def _serve(self, now: float, cycles: float) -> float:
-        self.traffic.busy_cycles += cycles
-        if now > self._server_free:
-            self._server_free = now
-        self._server_free += cycles
-        return self._server_free
+    def traffic(self) -> Traffic:
+        queues = (self._through_l2, self._through_hbm, self._loads)
+        self._traffic.busy_cycles = max([queue.busy_cycles for queue in queues])
+        return self._traffic
 
     def load(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
-        """When the memory system has taken the whole request, and the latency that follows."""
-        traffic = self.traffic
-        where, touched, absent = self._where(side, offset)
-        hit_bytes_each = self._sector
+        """When the whole request has been served, and the latency that follows."""
+        touched, absent = self.l2.use(side, offset, CLEAN)
+        hit_bytes_each = self._sector_bytes
         if side.reshapes and side.length < hit_bytes_each:  # L2 sends only what is asked for.
             hit_bytes_each = max(side.length, _LEAST_HIT_BYTES)
-        if side.bypass_l2:
-            absent = touched
         hit_bytes = (touched - absent) * hit_bytes_each
+        hit_cycles = hit_bytes / self._l2_rate
+        traffic = self._traffic
         traffic.read_bytes += side.size_bytes
         traffic.l2_hit_bytes += hit_bytes
         if not absent:
-            return self._serve(now, hit_bytes / self._l2_rate), self._l2_latency
-        cycles = 0.0 if side.bypass_l2 else self._fill(where, absent, False)
-        missed_bytes = absent * self._sector
+            sent = self._through_l2.serve(now, hit_cycles)
+            return max(sent, self._loads.serve(now, hit_cycles)), self._l2_latency
+        missed_bytes = absent * self._sector_bytes
         traffic.hbm_read_bytes += missed_bytes
         pages = 1 if side.is_one_run else self._pages(side)
         overhead_bytes = pages * self._page_overhead_bytes * absent / touched
-        cycles += (missed_bytes + overhead_bytes) / self._hbm_rate + hit_bytes / self._l2_rate
-        return self._serve(now, cycles), self._hbm_latency
+        miss_cycles = (missed_bytes + overhead_bytes) / self._hbm_rate
+        hbm_cycles = miss_cycles
+        if self.l2.room < 0:
+            hbm_cycles += self._make_room()
+        sent = self._through_l2.serve(now, hit_cycles + missed_bytes / self._l2_rate)
+        fetched = self._through_hbm.serve(now, hbm_cycles)
+        in_order = self._loads.serve(now, hit_cycles + miss_cycles)
+        return max(sent, fetched, in_order), self._hbm_latency
+
+    def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
+        """As `load`. A store is done once it is in L2, for which there must be room."""
+        touched, absent = self.l2.use(side, offset, DIRTY)
+        self._traffic.written_bytes += side.size_bytes
+        moved_bytes = touched * self._sector_bytes
+        served = self._through_l2.serve(now, moved_bytes / self._l2_rate)
+        hbm_cycles = 0.0
+        latency = self._l2_latency
+        if side.bypass_l2:
+            hbm_cycles = self._write_to_hbm(moved_bytes)
+            latency = self._hbm_latency
+        elif self.l2.room < 0:
+            hbm_cycles = self._make_room()
+        if side.atomic and absent:  # What it adds to must be fetched.
+            self._traffic.hbm_read_bytes += absent * self._sector_bytes
+            hbm_cycles += absent * self._sector_bytes / self._hbm_rate
+            latency = self._hbm_latency
+        if hbm_cycles:
+            served = max(served, self._through_hbm.serve(now, hbm_cycles))
+        return served, latency
 
     def _pages(self, side: GmSide) -> int:
         """How many pages of HBM a copy opens."""
         is_scattered = side.pitch > side.length and side.pitch > self._device.hbm_page_bytes
         return len(side.planes) * (side.number if is_scattered else 1)
 
-    def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
-        where, touched, absent = self._where(side, offset)
-        self.traffic.written_bytes += side.size_bytes
-        if side.bypass_l2:
-            cycles = self._write_to_hbm(touched * self._sector)
-            return self._serve(now, cycles), self._hbm_latency
-        write_back_cycles = self._fill(where, absent, dirty=True) if absent else 0.0
-        if now > self._fill_free:
-            self._fill_free = now
-        self._fill_free += touched * self._sector / self._l2_rate
-        done = self._fill_free
-        if write_back_cycles:
-            done = max(done, self._serve(now, write_back_cycles))
-        return done, self._l2_latency
+    def _make_room(self) -> float:
+        """Returns the cycles that HBM spends on what is written back."""
+        return sum(map(self._write_to_hbm, self.l2.evict()))
+
+    def _write_to_hbm(self, size_bytes: int) -> float:
+        """HBM turns round for each write. Short ones are gathered, and share a turnaround."""
+        device = self._device
+        self._traffic.hbm_written_bytes += size_bytes
+        turnarounds = min(1.0, size_bytes / device.hbm_write_batch_bytes)
+        writing_cycles = size_bytes / self._hbm_rate * (1 + device.hbm_write_overhead_share)
+        return writing_cycles + turnarounds * device.hbm_turnaround_cycles

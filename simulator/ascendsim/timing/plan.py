@@ -8,11 +8,16 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ascendsim.device import Device
 from ascendsim.timing import cube, units
+from ascendsim.timing.queues import Queues
 from ascendsim.timing.vector.vector_time import Share, VectorTimer
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Pipe
 from ascendsim_isa.instructions import GmSide, Instruction, Kind, Operand, Reason, Wait, Work
+from ascendsim_isa.machine import S
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
 # In a block's arrays of times, the last entry is when the block began.
@@ -65,11 +70,21 @@ _Fixed = tuple[Action, list[Step], Pipe, float, bool, float, GmSide | float]
 
 
 class Plan:
-    """`shares` has the time of each vector call, by position. Advice changes `causes`."""
+    """`shares` has the time of each vector call, by position. Advice changes `causes`.
+
+    `previous_holders` has, by position, the instruction that must leave a pipe's queue before this
+    one can enter it. Without it, the queues have no end.
+    """
 
     def __init__(
-        self, tape: Tape, shares: dict[int, Share], causes: Sequence[int], device: Device
+        self,
+        tape: Tape,
+        shares: dict[int, Share],
+        causes: Sequence[int],
+        device: Device,
+        previous_holders: Sequence[int] = (),
     ) -> None:
+        self._device = device
         self.tape = tape
         self.shares = shares
         self.causes = causes
@@ -78,7 +93,22 @@ class Plan:
         # after its own last instruction.
         self.issuing_cycles = [0.0] * tape.group.size
         self.trailing_cycles = [0.0] * tape.group.size
-        self._fill_queues(device)
+        # The scalar pipe's waits for a place in a queue have positions after those of the tape.
+        self.positions = len(tape.instructions)
+        self._fill_queues(device, previous_holders)
+        self.may_fill_a_queue = max(map(len, self.queues.values())) > device.pipe_queue_depth
+
+    @functools.cached_property
+    def real_queues(self) -> Queues:
+        fused = [position for position, share in self.shares.items() if not share.leads]
+        return Queues(self.tape, self.causes, fused, self._device)
+
+    def stalling_at(self, positions: Array | slice) -> "Plan":
+        """The same plan, in which the scalar pipe waits for a place before it posts those."""
+        every_holder = self.real_queues.previous_holders
+        holders = np.full_like(every_holder, NO_CAUSE)
+        holders[positions] = every_holder[positions]
+        return Plan(self.tape, self.shares, self.causes, self._device, holders.tolist())
 
     def _fixed_parts(self, device: Device) -> dict[Instruction, _Fixed]:
         slowed = cube.slowed_by_l1_banks(set(self.tape.works), device)
@@ -97,7 +127,7 @@ class Plan:
             parts[instruction] = (*common, True, cycles, instruction.gm or latency)
         return parts
 
-    def _fill_queues(self, device: Device) -> None:
+    def _fill_queues(self, device: Device, previous_holders: Sequence[int]) -> None:
         instructions = self.tape.instructions
         fixed = self._fixed_parts(device)
         shares = self.shares
@@ -114,6 +144,8 @@ class Plan:
                 if position in shares:
                     cycles, _, leads = shares[position]
                     cost = cost if leads else 0  # Fused calls are issued as one.
+            if previous_holders and previous_holders[position] != NO_CAUSE:
+                self._wait_for_a_place(previous_holders[position], pipe.seat)
             issue = since_then[pipe.seat] + cost
             since_then[pipe.seat] = issue
             queue.append((action, position, issue, link, cycles, outcome))
@@ -124,6 +156,14 @@ class Plan:
         for queue in self.queues.values():
             if queue and queue[-1][0] is Action.FOLLOW_SCALAR:
                 queue.pop()
+
+    def _wait_for_a_place(self, holder: int, seat: int) -> None:
+        position = self.positions
+        self.positions += 1
+        scalar_pipe = self.tape.group.seats[seat].pipes[S]
+        step = (Action.WAIT, position, self.trailing_cycles[seat], holder, 0.0, 0.0)
+        self.queues[scalar_pipe].append(step)
+        self._issue_the_rest_after(position, seat)
 
     def _issue_the_rest_after(self, position: int, seat: int) -> None:
         self.issuing_cycles[seat] += self.trailing_cycles[seat]

@@ -1,0 +1,100 @@
+"""Simulator(keep_l2=True): a launch finds in L2 what the ones before it left."""
+
+import weakref
+
+import numpy as np
+import pytest
+
+import ascendsim
+from ascendsim import asc
+
+TILE = 4096
+MIB = 1 << 20
+
+
+@asc.jit
+def copy(y, x):
+    pipe = asc.TPipe()
+    queue = asc.TQueBind(asc.TPosition.VECIN, asc.TPosition.VECOUT)
+    pipe.init_buffer(queue, 2, 4 * TILE)
+    for start in range(asc.get_block_idx() * TILE, x.size, asc.get_block_num() * TILE):
+        local = queue.alloc_tensor(x.dtype)
+        asc.data_copy(local, asc.GlobalTensor(x + start), TILE)
+        queue.enque(local)
+        asc.data_copy(asc.GlobalTensor(y + start), queue.deque(x.dtype), TILE)
+        queue.free_tensor(local)
+
+
+def array(mib=1):
+    return np.zeros(int(mib * MIB) // 4, np.float32)
+
+
+def placeholder(mib=1):
+    return ascendsim.placeholder(int(mib * MIB) // 4, np.float32)
+
+
+@pytest.mark.parametrize("make", [array, placeholder])
+def test_the_second_launch_finds_the_first_ones_output(make):
+    x, y, z = make(), make(), make()
+    with ascendsim.Simulator(values=make is array):
+        alone = [copy[4](y, x), copy[4](z, y)]
+    with ascendsim.Simulator(values=make is array, keep_l2=True):
+        first, second = copy[4](y, x), copy[4](z, y)
+    assert first.cycles == alone[0].cycles
+    assert second.cycles < alone[1].cycles
+    assert (alone[1].traffic.hbm_read_bytes, second.traffic.hbm_read_bytes) == (MIB, 0)
+    assert "kept in L2" not in str(alone[1])
+    assert second.notes["kept in L2"].startswith("1.0 MB")
+
+
+def test_a_view_is_known_by_the_memory_that_it_shows():
+    x, y = array(), array(2)
+    with ascendsim.Simulator(keep_l2=True):
+        copy[4](y[: x.size], x)
+        half_written = y[x.size // 2 : -x.size // 2].reshape(4, -1)
+        assert copy[4](array(), half_written).traffic.hbm_read_bytes == MIB // 2
+
+
+@pytest.mark.parametrize("make", [array, placeholder])
+def test_a_new_array_at_a_freed_ones_address_is_not_in_l2(make):
+    y = make(1 / 64)
+    addresses = []
+    with ascendsim.Simulator(values=make is array, keep_l2=True):
+        for _ in range(20):
+            x = make(1 / 64)
+            addresses.append(id(x))
+            assert copy[1](y, x).traffic.l2_hit_bytes == 0
+            alive = weakref.ref(x)
+            del x
+            assert alive() is None
+    assert len(set(addresses)) < len(addresses)
+
+
+def test_what_earlier_launches_stored_is_written_back_by_later_ones():
+    with ascendsim.Simulator(ascendsim.device(l2_mib=2), values=False, keep_l2=True) as simulator:
+        for _ in range(8):
+            copy[4](placeholder(), placeholder())
+    written_back = [profile.traffic.hbm_written_bytes for profile in simulator.profiles]
+    assert written_back[0] == 0
+    assert 6 * MIB <= sum(written_back) <= 8 * MIB
+
+
+def test_with_warm_the_launch_does_not_fill_l2_for_itself():
+    x, y = placeholder(), placeholder()
+    with ascendsim.Simulator(values=False, warm=True):
+        repeated = copy[4](y, x)
+    with ascendsim.Simulator(values=False, warm=True, keep_l2=True):
+        first, second = copy[4](y, x), copy[4](y, x)
+    assert first.traffic.hbm_read_bytes == MIB
+    assert second.cycles == repeated.cycles
+
+
+def test_advice_starts_from_the_same_l2_and_a_saved_profile_says_so(tmp_path):
+    x, y = placeholder(16), placeholder(16)
+    with ascendsim.Simulator(ascendsim.device(hbm_tb_s=0.2), values=False, keep_l2=True):
+        first, second = copy[32](y, x), copy[32](x, y)
+    assert "twice_the_bandwidth" in [advice.change for advice in first.advice]
+    assert "twice_the_bandwidth" not in [advice.change for advice in second.advice]
+    assert all(advice.duration_us > second.duration_us / 3 for advice in second.advice)
+    second.save(tmp_path / "second.profile")
+    assert "kept in L2" in str(ascendsim.load_profile(tmp_path / "second.profile"))
