@@ -19,13 +19,17 @@ def _kernel(loop: VectorLoop, times: int) -> None:
         loop.calls()
 
 
+def run_loop(loop: VectorLoop, device: ascendsim.Device, times: int = 1) -> ascendsim.Profile:
+    part = ascendsim.device(device, **PHYSICAL_UB)
+    with ascendsim.Simulator(part, values=False, checks=False):
+        return _kernel[1](loop, times)
+
+
 def loop_cycles(loop: VectorLoop, device: ascendsim.Device, measure: str | None = None) -> int:
     """By the loop's own measure, unless another is given."""
     measure = Measure(measure or loop.measure)
     times = REPEATS if measure is Measure.REPEAT else 1
-    part = ascendsim.device(device, **PHYSICAL_UB)
-    with ascendsim.Simulator(part, values=False, checks=False):
-        profile = _kernel[1](loop, times)
+    profile = run_loop(loop, device, times)
     if measure is Measure.LONE:
         return round(sum(function.total_cycles for function in profile.vector_functions))
     return round(profile.pipe_cycles["V"] / times)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ascendsim.device import Device
 from ascendsim.timing.vector.banks import BANKS, banks_used
 from ascendsim.timing.vector.instruction_table import (
-    ALU,
+    CROSS_LANE,
     KIND_NAMES,
     LOAD,
     MATH,
@@ -38,6 +38,7 @@ _FEWEST_SAMPLE_TRIPS = 6
 _KINDS = len(KIND_NAMES)
 _COMPUTE_PORTS = 2
 _LONG_AGO = -(1 << 30)
+_NO_LIMIT = 1 << 30
 
 # What an access counts towards a cycle of UB. A cycle has room for two loads, for a load and a
 # store, or for one load that issues alone.
@@ -150,6 +151,7 @@ class Scheduler:
         self._units: dict[str, list[_Unit]] = {}
         self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: weight, banks, address read.
         self._waiting: list[int] = []  # A heap of the cycles in which the window's entries issue.
+        self._waiting_loads: list[int] = []  # Loads have a window of their own.
         self._dispatch = device.vf_start_cycles
         self._dispatched = 0  # The instructions so far in that cycle.
         self._held = [0] * _KINDS
@@ -297,8 +299,12 @@ class Scheduler:
                 free = heappop(register.free)
                 if free > dispatch:
                     dispatch = free
-        waiting = self._waiting
-        window_is_full = kind != LOAD and len(waiting) == device.vf_window
+        if kind == LOAD:
+            waiting = self._waiting_loads
+            window_is_full = len(waiting) == device.vf_load_window
+        else:
+            waiting = self._waiting
+            window_is_full = len(waiting) == device.vf_window
         if window_is_full and waiting[0] > dispatch:
             dispatch = waiting[0]
         if op.moved_pointer is not None:  # A pointer moves once a cycle.
@@ -325,7 +331,7 @@ class Scheduler:
             cycle, done = self._issue_compute(op, cycle)
         if window_is_full:
             heappushpop(waiting, cycle)
-        elif kind != LOAD:
+        else:
             heappush(waiting, cycle)
 
         # The value that it replaces gives up its physical register after its last reader.
@@ -361,7 +367,8 @@ class Scheduler:
             # A software routine that is longer than the window cannot pass an earlier one.
             cycle = max(cycle, self._routine_end)
             self._routine_end = cycle + interval
-        limit = self._device.vf_in_flight
+        # The cross-lane unit has documented rates that the cap on a port would deny.
+        limit = _NO_LIMIT if row.kind == CROSS_LANE else self._device.vf_in_flight
         shares_result_bus = row.kind != MATH
         while (
             cycle in issues
@@ -375,8 +382,7 @@ class Scheduler:
         unit.update(range(cycle, cycle + interval))
         if shares_result_bus:
             completions.add(cycle + latency)
-        if row.kind == ALU:  # The longer pipelines have documented rates that the cap would deny.
-            in_flight.update(range(cycle, cycle + row.forwards[STORE]))
+        in_flight.update(range(cycle, cycle + row.forwards[STORE]))
         return cycle, cycle + latency
 
     def _issue_memory(self, op: _Op, cycle: int) -> tuple[int, int]:
@@ -391,6 +397,7 @@ class Scheduler:
         if row.kind == STORE:
             weight = _STORE_WEIGHT
             address = _NO_READ
+            cycle = max(cycle, self._last_issue[STORE])  # A store does not pass an earlier one.
         elif row.ports == 2:
             weight = _LOAD_WEIGHT
         else:

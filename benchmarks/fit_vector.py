@@ -1,0 +1,171 @@
+"""Fits the vector unit's constants, and reports the error with each family left out.
+
+    python benchmarks/fit_vector.py
+
+`fit.py` calls this, and writes the result. The constants are whole numbers. From round starting
+values, each in turn takes the choice with the least error, until none changes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import ascendsim
+from ascendsim.report.text import table
+from ascendsim.timing.vector.vector_time import VectorTimer
+from ascendsim_isa.tape import Tape
+from loop_cycles import run_loop, vector_loop
+from predict import (
+    MEASURES,
+    VECTOR_FUNCTIONS,
+    VECTOR_LOOPS,
+    VECTOR_PIPE_TIME,
+    Case,
+    Point,
+    errors,
+    points,
+    predict,
+    published_cases,
+    run,
+)
+from workloads import WORKLOADS
+from workloads.vector_loops import Measure
+
+Constants = dict[str, int]
+
+
+class Choices(NamedTuple):
+    start: int  # A constant that no case depends on stays here.
+    values: range
+
+
+HIDDEN = "vf_hidden_cycles"
+CHOICES = {
+    HIDDEN: Choices(12, range(25)),  # It starts at the drain,
+    "vf_stream_restart_cycles": Choices(9, range(1, 20, 2)),  # and this at a store's latency.
+    "vf_loop_gap_cycles": Choices(0, range(7)),
+    "vf_counter_cycles": Choices(0, range(4)),
+    "vf_load_window": Choices(24, range(8, 25, 4)),
+    "vf_release_lead_cycles": Choices(0, range(4)),
+}
+FITTED_TO = (VECTOR_FUNCTIONS, VECTOR_LOOPS, VECTOR_PIPE_TIME)
+
+
+class _Sample(NamedTuple):
+    """A published figure, and the first core's instructions; a listing has none."""
+
+    case: Case
+    point: Point
+    tape: Tape | None = None
+    fusion: bool = False
+    overlaps: bool = False  # Whether the figure leaves out what the V pipe hides of each call.
+    per_cycle: float = 1.0  # In the figure's unit.
+
+
+def _samples(case: Case, device: ascendsim.Device) -> list[_Sample]:
+    figures = {figure for measure in FITTED_TO for figure in MEASURES[measure]}
+    if "program" in case:
+        return [_Sample(case, point) for point in points(case, predict(case, device))]
+    if loop := vector_loop(case["id"]):
+        (point,) = points(case, predict(case, device))
+        recording = run_loop(loop, device).recording
+        tape = recording.blocks[0].plan.tape
+        return [_Sample(case, point, tape, overlaps=case["measure"] != Measure.LONE)]
+    pipes = case.get("pipes") or {}
+    if not any(key.startswith("vec_") for key in pipes):
+        return []
+    profile = run(case["id"], device)
+    if len(profile.group) > 1:  # The vector time of a mixed kernel is not fitted.
+        return []
+    recording = profile.recording
+    tape = recording.blocks[0].plan.tape
+    samples = []
+    for point in points(case, predict(case, device)):
+        if point.measure in figures:
+            per_cycle = WORKLOADS[case["id"]].shortened_by
+            if point.measure == "vec_us":
+                per_cycle /= device.clock_mhz
+            samples.append(_Sample(case, point, tape, recording.vf_fusion, True, per_cycle))
+    return samples
+
+
+def _cycles_and_calls(sample: _Sample, device: ascendsim.Device) -> tuple[float, int]:
+    """The sum of its functions' own cycles, and how many of them are partly hidden."""
+    if sample.tape is None:
+        return predict(sample.case, device)["cycles"], 0
+    shares = VectorTimer(device, sample.fusion).shares(sample.tape).values()
+    cycles = [share.function.cycles for share in shares if share.leads]
+    return sum(cycles), len(cycles) if sample.overlaps else 0
+
+
+class VectorFit:
+    """Runs each case once, and from then on only schedules its vector functions again."""
+
+    def __init__(self) -> None:
+        device = ascendsim.device()
+        self._samples: list[_Sample] = []
+        for case in published_cases():
+            if case.get("scored", True):
+                self._samples += _samples(case, device)
+        self._scheduled: dict[tuple[int, ...], list[tuple[float, int]]] = {}
+
+    def points(self, constants: Constants) -> list[Point]:
+        # What the pipe hides changes no schedule, so it is taken off afterwards.
+        scheduling = constants | {HIDDEN: 0}
+        key = tuple(scheduling.values())
+        if key not in self._scheduled:
+            device = ascendsim.device(**scheduling)
+            self._scheduled[key] = [_cycles_and_calls(x, device) for x in self._samples]
+        found = []
+        for sample, (cycles, calls) in zip(self._samples, self._scheduled[key], strict=True):
+            predicted = (cycles - calls * constants[HIDDEN]) * sample.per_cycle
+            found.append(sample.point._replace(predicted=predicted))
+        return found
+
+    def _loss(self, constants: Constants, without: str | None) -> float:
+        found = [point for point in self.points(constants) if point.family != without]
+        return sum(np.mean(errors(found, measure)) for measure in FITTED_TO)
+
+    def constants(self, without: str | None = None) -> Constants:
+        """Fitted to all cases but those of one family."""
+        best = {name: choices.start for name, choices in CHOICES.items()}
+        least_loss = self._loss(best, without)
+        improved = True
+        while improved:
+            improved = False
+            for name, choices in CHOICES.items():
+                for value in choices.values:
+                    candidate = best | {name: value}
+                    loss = self._loss(candidate, without)
+                    if loss < least_loss:
+                        best = candidate
+                        least_loss = loss
+                        improved = True
+        return best
+
+    def held_out(self) -> list[Point]:
+        """Each figure, as predicted by constants that were fitted without its family."""
+        found = []
+        for family in dict.fromkeys(sample.point.family for sample in self._samples):
+            predicted = self.points(self.constants(family))
+            found += [point for point in predicted if point.family == family]
+        return found
+
+
+def main() -> None:
+    fit = VectorFit()
+    constants = fit.constants()
+    print(table((name, str(value)) for name, value in constants.items()), end="\n\n")
+    fitted = fit.points(constants)
+    held_out = fit.held_out()
+    rows = [("", "mean", "worst", "left out: mean", "worst")]
+    for name in FITTED_TO:
+        row = [name]
+        for found in (errors(fitted, name), errors(held_out, name)):
+            row += [f"{np.mean(found):.1%}", f"{max(found):.1%}"]
+        rows.append(tuple(row))
+    print(table(rows, range(1, 5)))
+
+
+if __name__ == "__main__":
+    main()
