@@ -3,9 +3,10 @@
     python benchmarks/fit_vector.py
 
 `fit.py` calls this, and writes the result. The constants are whole numbers. From round starting
-values, each in turn takes the choice with the least error, until none changes.
+values, each in turn takes the choice with the least squared error, until none changes.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -33,21 +34,24 @@ from workloads.vector_loops import Measure
 
 Constants = dict[str, int]
 
-
-class Choices(NamedTuple):
-    start: int  # A constant that no case depends on stays here.
-    values: range
-
-
 HIDDEN = "vf_hidden_cycles"
-CHOICES = {
-    HIDDEN: Choices(12, range(25)),  # It starts at the drain,
-    "vf_stream_restart_cycles": Choices(9, range(1, 20, 2)),  # and this at a store's latency.
-    "vf_loop_gap_cycles": Choices(0, range(7)),
-    "vf_counter_cycles": Choices(0, range(4)),
-    "vf_load_window": Choices(24, range(8, 25, 4)),
-    "vf_release_lead_cycles": Choices(0, range(4)),
+# A constant that no case depends on stays at its start.
+STARTS = {
+    HIDDEN: 12,  # The drain.
+    "vf_stream_restart_cycles": 9,  # A store's latency.
+    "vf_loop_gap_cycles": 1,
+    "vf_counter_cycles": 0,
+    "vf_load_window": 24,
+    "vf_release_lead_cycles": 0,
 }
+# Constants that can stand in for one another are tried together.
+CHOICES = (
+    {"vf_loop_gap_cycles": range(1, 6), "vf_counter_cycles": range(3)},
+    {"vf_stream_restart_cycles": range(3, 19, 3)},
+    {"vf_load_window": range(8, 25, 4)},
+    {"vf_release_lead_cycles": range(4)},
+    {HIDDEN: range(25)},
+)
 FITTED_TO = (VECTOR_FUNCTIONS, VECTOR_LOOPS, VECTOR_PIPE_TIME)
 
 
@@ -124,23 +128,19 @@ class VectorFit:
 
     def _loss(self, constants: Constants, without: str | None) -> float:
         found = [point for point in self.points(constants) if point.family != without]
-        return sum(np.mean(errors(found, measure)) for measure in FITTED_TO)
+        return sum(np.mean(np.square(errors(found, measure))) for measure in FITTED_TO)
 
     def constants(self, without: str | None = None) -> Constants:
         """Fitted to all cases but those of one family."""
-        best = {name: choices.start for name, choices in CHOICES.items()}
-        least_loss = self._loss(best, without)
-        improved = True
-        while improved:
-            improved = False
-            for name, choices in CHOICES.items():
-                for value in choices.values:
-                    candidate = best | {name: value}
-                    loss = self._loss(candidate, without)
-                    if loss < least_loss:
-                        best = candidate
-                        least_loss = loss
-                        improved = True
+        best = STARTS
+        before = None
+        while best != before:
+            before = best
+            for choices in CHOICES:
+                candidates = [best]  # It comes first, and so wins a tie.
+                for values in product(*choices.values()):
+                    candidates.append(best | dict(zip(choices, values, strict=True)))
+                best = min(candidates, key=lambda constants: self._loss(constants, without))
         return best
 
     def held_out(self) -> list[Point]:

@@ -7,7 +7,7 @@ import numpy as np
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
-from ascendsim.asc.calls.library import run, trips
+from ascendsim.asc.calls.library import ordered_trips, run, trips
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
@@ -33,7 +33,7 @@ def _cast(span: Extent, mode: RoundMode, dst: Pointer, src: Pointer) -> None:
         return
     if 4 in (dst.dtype.bits, src.dtype.bits) and isinstance(span, int) and span % 2:
         raise KernelError("argument", f"count is {span}; 4-bit elements are cast in pairs")
-    for trip in trips(span, dst.dtype, src.dtype):
+    for trip in ordered_trips(span, dst.dtype, src.dtype):
         value = trip.load(src, 1)
         result = reg.RegTensor(dst.dtype)
         reg.cast(result, value, trip.mask, mode, sat_mode=reg.SatMode.SAT)
