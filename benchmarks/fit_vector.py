@@ -53,6 +53,9 @@ CHOICES = (
     {HIDDEN: range(25)},
 )
 FITTED_TO = (VECTOR_FUNCTIONS, VECTOR_LOOPS, VECTOR_PIPE_TIME)
+# On silicon a function's first call may wait some 480 cycles for its code, which the model does not
+# charge to the V pipe. A pipe time of which that would be over 5% is reported, but not fitted to.
+SHORTEST_FITTED_PIPE_CYCLES = 20 * 480
 
 
 class _Sample(NamedTuple):
@@ -64,6 +67,12 @@ class _Sample(NamedTuple):
     fusion: bool = False
     overlaps: bool = False  # Whether the figure leaves out what the V pipe hides of each call.
     per_cycle: float = 1.0  # In the figure's unit.
+
+    @property
+    def is_fitted_to(self) -> bool:
+        if self.point.measure not in MEASURES[VECTOR_PIPE_TIME]:
+            return True
+        return self.point.published / self.per_cycle >= SHORTEST_FITTED_PIPE_CYCLES
 
 
 def _samples(case: Case, device: ascendsim.Device) -> list[_Sample]:
@@ -127,7 +136,10 @@ class VectorFit:
         return found
 
     def _loss(self, constants: Constants, without: str | None) -> float:
-        found = [point for point in self.points(constants) if point.family != without]
+        found = []
+        for sample, point in zip(self._samples, self.points(constants), strict=True):
+            if sample.is_fitted_to and point.family != without:
+                found.append(point)
         return sum(np.mean(np.square(errors(found, measure))) for measure in FITTED_TO)
 
     def constants(self, without: str | None = None) -> Constants:
