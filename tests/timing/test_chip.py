@@ -11,7 +11,7 @@ import ascendsim
 import ascendsim_kernels as kernels
 import sum_across_cores
 import vector_add
-from ascendsim.timing import cube, units
+from ascendsim.timing import l1_banks, units
 from ascendsim.timing.memory import MemorySystem
 from ascendsim_isa.instructions import Kind, Reason, Work
 from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK
@@ -112,8 +112,9 @@ class EventByEvent:
             return port.copy(work.gm, operand, self.env.now, cycles)
         if work.kind is Kind.VECTOR:
             cycles = plan.shares[position].cycles
-        elif work in cube.slowed_by_l1_banks(set(plan.tape.works), self.device):
-            cycles *= 1 + self.device.l1_conflict_share
+        else:
+            disturbed = l1_banks.disturbed_shares(plan.tape, self.device).get(work, 0)
+            cycles *= 1 + disturbed * self.device.l1_conflict_share
         return self.env.now + cycles, self.env.now + cycles + latency
 
     def announce_unit_flags(self, block, position, done):

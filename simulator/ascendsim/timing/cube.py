@@ -1,8 +1,5 @@
 """The laws of the cube core's units. docs/accuracy.md says which are documented."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-
 from ascendsim.device import Device
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_ROWS, round_up, strip_columns
@@ -97,22 +94,3 @@ def head_start_cycles(earlier: Work | None, later: Work | None, device: Device) 
     if isinstance(earlier, Mmad):
         return min(earlier_cycles, later_cycles)  # Its first results take the latency to appear.
     return latency + min(earlier_cycles, later_cycles)
-
-
-def slowed_by_l1_banks(works: Iterable[Work], device: Device) -> set[Work]:
-    """The loads to L0 that a copy from GM is taken to disturb.
-
-    Each half of L1 is a bank. Where an array has several slots in one half, one of them is being
-    filled while another is read.
-    """
-    half_bytes = device.l1_bytes // 2
-    slots: defaultdict[tuple[object, int], set[int]] = defaultdict(set)
-    loads = []
-    for work in works:
-        if isinstance(work, Move) and work.gm:
-            start = work.pairs[0].target.start
-            slots[work.gm.array, start // half_bytes].add(start)
-        elif isinstance(work, Move) and work.destination.memory in (L0A, L0B):
-            loads.append(work)
-    crowded = {half for (_, half), starts in slots.items() if len(starts) > 1}
-    return {load for load in loads if load.pairs[0].source.start // half_bytes in crowded}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascendsim.device import Device
-from ascendsim.timing import cube, units
+from ascendsim.timing import l1_banks, units
 from ascendsim.timing.queues import Queues
 from ascendsim.timing.vector.vector_time import Share, VectorTimer
 from ascendsim_isa.formats.dtypes import Array
@@ -111,7 +111,7 @@ class Plan:
         return Plan(self.tape, self.shares, self.causes, self._device, holders.tolist())
 
     def _fixed_parts(self, device: Device) -> dict[Instruction, _Fixed]:
-        slowed = cube.slowed_by_l1_banks(set(self.tape.works), device)
+        disturbed = l1_banks.disturbed_shares(self.tape, device)
         parts: dict[Instruction, _Fixed] = {}
         for instruction in set(self.tape.instructions):
             pipe = instruction.pipe
@@ -122,8 +122,8 @@ class Plan:
                 continue
             kind = self.tape.group.seats[pipe.seat].kind
             cycles, latency = units.work_cycles(instruction, kind, device)
-            if instruction in slowed:
-                cycles *= 1 + device.l1_conflict_share
+            if instruction in disturbed:
+                cycles *= 1 + disturbed[instruction] * device.l1_conflict_share
             parts[instruction] = (*common, True, cycles, instruction.gm or latency)
         return parts
 

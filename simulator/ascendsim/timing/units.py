@@ -87,7 +87,10 @@ class GmPort:
 
 
 class CubePort(GmPort):
-    """A cube core's. It has two copies into fractals in flight, and its stores land late."""
+    """A cube core's. It takes copies in one by one, and has two into fractals in flight.
+
+    Its stores land late.
+    """
 
     def __init__(self, device: Device, memory: MemorySystem, warm: bool) -> None:
         super().__init__(device, memory, warm)
@@ -96,10 +99,12 @@ class CubePort(GmPort):
     def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
         free, complete = super().copy(side, offset, now, streaming)
         if side.writes:
-            complete = max(complete, free + self._device.fixpipe_store_latency_cycles)
-        elif side.reshapes:
+            return free, max(complete, free + self._device.fixpipe_store_latency_cycles)
+        # Data that is there early, as a hit's is behind a miss, must still stream in after that.
+        complete = max(complete, self._last_complete + streaming)
+        if side.reshapes:
             free = max(free, self._last_complete)
-            self._last_complete = complete
+        self._last_complete = complete
         return free, complete
 
 
