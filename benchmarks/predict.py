@@ -121,7 +121,7 @@ def run_cube(name: str, device: ascendsim.Device) -> list[ascendsim.Profile]:
     """A profile for each of the workload's runs."""
     workload = CUBE_WORKLOADS[name]
     part = ascendsim.device(device, **workload.device)
-    with ascendsim.Simulator(part, values=False, checks=False):
+    with ascendsim.Simulator(part, values=False, checks=False, keep_l2=workload.keeps_l2):
         return [short.launch() for short in workload.runs]
 
 

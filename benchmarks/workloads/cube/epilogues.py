@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
-from functools import partial
 from typing import NamedTuple
 
 import ascendsim
@@ -142,11 +141,16 @@ GELU = Epilogue(gelu_of_tile, Route.GM, uses_mutex=False)
 RELU = Epilogue(asc.relu, Route.GM, uses_mutex=True)
 
 
+def _arrays(design: Design) -> list[ascendsim.Placeholder]:
+    c = placeholder((design.m, design.n), "float32")
+    a = placeholder((design.m, design.k), "float16")
+    b = placeholder((design.n, design.k), "float16")
+    return [c, a, b]
+
+
 def _fused(design: Design, epilogue: Epilogue, tiles: Rounds, racy: str = "") -> CubeWorkload:
     def launch(count: int) -> ascendsim.Profile:
-        c = placeholder((design.m, design.n), "float32")
-        a = placeholder((design.m, design.k), "float16")
-        b = placeholder((design.n, design.k), "float16")
+        c, a, b = _arrays(design)
         return fused_kernel[design.cores](c, a, b, matmuls.shortened(design, count), epilogue)
 
     return replace(scaled_by_tiles(launch, tiles), racy=racy, device=PHYSICAL_UB)
@@ -160,12 +164,13 @@ def _relu(route: Route, racy: str = "") -> CubeWorkload:
     return _fused(RELU_DESIGN, RELU._replace(route=route), matmuls.TILES_OF_SQUARE, racy)
 
 
-def _relu_alone() -> CubeWorkload:
-    """In the sample it follows the product. What that leaves in L2 is unknown, so L2 is empty."""
-    design = replace(RELU_DESIGN, order=Blocks(1024, 1024, walk=by_rows))
-    c = placeholder((design.m, design.n), "float32")
-    launch = partial(epilogue_kernel[design.cores], c, design, RELU)
-    return CubeWorkload(launch, device=PHYSICAL_UB)
+def _relu_after_the_product() -> ascendsim.Profile:
+    """Only the second launch is timed. The first leaves L2 as it is in the sample's program."""
+    c, a, b = _arrays(RELU_DESIGN)
+    cores = RELU_DESIGN.cores
+    fused_kernel[cores](c, a, b, RELU_DESIGN, RELU._replace(route=Route.NONE))
+    along_rows = replace(RELU_DESIGN, order=Blocks(1024, 1024, walk=by_rows))
+    return epilogue_kernel[cores](c, along_rows, RELU)
 
 
 _UNGUARDED_X = "nothing keeps the next tile out of a buffer that a vector core still reads"
@@ -174,7 +179,9 @@ WORKLOADS = {
     "matmul_gelu/gm": _gelu(Route.GM, _UNGUARDED_X),
     "matmul_gelu/ub": _gelu(Route.UB, _UNGUARDED_X),
     "cv_datapath/matmul_only": _relu(Route.NONE),
-    "cv_datapath/relu_only": _relu_alone(),
+    "cv_datapath/relu_only": CubeWorkload(
+        _relu_after_the_product, keeps_l2=True, device=PHYSICAL_UB
+    ),
     "cv_datapath/gm": _relu(Route.GM),
     "cv_datapath/ub": _relu(Route.UB, _UNGUARDED_X),
 }

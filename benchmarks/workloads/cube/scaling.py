@@ -37,12 +37,14 @@ class CubeWorkload:
     """`whole` is the launch as published. `short_runs`, if there are any, stand in for it.
 
     `scaled_from` describes them. `racy` says why the published kernel does not pass the checks.
+    With `keeps_l2`, `whole` makes several launches, and returns the profile of the last.
     """
 
     whole: Callable[[], ascendsim.Profile]
     short_runs: tuple[Run, ...] = ()
     scaled_from: str = ""
     racy: str = ""
+    keeps_l2: bool = False
     device: dict[str, int] = field(default_factory=dict)
 
     @property
