@@ -150,7 +150,7 @@ def described_class(name, thing, text):
 
 def reference(module, prefix):
     rows = [(f"`{prefix}`", "")]
-    for name, thing in sorted(vars(module).items()):
+    for name, thing in inspect.getmembers(module):
         is_public = not name.startswith("_") and name not in ("lacking", "hardware_range")
         if (
             is_public

@@ -92,6 +92,11 @@ class Instruction:
     name: str
     site: Site
 
+    @property
+    def assumed_timing(self) -> str | None:
+        """If no time is published for it: its name in a profile's list of assumed timings."""
+        return None
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Sync(Instruction):
@@ -128,6 +133,23 @@ class Rendezvous(Barrier):
     """The scalar pipe waits until every core has come this far."""
 
     kind = Kind.RENDEZVOUS
+
+
+class ScalarStep(Barrier):
+    """A step of the scalar unit that touches no memory, and whose time is not published."""
+
+    __slots__ = ()
+
+    @property
+    def assumed_timing(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Discard(Barrier):
+    """A step of the scalar unit, after which `buffer` holds nothing."""
+
+    buffer: Buffer
 
 
 class Touch(NamedTuple):

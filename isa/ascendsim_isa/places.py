@@ -43,6 +43,7 @@ class Buffer:
     slot: int | None = None  # Its place in its queue.
     mutex: int | None = None  # The hardware lock that guards a queue's buffer.
     claim: Claim | None = None
+    position: int | None = None  # The TPosition that it was made for.
 
     @property
     def family(self) -> str:

@@ -93,10 +93,13 @@ from ascendsim.asc.params import (
     DataCopyParams,
     UnaryRepeatParams,
 )
-from ascendsim.asc.pipe import TBuf, TPipe, get_tpipe_ptr
+from ascendsim.asc.pipe import TPipe, get_tpipe_ptr
+from ascendsim.asc.pools import TBufPool
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg.function import vf
 from ascendsim.asc.reg.loops import hardware_range
+from ascendsim.asc.scratch import TBuf
+from ascendsim.asc.shapes import DataFormat, ShapeInfo, get_shape_size
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
 from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
@@ -157,9 +160,25 @@ static_range = builtins.range
 half, float_, double, int_ = float16, float32, float64, int32
 ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 
-if not TYPE_CHECKING:
+# The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
+_ON_FIRST_USE = {
+    "static_memory": ("Hardware", "LocalMemAllocator"),
+    "scalar_arrays": ("array",),
+}
+
+if TYPE_CHECKING:
+    from ascendsim.asc.scalar_arrays import array
+    from ascendsim.asc.static_memory import Hardware, LocalMemAllocator
+else:
+
+    def __dir__():
+        return [*globals(), *(name for names in _ON_FIRST_USE.values() for name in names)]
 
     def __getattr__(name):
-        if name == "adv":  # The high-level library is imported on first use.
+        if name == "adv":  # So is the high-level library.
             return importlib.import_module("ascendsim.asc.adv")
-        raise lacking("asc", name, globals())
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise lacking("asc", name, __dir__())

@@ -32,7 +32,6 @@ _NOT_MODELLED = {
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; use a TPipe with queues or flags": "TBufPool LocalMemAllocator",
     "is not modelled; loop over data_copy_pad": (
         "set_loop_mode_para reset_loop_mode_para NdDmaParams SliceInfo ListTensorDesc TensorDesc"
     ),
@@ -48,9 +47,6 @@ _NOT_MODELLED = {
     ),
     "would make values depend on time; read the Profile": (
         "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
-    ),
-    "gives a tensor a shape, and here tensors are flat; keep the shape in Python": (
-        "ShapeInfo DataFormat array get_shape_size"
     ),
     "belongs to the runtime, which is not modelled; pass a workspace as an array": (
         "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"
@@ -71,7 +67,7 @@ _NOT_MODELLED = {
         "count_bits_cnt_same_as_sign_bit scalar_count_leading_zero scalar_get_count_of_value "
         "scalar_get_sff_value"
     ),
-    "serves pyasc's compiler; here a kernel is plain Python": "Hardware void",
+    "serves pyasc's compiler; here a kernel is plain Python": "void",
     "is for pyasc programs, which get it from `import asc`": "number",
 }
 _REASONS = {name: reason for reason, names in _NOT_MODELLED.items() for name in names.split()}

@@ -1,74 +1,20 @@
-"""TPipe, which divides a core's memories, and TBuf, its plain scratch buffer."""
+"""TPipe, which divides a core's memories."""
 
-from dataclasses import replace
-
-from ascendsim.asc.arguments import whole
-from ascendsim.asc.enums import HardEvent, TPosition
-from ascendsim.asc.positions import memory_at
+from ascendsim.asc.arguments import of_type, whole
+from ascendsim.asc.enums import HardEvent
+from ascendsim.asc.pools import TBufPool
 from ascendsim.asc.queues import TQueBind
+from ascendsim.asc.scratch import TBuf
 from ascendsim.asc.sync import EVENT_IDS, flag_syncs
-from ascendsim.asc.tensors import LocalTensor, require_not_dropped, size_in_bytes, view
 from ascendsim.execute.opaque import Opaque
-from ascendsim.run.allocator import Lease
-from ascendsim.run.core import NO_CORE, Core, current
-from ascendsim_isa.errors import KernelError, byte_range
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype
+from ascendsim.run.core import Core, current
+from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import AIC, COMPUTES_ON, GM, ROUTES, UB
-from ascendsim_isa.places import Buffer, Claim
-from ascendsim_isa.source import Site, here
+from ascendsim_isa.source import here
 
 # On a cube core, a TPipe holds these flags set for as long as it lives.
 _HELD_EVENT = HardEvent.M_MTE1
 _HELD_IDS = range(3)
-
-
-class TBuf:
-    """Scratch space, with no synchronisation."""
-
-    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
-        self.memory = memory_at(pos)
-        self.buffer: Buffer | None = None
-        self.lease = Lease()
-
-    def get(self, dtype: DataType, len: int | None = None) -> LocalTensor:
-        """The buffer as a tensor, or its first `len` elements."""
-        return self._part(as_dtype(dtype), 0, len)
-
-    def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
-        """`size` elements, from byte `buf_offset`."""
-        if whole(buf_offset, "buf_offset") % BLOCK_BYTES:
-            raise KernelError("alignment", f"the byte offset {buf_offset} is not a multiple of 32")
-        return self._part(as_dtype(dtype), buf_offset, size)
-
-    def _part(self, dtype: DataType, start: int, elements: int | None) -> LocalTensor:
-        buffer = self.buffer
-        if buffer is None:
-            raise KernelError(
-                "argument", "this TBuf has no memory", fix="call pipe.init_buffer on it."
-            )
-        require_not_dropped(buffer, self.lease)
-        end = buffer.size_bytes
-        if elements is not None:
-            end = start + size_in_bytes(elements, dtype, "len")
-        if end > buffer.size_bytes:
-            raise KernelError(
-                "bounds",
-                f"a tensor at {byte_range(start, end)} of {buffer.name}, which has "
-                f"{buffer.size_bytes} bytes",
-                rule="buffer sizes are in bytes, and lengths in elements.",
-            )
-        first = buffer.address + start
-        last_block_end = buffer.address + end + -end % BLOCK_BYTES
-        core = current()  # There is none while a vector function is traced.
-        if elements is not None and core is not NO_CORE:
-            buffer = core.interned[_part_of, buffer, first, last_block_end, here()]
-        tensor = view(buffer, dtype, first, last_block_end, self.lease)
-        tensor.given_end = buffer.address + end
-        return tensor
-
-
-def _part_of(buffer: Buffer, start: int, end: int, site: Site) -> Buffer:
-    return replace(buffer, claim=Claim(start, end, site, buffer))
 
 
 def _is_scaled(core: Core) -> bool:
@@ -138,14 +84,26 @@ class TPipe:
             size_bytes, slots = len, num
             if type(size_bytes) is not int or type(slots) is not int or size_bytes < 0 or slots < 1:
                 size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
-            buffers = allocator.allocate(target.memory, size_bytes, slots, name, here())
+            buffers = allocator.allocate(
+                target.memory, size_bytes, slots, name, here(), target.position
+            )
             target.attach(buffers, allocator.lease)
         elif isinstance(target, TBuf) and (num is None or len is None):
             size_bytes = whole(num if len is None else len, "len")
-            (target.buffer,) = allocator.allocate(target.memory, size_bytes, None, name, here())
+            (target.buffer,) = allocator.allocate(
+                target.memory, size_bytes, None, name, here(), target.position
+            )
             target.lease = allocator.lease
         else:
             raise KernelError("argument", "init_buffer takes (que, num, len) or (buf, len)")
+
+    def init_buf_pool(
+        self, buf_pool: TBufPool, len: int = 0, share_buf: TBufPool | None = None
+    ) -> None:
+        """Gives a pool `len` bytes; or, with `share_buf`, the very bytes of that pool."""
+        if current().tpipe is not self:
+            raise _destroyed()
+        of_type(buf_pool, TBufPool, "buf_pool").take_room(None, len, share_buf)
 
     def reset(self) -> None:
         """Takes back all of UB, and does as init_soc_state. It is no barrier on all pipes.

@@ -52,7 +52,7 @@ class TQueBind:
         depth: int = 0,
         mask: int = 0,
     ) -> None:
-        self._producer, self._consumer, self._position, self.memory = link_between(src, dst)
+        self._producer, self._consumer, self.position, self.memory = link_between(src, dst)
         self._depth = whole(depth, "depth")
         self._buffers: Sequence[Buffer] = ()
         self._lease = _UNATTACHED
@@ -86,7 +86,7 @@ class TQueBind:
         handle.lease = Lease(self)
         handle.address = buffer.address
         handle.end = handle.given_end = buffer.address + buffer.size_bytes
-        core.held[handle.lease] = buffer, self._position, site
+        core.held[handle.lease] = buffer, self.position, site
         sync = core.interned[_await_free, self._producer, buffer, site]
         if sync:
             core.issue(sync)
@@ -198,12 +198,12 @@ class TQueBind:
             )
         require_not_dropped(self._buffers[0], self._lease)
         sites = {buffer: site for buffer, _, site in core.held.values()}
-        held = [buffer for buffer, position, _ in core.held.values() if position == self._position]
+        held = [buffer for buffer, position, _ in core.held.values() if position == self.position]
         if not self._free:
             held = list(self._buffers)
             summary = f"no buffer of {held[0].family} can become free: all {len(held)} are held"
         elif len(held) >= _MOST_HELD_AT_A_POSITION:
-            summary = f"{len(held)} tensors are already held at {self._position.name}, the limit"
+            summary = f"{len(held)} tensors are already held at {self.position.name}, the limit"
         else:
             return
         raise KernelError(

@@ -10,9 +10,10 @@ from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import CacheMode, CacheRwMode, TPosition
 from ascendsim.asc.integers import INT32_LIMIT, warn_of_offset
 from ascendsim.asc.positions import memory_at
+from ascendsim.asc.shapes import ShapeInfo
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.allocator import Lease
-from ascendsim.run.core import current
+from ascendsim.run.core import NO_CORE, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
@@ -155,7 +156,30 @@ class GlobalAddress:
         return f"GlobalAddress({self.array.name} + {self.offset} bytes, {self.dtype})"
 
 
-class GlobalTensor:
+def _require_in_kernel(call: str) -> None:
+    """The trace of a vector function is reused, whatever such a call would have given."""
+    if current() is NO_CORE:
+        raise KernelError(
+            "argument",
+            f"{call} belongs in the body of a kernel",
+            fix="call it there, and pass the number to the vector function.",
+        )
+
+
+class _Labelled:
+    __slots__ = ("_shape_info",)
+
+    def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        """Labels this tensor with a shape. Views of it, and a queue, do not pass the label on."""
+        self._shape_info = of_type(shape_info, ShapeInfo, "shape_info")
+
+    def get_shape_info(self) -> ShapeInfo:
+        """Its label, which has no axes until one is set."""
+        _require_in_kernel("get_shape_info")
+        return getattr(self, "_shape_info", None) or ShapeInfo()
+
+
+class GlobalTensor(_Labelled):
     """A view of GM. `GlobalTensor(x)` is short for `set_global_buffer(x)` on a new one."""
 
     __slots__ = ("array", "bypass_reads", "bypass_writes", "dtype", "end", "given_end", "offset")
@@ -258,7 +282,7 @@ class _UnsetGlobalTensor(GlobalTensor):
         self.__class__ = GlobalTensor  # type: ignore[assignment]
 
 
-class LocalTensor:
+class LocalTensor(_Labelled):
     """A view of a core's memory. Queues and TBufs hand these out; or place one at byte `addr`."""
 
     __slots__ = ("address", "buffer", "dtype", "end", "given_end", "lease")
@@ -284,7 +308,7 @@ class LocalTensor:
         given_bytes = size_in_bytes(tile_size, self.dtype, "tile_size")
         # The padding of a copy may fill the last block.
         size_bytes = given_bytes + -given_bytes % memory.alignment_bytes
-        self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here(), name)
+        self.buffer = allocator.place(memory, whole(addr, "addr"), size_bytes, here(), name, pos)
         self.lease = Lease()
         self.address = self.buffer.address
         self.given_end = self.address + given_bytes
@@ -324,11 +348,55 @@ class LocalTensor:
     def set_size(self, size: int = 0) -> None:
         """Holds the view to its first `size` elements."""
         self.given_end = self.address + size_in_bytes(size, self.dtype, "size")
+        self.end = self._last_block_end()
+
+    def set_buffer_len(self, data_len: int) -> None:
+        """Sets the bytes that get_length tells. Accesses are still held to the buffer."""
+        self.given_end = self.address + whole(data_len, "data_len")
+        self.end = max(self.end, self._last_block_end())
+
+    def _last_block_end(self) -> int:
         last_block_end = self.given_end + -self.given_end % BLOCK_BYTES
         room_end = self.buffer.address + self.buffer.size_bytes
         if self.buffer.claim and not self.buffer.size_bytes:
             room_end = self.buffer.claim.end
-        self.end = min(last_block_end, room_end)
+        return min(last_block_end, room_end)
+
+    def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
+        """Aims this tensor at element `offset` of src. It keeps its type, and has src's length."""
+        _require_in_kernel("set_addr_with_offset")
+        length = of_type(src, LocalTensor, "src").get_length()
+        self.address = src.address + size_in_bytes(offset, src.dtype)
+        self.given_end = self.address + length
+        self.end = src.end
+        self.buffer = src.buffer
+        self.lease = src.lease
+
+    def get_position(self) -> TPosition:
+        """The position of its buffer."""
+        _require_in_kernel("get_position")
+        position = self.buffer.position
+        return TPosition.VECCALC if position is None else TPosition(position)
+
+    def set_user_tag(self, tag: int = 0) -> None:
+        """Keeps an int32 with the buffer, so that it passes through a queue."""
+        if not isinstance(tag, Opaque):
+            tag = whole(tag, "tag", INT32_LIMIT - 1, -INT32_LIMIT)
+        current().allocator.user_tags[self._whole_buffer()] = tag
+
+    def get_user_tag(self) -> Any:
+        """The buffer's tag, which is -1 at first."""
+        return current().allocator.user_tags.get(self._whole_buffer(), -1)
+
+    def _whole_buffer(self) -> Buffer:
+        claim = self.buffer.claim
+        return claim.whole if claim and claim.whole else self.buffer
+
+    def print(self, data_len: int = 0) -> NoReturn:
+        raise _only_when_debugging("print")
+
+    def to_file(self, file_name: str) -> NoReturn:
+        raise _only_when_debugging("to_file")
 
     def get_value(self, index: int) -> Any:
         """Reads one element on the scalar pipe, as a NumPy scalar of the tensor's type."""
@@ -367,6 +435,14 @@ class LocalTensor:
         return f"LocalTensor({self.dtype}, {part} of {self.buffer.name})"
 
 
+def _only_when_debugging(call: str) -> KernelError:
+    return KernelError(
+        "argument",
+        f"LocalTensor.{call} exists only in the vendor's CPU debugger, and not on the device",
+        fix="look at the tensor with asc.dump_tensor, or copy it out to an array.",
+    )
+
+
 def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: Lease) -> LocalTensor:
     tensor = object.__new__(LocalTensor)
     tensor.buffer = buffer
@@ -379,10 +455,4 @@ def view(buffer: Buffer, dtype: DataType, address: int, end: int, lease: Lease) 
 
 def require_not_dropped(buffer: Buffer, lease: Lease) -> None:
     if lease.dropped and lease.ended_at:
-        raise KernelError(
-            "queue",
-            f"{buffer.name} is used after its TPipe took back all of {buffer.memory.name}",
-            places=[("used", here()), ("taken back", lease.ended_at)],
-            rule="reset, destroy and init drop every buffer; init_buffer then reuses the bytes.",
-            fix="move this before that call. Data that must outlive it goes through GM.",
-        )
+        raise lease.refusal(buffer)

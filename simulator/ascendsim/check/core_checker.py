@@ -21,6 +21,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import (
     CrossCoreFlag,
+    Discard,
     Instruction,
     Operand,
     Reason,
@@ -93,6 +94,8 @@ class CoreChecker:
 
     def barrier(self, barrier: Instruction, position: int) -> None:
         self.clocks.barrier(barrier.pipe, position)
+        if type(barrier) is Discard:
+            self._renew(barrier.buffer)
 
     def _renew(self, buffer: Buffer) -> None:
         """A queue hands out a buffer with nothing in it, unless another core may fill it early."""

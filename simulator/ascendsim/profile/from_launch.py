@@ -90,6 +90,9 @@ class LaunchDetails:
         for plan in self.recording.plans:
             for share in plan.shares.values():
                 assumed.update(share.function.assumed)
+            for instruction in set(plan.tape.instructions):
+                if instruction.assumed_timing:
+                    assumed.add(instruction.assumed_timing)
             if plan.tape.remote_causes:
                 assumed.add("cross-core flags")
         return sorted(assumed)

@@ -1,5 +1,6 @@
 """Hands out a core's memory, and refuses what does not fit."""
 
+import functools
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
@@ -8,7 +9,7 @@ from ascendsim.run.interning import Interned
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import UB, Memory
 from ascendsim_isa.places import Buffer, Claim
-from ascendsim_isa.source import Site
+from ascendsim_isa.source import Site, here
 
 _MOST_BUFFERS = 64
 MUTEXES = 28
@@ -29,11 +30,34 @@ class Lease:
         self.dropped = True
         self.holder = None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it may yet be used."""
+        return not self.dropped
+
+    def refusal(self, buffer: Buffer) -> KernelError:
+        """For a use after it was dropped."""
+        assert self.ended_at is not None
+        return KernelError(
+            "queue",
+            f"{buffer.name} is used after its TPipe took back all of {buffer.memory.name}",
+            places=[("used", here()), ("taken back", self.ended_at)],
+            rule="reset, destroy and init drop every buffer; init_buffer then reuses the bytes.",
+            fix="move this before that call. Data that must outlive it goes through GM.",
+        )
+
 
 def _placed(
-    memory: Memory, address: int, size_bytes: int, end: int, site: Site, name: str | None
+    memory: Memory,
+    address: int,
+    size_bytes: int,
+    end: int,
+    site: Site,
+    name: str | None,
+    position: int | None,
 ) -> Buffer:
-    return Buffer(memory, address, size_bytes, site, name, claim=Claim(address, end, site, None))
+    claim = Claim(address, end, site, None)
+    return Buffer(memory, address, size_bytes, site, name, claim=claim, position=position)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -58,6 +82,7 @@ def _extended(
     slots: int | None,
     name: str | None,
     site: Site,
+    position: int | None,
 ) -> _Layout:
     count = len(layout.buffers) + (slots or 1)
     uses_mutexes = slots is not None and memory is UB  # The queues of a cube core use flags.
@@ -72,7 +97,8 @@ def _extended(
     made = []
     for slot in range(slots or 1):
         mutex = layout.mutexes + slot if uses_mutexes else None
-        made.append(Buffer(memory, end, size_bytes, site, name, slot if slots else None, mutex))
+        number = slot if slots else None
+        made.append(Buffer(memory, end, size_bytes, site, name, number, mutex, None, position))
         end += size_bytes
     buffers = (*layout.buffers, *made)
     if end > addresses.stop:
@@ -80,8 +106,8 @@ def _extended(
     return _Layout(buffers, tuple(made), mutexes)
 
 
-def _with_one_more_mutex(layout: _Layout) -> _Layout:
-    return replace(layout, mutexes=layout.mutexes + 1)
+def _with_more_mutexes(layout: _Layout, count: int) -> _Layout:
+    return replace(layout, mutexes=layout.mutexes + count)
 
 
 def _too_many(buffers: int, queued: int) -> KernelError:
@@ -97,6 +123,8 @@ def _too_many(buffers: int, queued: int) -> KernelError:
 class Allocator:
     """In each memory, buffers lie back to back in the order in which they are asked for."""
 
+    _pool_leases: tuple[Lease, ...] = ()
+
     def __init__(self, ranges: dict[Memory, range], interned: Interned) -> None:
         self.ranges = ranges
         self._allocations: dict[tuple[Buffer, ...], None] = {}  # A set that keeps its order.
@@ -108,6 +136,14 @@ class Allocator:
         self._layout = _EMPTY
         self._lent_mutexes: dict[int, bool] = {}  # Those without a queue: whether each is in use.
 
+    @functools.cached_property
+    def user_tags(self) -> dict[Buffer, object]:
+        return {}
+
+    @property
+    def has_pipe_buffers(self) -> bool:
+        return bool(self._layout.buffers)
+
     def is_queues_mutex(self, mutex_id: int) -> bool:
         return mutex_id < self._layout.mutexes and mutex_id not in self._lent_mutexes
 
@@ -117,7 +153,7 @@ class Allocator:
         if mutex_id >= MUTEXES:
             raise KernelError("capacity", f"all {MUTEXES} mutexes are taken, by queues or by hand")
         if not returned:
-            self._layout = self._interned[_with_one_more_mutex, self._layout]
+            self._layout = self._interned[_with_more_mutexes, self._layout, 1]
         self._lent_mutexes[mutex_id] = True
         return mutex_id
 
@@ -128,27 +164,64 @@ class Allocator:
 
     def drop_all(self, site: Site) -> None:
         if self._layout is not _EMPTY:
-            self.lease.drop(site)
+            for lease in (self.lease, *self._pool_leases):
+                lease.drop(site)
+            self._pool_leases = ()
             self._start_afresh()
 
     def allocate(
-        self, memory: Memory, size_bytes: int, slots: int | None, name: str | None, site: Site
+        self,
+        memory: Memory,
+        size_bytes: int,
+        slots: int | None,
+        name: str | None,
+        site: Site,
+        position: int | None = None,
     ) -> tuple[Buffer, ...]:
         """One scratch buffer, or `slots` buffers for a queue."""
-        key = (_extended, self._layout, memory, self.ranges[memory], size_bytes, slots, name, site)
-        layout: _Layout = self._interned[key]
+        layout: _Layout = self._interned[
+            _extended, self._layout, memory, self.ranges[memory], size_bytes, slots, name, site,
+            position,
+        ]  # fmt: skip
         self._layout = layout
         self._allocations[layout.latest] = None
         return layout.latest
 
+    def reserve(self, memory: Memory, size_bytes: int, site: Site) -> Buffer:
+        """Room for a pool. The map shows only the buffers that the pool makes of it."""
+        made = self.allocate(memory, size_bytes, None, None, site)
+        del self._allocations[made]
+        return made[0]
+
+    def reserve_mutexes(self, count: int) -> range:
+        """For the queues of a pool."""
+        first = self._layout.mutexes
+        if first + count > MUTEXES:
+            raise _too_many(len(self._layout.buffers), first + count)
+        self._layout = self._interned[_with_more_mutexes, self._layout, count]
+        return range(first, first + count)
+
+    def adopt(self, buffers: tuple[Buffer, ...], lease: Lease) -> None:
+        """Buffers of a pool. They show in the map, and are dropped with all the others."""
+        self._allocations[buffers] = None
+        others = [other for other in self._pool_leases if other is not lease and other.is_open]
+        self._pool_leases = (*others, lease)
+
     def place(
-        self, memory: Memory, offset: int, size_bytes: int, site: Site, name: str | None
+        self,
+        memory: Memory,
+        offset: int,
+        size_bytes: int,
+        site: Site,
+        name: str | None,
+        position: int | None = None,
     ) -> Buffer:
         """A buffer at a place of the kernel's choosing. Without a size, it may reach to the end."""
         addresses = self.ranges[memory]
         address = addresses.start + offset
         end = address + size_bytes if size_bytes else addresses.stop
-        buffer: Buffer = self._interned[_placed, memory, address, size_bytes, end, site, name]
+        key = (_placed, memory, address, size_bytes, end, site, name, position)
+        buffer: Buffer = self._interned[key]
         if address + size_bytes > addresses.stop:
             raise _overflow(memory, addresses, [*self.all_buffers(), buffer], address + size_bytes)
         self._allocations[buffer,] = None

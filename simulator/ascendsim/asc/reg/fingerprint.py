@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim.asc.pipe import TBuf, TPipe
+from ascendsim.asc.pipe import TPipe
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg import contents, known_pure
 from ascendsim.asc.reg.bytecode import Habit, names_in
@@ -31,6 +31,7 @@ from ascendsim.asc.reg.reach import (
     is_special,
 )
 from ascendsim.asc.reg.symbols import OpenLoop
+from ascendsim.asc.scratch import TBuf
 from ascendsim.asc.structs import KERNEL_INTEGERS
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim_isa.formats.dtypes import DataType
