@@ -321,7 +321,7 @@ def test_text_from_a_counter_is_that_of_each_trip(show):
     function = asc.vf(body)
     zeros = np.zeros(320, np.float32)
     assert in_ub(lambda x: function(x, {}), zeros)[0][::64].tolist() == [4, 2, 2, 2, 2]
-    assert "text made from" in fault("argument", in_ub, lambda x: function(x, {"5": 3}), zeros)
+    assert in_ub(lambda x: function(x, {"5": 3}), zeros)[0][::64].tolist() == [4, 2, 2, 2, 3]
 
 
 def test_print_shows_the_real_numbers(capsys):

@@ -22,7 +22,6 @@ import weakref
 import numpy as np
 import pytest
 
-import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.asc.reg.tracer import Tracer
@@ -352,7 +351,7 @@ def test_a_reused_trace_equals_a_fresh_one(seed):
 
 
 @pytest.mark.parametrize("seed", range(len(WAYS)))
-def test_a_constant_that_changes_on_a_late_trip_is_refused(seed):
+def test_a_constant_that_changes_on_a_late_trip_is_followed(seed):
     put, get = WAYS[seed]()
     late = random.Random(seed).randrange(3, 6)
 
@@ -364,8 +363,9 @@ def test_a_constant_that_changes_on_a_late_trip_is_refused(seed):
             fill(x[64 * trip :], -0.0 if count > late else 0.0)
             put(count + 1)
 
-    with pytest.raises(ascendsim.KernelError, match="from one trip of this loop to the next"):
-        in_ub(body, np.ones(6 * 64, np.float32))
+    (filled,) = in_ub(body, np.ones(6 * 64, np.float32))
+    zeros = np.float32([0.0] * late + [-0.0] * (6 - late))
+    assert filled.tobytes() == zeros.repeat(64).tobytes()
 
 
 def test_a_body_that_changes_its_surroundings_runs_each_time():

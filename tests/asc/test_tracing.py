@@ -22,13 +22,6 @@ def scale(x, factor, at=0):
     return value
 
 
-def carried_offset(x):
-    offset = 0
-    for _ in asc.range(4):
-        scale(x, 2.0, offset)
-        offset += 64
-
-
 def counted_for_later(x):
     trips = 0
     for trip in asc.range(4):
@@ -110,7 +103,6 @@ def plain_count(x):
 @pytest.mark.parametrize(
     ("function", "phrase"),
     [
-        (carried_offset, "next: offset"),
         (rebound_accumulator, "accumulate in place"),
         (leaves_early, "left early"),
         (branches, "builtin range"),
@@ -197,21 +189,23 @@ def test_captured_tensors_and_post_updates():
 
 
 def zipped(x):
-    for _, factor in zip(asc.range(4), [1.0, 1.0, 5.0, 5.0], strict=True):
-        scale(x, factor)
+    for trip, factor in zip(asc.range(4), [1.0, 1.0, 5.0, 5.0], strict=True):
+        scale(x, factor, 64 * trip)
 
 
 @pytest.mark.parametrize(
     "make", [iter, reversed, itertools.chain, lambda x: map(float, x), lambda x: (k for k in x)]
 )
-def test_an_iterator_cannot_feed_a_hardware_loop(make):
+def test_an_iterator_feeds_each_trip_of_a_hardware_loop(make):
     def body(x):
         factors = make([1.0, 1.0, 5.0, 5.0])
-        for _ in asc.range(4):
-            scale(x, next(factors))
+        for trip in asc.range(4):
+            scale(x, next(factors), 64 * trip)
 
-    fault("argument", in_ub, asc.vf(body), X, match="factors")
-    fault("argument", in_ub, asc.vf(zipped), X, match="zip")
+    factors = np.repeat([1, 1, 5, 5], 64)
+    in_order = factors[::-1] if make is reversed else factors
+    assert_same(in_ub(asc.vf(body), X)[0], X * in_order)
+    assert_same(in_ub(asc.vf(zipped), X)[0], X * factors)
 
 
 def test_a_hardware_range_can_be_named_and_used_again():

@@ -2,7 +2,7 @@
 
 Python runs the body once for each trip, and every trip has to record the same instructions. After
 two trips the rest is skipped, if all that the body can read is proved to be the same after the
-second trip as after the first.
+second trip as after the first. Trips whose offsets, scalars or inner loops differ go to `uneven`.
 """
 
 import inspect
@@ -17,7 +17,8 @@ from ascendsim.asc.reg.bytecode import Habit, is_at_plain_loop
 from ascendsim.asc.reg.fingerprint import Fingerprint
 from ascendsim.asc.reg.inductions import DraftLoop
 from ascendsim.asc.reg.symbols import Index, OpenLoop
-from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
+from ascendsim.asc.reg.tracer import MOST_STEPS, Tracer, is_tracing, tracing
+from ascendsim.asc.reg.uneven import as_loops, instructions_of, size_of
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.source import Site, here
 
@@ -29,7 +30,7 @@ MOST_REPEATED_STEPS = 1_000_000
 class _State:
     """What the body of a loop can read, between two trips."""
 
-    def __init__(self, frame: FrameType, started_plainly: bool, is_shown: bool) -> None:
+    def __init__(self, frame: FrameType, started_plainly: bool, is_read: bool) -> None:
         frames = [frame]
         # A generator hands each trip on to the frame that consumes it.
         while frames[-1].f_code.co_flags & inspect.CO_GENERATOR and frames[-1].f_back:
@@ -40,8 +41,8 @@ class _State:
         may_be_wrapped = len(frames) > 1 and self.fingerprint.reach.has(Habit.MAKES_ITERATORS)
         if may_be_wrapped or not consumed_plainly:
             self.obstacle = "a comprehension, or a call such as zip or enumerate"
-        if is_shown:
-            self.obstacle = "text made from the counter"
+        if is_read:
+            self.obstacle = "the counter, in text or in more than sums and multiples"
 
     def is_proved_equal(self, earlier: "_State") -> bool:
         if self.obstacle or earlier.obstacle:
@@ -83,8 +84,8 @@ class _Trips:
 
     def _state(self) -> _State:
         assert self._asker is not None
-        is_shown = any(loop.is_shown for loop in self._loops)
-        return _State(self._asker, self._started_plainly, is_shown)
+        is_read = any(loop.is_read for loop in self._loops)
+        return _State(self._asker, self._started_plainly, is_read)
 
     def _all_trips(self, tracer: Tracer) -> Iterator[Index]:
         count, site = len(self._trips), here()
@@ -94,25 +95,38 @@ class _Trips:
         outer, number, steps_before = tracer.body, tracer.number(), tracer.steps
         yield from self._one_trip(tracer, number, site)
         first = tracer.body
-        if count > 1 and not tracer.library:
+        bodies = [first]
+        if count > 1 and (self._loops[0].is_read or not tracer.library):
             earlier = self._state()
             for trip in range(1, count):
                 repeated_before = tracer.repeated_steps
                 tracer.repeated_steps += 1 + tracer.steps - steps_before
                 tracer.steps = steps_before
                 yield from self._one_trip(tracer, number, site)
-                if tracer.body != first:
-                    raise _carried_state(site, self._state().suspects(earlier))
+                bodies.append(first if tracer.body == first else tracer.body)
+                if bodies[-1] is not first:
+                    if instructions_of(tracer.body) != instructions_of(first):
+                        raise _other_instructions(site, self._state().suspects(earlier))
+                    if tracer.repeated_steps > MOST_REPEATED_STEPS:
+                        raise _too_long_to_compare(site, self._state().suspects(earlier))
                 if trip == 1 and count > 2:
                     state = self._state()
-                    if state.is_proved_equal(earlier):
-                        self._loops[-1].trip = count - 1  # Where Python leaves the counter.
+                    if bodies[-1] is first and state.is_proved_equal(earlier):
+                        self._loops[0].trip = count - 2  # Where Python leaves the counter.
+                        self._loops[1].trip = count - 1
                         break
                     still_to_trace = (count - 2) * (tracer.repeated_steps - repeated_before)
                     if tracer.repeated_steps + still_to_trace > MOST_REPEATED_STEPS:
                         raise _too_long_to_compare(site, state.suspects(earlier))
-        outer.append(DraftLoop(count, self._unroll, first))
         tracer.body = outer
+        if all(body is first for body in bodies):
+            outer.append(DraftLoop(count, self._unroll, first))
+            return
+        loops = as_loops(bodies, len(tracer.loops), self._unroll)
+        outer += loops
+        tracer.steps = steps_before + size_of(loops)
+        if tracer.steps > MOST_STEPS:
+            raise _too_uneven(site)
 
     def _one_trip(self, tracer: Tracer, number: int, site: Site) -> Iterator[Index]:
         loop = OpenLoop(number, len(self._trips), site, trip=len(self._loops))
@@ -138,14 +152,24 @@ def _require_room(tracer: Tracer, trips: int) -> None:
         )
 
 
-def _carried_state(site: Site, suspects: str) -> KernelError:
+def _other_instructions(site: Site, suspects: str) -> KernelError:
     return KernelError(
         "argument",
-        f"Python state changes from one trip of this loop to the next: {suspects}",
+        f"the instructions change from one trip of this loop to the next: {suspects}",
         places=[("loop", site)],
-        rule="an asc.range loop runs the same instructions on every trip.",
-        fix="compute offsets from the counter (x[i * 64:]), count with reg.counter(n), and "
-        "accumulate in place (reg.add(total, total, v, mask)). The builtin range unrolls.",
+        rule="an asc.range loop runs the same instructions on every trip. Only offsets, counts, "
+        "constants and the trips of inner loops may change.",
+        fix="take the trips that differ out of the loop, or use the builtin range, which unrolls.",
+    )
+
+
+def _too_uneven(site: Site) -> KernelError:
+    return KernelError(
+        "capacity",
+        f"the trips of this loop all differ, and make more than {MOST_STEPS} instructions",
+        places=[("loop", site)],
+        rule="trips are simulated one by one, unless their offsets grow evenly.",
+        fix="move the loop into the kernel, or split it over several calls.",
     )
 
 

@@ -20,7 +20,19 @@ class OpenLoop:
     trips: int
     site: Site
     trip: int = 0
-    is_shown: bool = False  # Text was made from the counter, so this trip may be like no other.
+    is_read: bool = False  # The counter's value was used, so this trip may be like no other.
+
+
+def _on_this_trip(function: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
+    """An operation that is not linear. It gives a plain number, which holds for one trip."""
+
+    def apply(*operands: Any) -> Any:
+        numbers = [x.value() if type(x) is Index else x for x in operands]
+        if swap:
+            numbers.reverse()
+        return function(*numbers)
+
+    return apply
 
 
 class Index:
@@ -40,65 +52,99 @@ class Index:
         """So that `isinstance(counter, int)` holds."""
         return int
 
-    def _whole(self, other: Any) -> int:
-        return int(other) if isinstance(other, int | np.integer) else self._refuse()
+    def value(self) -> int:
+        """What it is on the trips that are being traced. All their loops' trips then are."""
+        value = self.constant
+        for loop, stride in self.strides.items():
+            loop.is_read = True
+            value += loop.trip * stride
+        return value
 
-    def __add__(self, other: Any) -> "Index":
-        other = other if isinstance(other, Index) else Index(self._whole(other), {})
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, int | np.integer):
+            return self.value() + other
+        other = other if isinstance(other, Index) else Index(int(other), {})
         loops = self.strides | other.strides
         strides = {k: self.strides.get(k, 0) + other.strides.get(k, 0) for k in loops}
         return Index(self.constant + other.constant, strides)
 
-    def __mul__(self, other: Any) -> "Index":
-        factor = self._whole(other)
+    def __mul__(self, other: Any) -> Any:
+        if not isinstance(other, int | np.integer):
+            return self.value() * other
+        if isinstance(other, Index) and other._innermost() > self._innermost():
+            return other * self.value()  # An outer loop has fewer trips to trace.
+        factor = int(other)
         return Index(self.constant * factor, {k: v * factor for k, v in self.strides.items()})
 
-    def __floordiv__(self, other: Any) -> "Index":
-        divisor = self._whole(other)
+    def _innermost(self) -> int:
+        return max((loop.number for loop in self.strides), default=0)
+
+    def __floordiv__(self, other: Any) -> Any:
+        if not isinstance(other, int | np.integer):
+            return self.value() // other
+        divisor = int(other)
         if any(stride % divisor for stride in self.strides.values()):
-            self._refuse()
+            return self.value() // divisor
         return Index(self.constant // divisor, {k: v // divisor for k, v in self.strides.items()})
 
-    def __divmod__(self, other: Any) -> tuple["Index", int]:
-        return self // other, self.constant % self._whole(other)
+    def __mod__(self, other: Any) -> Any:
+        divisor = other.value() if isinstance(other, Index) else other
+        if any(stride % divisor for stride in self.strides.values()):
+            return self.value() % divisor
+        return self.constant % divisor
 
-    def __lshift__(self, bits: int) -> "Index":
-        return self * (1 << self._whole(bits))
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
-    def __neg__(self) -> "Index":
+    def __lshift__(self, bits: int) -> Any:
+        return self * (1 << operator.index(bits))
+
+    def __rshift__(self, bits: int) -> Any:
+        return self // (1 << operator.index(bits))
+
+    def __neg__(self) -> Any:
         return self * -1
 
-    def __sub__(self, other: Any) -> "Index":
+    def __sub__(self, other: Any) -> Any:
         return self.__add__(-other)
 
-    def __rsub__(self, other: Any) -> "Index":
+    def __rsub__(self, other: Any) -> Any:
         return (-self).__add__(other)
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise KernelError(
             "argument",
-            "the counter of an asc.range loop is compared, or used in more than sums and multiples",
-            rule="a hardware loop has no branch, and its addresses are linear in the counters.",
+            "the counter of an asc.range loop is compared",
+            rule="a hardware loop has no branch.",
             fix="use the builtin range, which unrolls; for a tail, use left = reg.counter(n) and "
             "reg.update_mask(dtype, left).",
         )
 
-    __radd__, __rmul__ = __add__, __mul__
-    __bool__ = __index__ = __int__ = __float__ = __hash__ = __mod__ = __and__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __truediv__ = __rshift__ = _refuse
-
-    def _shown(self) -> int:
-        value = self.constant
-        for loop, stride in self.strides.items():
-            loop.is_shown = True
-            value += loop.trip * stride
-        return value
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __index__ = __int__ = value
+    __float__ = _on_this_trip(float)
+    __abs__ = _on_this_trip(abs)
+    __invert__ = _on_this_trip(operator.invert)
+    __and__ = __rand__ = _on_this_trip(operator.and_)
+    __or__ = __ror__ = _on_this_trip(operator.or_)
+    __xor__ = __rxor__ = _on_this_trip(operator.xor)
+    __pow__ = _on_this_trip(operator.pow)
+    __truediv__ = _on_this_trip(operator.truediv)
+    __rpow__ = _on_this_trip(operator.pow, swap=True)
+    __rtruediv__ = _on_this_trip(operator.truediv, swap=True)
+    __rfloordiv__ = _on_this_trip(operator.floordiv, swap=True)
+    __rmod__ = _on_this_trip(operator.mod, swap=True)
+    __rdivmod__ = _on_this_trip(divmod, swap=True)
+    __rlshift__ = _on_this_trip(operator.lshift, swap=True)
+    __rrshift__ = _on_this_trip(operator.rshift, swap=True)
+    __bool__ = __hash__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
 
     def __format__(self, specification: str) -> str:
-        return format(self._shown(), specification)
+        return format(self.value(), specification)
 
     def __repr__(self) -> str:
-        return repr(self._shown())
+        return repr(self.value())
 
 
 @dataclass

@@ -98,6 +98,8 @@ class Pointer:
     def in_bytes(self, elements: Any) -> Any:
         if isinstance(elements, Index):
             bits: Any = elements * self.dtype.bits
+            if any(stride % 8 for stride in bits.strides.values()):
+                return self.in_bytes(elements.value())
             first_bits = bits.constant
         else:
             bits = whole(elements, "an offset", low=-(1 << 31)) * self.dtype.bits
