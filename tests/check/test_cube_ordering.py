@@ -315,6 +315,27 @@ def test_unit_flags_let_one_product_be_read_twice_and_can_be_cleared():
         assert_same(c, [a @ a.T] * 2)
 
 
+@pytest.mark.parametrize("has_flag", [False, True])
+def test_a_unit_flag_frees_l0c_before_the_result_has_landed(has_flag):
+    def body():
+        tiles = slot()
+        to_half = asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, SIDE, asc.QuantModes.F322F16)
+        to_half.unit_flag = 3
+        multiply(tiles, unit_flag=3)
+        asc.fixpipe(tiles.a1, tiles.c0, to_half)
+        multiply(tiles, unit_flag=3)
+        sync(E.M_MTE1)
+        if has_flag:
+            sync(E.FIX_MTE1)
+        feed(tiles.a2, tiles.a1)
+        asc.fixpipe(tiles.b1, tiles.c0, to_half)
+
+    if has_flag:
+        assert on_cube(body).cycles > 0
+    else:
+        fault("race", on_cube, body, match="read-after-write, FIX to MTE1")
+
+
 @pytest.mark.parametrize(
     ("position", "name", "capacity"),
     [(T.A1, "L1", 524288), (T.A2, "L0A", 65536), (T.B2, "L0B", 65536), (T.CO1, "L0C", 262144)],

@@ -135,8 +135,18 @@ class Writer:
             self.add(Item(pipe, "barrier"))
         if unit_flag:
             self.wait("unit flag", core, pipe, self.last_unit_flag)
-        self.add(Item(pipe, "work", (), reads, writes, core, overlaps))
+        if unit_flag and pipe == "FIX":
+            # The flag fires once L0C has been read, before the result has landed.
+            self.add(Item(pipe, "work", (), reads))
+            self.add(Item(pipe, "barrier"))
+            self.signal_units(unit_flag, pipe)
+            self.add(Item(pipe, "work", (), frozenset(), writes))
+        else:
+            self.add(Item(pipe, "work", (), reads, writes, core, overlaps))
+            self.signal_units(unit_flag, pipe)
         self.calls[core].append(lambda gm: call(*(tensor(gm, x) for x in (written, *read))))
+
+    def signal_units(self, unit_flag, pipe):
         if unit_flag == 3:
             self.last_unit_flag = [self.add(Item(pipe, "set"))]
             self.is_full = pipe == "M"

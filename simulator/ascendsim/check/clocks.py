@@ -88,9 +88,9 @@ class Clocks:
     def signal(self, pipe: Pipe, position: int) -> None:
         self._signals[position] = self._now[pipe.index]
 
-    def signal_many(self, pipe: Pipe, position: int) -> None:
-        """For a signal that several waits may hear."""
-        self.stamps[position] = _through(self._now[pipe.index], pipe, position)
+    def signal_many(self, pipe: Pipe, position: int, ended: int) -> None:
+        """For a signal that several waits may hear. It vouches for its pipe up to `ended`."""
+        self.stamps[position] = _through(self._now[pipe.index], pipe, ended)
 
     def wait(self, pipe: Pipe, position: int, cause: int) -> None:
         """`cause` is a signal; or, for a sync of the compiler's, the work itself."""

@@ -29,12 +29,13 @@ from ascendsim_isa.instructions import (
     Signal,
     Sync,
     Touch,
+    UnitFlags,
     Wait,
     Work,
 )
-from ascendsim_isa.machine import AIC, L1
+from ascendsim_isa.machine import AIC, L0C, L1
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.tape import OWN_BLOCK, Track
+from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Track
 from ascendsim_isa.transfers import Copy
 
 # An access in the history: the index of its pipe, and its position.
@@ -42,6 +43,7 @@ _Access = tuple[int, int]
 
 _CROSS_CORE_FLAG = Reason.CROSS_CORE_FLAG
 _FREE_BUFFER = Reason.FREE_BUFFER
+_UNIT_FLAG = Reason.UNIT_FLAG
 _HEARD_BY_MANY = (Reason.CROSS_CORE_FLAG, Reason.UNIT_FLAG)
 
 
@@ -71,6 +73,10 @@ class CoreChecker:
         self._last_across_cores: dict[object, int] = {}  # Positions.
         self._known: dict[Work, tuple[Sequence[Touch], bool]] = {}  # And whether it overlaps.
         self._written_by_others: list[Footprint] = []
+        # The last Fixpipe with a unit flag. Its read of L0C is filed at the position of its wait,
+        # so that a clock can cover that read and not yet its write.
+        self._flagged_drain: Work | None = None
+        self._drain_wait = NO_CAUSE
         # Of the work that has begun.
         self._touches: Sequence[Touch] = ()
         self._clock: Clock = []
@@ -81,7 +87,11 @@ class CoreChecker:
             return
         if signal.reason is Reason.CROSS_CORE_FLAG:
             self._require_in_order(signal, position)
-        self.clocks.signal_many(signal.pipe, position)
+        # A Fixpipe empties a unit when it has read it. Its result lands later.
+        subject = signal.subject
+        is_early = isinstance(subject, UnitFlags) and subject.work and not subject.full
+        ended = self._drain_wait if is_early else position
+        self.clocks.signal_many(signal.pipe, position, ended)
 
     def wait(self, wait: Wait, position: int) -> None:
         reason = wait.reason
@@ -90,7 +100,19 @@ class CoreChecker:
         elif reason is _FREE_BUFFER:
             assert isinstance(wait.subject, Buffer)
             self._renew(wait.subject)
+        elif reason is _UNIT_FLAG:
+            self._hear_of_unit_flags(wait, position)
+            return
         self.clocks.wait(wait.pipe, position, self._tape.causes[position])
+
+    def _hear_of_unit_flags(self, wait: Wait, position: int) -> None:
+        assert isinstance(wait.subject, UnitFlags)
+        cause = self._tape.causes[position]
+        if cause != NO_CAUSE:
+            self.clocks.hear_of_own_block(wait.pipe, cause)
+        if wait.subject.full:
+            self._flagged_drain = wait.subject.work
+            self._drain_wait = position
 
     def barrier(self, barrier: Instruction, position: int) -> None:
         self.clocks.barrier(barrier.pipe, position)
@@ -151,7 +173,10 @@ class CoreChecker:
         self._touches, overlaps = self._known[work]
         self._clock = self.clocks.begin(work.pipe, position, overlaps)
         for touch in self._touches:
-            self._require_no_race(touch, work, position)
+            if work is self._flagged_drain and touch.buffer.memory is L0C:
+                self._require_no_race(touch, work, self._drain_wait)
+            else:
+                self._require_no_race(touch, work, position)
         if self._claims.any_overlap:
             self._claims.follow(work, self._touches)
 
