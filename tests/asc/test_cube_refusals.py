@@ -233,6 +233,17 @@ def test_the_calls_that_the_refusals_start_from_are_legal(call):
     assert launch(call).cycles > 0
 
 
+def test_a_result_behind_a_buffer_of_ragged_size():
+    def call(gm):
+        pipe = asc.TPipe()
+        second = asc.TBuf(T.CO1)
+        pipe.init_buffer(asc.TBuf(T.CO1), 40 * 50 * 4)
+        pipe.init_buffer(second, 1024)
+        asc.mmad(second.get(asc.float32), at(gm, T.A2), at(gm, T.B2), asc.MmadParams(16, 16, 16))
+
+    fault("alignment", launch, call, match="the sizes of the buffers before it")
+
+
 def l1_to_ub(gm):
     asc.data_copy_l1_to_ub(whole(T.VECIN), whole(T.A1), 32)
 

@@ -295,3 +295,33 @@ def test_a_load_from_inside_a_fractal_gets_the_devices_values_and_a_warning():
     with pytest.warns(ascendsim.KernelWarning, match="256 bytes into a fractal.*16 rows of 32"):
         on_cube(body, c, a)
     assert_same(c, a[8:24].astype(int) @ a[:16].T)
+
+
+@pytest.mark.parametrize("stored_as", ["row of fractals", "strips in a row", "rows of one strip"])
+def test_one_row_is_read_as_a_plain_vector(stored_as):
+    """In a general kernel, this catches a last tile that has one row."""
+
+    def body(c, a, b):
+        if stored_as == "rows of one strip":
+            to_l1(0, a, 4, 16, 16)
+        else:
+            to_l1(0, a, 1, 64, 16 if stored_as == "row of fractals" else 1)
+        to_l1(RIGHT, b, 16, 64, 16)
+        to_l0(T.A2, a.dtype, 1, 64)
+        to_l0(T.B2, a.dtype, 16, 64)
+        result = whole(T.CO1, asc.float32)
+        asc.mmad(result, whole(T.A2, a.dtype), whole(T.B2, a.dtype), asc.MmadParams(1, 16, 64))
+        drain_pipes()
+        asc.fixpipe(c, result, asc.FixpipeParamsArch3510(16, 1, 16, 16))
+
+    rng = np.random.default_rng(0)
+    a = small(rng, 64, np.float16)
+    b = small(rng, (16, 64), np.float16)
+    c = ascendsim.empty(16, np.float32)
+    if stored_as == "row of fractals":
+        with pytest.warns(ascendsim.KernelWarning, match="disable_gemv=True"):
+            fault("undefined", on_cube, body, c, a, b, match="disable_gemv=True")
+    else:
+        with silence():
+            on_cube(body, c, a, b)
+        assert_same(c, b @ a)

@@ -21,7 +21,7 @@ from ascendsim_isa.cube.sums import FloatSum, IntegerSum
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.casts import decode
-from ascendsim_isa.formats.dtypes import Array, DataType, unsigned
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array, DataType, unsigned
 from ascendsim_isa.grids import Grid, footprint_of
 from ascendsim_isa.instructions import Kind, Operand, Touch, Work
 from ascendsim_isa.memories import Memories
@@ -92,6 +92,11 @@ class Mmad(Work):
     @property
     def destination(self) -> Buffer:
         return self.buffer
+
+    @property
+    def is_gemv(self) -> bool:
+        """Whether it reads its left operand as a plain vector."""
+        return self.left.place.strip_pitch_bytes == BLOCK_BYTES
 
     @property
     def result(self) -> Strips:

@@ -318,9 +318,12 @@ def _k_tail_origin(mmad: Mmad, factor: Factor, positions: Array, source: Origin)
     fix = _WITHIN_K
     if len(positions) == mmad.k:
         fix = f"check that every K step loads its operand, to that place. Or {_WITHIN_K}"
+    elif mmad.is_gemv and factor is mmad.left:
+        fix = f"if this one row lies in fractals, give disable_gemv=True. If not, {_WITHIN_K}"
+    operand = f"{factor.buffer.name} in {factor.buffer.memory.name}"
     return Origin(
-        f"the multiply, with k = {mmad.k}, consumes {span} of {factor.buffer.name}, which this "
-        f"round never loaded ({source.cause})",
+        f"the multiply, with k = {mmad.k}, consumes {span} of {operand}, which this round "
+        f"never loaded ({source.cause})",
         fix,
         (*source.places, ("multiplied", mmad.site)),
     )

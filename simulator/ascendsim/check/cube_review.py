@@ -153,6 +153,8 @@ class CubeReview:
         place = mmad.left.place
         rows = -(-mmad.m // FRACTAL_ROWS)
         strips = -(-place.row_bytes // BLOCK_BYTES)
+        if mmad.is_gemv and strips > 1:
+            self._review_vector(mmad)
         if rows == 1 or strips == 1:
             return
         labels = np.zeros((1, self._local_bytes), np.uint8)
@@ -168,6 +170,19 @@ class CubeReview:
                 "the loads wrote the fractals of the left operand row by row (Zz), as earlier "
                 "chips want, and the 950's multiply reads them column by column (Nz). Load it with "
                 "one LoadData2DParamsV2, whose dst_stride is m / 16, rounded up.",
+                mmad.site,
+            )
+
+    def _review_vector(self, mmad: Mmad) -> None:
+        load, tile = self._loads[-1]
+        target = load.pairs[0].target
+        is_the_operand = target.start == mmad.left.place.start
+        # A vector may also be moved as the rows of one strip.
+        has_strips = len(tile.pairs) > 1 or tile.pairs[0].target.shape[2] > 1
+        if is_the_operand and has_strips and target.shape[0] > 1 and _has_whole_fractals(tile):
+            self._warn(
+                "with m = 1 the multiply reads its left operand as a plain vector, and "
+                f"{self._where(load)} wrote it as a row of fractals. Give disable_gemv=True.",
                 mmad.site,
             )
 

@@ -61,13 +61,19 @@ class Local(NamedTuple):
     def require_aligned(self, call: str, grid_bytes: int = 0) -> None:
         grid_bytes = grid_bytes or self.memory.alignment_bytes
         if self.address % grid_bytes:
+            fix = "offsets into a tensor count elements; round each up to that grid."
+            if self.buffer.address % grid_bytes:
+                fix = (
+                    "the buffer itself starts off that grid: round up its address, or the sizes of "
+                    "the buffers before it."
+                )
             raise KernelError(
                 "alignment",
                 f"{call} starts at byte {self.address - self.buffer.address} of "
                 f"{self.buffer.name}, which is byte {self.offset} of {self.memory.name} and not a "
                 f"multiple of {grid_bytes}",
                 rule=self._layout() or "a copy starts on the grid of its memory.",
-                fix="offsets into a tensor count elements; round each up to that grid.",
+                fix=fix,
             )
 
     def require_holds(self, call: str, verb: str, grids: Sequence[Grid]) -> None:
