@@ -101,13 +101,13 @@ def _has_race(tape, collisions, removed):
 
 def _deafen(monkeypatch, removed):
     """The wait at that position still takes its signal, but orders nothing."""
-    hear = CoreChecker._wait
+    hear = CoreChecker.wait
 
     def hear_or_not(checker, wait, position):
         if position != removed:
             hear(checker, wait, position)
 
-    monkeypatch.setattr(CoreChecker, "_wait", hear_or_not)
+    monkeypatch.setattr(CoreChecker, "wait", hear_or_not)
 
 
 def _reports_race(launch):
