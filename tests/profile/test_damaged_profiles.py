@@ -14,7 +14,12 @@ from profile_views import views_of
 from saved_files import npy_bytes, pack, pack_bytes, unpack
 
 DATA = Path(__file__).parents[1] / "data"
-FILES = ["format_1/flags.profile", "format_1/waves.profile", "format_2_mixed.profile"]
+FILES = [
+    "format_1/flags.profile",
+    "format_1/waves.profile",
+    "format_2_mixed.profile",
+    "format_2_cube.profile",
+]
 EFFORT = int(os.environ.get("FUZZ_EFFORT", "1"))  # Raise it for a longer search.
 
 ODD_NUMBERS = [0, -1, 1, 2, 5, 0.5, 1e-320, 1e-9, 1e18, 1e29, 1e308, 10**400, np.nan, np.inf]

@@ -40,7 +40,8 @@ def test_no_view_knows_how_launches_are_recorded_and_timed(imports):
         if module.startswith(("ascendsim.profile", "ascendsim.report"))
         and any(name.startswith(internals) for name in imported)
     }
-    assert knowing == {f"ascendsim.profile.{name}" for name in ("events", "from_launch", "retime")}
+    expected = ("contents", "events", "from_launch", "retime")
+    assert knowing == {f"ascendsim.profile.{name}" for name in expected}
 
 
 def test_no_view_but_msprof_names_a_pipe():

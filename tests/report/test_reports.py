@@ -15,7 +15,7 @@ import ascendsim
 import vector_add
 from ascendsim import asc
 from ascendsim.profile.result import Change
-from mixed_profile import mixed_profile
+from cube_launches import attention, product
 
 SCRIPT = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>"
 
@@ -201,14 +201,30 @@ def test_the_report_zooms_and_links_to_the_source(visit):
     assert "asc." in page.locator(".chosen").inner_text()
 
 
-def test_the_page_shows_the_pipes_of_the_chosen_core(visit):
-    page = visit(mixed_profile().html())
-    lanes = page.locator(".timeline .ytick text")
-    assert lanes.all_text_contents() == ["V", "MTE3", "S"]
-    assert page.locator(".pipe option:checked").text_content() == "AIC.M"
-    assert page.locator(".memory .point").count() == 5
-    page.locator(".core").select_option(label="3 (AIC of block 1)")
-    expect(lanes).to_have_text(["S", "MTE2", "MTE1", "M", "FIX"])
+def test_the_page_shows_all_cores_of_the_chosen_block(visit):
+    mixed = attention()
+    page = visit(mixed.html(product(256, 256, 256, warm=False)))
+    left = page.locator(".run").first
+    lanes = left.locator(".timeline .ytick text").all_text_contents()
+    assert lanes == [line.split()[0] for line in mixed.timeline().splitlines()[:-1]]
+    assert left.locator(".pipe option:checked").text_content() == "AIC.M"
+    assert left.locator(".memory .point").count() == sum(map(len, mixed.memory_maps.values()))
+    # The repeated launch has no point for HBM, since it finds everything in L2.
+    assert page.locator(".roofline .scatterlayer .point").count() == 1 + 2
+
+    hovers = "".join(left.locator(".timeline").evaluate("x => x.data.flatMap(y => y.hovertext)"))
+    assert "Mutex.lock mutex " in hovers
+    assert "cross_core_wait_flag cross-core id " in hovers
+
+    # Each vector core has half of its block's row.
+    left.locator(".pipe").select_option(label="AIV.V")
+    page.wait_for_function("document.querySelector('.cores').data[0].z.length == 4")
+    chart = left.locator(".cores .nsewdrag")
+    height = chart.bounding_box()["height"]
+    for block, share in [(1, 5 / 8), (0, 3 / 8)]:
+        chart.click(position={"x": 100, "y": height * share}, force=True)
+        expect(left.locator(".core")).to_have_value(str(block))
+        page.wait_for_timeout(400)  # Or the next click would count as a double click.
 
 
 def test_names_stay_text_in_every_page(visit):

@@ -35,7 +35,9 @@ Overrides = Annotated[
 ]
 Warm = Annotated[bool, Option("--warm", help="Time a repeated launch instead of a first one.")]
 MaxInstructions = Annotated[int, Option(min=1, help="Stop a launch that emits more than this.")]
-Timeline = Annotated[bool, Option("--timeline", help="Draw the pipes of the slowest core.")]
+Timeline = Annotated[
+    bool, Option("--timeline", help="Draw the pipes of the slowest core, or block.")
+]
 Explain = Annotated[bool, Option("--explain", help="Say where the time went, and what would help.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.")]
 Perfetto = Annotated[Path | None, Option(metavar="FILE", help="Write a trace for ui.perfetto.dev.")]

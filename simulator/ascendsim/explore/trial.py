@@ -19,6 +19,7 @@ from ascendsim.explore.candidate import (
 )
 from ascendsim.explore.jobs import FunctionJob, Job
 from ascendsim.profile.paths import shareable_paths
+from ascendsim.profile.result import used_bytes
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import (
     MAX_INSTRUCTIONS,
@@ -131,8 +132,9 @@ class Trial(Supervisor):
 
 
 def _used_bytes(buffers: list[Buffer], memory: Memory) -> int:
-    ends = [buffer.address + buffer.size_bytes for buffer in buffers if buffer.memory is memory]
-    return max(ends, default=0)
+    return used_bytes(
+        memory.name, [(x.address, x.size_bytes) for x in buffers if x.memory is memory]
+    )
 
 
 class _Pruning(Simulator):

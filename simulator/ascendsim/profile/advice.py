@@ -1,6 +1,7 @@
 """Advice that is computed: the launch is timed again with one thing changed."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,19 @@ from ascendsim.profile import retime
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Advice, Change, Result
 from ascendsim.profile.retime import Queue, Recording
-from ascendsim.profile.trace import Trace, busy_before
+from ascendsim.profile.trace import busy_before, busy_stretches
+from ascendsim_isa import machine
 
 _WORTH_SAYING = 0.97
-_LATENCIES = ("hbm_latency_cycles", "l2_latency_cycles", "dma_issue_cycles")
+_LATENCIES = (
+    "hbm_latency_cycles",
+    "l2_latency_cycles",
+    "dma_issue_cycles",
+    "fixpipe_store_latency_cycles",
+)
+# For each pipe that fills buffers of a cube core, the copies that more of them would let overlap
+# with the cube unit.
+_FREED_BY_MORE_BUFFERS = {Role.LOAD: Role.LOAD, Role.FEED: Role.FEED, Role.CUBE: Role.DRAIN}
 
 
 class _Trial(NamedTuple):
@@ -22,11 +32,13 @@ class _Trial(NamedTuple):
 
 
 def advise(result: Result, recording: Recording) -> list[Advice]:
-    trace = result.trace  # It must be taken before any replay.
+    if _least_cycles(result) >= _WORTH_SAYING * result.cycles:
+        return []
     trials = [
         *_more_buffers(result, recording),
-        *_faster_vector_work(result, trace, recording),
-        *_faster_memory(result, trace, recording),
+        *_more_cube_buffers(result, recording),
+        *_faster_vector_work(result, recording),
+        *_faster_memory(result, recording),
         *_repeated_launch(result, recording),
     ]
     found = []
@@ -38,31 +50,94 @@ def advise(result: Result, recording: Recording) -> list[Advice]:
     return sorted(found, key=lambda advice: advice.duration_us)
 
 
+def _least_cycles(result: Result) -> float:
+    """No change that is tried makes an Mmad shorter, so none can do better than this."""
+    most_cycles = 0.0
+    for core in range(result.cores):
+        kind = result.kind_of(core)
+        if kind.has(Role.CUBE):
+            most_cycles = max(most_cycles, result.working_cycles[core][kind.index_of(Role.CUBE)])
+    return result.launch_cycles + most_cycles
+
+
 def _more_buffers(result: Result, recording: Recording) -> Iterator[_Trial]:
+    if not result.vector_cores:
+        return
     outcome = retime.with_one_more_buffer(recording, result.device, result.warm)
     if outcome is not None:
-        opening = f"{_overlap(result)}; {_buffers_added(result, outcome.queues)}"
+        overlap = _overlap(result, Role.LOAD, Role.VECTOR)
+        opening = f"{overlap}; {_buffers_added(result, outcome.queues)}"
         yield _Trial(Change.MORE_BUFFERS, opening, outcome.cycles)
 
 
-def _overlap(result: Result) -> str:
-    """Says for how much of its time the slowest core both loads and computes."""
-    core = result.slowest_core
+def _more_cube_buffers(result: Result, recording: Recording) -> Iterator[_Trial]:
+    """Each level of buffers alone; and several together, if each of them adds to the gain."""
+    if not result.cube_cores:
+        return
+    alone = {}
+    for filler in _FREED_BY_MORE_BUFFERS:
+        trial = _twice_the_buffers(result, recording, [filler])
+        if trial is not None:
+            alone[filler] = trial
+    yield from alone.values()
+
+    fillers = list(_FREED_BY_MORE_BUFFERS)
+    together = _twice_the_buffers(result, recording, fillers)
+    best_cycles = min([result.cycles, *(trial.cycles for trial in alone.values())])
+    if together is None or together.cycles >= _WORTH_SAYING * best_cycles:
+        return
+    for pair in combinations(fillers, 2):
+        trial = _twice_the_buffers(result, recording, list(pair))
+        if trial is not None and together.cycles >= _WORTH_SAYING * trial.cycles:
+            yield trial
+            return
+    yield together
+
+
+def _twice_the_buffers(result: Result, recording: Recording, fillers: list[Role]) -> _Trial | None:
+    roles = {machine.Role(filler.value) for filler in fillers}
+    outcome = retime.with_twice_the_buffers(recording, result.device, result.warm, roles)
+    if outcome is None:
+        return None
+    memories = [memory for memory in result.memories if memory.name in outcome.memories]
+    overlap = _overlap(result, _FREED_BY_MORE_BUFFERS[fillers[0]], Role.CUBE)
+    opening = f"{overlap}; with twice the buffers in {_listed([x.name for x in memories])}"
+    shortages = []
+    for memory in memories:
+        missing_bytes = 2 * result.used_bytes(memory.name) - memory.size_bytes
+        if missing_bytes > 0:
+            shortages.append(f"{memory.name} is {missing_bytes} bytes short")
+    if shortages:
+        opening += f" (for which {_listed(shortages)}: shrink the tiles)"
+    return _Trial(Change.MORE_BUFFERS, opening, outcome.cycles)
+
+
+def _listed(words: list[str]) -> str:
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def _overlap(result: Result, copying_role: Role, computing_role: Role) -> str:
+    """Says for how much of its time the slowest core with such pipes keeps both busy."""
+    cores = [core for core in range(result.cores) if result.kind_of(core).has(computing_role)]
+    core = max(cores, key=lambda core: result.core_spans[core][1])
     kind = result.kind_of(core)
-    loading = kind.index_of(Role.LOAD)
-    computing = kind.index_of(Role.CUBE if kind.has(Role.CUBE) else Role.VECTOR)
-    loads = result.trace.work_on(core, loading)
-    calls = result.trace.work_on(core, computing)
-    both_cycles = np.sum(busy_before(loads, calls["end"]) - busy_before(loads, calls["start"]))
+    copying = kind.index_of(copying_role)
+    computing = kind.index_of(computing_role)
+    copies = result.trace.work_on(core, copying)
+    starts, ends = busy_stretches(result.trace.work_on(core, computing))
+    both_cycles = np.sum(busy_before(copies, ends) - busy_before(copies, starts))
     start, end = result.core_spans[core]
-    share = both_cycles / max(1, end - start)
-    pipes = f"{result.pipe_label(kind, loading)} and {result.pipe_label(kind, computing)}"
+    share = max(0, both_cycles) / max(1, end - start)
+    pipes = f"{result.pipe_label(kind, copying)} and {result.pipe_label(kind, computing)}"
     return f"{pipes} overlap {share:.0%} of the time"
 
 
 def _buffers_added(result: Result, queues: list[Queue]) -> str:
     if not queues:
-        return "with one more buffer behind each flag"
+        where = " of the vector cores" if result.cube_cores else ""
+        return f"with one more buffer behind each flag{where}"
     names = ", ".join(dict.fromkeys(queue.name for queue in queues))
     counts = {queue.buffers for queue in queues}
     if len(counts) == 1:
@@ -76,10 +151,11 @@ def _buffers_added(result: Result, queues: list[Queue]) -> str:
     return text
 
 
-def _faster_vector_work(result: Result, trace: Trace, recording: Recording) -> Iterator[_Trial]:
-    if not trace.tables.functions:
+def _faster_vector_work(result: Result, recording: Recording) -> Iterator[_Trial]:
+    functions = result.trace.tables.functions
+    if not functions:
         return
-    worst = max(trace.tables.functions, key=lambda function: function.total_cycles)
+    worst = max(functions, key=lambda function: function.total_cycles)
     opening = (
         f"{worst.name} leads the vector time, at an IPC of {worst.ipc:.2f}, limited by "
         f"{worst.limit}; with half the vector time"
@@ -88,9 +164,9 @@ def _faster_vector_work(result: Result, trace: Trace, recording: Recording) -> I
     yield _Trial(Change.HALF_VECTOR_TIME, opening, cycles)
 
 
-def _faster_memory(result: Result, trace: Trace, recording: Recording) -> Iterator[_Trial]:
-    copies = np.count_nonzero(trace.events["bytes"])
-    if not copies:
+def _faster_memory(result: Result, recording: Recording) -> Iterator[_Trial]:
+    mean_bytes = recording.mean_copy_bytes()
+    if not mean_bytes:
         return
     device = result.device
 
@@ -103,7 +179,6 @@ def _faster_memory(result: Result, trace: Trace, recording: Recording) -> Iterat
     yield _Trial(Change.TWICE_THE_BANDWIDTH, opening, cycles)
 
     prompter = device.model_copy(update={name: getattr(device, name) / 2 for name in _LATENCIES})
-    mean_bytes = trace.events["bytes"].sum() // copies
     opening = (
         f"The mean copy is {mean_bytes} bytes; paying half the latency, as copies twice as long "
         "would,"

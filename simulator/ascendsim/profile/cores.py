@@ -24,6 +24,10 @@ class Role(StrEnum):
     def computes(self) -> bool:
         return self in (Role.VECTOR, Role.CUBE)
 
+    @property
+    def reaches_gm(self) -> bool:
+        return self in (Role.LOAD, Role.STORE, Role.DRAIN)
+
 
 @dataclass(frozen=True)
 class Pipe:

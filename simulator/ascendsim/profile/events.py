@@ -8,6 +8,7 @@ from types import CodeType
 import numpy as np
 
 from ascendsim.device import Device
+from ascendsim.profile.cores import Role
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.profile.trace import EVENT, NO_INDEX, Function, Kind, Line, Reason, Tables, Trace
 from ascendsim.timing.chip import Times
@@ -74,7 +75,7 @@ class _TraceBuilder:
     """Each table is a dict from an entry to its index, filled as entries are first seen."""
 
     def __init__(self) -> None:
-        self._names: dict[str, int] = {}
+        self._names: dict[tuple[str, bool], int] = {}  # Each with whether it is a local copy.
         self._subjects: dict[str, int] = {}
         self._lines: dict[tuple[str, int], int] = {}
         self._functions: dict[VectorTiming, int] = {}
@@ -124,9 +125,10 @@ class _TraceBuilder:
                 subject = instruction.subject.name
                 flag = instruction.subject.event_id
         pipe = instruction.pipe
+        name = (instruction.name, _is_local_copy(instruction))
         return (
             pipe.seat,
-            self._names.setdefault(instruction.name, len(self._names)),
+            self._names.setdefault(name, len(self._names)),
             self._line(instruction.site),
             self._subjects.setdefault(subject, len(self._subjects)),
             size_bytes,
@@ -150,12 +152,19 @@ class _TraceBuilder:
             return Line(shared[path], number, linecache.getline(path, number).rstrip())
 
         return Tables(
-            names=list(self._names),
+            names=[name for name, _ in self._names],
             subjects=list(self._subjects),
             lines=[line_at(path, number) for path, number in self._lines],
             functions=[_function(x, self._calls[index]) for x, index in self._functions.items()],
             listing=[line_at(path, number) for path, number in listed],
+            local_copies=[index for (_, is_local), index in self._names.items() if is_local],
         )
+
+
+def _is_local_copy(instruction: Instruction) -> bool:
+    if not isinstance(instruction, Work) or instruction.gm is not None:
+        return False
+    return Role(instruction.pipe.unit.role.value).reaches_gm
 
 
 def _source_of(code: CodeType) -> list[tuple[str, int]]:

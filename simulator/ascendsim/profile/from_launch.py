@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ascendsim.device import Device
+from ascendsim.profile import contents
 from ascendsim.profile.advice import advise
 from ascendsim.profile.cores import CoreKind, Memory, Pipe, Role
+from ascendsim.profile.cube_work import CubeWork
 from ascendsim.profile.events import trace_of
 from ascendsim.profile.result import Advice, Buffer, Result, Traffic
 from ascendsim.profile.retime import Recording
 from ascendsim.profile.trace import Trace
 from ascendsim.timing.chip import Timing
 from ascendsim_isa import machine
+from ascendsim_isa.tape import OWN_BLOCK
 
 # They are distinct to colour-blind eyes.
 _COLOURS = {
@@ -29,14 +32,16 @@ def result_of_launch(
     kernel: str, device: Device, warm: bool, timing: Timing, recording: Recording
 ) -> Result:
     traffic = Traffic(**vars(timing.traffic))
+    seats = recording.group.seats
     first_launch_cycles = timing.cold_code_cycles
     if not warm and traffic != Traffic():
-        first_launch_cycles += device.cold_translation_cycles
-    seats = recording.blocks[0].plan.tape.group.seats
+        # In a mixed block, one kind of core may start to copy only after the other has.
+        kinds = {seat.kind for seat in seats}
+        first_launch_cycles += len(kinds) * device.cold_translation_cycles
     group = []
     for seat in seats:
         sizes_bytes = tuple(getattr(device, memory.size_field) for memory in seat.kind.memories)
-        group.append(_described(seat.kind, sizes_bytes))
+        group.append(_described(seat.kind, sizes_bytes, is_mixed=len(seats) > 1))
     busy_cycles = [
         [times.busy[pipe.index] for pipe in seat.pipes.values()]
         for times in timing.blocks
@@ -60,10 +65,12 @@ def result_of_launch(
 
 
 @lru_cache(maxsize=16)
-def _described(kind: machine.CoreKind, sizes_bytes: tuple[int, ...]) -> CoreKind:
+def _described(kind: machine.CoreKind, sizes_bytes: tuple[int, ...], is_mixed: bool) -> CoreKind:
     pipes = []
     for unit, purpose in kind.units.items():
         role = Role(unit.role.value)
+        if is_mixed and unit is machine.ROUTES[machine.UB, machine.L1].unit:
+            purpose += " or L1"
         pipes.append(Pipe(unit.name, role, purpose, _COLOURS[role]))
     names = [memory.name for memory in kind.memories]
     return CoreKind(kind.name, tuple(pipes), tuple(map(Memory, names, sizes_bytes)))
@@ -78,24 +85,24 @@ class LaunchDetails:
     def trace(self) -> Trace:
         return trace_of(self.timing.blocks, self.device)
 
+    def trace_of_block(self, block: int) -> Trace | None:
+        times = self.timing.blocks[block]
+        for sets in times.job.plan.tape.remote_causes.values():
+            if any(place.block != OWN_BLOCK for place in sets):
+                return None
+        return trace_of([times], self.device)
+
     def memory_maps(self) -> dict[str, list[Buffer]]:
-        seats = self.recording.blocks[0].plan.tape.group.seats
-        maps: dict[str, list[Buffer]] = {x.name: [] for seat in seats for x in seat.kind.memories}
-        for buffer in self.recording.buffers:
-            maps[buffer.memory.name].append(Buffer(buffer.name, buffer.address, buffer.size_bytes))
-        return maps
+        return contents.memory_maps(self.recording, self.device)
 
     def assumed_timings(self) -> list[str]:
-        assumed: set[str] = set()
-        for plan in self.recording.plans:
-            for share in plan.shares.values():
-                assumed.update(share.function.assumed)
-            for instruction in set(plan.tape.instructions):
-                if instruction.assumed_timing:
-                    assumed.add(instruction.assumed_timing)
-            if plan.tape.remote_causes:
-                assumed.add("cross-core flags")
-        return sorted(assumed)
+        return contents.assumed_timings(self.recording)
+
+    def cube_work(self) -> list[CubeWork]:
+        return contents.cube_work(self.recording, self.device)
+
+    def working_cycles(self) -> list[list[float]]:
+        return contents.working_cycles(self.recording)
 
     def advice(self, result: Result) -> list[Advice]:
         return advise(result, self.recording)

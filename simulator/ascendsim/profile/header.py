@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
 from ascendsim.profile.cores import CoreKind, Role
+from ascendsim.profile.cube_work import CubeWork
 from ascendsim.profile.ranges import MOST_BYTES, Cycles, WholeCycles
 from ascendsim.profile.result import Advice, Buffer, Traffic
 from ascendsim.profile.trace import NO_INDEX, Kind, Reason, Tables
@@ -39,6 +40,9 @@ class Header(BaseModel):
     assumed_timings: list[str]
     advice: list[Advice]
     tables: Tables
+    # The first files of format 2 lack these.
+    cube_work: list[CubeWork] = []
+    working_cycles: list[list[Cycles]] = []
 
     def cores_of_a_block(self) -> tuple[CoreKind, ...]:
         by_name = {kind.name: kind for kind in self.core_kinds}
@@ -80,6 +84,9 @@ def _check_cores(header: Header) -> None:
     pipes = [len(kind.pipes) for kind in header.cores_of_a_block()] * blocks
     counted = [len(busy) for busy in header.busy_cycles]
     _require(counted == pipes, "its busy times do not match its cores and pipes")
+    if header.working_cycles:
+        counted = [len(working) for working in header.working_cycles]
+        _require(counted == pipes, "its working times do not match its cores and pipes")
     for (start, end), busy in zip(header.core_spans, header.busy_cycles, strict=True):
         _require(start <= end, "a core ends before it starts")
         _require(min(busy) >= -_slack(end), "a pipe is busy for less than no time")

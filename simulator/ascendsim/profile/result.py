@@ -1,23 +1,20 @@
 """The outcome of one launch, as data, and the figures that follow from it by arithmetic."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from ascendsim.device import Device
-from ascendsim.profile.cores import CoreKind, Memory, Pipe
+from ascendsim.profile import limits
+from ascendsim.profile.cores import CoreKind, Memory, Pipe, Role
+from ascendsim.profile.cube_work import CubeWork, peak_operations_per_cycle
+from ascendsim.profile.limits import LAUNCH_BOUND, Limit, Strain
 from ascendsim.profile.ranges import Amount, Count, Cycles
 from ascendsim.profile.trace import Trace
 
 UB = "UB"
-
-# A resource that is busy for more of the run than this is its bottleneck.
-_SATURATED = 0.7
-# The values of `Result.bottleneck` that are not the role of a pipe.
-LAUNCH_BOUND = "launch"
-MEMORY_BOUND = "memory"
-OVERLAP_BOUND = "overlap"
 
 
 @dataclass
@@ -64,14 +61,30 @@ class PipeUse(NamedTuple):
     share: float
 
 
+def used_bytes(memory_name: str, stretches: Iterable[tuple[int, int]]) -> int:
+    """How much of a memory these buffers use. Each is an address and a size."""
+    covered = 0
+    reached = 0
+    for address, size_bytes in sorted(stretches):
+        covered += max(0, address + size_bytes - max(address, reached))
+        reached = max(reached, address + size_bytes)
+    # Cube kernels leave gaps on purpose, to keep their buffers in different banks of L1.
+    return reached if memory_name == UB else covered
+
+
 class Details(Protocol):
     """The parts of a result that take time to work out, and that most launches never need."""
 
     @property
     def recording(self) -> object: ...
     def trace(self) -> Trace: ...
+    def trace_of_block(self, block: int) -> Trace | None:
+        """As if it had run alone, with its cores numbered from 0; if that saves any time."""
+
     def memory_maps(self) -> dict[str, list[Buffer]]: ...
     def assumed_timings(self) -> list[str]: ...
+    def cube_work(self) -> list[CubeWork]: ...
+    def working_cycles(self) -> list[list[float]]: ...
     def advice(self, result: "Result") -> list[Advice]: ...
 
 
@@ -100,12 +113,23 @@ class Result:
 
     @property
     def cores(self) -> int:
-        """The cores, or blocks, that were launched."""
+        """The cores that were launched, of both kinds. A mixed block has two or three."""
         return len(self.core_spans)
 
     @property
     def blocks(self) -> int:
+        """The number in the launch's brackets. Unless the kernel is mixed, a block is one core."""
         return self.cores // len(self.group)
+
+    @property
+    def cube_cores(self) -> int:
+        """Those of `cores` that are cube cores."""
+        return self.blocks * sum(kind.has(Role.CUBE) for kind in self.group)
+
+    @property
+    def vector_cores(self) -> int:
+        """Those of `cores` that are vector cores."""
+        return self.cores - self.cube_cores
 
     @property
     def core_kinds(self) -> list[CoreKind]:
@@ -116,6 +140,27 @@ class Result:
 
     def block_of(self, core: int) -> int:
         return core // len(self.group)
+
+    def cores_in(self, block: int) -> range:
+        return range(block * len(self.group), (block + 1) * len(self.group))
+
+    def block_span(self, block: int) -> tuple[float, float]:
+        spans = [self.core_spans[core] for core in self.cores_in(block)]
+        return min(start for start, _ in spans), max(end for _, end in spans)
+
+    def seat_label(self, core: int) -> str:
+        # What tells a core from the others of its block: AIC, AIV0 or AIV1.
+        kind = self.kind_of(core)
+        if self.group.count(kind) == 1:
+            return kind.name
+        return f"{kind.name}{self.group[: core % len(self.group)].count(kind)}"
+
+    def lane_label(self, core: int, pipe: int) -> str:
+        # What tells a pipe from the others of its block.
+        name = self.kind_of(core).pipes[pipe].name
+        if len(self.group) == 1:
+            return name
+        return f"{self.seat_label(core)}.{name}"
 
     def cores_of(self, kind: CoreKind) -> list[int]:
         places = {place for place, member in enumerate(self.group) if member == kind}
@@ -138,12 +183,16 @@ class Result:
         return max(range(self.cores), key=lambda core: self.core_spans[core][1])
 
     @property
+    def _mean_block_cycles(self) -> float:
+        spans = [self.block_span(block) for block in range(self.blocks)]
+        return sum(end - start for start, end in spans) / self.blocks
+
+    @property
     def pipe_uses(self) -> list[PipeUse]:
+        ran_cycles = self._mean_block_cycles
         uses = []
         for kind in self.core_kinds:
             cores = self.cores_of(kind)
-            spans = [self.core_spans[core] for core in cores]
-            ran_cycles = sum(end - start for start, end in spans) / len(cores)
             for index, pipe in enumerate(kind.pipes):
                 cycles = sum(self.busy_cycles[core][index] for core in cores) / len(cores)
                 share = min(1, max(cycles, 0) / (ran_cycles or 1))
@@ -157,58 +206,104 @@ class Result:
 
     @property
     def pipe_shares(self) -> dict[str, float]:
-        """Each pipe's busy share of the time that its core ran, from 0 to 1."""
+        """Each pipe's busy share of the time that its block ran, from 0 to 1."""
         return {use.label: use.share for use in self.pipe_uses}
 
     @property
     def hbm_tb_s(self) -> float:
         """HBM traffic over the duration. What L2 still holds at the end is not in it."""
-        return self._tb_s(self.traffic.hbm_read_bytes + self.traffic.hbm_written_bytes)
+        return self._tera_per_second(self.traffic.hbm_read_bytes + self.traffic.hbm_written_bytes)
 
     @property
     def l2_tb_s(self) -> float:
         """All traffic between the cores and memory, over the duration."""
-        return self._tb_s(self.traffic.read_bytes + self.traffic.written_bytes)
+        return self._tera_per_second(self.traffic.read_bytes + self.traffic.written_bytes)
 
-    def _tb_s(self, size_bytes: int) -> float:
+    def _tera_per_second(self, count: int) -> float:
         if not self.cycles:  # An empty kernel, on a device whose launches are free.
             return 0.0
-        return size_bytes / self.duration_us / 1e6
+        return count / self.duration_us / 1e6
+
+    @property
+    def operations(self) -> int:
+        """The cube's multiplications and additions: 2mnk, summed over all Mmads."""
+        return sum(work.operations for work in self.cube_work)
+
+    @property
+    def tops(self) -> float:
+        """`operations` over the duration, in 10¹² a second: TOPS, or for floats TFLOPS."""
+        return self._tera_per_second(self.operations)
+
+    @property
+    def peak_tops(self) -> float:
+        """What all the part's cube cores reach at most on these operand types; 0 without Mmads."""
+        per_cycle = self.device.cube_cores * peak_operations_per_cycle(self.cube_work)
+        return per_cycle * self.device.clock_mhz / 1e6
+
+    @property
+    def peak_share(self) -> float:
+        """`tops` over `peak_tops`, from 0 to 1. Cube cores that were not launched count as idle."""
+        peak_tops = self.peak_tops
+        return self.tops / peak_tops if peak_tops else 0.0
 
     @property
     def memories(self) -> list[Memory]:
-        return [memory for kind in self.core_kinds for memory in kind.memories]
+        """Those that the launch used. UB is the only one of a vector-only launch, so it counts."""
+        memories = [memory for kind in self.core_kinds for memory in kind.memories]
+        if not self.cube_cores:
+            return memories
+        return [memory for memory in memories if self.memory_maps.get(memory.name)]
 
     def used_bytes(self, memory_name: str) -> int:
+        """For "L1", "L0A" and so on, the bytes in buffers; for "UB", `ub_used_bytes`."""
         buffers = self.memory_maps.get(memory_name, [])
-        return max((buffer.address + buffer.size_bytes for buffer in buffers), default=0)
+        return used_bytes(memory_name, [(buffer.address, buffer.size_bytes) for buffer in buffers])
 
     @property
     def ub_used_bytes(self) -> int:
-        """The end of the highest buffer."""
+        """The end of the highest buffer in a vector core's UB; 0 for a cube-only launch."""
         return self.used_bytes(UB)
 
     @property
-    def limiting_pipe(self) -> PipeUse:
-        # A pipe that copies looks busy while it waits on memory, so a unit that computes comes
-        # first.
-        uses = self.pipe_uses
-        saturated = [use for use in uses if use.pipe.role.computes and use.share > _SATURATED]
-        return max(saturated or uses, key=lambda use: use.share)
-
-    @property
     def bottleneck(self) -> str:
-        """One of launch, memory, vector, scalar, load, store, or overlap (no pipe is kept busy)."""
+        """One of launch, memory, scalar, load, store, vector, cube, feed (MTE1), drain (Fixpipe),
+        or overlap (no pipe is kept busy).
+        """
+        return self.limit.name
+
+    @cached_property
+    def limit(self) -> Limit:
+        if self.cube_cores:
+            return self._limit_with_cube_cores()
         if self.core_cycles < self.cycles / 2:
-            return LAUNCH_BOUND
-        memory_share = self.traffic.busy_cycles / (self.core_cycles or 1)
-        compute_shares = [use.share for use in self.pipe_uses if use.pipe.role.computes]
-        if memory_share > max([_SATURATED, *compute_shares]):
-            return MEMORY_BOUND
-        limiting = self.limiting_pipe
-        if limiting.share > _SATURATED:
-            return limiting.pipe.role.value
-        return OVERLAP_BOUND
+            return Limit(LAUNCH_BOUND)
+        strains = [Strain(use.label, use.pipe.role, use.share) for use in self.pipe_uses]
+        return limits.of_vector_cores(strains, self.traffic.busy_cycles / (self.core_cycles or 1))
+
+    def _limit_with_cube_cores(self) -> Limit:
+        block = self._slowest_block()
+        translation_cycles = 0.0
+        if not self.warm and block.span[0] == 0:  # Later waves find their addresses translated.
+            translation_cycles = self.device.cold_translation_cycles
+        path = limits.path_of(block, translation_cycles)
+        if self.core_cycles - path.cold_cycles < self.cycles / 2:
+            return Limit(LAUNCH_BOUND)
+        memory_share = self.traffic.busy_cycles / max(1, self.core_cycles - path.cold_cycles)
+        return limits.with_cube_cores(block, path, memory_share)
+
+    def _slowest_block(self) -> limits.Block:
+        """A summary should not have to wait for the trace of every block."""
+        block = self.block_of(self.slowest_core)
+        cores = self.cores_in(block)
+        working_cycles = [self.working_cycles[core] for core in cores]
+        labels = [[self.pipe_label(x, pipe) for pipe in range(len(x.pipes))] for x in self.group]
+        alone = self.details.trace_of_block(block)
+        if alone is None:
+            return limits.Block(
+                self.trace, self.core_spans, cores, self.group, labels, working_cycles
+            )
+        spans = [self.core_spans[core] for core in cores]
+        return limits.Block(alone, spans, range(len(cores)), self.group, labels, working_cycles)
 
     @property
     def recording(self) -> object:
@@ -217,7 +312,18 @@ class Result:
 
     @cached_property
     def memory_maps(self) -> dict[str, list[Buffer]]:
+        """The buffers of one core in each of its memories, by the memory's name."""
         return self.details.memory_maps()
+
+    @cached_property
+    def cube_work(self) -> list[CubeWork]:
+        """`operations`, by the type of the operands."""
+        return self.details.cube_work()
+
+    @cached_property
+    def working_cycles(self) -> list[list[float]]:
+        # As `busy_cycles`, but without latency and waits for memory.
+        return self.details.working_cycles()
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -226,7 +332,7 @@ class Result:
 
     @cached_property
     def assumed_timings(self) -> list[str]:
-        """The instructions in this run whose timing has no published source."""
+        """The instructions and features in this run whose timing has no published source."""
         return self.details.assumed_timings()
 
     @cached_property

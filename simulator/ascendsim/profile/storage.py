@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ascendsim.device import DEFAULT_PART, Device, device, part_names
+from ascendsim.profile.cube_work import CubeWork
 from ascendsim.profile.header import Header, require_consistent
 from ascendsim.profile.migrations import EVENT_1, from_format_1
 from ascendsim.profile.result import Advice, Buffer, Result
@@ -44,11 +45,20 @@ class SavedDetails:
     def trace(self) -> Trace:
         return Trace(self.events, self.header.tables)
 
+    def trace_of_block(self, block: int) -> None:
+        return None
+
     def memory_maps(self) -> dict[str, list[Buffer]]:
         return self.header.memory_maps
 
     def assumed_timings(self) -> list[str]:
         return self.header.assumed_timings
+
+    def cube_work(self) -> list[CubeWork]:
+        return self.header.cube_work
+
+    def working_cycles(self) -> list[list[float]]:
+        return self.header.working_cycles or self.header.busy_cycles
 
     def advice(self, result: Result) -> list[Advice]:
         return self.header.advice
@@ -73,6 +83,8 @@ def save(result: Result, path: FilePath) -> None:
         assumed_timings=result.assumed_timings,
         advice=result.advice,
         tables=result.trace.tables,
+        cube_work=result.cube_work,
+        working_cycles=result.working_cycles,
     )
     fields = {"format": FORMAT_VERSION} | header.model_dump()
     with (

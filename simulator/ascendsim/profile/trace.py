@@ -99,6 +99,24 @@ class Tables(BaseModel):
     lines: list[Line]
     functions: list[Function]
     listing: list[Line]  # The source of every function that issued something.
+    # The entries of `names` that stand for copies inside a block, on a pipe that also reaches GM.
+    local_copies: list[int] = []
+
+
+class Event(NamedTuple):
+    """A row of the trace as Python numbers, which a loop reads faster than NumPy's."""
+
+    kind: int
+    pipe: int
+    name: int
+    line: int
+    subject: int
+    reason: int
+    cause: int
+    issue: float
+    start: float
+    end: float
+    bytes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +127,10 @@ class Trace:
     def of_core(self, core: int) -> slice:
         start, end = np.searchsorted(self.events["core"], (core, core + 1))
         return slice(int(start), int(end))
+
+    def events_of(self, core: int) -> list[Event]:
+        rows = self.events[self.of_core(core)][list(Event._fields)].tolist()
+        return [Event._make(row) for row in rows]
 
     def work_on(self, core: int, pipe: int) -> Array:
         """The events that keep one pipe of one core busy."""
@@ -121,13 +143,18 @@ def is_work(events: Array) -> Array:
     return np.isin(events["kind"], WORK_KINDS)
 
 
+def busy_stretches(events: Array) -> tuple[Array, Array]:
+    """The starts and ends of one pipe's events, each cut to the part that no earlier one covers."""
+    ends = np.maximum.accumulate(events["end"])
+    starts = np.maximum(events["start"], np.append(0, ends)[:-1])
+    return starts, ends
+
+
 def busy_before(events: Array, times: Array) -> Array:
     """The time before each of `times` that lies inside some event of one pipe of one core."""
     if not len(events):
         return np.zeros(len(times))
-    # Copies overlap, so each event is cut to the part that no earlier one covers.
-    ends = np.maximum.accumulate(events["end"])
-    starts = np.maximum(events["start"], np.append(0, ends[:-1]))
+    starts, ends = busy_stretches(events)
     lengths = ends - starts
     busy_at_end = np.cumsum(lengths)
     edges = np.column_stack([starts, ends])

@@ -4,11 +4,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ascendsim.profile.cores import Role
+from ascendsim.profile.critical_path import Hop, Leg, critical_path
 from ascendsim.profile.result import Result
-from ascendsim.profile.trace import NO_INDEX, WORK_KINDS, Kind, Reason
+from ascendsim.profile.trace import NO_INDEX, Event, Kind, Reason
+from ascendsim.report.text import block_noun
 
-_SAME_CYCLE = 1e-6
-_TAKES_TIME = (*WORK_KINDS, Kind.RENDEZVOUS)
+_HOPS = {Hop.BETWEEN_PIPES: "between pipes", Hop.BETWEEN_CORES: "between cores"}
 
 
 class Part(NamedTuple):
@@ -19,45 +20,31 @@ class Part(NamedTuple):
     cycles: float
 
 
-class _Event(NamedTuple):
-    """A row of the trace as Python numbers, which a loop reads faster than NumPy's."""
-
-    kind: int
-    pipe: int
-    name: int
-    line: int
-    subject: int
-    reason: int
-    cause: int
-    issue: float
-    start: float
-    end: float
-    bytes: int
-
-
-def _events_of(result: Result, core: int) -> list[_Event]:
-    events = result.trace.events[result.trace.of_core(core)]
-    return [_Event._make(row) for row in events[list(_Event._fields)].tolist()]
-
-
 def _ranked(totals: dict[tuple[str, str], float]) -> list[Part]:
     parts = [Part(where, what, cycles) for (where, what), cycles in totals.items() if cycles > 0]
     return sorted(parts, key=lambda part: -part.cycles)
 
 
-def idle_time(result: Result, core: int) -> list[Part]:
-    """Pipe by pipe, what each one waited for while it did no work."""
-    events = _events_of(result, core)
+def idle_time(result: Result, block: int) -> list[Part]:
+    """Core by core and pipe by pipe, what each one waited for while it did no work."""
     parts = []
-    for pipe in range(len(result.kind_of(core).pipes)):
-        parts += _idle_on(result, core, pipe, events)
+    for core in result.cores_in(block):
+        events = result.trace.events_of(core)
+        for pipe in range(len(result.kind_of(core).pipes)):
+            parts += _idle_on(result, core, pipe, events)
     return parts
 
 
-def _idle_on(result: Result, core: int, pipe: int, events: list[_Event]) -> list[Part]:
+def _idle_on(result: Result, core: int, pipe: int, events: list[Event]) -> list[Part]:
     kind = result.kind_of(core)
     role = kind.pipes[pipe].role
-    now, core_end = result.core_spans[core]
+    tables = result.trace.tables
+    now, block_end = result.block_span(result.block_of(core))
+    bytes_per_cycle = result.device.dma_bytes_per_cycle
+    memory = "memory: latency, and the other cores' requests"
+    if kind.has(Role.CUBE):
+        bytes_per_cycle = result.device.cube_dma_bytes_per_cycle
+        memory = "memory: latency, short rows, and the other cores' requests"
     totals: dict[str, float] = defaultdict(float)
     for event in events:
         if event.pipe != pipe:
@@ -71,18 +58,18 @@ def _idle_on(result: Result, core: int, pipe: int, events: list[_Event]) -> list
         if event.kind == Kind.WAIT:
             totals[_awaited(result, core, event)] += spent
         elif event.kind == Kind.COPY and role in (Role.LOAD, Role.STORE):
-            streaming = event.bytes / result.device.dma_bytes_per_cycle
-            totals["memory: latency, and the other cores' requests"] += max(0, spent - streaming)
+            if event.name not in tables.local_copies:
+                totals[memory] += max(0, spent - event.bytes / bytes_per_cycle)
         elif event.kind in (Kind.BARRIER, Kind.RENDEZVOUS):
-            totals[result.trace.tables.names[event.name]] += spent
+            totals[tables.names[event.name]] += spent
     if role is Role.SCALAR:  # It works until it has issued the last instruction of any pipe.
         now = max([now, *(event.issue for event in events)])
-    totals["nothing: it has finished"] += core_end - now
-    where = result.pipe_label(kind, pipe)
+    totals["nothing: it has finished"] += block_end - now
+    where = result.lane_label(core, pipe)
     return _ranked({(where, what): cycles for what, cycles in totals.items()})
 
 
-def _awaited(result: Result, core: int, wait: _Event) -> str:
+def _awaited(result: Result, core: int, wait: Event) -> str:
     tables = result.trace.tables
     if wait.reason in (Reason.BARRIER, Reason.AUTO_SYNC):
         subject = "a barrier"
@@ -93,86 +80,27 @@ def _awaited(result: Result, core: int, wait: _Event) -> str:
         return text
     cause = result.trace.events[wait.cause]
     source_core = int(cause["core"])
-    text += f", from {result.pipe_label(result.kind_of(source_core), int(cause['pipe']))}"
-    if source_core != core:
-        text += f" of core {source_core}"
+    text += f", from {result.lane_label(source_core, int(cause['pipe']))}"
+    source_block = result.block_of(source_core)
+    if source_block != result.block_of(core):
+        text += f" of {block_noun(result)} {source_block}"
     return text
 
 
-def critical_path(result: Result, core: int) -> list[Part]:
-    """Walks back from a core's last instruction, always to whatever held the present one up."""
-    return _Walk(result, core).to_the_start()
+def critical_parts(result: Result) -> list[Part]:
+    """The critical path, with the cores of one kind taken together."""
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    path = critical_path(result.trace, result.group, result.core_spans, result.slowest_core)
+    for part, cycles in path.items():
+        totals[_where_and_what(result, part)] += cycles
+    return _ranked(totals)
 
 
-class _Walk:
-    """It stands on one pipe of one core at a time, and reads that core's events backwards."""
-
-    def __init__(self, result: Result, core: int) -> None:
-        self._result = result
-        self._totals: dict[tuple[str, str], float] = defaultdict(float)
-        self._known: dict[int, tuple[int, list[_Event]]] = {}  # By core: its first row, its events.
-        self._enter(core)
-        self._now = result.core_spans[core][0]
-        self._pipe = self._scalar_pipe
-        self._position = -1
-        if self._events:
-            last = max(range(len(self._events)), key=lambda index: self._events[index].end)
-            self._position = last
-            self._now = self._events[last].end
-            self._pipe = self._events[last].pipe
-
-    def _enter(self, core: int) -> None:
-        if core not in self._known:
-            first_row = self._result.trace.of_core(core).start
-            self._known[core] = (first_row, _events_of(self._result, core))
-        self._core = core
-        self._first_row, self._events = self._known[core]
-        self._kind = self._result.kind_of(core)
-        self._scalar_pipe = self._kind.index_of(Role.SCALAR)
-
-    def _charge(self, where: str, what: str, back_to: float) -> None:
-        self._totals[where, what] += self._now - back_to
-        self._now = back_to
-
-    def _charge_issuing(self, back_to: float) -> None:
-        where = self._result.pipe_label(self._kind, self._scalar_pipe)
-        self._charge(where, "issuing instructions", back_to)
-
-    def to_the_start(self) -> list[Part]:
-        tables = self._result.trace.tables
-        followed: set[int] = set()  # In a file from elsewhere, the causes could form a ring.
-        while self._position >= 0:
-            row = self._first_row + self._position
-            event = self._events[self._position]
-            self._position -= 1
-            if event.pipe != self._pipe:
-                continue
-            if self._pipe == self._scalar_pipe and event.end < self._now:
-                self._charge_issuing(event.end)
-            if self._held_up_by(event) and row not in followed:
-                followed.add(row)
-                self._follow(event)
-                continue
-            if event.kind in _TAKES_TIME and event.start < self._now:
-                pipe = self._result.pipe_label(self._kind, self._pipe)
-                what = f"{tables.names[event.name]} on {pipe}"
-                self._charge(tables.lines[event.line].location, what, event.start)
-            if event.issue >= self._now - _SAME_CYCLE:
-                self._pipe = self._scalar_pipe
-        self._charge_issuing(self._result.core_spans[self._core][0])
-        return _ranked(self._totals)
-
-    def _held_up_by(self, event: _Event) -> bool:
-        waited = event.cause != NO_INDEX and event.end > event.start
-        return waited and event.end >= self._now - _SAME_CYCLE
-
-    def _follow(self, wait: _Event) -> None:
-        source_core = int(self._result.trace.events["core"][wait.cause])
-        where = "between pipes"
-        if source_core != self._core:
-            where = "between cores"
-            self._enter(source_core)
-        self._position = wait.cause - self._first_row
-        cause = self._events[self._position]
-        self._pipe = cause.pipe
-        self._charge(where, "flag latency", min(self._now, cause.end))
+def _where_and_what(result: Result, part: Leg | Hop) -> tuple[str, str]:
+    if isinstance(part, Hop):
+        return _HOPS[part], "flag latency"
+    pipe = result.pipe_label(result.group[part.seat], part.pipe)
+    if part.name == NO_INDEX:
+        return pipe, "issuing instructions"
+    tables = result.trace.tables
+    return tables.lines[part.line].location, f"{tables.names[part.name]} on {pipe}"

@@ -7,8 +7,8 @@ import numpy as np
 
 from ascendsim.profile.result import Advice, Result
 from ascendsim.profile.trace import Function, Line, is_work
-from ascendsim.report.causes import Part, critical_path, idle_time
-from ascendsim.report.text import table
+from ascendsim.report.causes import Part, critical_parts, idle_time
+from ascendsim.report.text import block_noun, table
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
 
@@ -30,9 +30,12 @@ class HotLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`idle` and `critical_path` are of `core`, the one that ends last, which ran for `cycles`."""
+    """`core` ends last, after `cycles`. The critical path leads back from its end, through any
+    core, and `idle` is of all the cores of its block, which `place` names.
+    """
 
     core: int
+    place: str
     cycles: float
     idle: list[Part]
     critical_path: list[Part]
@@ -43,7 +46,7 @@ class Explanation:
     def tables(self) -> dict[str, list[Row]]:
         """By title. The first row of each holds the headings."""
         return {
-            f"Idle time on core {self.core}": [
+            f"Idle time on {self.place}": [
                 ("cycles", "share", "pipe", "waiting for"),
                 *self._part_rows(self.idle),
             ],
@@ -90,13 +93,15 @@ def _function_row(function: Function) -> Row:
 
 def explain(result: Result) -> Explanation:
     core = result.slowest_core
-    start, end = result.core_spans[core]
+    block = result.block_of(core)
+    start, end = result.block_span(block)
     functions = result.trace.tables.functions
     return Explanation(
         core=core,
+        place=f"{block_noun(result)} {block}",
         cycles=max(1, end - start),
-        idle=idle_time(result, core),
-        critical_path=critical_path(result, core),
+        idle=idle_time(result, block),
+        critical_path=critical_parts(result),
         hot_lines=_hot_lines(result),
         functions=sorted(functions, key=lambda function: -function.total_cycles),
         advice=result.advice,

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
 from ascendsim.profile.trace import NO_INDEX, Kind, Line, is_work
 from ascendsim.report.explain import NO_ADVICE, Explanation, explain
-from ascendsim.report.text import core_label, facts, title
+from ascendsim.report.text import block_noun, facts, rate_unit, title
 
 _ASSETS = Path(__file__).parent / "page"
 _NOTHING_FROM_OUTSIDE = (
@@ -84,15 +83,16 @@ def _column(result: Result, explanation: Explanation) -> str:
         f'<h2>{escape(memory.name)} map</h2><div class="memory"></div>'
         for memory in result.memories
     )
+    noun = block_noun(result)
     return f"""<section class="run"><h1>{escape(title(result))}</h1>
 <div class="head">{html_table(facts(result), header=False, style="facts")}
 <h2>Advice</h2><ul>{advice}</ul></div>
-<div><h2>Timeline of core <select class="core" aria-label="core"></select></h2>
+<div><h2>Timeline of {noun} <select class="core" aria-label="{noun}"></select></h2>
 <p class="hint">Drag to zoom, double-click to reset, click an instruction for its line.
 Pale bars are waits.</p>
 <div class="timeline"></div><div class="source"></div></div>
 <div><h2>All cores: <select class="pipe" aria-label="pipe"></select> busy</h2>
-<p class="hint">Click a core to show it above.</p>
+<p class="hint">Click a {noun} to show it above.</p>
 <div class="cores"></div></div><div>{tables}</div>
 <div>{maps}
 <h2>Roofline</h2><div class="roofline"></div></div></section>"""
@@ -101,8 +101,6 @@ Pale bars are waits.</p>
 def _data(result: Result, explanation: Explanation) -> dict[str, object]:
     """What profile.js draws one run from."""
     tables = result.trace.tables
-    kinds = result.core_kinds
-    group = [kinds.index(kind) for kind in result.group]
     return {
         "events": _event_columns(result),
         "names": tables.names,
@@ -110,17 +108,17 @@ def _data(result: Result, explanation: Explanation) -> dict[str, object]:
         "lines": [line.location for line in tables.lines],
         "listing": _listing(result, explanation),
         "pipes": _pipes(result),
-        "cores": [
-            {"label": core_label(result, core), "kind": group[core % len(group)]}
-            for core in range(result.cores)
-        ],
-        "slowest": result.slowest_core,
+        "lanes": _lanes(result),
+        "blocks": result.blocks,
+        "coresPerBlock": len(result.group),
+        "noun": block_noun(result),
+        "slowest": result.block_of(result.slowest_core),
         "endUs": max(1, result.core_cycles) / result.device.clock_mhz,
         "memories": [
             {"sizeBytes": memory.size_bytes, "buffers": result.memory_maps.get(memory.name, [])}
             for memory in result.memories
         ],
-        "roofline": _roofline(result),
+        "roofline": _cube_roofline(result) if result.operations else _vector_roofline(result),
     }
 
 
@@ -138,20 +136,30 @@ def _event_columns(result: Result) -> dict[str, object]:
 
 
 def _pipes(result: Result) -> list[dict[str, object]]:
-    """Every pipe of every kind of core."""
+    """Every pipe of every kind of core, with the places in a block of the cores that have it."""
     pipes: list[dict[str, object]] = []
-    for number, kind in enumerate(result.core_kinds):
+    for kind in result.core_kinds:
+        seats = [seat for seat, member in enumerate(result.group) if member == kind]
         for index, pipe in enumerate(kind.pipes):
             described = {
-                "kind": number,
+                "seats": seats,
                 "index": index,
-                "name": pipe.name,
                 "label": result.pipe_label(kind, index),
                 "colour": pipe.colour,
                 "computes": pipe.role.computes,
             }
             pipes.append(described)
     return pipes
+
+
+def _lanes(result: Result) -> list[dict[str, object]]:
+    """Every pipe of every core of a block."""
+    lanes: list[dict[str, object]] = []
+    for seat, kind in enumerate(result.group):
+        for index, pipe in enumerate(kind.pipes):
+            label = result.lane_label(seat, index)
+            lanes.append({"seat": seat, "index": index, "label": label, "colour": pipe.colour})
+    return lanes
 
 
 def _listing(result: Result, explanation: Explanation) -> list[tuple[str, str, int, int]]:
@@ -167,17 +175,36 @@ def _listing(result: Result, explanation: Explanation) -> list[tuple[str, str, i
     ]
 
 
-def _roofline(result: Result) -> dict[str, object]:
+def _vector_roofline(result: Result) -> dict[str, object]:
     device = result.device
     functions = result.trace.tables.functions
-    vector_cores = result.blocks * sum(kind.has(Role.VECTOR) for kind in result.group)
     return {
         "instructions": sum(x.calls * x.ipc * x.cycles for x in functions),
         "bytes": result.traffic.read_bytes + result.traffic.written_bytes,
         "cycles": result.cycles,
-        "peak": _COMPUTE_PORTS * min(vector_cores, device.vector_cores),
+        "peak": _COMPUTE_PORTS * min(result.vector_cores, device.vector_cores),
         "slopes": {
             "HBM": device.bytes_per_cycle(device.hbm_tb_s),
             "L2": device.bytes_per_cycle(device.l2_tb_s),
         },
+    }
+
+
+def _cube_roofline(result: Result) -> dict[str, object]:
+    """Operands are read again from L2, so each memory has its own operations per byte."""
+    device = result.device
+    traffic = result.traffic
+    hbm_bytes = traffic.hbm_read_bytes + traffic.hbm_written_bytes
+    l2_bytes = traffic.read_bytes + traffic.written_bytes
+    cores = min(result.cube_cores, device.cube_cores)
+    return {
+        "operations": result.operations,
+        "rate": result.tops,
+        "unit": rate_unit(result),
+        "cores": cores,
+        "peak": result.peak_tops * cores / (device.cube_cores or 1),
+        "levels": [
+            {"name": "HBM", "bytes": hbm_bytes, "slope": device.hbm_tb_s},
+            {"name": "L2", "bytes": l2_bytes, "slope": device.l2_tb_s},
+        ],
     }

@@ -4,13 +4,13 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
-from ascendsim.report.chrome_trace import Event, Slice
-from ascendsim.report.msprof_core import CoreFiles, is_cube, sub_block, trace_json
+from ascendsim.report.chrome_trace import Slice, write_trace
+from ascendsim.report.msprof_core import CoreFiles, is_cube, sub_block, trace_heading
 from ascendsim.support.files import csv_text, encoded
 
 _NOT_MODELLED = "NA"
@@ -92,16 +92,14 @@ def _utilisation(result: Result, core: int, items: list[Slice]) -> Record:
 
 
 def _basic_info(result: Result) -> Record:
-    cube_cores = sum(kind.has(Role.CUBE) for kind in result.group)
-    vector_cores = len(result.group) - cube_cores
     mixed_blocks: object = _NOT_MODELLED
-    if not cube_cores:
+    if not result.cube_cores:
         op_type = "vector"
-    elif not vector_cores:
+    elif not result.vector_cores:
         op_type = "cube"
     else:
         op_type = "mix"
-        mixed_blocks = vector_cores * result.blocks  # Assumed: that it counts the vector cores.
+        mixed_blocks = result.vector_cores  # Assumed: that it counts the vector cores.
     mhz = f"{result.device.clock_mhz:g}"
     return {
         "Op Name": result.kernel,
@@ -117,19 +115,21 @@ def _basic_info(result: Result) -> Record:
 
 
 def _write(result: Result, folder: Path) -> None:
-    shared: list[Event] = []
+    traces = folder / "simulator"
+    traces.mkdir(parents=True)
     utilisation = []
-    for core in range(result.cores):
-        files = CoreFiles(result, core)
-        home = folder / "simulator" / files.name
-        home.mkdir(parents=True)
-        for name, text in files.files().items():
-            (home / name).write_bytes(encoded(text))
-        shared += files.shared_trace()
-        utilisation.append(_utilisation(result, core, files.items))
+
+    def core_by_core() -> Iterator[str]:
+        for core in range(result.cores):
+            files = CoreFiles(result, core)
+            files.write_own_files(traces)
+            utilisation.append(_utilisation(result, core, files.items))
+            yield files.shared_trace()
+
+    with (traces / "trace.json").open("wb") as file:
+        write_trace(file, trace_heading(2), core_by_core())
     basic = _basic_info(result)
     texts = {
-        "simulator/trace.json": trace_json(2, shared),
         "OpBasicInfo.csv": _summary_csv(list(basic), [basic]),
         "PipeUtilization.csv": _summary_csv(_UTILISATION_COLUMNS, utilisation),
     }

@@ -3,13 +3,22 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
-from ascendsim.profile.trace import Kind, Reason
-from ascendsim.report.chrome_trace import Event, Slice, complete, duration_us, metadata, slices
-from ascendsim.support.files import csv_text
+from ascendsim.profile.trace import NO_INDEX, Kind, Reason
+from ascendsim.report.chrome_trace import (
+    Event,
+    Slice,
+    batch_of,
+    duration_us,
+    metadata,
+    slices,
+    write_trace,
+)
+from ascendsim.support.files import csv_text, encoded
 
 
 class _Thread(NamedTuple):
@@ -29,7 +38,7 @@ _THREADS = {
     # These three are assumed: we have seen no trace of a cube core.
     Role.FEED: _Thread("MTE1", "thread_state_runnable", 3, 50),
     Role.CUBE: _Thread("CUBE", "cq_build_passed", 4, 40),
-    Role.DRAIN: _Thread("FIXPIPE", "rail_animation", 5, 80),
+    Role.DRAIN: _Thread("FIXP", "rail_animation", 5, 80),
 }
 _FLAG_LOOKS: dict[int, tuple[str, str]] = {
     Kind.SIGNAL: ("SET_FLAG", "black"),
@@ -58,9 +67,8 @@ class _HotSpot(NamedTuple):
         return self.calls, self.cycles, self.running_us
 
 
-def trace_json(version: int, events: list[Event]) -> str:
-    heading = {"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": version}
-    return json.dumps(heading | {"traceEvents": events})
+def trace_heading(version: int) -> Event:
+    return {"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": version}
 
 
 def is_cube(result: Result, core: int) -> bool:
@@ -88,9 +96,21 @@ def _code(item: Slice) -> str:
     return f"{item.line.path}:{item.line.number}"
 
 
+def _instructions(result: Result, core: int) -> Iterator[Slice]:
+    """A unit flag is only a field of its instruction, and a fixpipe call begins with a barrier."""
+    has_cube = is_cube(result, core)
+    for item in slices(result, core):
+        if has_cube and item.kind == Kind.BARRIER:
+            yield item._replace(name="pipe_barrier")
+        elif item.reason != Reason.UNIT_FLAG:
+            yield item
+
+
 class CoreFiles:
+    """A core can have millions of events, so their JSON is put together from cached pieces."""
+
     def __init__(self, result: Result, core: int) -> None:
-        self.items = list(slices(result, core))
+        self.items = list(_instructions(result, core))
         self.name, self._order = _name_and_order(result, core)
         self._mhz = result.device.clock_mhz
         self._threads = [_THREADS[pipe.role] for pipe in result.kind_of(core).pipes]
@@ -106,6 +126,9 @@ class CoreFiles:
                 self._arrow_of_row[wait.row] = arrow
                 if arrow.source.kind in _FLAG_LOOKS:
                     self._arrow_of_row[arrow.source.row] = arrow
+        self._known_looks: dict[Hashable, str] = {}
+        self._looks = [self._look(item) for item in self.items]
+        self._durations_us = [self._duration_us(item) for item in self.items]
 
     def _detail(self, item: Slice) -> str:
         arrow = self._arrow_of_row.get(item.row)
@@ -113,7 +136,7 @@ class CoreFiles:
             return item.subject
         source = self._threads[arrow.source.pipe].name
         target = self._threads[arrow.wait.pipe].name
-        flag = item.flag if item.reason == Reason.FLAG else 0
+        flag = 0 if item.flag == NO_INDEX else item.flag
         return f"PIPE:{source},TRIGGERPIPE:{target},FLAGID:{flag},"
 
     def _duration_us(self, item: Slice) -> float:
@@ -121,65 +144,65 @@ class CoreFiles:
             return 1 / self._mhz  # The profiler gives a set one cycle.
         return duration_us(item)
 
-    def _event(self, item: Slice, pid: object, tid: object) -> Event:
-        name, colour = _FLAG_LOOKS.get(item.kind, (item.name, self._threads[item.pipe].colour))
-        args: Event = {
-            "pc_addr": self._addresses[item.line],
-            "code": _code(item),
-            "detail": self._detail(item),
-        }
-        if item.size_bytes:
-            args["process_bytes"] = str(item.size_bytes)
-        event = complete(item, pid, tid, name, args)
-        event["dur"] = self._duration_us(item)
-        event["cname"] = colour
-        return event
+    def _look(self, item: Slice) -> str:
+        """The fields of its event that depend on neither its time nor the file, without braces."""
+        detail = self._detail(item)
+        key = (item.pipe, item.kind, item.name, item.line, item.size_bytes, detail)
+        if key not in self._known_looks:
+            name, colour = _FLAG_LOOKS.get(item.kind, (item.name, self._threads[item.pipe].colour))
+            args = {"pc_addr": self._addresses[item.line], "code": _code(item), "detail": detail}
+            if item.size_bytes:
+                args["process_bytes"] = str(item.size_bytes)
+            fields = {"name": name, "cname": colour, "args": args}
+            self._known_looks[key] = json.dumps(fields, separators=(",", ":"))[1:-1]
+        return self._known_looks[key]
 
-    def shared_trace(self) -> Iterator[Event]:
+    def shared_trace(self) -> str:
         """This core's part of the file of all cores."""
-        yield metadata("process_sort_index", self.name, sort_index=self._order)
-        for thread in self._threads:
-            yield metadata("thread_sort_index", self.name, thread.name, sort_index=thread.place)
-        for item in self.items:
-            event = self._event(item, self.name, self._threads[item.pipe].name)
-            if item.row in self._arrow_of_row:
-                del event["dur"]
-                event["id"] = f"{self.name}_{self._arrow_of_row[item.row].number}"
-                yield event | {"ph": "B"}
-                yield event | {"ph": "E", "ts": item.start_us + self._duration_us(item)}
+        order = [metadata("process_sort_index", self.name, sort_index=self._order)]
+        for x in self._threads:
+            order.append(metadata("thread_sort_index", self.name, x.name, sort_index=x.place))
+        events = [batch_of(order)]
+        places = [f'"pid":"{self.name}","tid":"{thread.name}"' for thread in self._threads]
+        for item, look, lasts_us in zip(self.items, self._looks, self._durations_us, strict=True):
+            common = f"{look},{places[item.pipe]}"
+            arrow = self._arrow_of_row.get(item.row)
+            if arrow is not None:
+                common += f',"id":"{self.name}_{arrow.number}"'
+                events.append(f'{{"ph":"B",{common},"ts":{item.start_us}}}')
+                events.append(f'{{"ph":"E",{common},"ts":{item.start_us + lasts_us}}}')
             elif item.kind not in _FLAG_LOOKS or item.reason == Reason.CROSS_CORE_FLAG:
-                yield event
-        for arrow in self._arrows:
-            yield from self._flow(arrow)
+                events.append(f'{{"ph":"X",{common},"ts":{item.start_us},"dur":{lasts_us}}}')
+        for number, source, wait in self._arrows:
+            category = f"{self._threads[source.pipe].name}To{self._threads[wait.pipe].name}"
+            common = f'"name":"flow","id":"{self.name}_{number}","cat":"{category}"'
+            set_us = source.end_us + 1 / self._mhz
+            events.append(f'{{"ph":"s",{common},{places[source.pipe]},"ts":{set_us}}}')
+            events.append(f'{{"ph":"t",{common},{places[wait.pipe]},"ts":{wait.end_us}}}')
+        return ",".join(events)
 
-    def _flow(self, arrow: _Arrow) -> Iterator[Event]:
-        source = self._threads[arrow.source.pipe].name
-        target = self._threads[arrow.wait.pipe].name
-        flow: Event = {
-            "name": "flow",
-            "id": f"{self.name}_{arrow.number}",
-            "cat": f"{source}To{target}",
-            "pid": self.name,
-        }
-        yield flow | {"ph": "s", "tid": source, "ts": arrow.source.end_us + 1 / self._mhz}
-        yield flow | {"ph": "t", "tid": target, "ts": arrow.wait.end_us}
+    def write_own_files(self, parent: Path) -> None:
+        home = parent / self.name
+        home.mkdir()
+        with (home / "trace.json").open("wb") as file:
+            write_trace(file, trace_heading(1), [batch_of(self._own_names()), self._own_trace()])
+        tables = {"code": self._line_rows(), "instr": self._instruction_rows()}
+        for name, rows in tables.items():
+            (home / f"{self.name}_{name}_exe.csv").write_bytes(encoded(csv_text(rows)))
 
-    def files(self) -> dict[str, str]:
-        """The text of each file in this core's own folder, by name."""
-        return {
-            "trace.json": trace_json(1, list(self._own_trace())),
-            f"{self.name}_code_exe.csv": csv_text(self._line_rows()),
-            f"{self.name}_instr_exe.csv": csv_text(self._instruction_rows()),
-        }
-
-    def _own_trace(self) -> Iterator[Event]:
+    def _own_names(self) -> Iterator[Event]:
         for thread in self._threads:
             yield metadata("process_name", thread.pid, name=thread.name)
         for pipe, tid in sorted({(item.pipe, item.lane + 1) for item in self.items}):
             thread = self._threads[pipe]
             yield metadata("thread_name", thread.pid, tid, name=f"{thread.name}_{tid}")
-        for item in self.items:
-            yield self._event(item, self._threads[item.pipe].pid, item.lane + 1)
+
+    def _own_trace(self) -> str:
+        events = []
+        for item, look, lasts_us in zip(self.items, self._looks, self._durations_us, strict=True):
+            place = f'"pid":{self._threads[item.pipe].pid},"tid":{item.lane + 1}'
+            events.append(f'{{"ph":"X",{look},{place},"ts":{item.start_us},"dur":{lasts_us}}}')
+        return ",".join(events)
 
     def _line_rows(self) -> Iterator[tuple[object, ...]]:
         yield "code", *_TOTALS

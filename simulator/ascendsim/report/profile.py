@@ -15,7 +15,7 @@ class Profile(Result):
     """The time of one launch, and where it went. Print it for a summary.
 
     `core_spans` and `busy_cycles` have one entry for each core; the latter by pipe, in the order of
-    `pipe_cycles`. `first_launch_cycles` is what cold caches and address translation add; copies
+    the summary. `first_launch_cycles` is what cold caches and address translation add; copies
     that queue behind one another can hide part of it. `notes` holds an operator's remarks, and
     `warnings` the text of each KernelWarning, with its line.
     """
@@ -28,9 +28,9 @@ class Profile(Result):
         """Idle time by cause, the critical path, hot lines, vector functions, and advice."""
         return explain(self)
 
-    def timeline(self, core: int | None = None, width: int = 72) -> str:
-        """The pipes of one core (by default the slowest), as text."""
-        return text.timeline(self, core, width)
+    def timeline(self, core: int | None = None, width: int = 72, block: int | None = None) -> str:
+        """The pipes of one core, or of all cores of a block (by default the slowest), as text."""
+        return text.timeline(self, core, block, width)
 
     def html(self, other: "Profile | None" = None) -> str:
         """A self-contained report; with `other`, of two runs side by side."""
@@ -42,13 +42,13 @@ class Profile(Result):
         """Writes `html`."""
         write_text(path, self.html(other))
 
-    def save_svg(self, path: FilePath, core: int | None = None) -> None:
-        """Writes the timeline of one core as a picture."""
-        write_text(path, picture.svg([(self.kernel, self)], core))
+    def save_svg(self, path: FilePath, core: int | None = None, block: int | None = None) -> None:
+        """Writes the timeline as a picture."""
+        write_text(path, picture.svg([(self.kernel, self)], core, block))
 
     def save_perfetto(self, path: FilePath) -> None:
         """Writes a JSON trace that ui.perfetto.dev opens."""
-        write_text(path, chrome_trace.perfetto_json(self))
+        chrome_trace.save_perfetto(self, path)
 
     def save_msprof(self, folder: FilePath) -> Path:
         """Writes the CSV and trace files of the vendor's profiler, in a new OPPROF folder."""
@@ -59,8 +59,8 @@ class Profile(Result):
         storage.save(self, path)
 
     def summary(self) -> dict[str, Any]:
-        """The headline figures, ready for JSON."""
-        return {
+        """The headline figures, ready for JSON. A launch with cube cores has some more."""
+        figures: dict[str, Any] = {
             "kernel": self.kernel,
             "cores": self.cores,
             "cycles": self.cycles,
@@ -79,6 +79,19 @@ class Profile(Result):
             "device": self.device.name,
             "traffic": vars(self.traffic).copy(),
         }
+        if self.cube_cores:
+            figures |= {
+                "blocks": self.blocks,
+                "cube_cores": self.cube_cores,
+                "vector_cores": self.vector_cores,
+                "operations": self.operations,
+                "tops": self.tops,
+                "peak_tops": self.peak_tops,
+                "peak_share": self.peak_share,
+                "used_bytes": {x.name: self.used_bytes(x.name) for x in self.memories},
+                "caveats": text.caveats(self),
+            }
+        return figures
 
     def __str__(self) -> str:
         return text.summary(self)

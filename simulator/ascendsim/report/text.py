@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim.profile.cores import Role
-from ascendsim.profile.result import LAUNCH_BOUND, MEMORY_BOUND, OVERLAP_BOUND, Result
+from ascendsim.profile.limits import LAUNCH_BOUND, MEMORY_BOUND, OVERLAP_BOUND
+from ascendsim.profile.result import Result
 from ascendsim.profile.trace import busy_before
 from ascendsim_isa.errors import printable
 
@@ -23,6 +25,7 @@ _BOTTLENECKS = {
     Role.FEED: "feeding the cube unit: the rate of each core's {pipe}",
     Role.DRAIN: "draining the cube unit: the rate of each core's {pipe}",
 }
+_SHORTEST_PUBLISHED_US = 25  # Of the cube and mixed kernels whose times can be trusted.
 _SHADES = "·░▒▓█"
 _BAR_CELLS = 20
 _SIZE_UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
@@ -56,7 +59,46 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: s
 
 
 def bottleneck_text(result: Result) -> str:
-    return _BOTTLENECKS[result.bottleneck].format(pipe=result.limiting_pipe.label)
+    limit = result.limit
+    if limit.name == MEMORY_BOUND and result.cube_cores:
+        return f"the bandwidth of {_busier_memory(result)}, shared by all cores"
+    text = _BOTTLENECKS[limit.name].format(pipe=limit.pipe)
+    if limit.runner_up:
+        text += f"; {limit.runner_up} is close behind"
+    return text
+
+
+def _busier_memory(result: Result) -> str:
+    """Operands are read many times, so hits alone can take up all of the memory system's time."""
+    hit_cycles = result.traffic.l2_hit_bytes / result.device.bytes_per_cycle(result.device.l2_tb_s)
+    return "L2" if hit_cycles > result.traffic.busy_cycles / 2 else "HBM"
+
+
+def rate_unit(result: Result) -> str:
+    return "TOPS" if any(work.is_integer for work in result.cube_work) else "TFLOPS"
+
+
+def _compute_text(result: Result) -> str:
+    operands = " and ".join(work.operands for work in result.cube_work)
+    rate = f"{_three_digits(result.tops)} {rate_unit(result)}"
+    share = f"{result.peak_share:.0%} of the peak of {_three_digits(result.peak_tops)}"
+    return f"{rate}, {share} for {operands}"
+
+
+def _three_digits(number: float) -> str:
+    """Or all that come before the point."""
+    if number >= 100:
+        return f"{number:,.0f}"
+    return np.format_float_positional(number, precision=3, fractional=False, trim="-")
+
+
+def caveats(result: Result) -> list[str]:
+    if not result.cube_cores:
+        return []
+    found = ["cube timings are not yet calibrated"]
+    if result.duration_us < _SHORTEST_PUBLISHED_US:
+        found.append(f"nothing trustworthy is published under {_SHORTEST_PUBLISHED_US} µs")
+    return found
 
 
 def facts(result: Result) -> list[tuple[str, str]]:
@@ -67,6 +109,9 @@ def facts(result: Result) -> list[tuple[str, str]]:
         ("duration", f"{result.duration_us:.2f} µs, {clock} (estimated)"),
         ("launch", _launch_text(result)),
     ]
+    if result.operations:
+        rows.append(("operations", f"{result.operations:,} on the cube"))
+        rows.append(("rate", _compute_text(result)))
     for use in result.pipe_uses:
         bar = ("█" * round(_BAR_CELLS * use.share)).ljust(_BAR_CELLS, "·")
         rows.append((use.label, f"{bar} {use.share:4.0%} busy, {use.pipe.purpose}"))
@@ -82,6 +127,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows += result.notes.items()
     if result.assumed_timings:
         rows.append(("assumed", f"no published timing for {', '.join(result.assumed_timings)}"))
+    if caveats(result):
+        rows.append(("accuracy", "; ".join(caveats(result))))
     rows += [("warning", warning) for warning in result.warnings]
     return rows
 
@@ -104,7 +151,7 @@ def _counted(count: int, noun: str) -> str:
 
 def title(result: Result) -> str:
     if len(result.group) == 1:
-        launched = _counted(result.cores, "core")
+        launched = _counted(result.cores, "cube core" if result.cube_cores else "core")
     else:
         members = Counter(kind.name for kind in result.group)
         group = " + ".join(f"{count} {name}" for name, count in members.items())
@@ -116,39 +163,69 @@ def core_label(result: Result, core: int) -> str:
     """Its number; and where a block has several cores, its kind and its block."""
     if len(result.group) == 1:
         return str(core)
-    return f"{core} ({result.kind_of(core).name} of block {result.block_of(core)})"
+    return f"{core} ({result.seat_label(core)} of block {result.block_of(core)})"
 
 
-def chosen_core(result: Result, core: int | None) -> int:
-    if core is None:
-        return result.slowest_core
-    if not 0 <= core < result.cores:
-        raise ValueError(f"there is no core {core}: the launch had {result.cores}")
-    return core
+def block_noun(result: Result) -> str:
+    return "core" if len(result.group) == 1 else "block"
+
+
+class Lane(NamedTuple):
+    label: str
+    core: int
+    pipe: int
+
+
+class Shown(NamedTuple):
+    """What a timeline draws: the pipes of one core, or those of all the cores of a block."""
+
+    caption: str
+    among: int  # How many such cores, or blocks, there are.
+    lanes: list[Lane]
+    span: tuple[float, float]
+
+
+def shown(result: Result, core: int | None, block: int | None) -> Shown:
+    """By default it is the block that ends last."""
+    if core is not None:
+        if block is not None:
+            raise ValueError("give a core or a block, not both")
+        if not 0 <= core < result.cores:
+            raise ValueError(f"there is no core {core}: the launch had {result.cores}")
+        pipes = result.kind_of(core).pipes
+        lanes = [Lane(pipe.name, core, index) for index, pipe in enumerate(pipes)]
+        caption = f"core {core_label(result, core)}"
+        return Shown(caption, result.cores, lanes, result.core_spans[core])
+    if block is None:
+        block = result.block_of(result.slowest_core)
+    if not 0 <= block < result.blocks:
+        raise ValueError(f"there is no block {block}: the launch had {result.blocks}")
+    lanes = []
+    for member in result.cores_in(block):
+        for index in range(len(result.kind_of(member).pipes)):
+            lanes.append(Lane(result.lane_label(member, index), member, index))
+    return Shown(f"{block_noun(result)} {block}", result.blocks, lanes, result.block_span(block))
 
 
 def summary(result: Result) -> str:
     return f"{printable(title(result))}\n{table(facts(result), indent='  ')}"
 
 
-def timeline(result: Result, core: int | None, width: int) -> str:
-    core = chosen_core(result, core)
+def timeline(result: Result, core: int | None, block: int | None, width: int) -> str:
+    caption, _, lanes, (start, end) = shown(result, core, block)
     if width < 1:
         raise ValueError(f"a timeline needs a width of at least 1, not {width}")
-    start, end = result.core_spans[core]
     cell_cycles = max(1, end - start) / width
     edges = start + cell_cycles * np.arange(width + 1)
-    names = [one_line(pipe.name) for pipe in result.kind_of(core).pipes]
-    margin = max(len(name) for name in names)
+    margin = max(len(one_line(lane.label)) for lane in lanes)
     darkest = len(_SHADES) - 1
     lines = []
-    for pipe, name in enumerate(names):
-        busy_cycles = np.diff(busy_before(result.trace.work_on(core, pipe), edges))
+    for lane in lanes:
+        busy_cycles = np.diff(busy_before(result.trace.work_on(lane.core, lane.pipe), edges))
         # Any work at all shows, but an error of rounding does not.
         shades = np.ceil(busy_cycles / cell_cycles * darkest - 1e-6).clip(0, darkest)
         cells = "".join(_SHADES[int(shade)] for shade in shades)
-        lines.append(f"{name.rjust(margin)} {cells}")
-    label = one_line(f"core {core_label(result, core)}")
+        lines.append(f"{one_line(lane.label).rjust(margin)} {cells}")
     scale = f"{(end - start) / result.device.clock_mhz:.2f} µs"
-    lines.append(f"{' ' * margin} {label.ljust(width - len(scale))}{scale}")
+    lines.append(f"{' ' * margin} {one_line(caption).ljust(width - len(scale))}{scale}")
     return "\n".join(lines)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ascendsim.host.comparison import compare
-from ascendsim.profile.result import LAUNCH_BOUND, Change
+from ascendsim.profile.limits import LAUNCH_BOUND
+from ascendsim.profile.result import Change
 from ascendsim.report.picture import svg
 from ascendsim.report.profile import Profile
 from ascendsim.report.text import bottleneck_text

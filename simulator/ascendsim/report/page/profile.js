@@ -2,20 +2,24 @@
 const COLUMNS = 400;
 const END_US = Math.max(...DATA.runs.map((run) => run.endUs));
 const CHOSEN_COLOUR = "#1d2127";
+const LETTER_PX = 9;
+const DIVIDER_COLOUR = "#c9ccd1";
 const BUFFER_COLOUR = "#0072b2";
 const ROOF_COLOURS = ["#0072b2", "#009e73"];
 const LAUNCH_COLOUR = "#d55e00";
 
-// The pipes of one core, in the order in which its events number them.
-function pipesOf(run, core) {
-  return run.pipes.filter((pipe) => pipe.kind === run.cores[core].kind);
-}
-
-// The events of each pipe of each core, as lists of row numbers in time order.
-function lanesOf(run) {
-  const lanes = run.cores.map((_, core) => pipesOf(run, core).map(() => []));
-  run.events.core.forEach((core, row) => lanes[core][run.events.pipe[row]].push(row));
-  return lanes;
+// By core and then by pipe, the events as lists of row numbers in time order.
+function rowsOf(run) {
+  const rows = [];
+  for (let block = 0; block < run.blocks; block++) {
+    for (const { seat, index } of run.lanes) {
+      const core = block * run.coresPerBlock + seat;
+      rows[core] ??= [];
+      rows[core][index] = [];
+    }
+  }
+  run.events.core.forEach((core, row) => rows[core][run.events.pipe[row]].push(row));
+  return rows;
 }
 
 // The rows inside the window, with neighbours that are too narrow to see merged into one bar.
@@ -42,12 +46,14 @@ function barLabel(run, { row, start, end, count }) {
   let duration = `${(end - start).toFixed(3)} µs`;
   if (count > 1) duration += `, ${count} instructions`;
   const what = `${run.names[events.name[row]]} ${run.subjects[events.subject[row]]}`;
+  if (events.waits[row]) duration = `waits ${duration}`;
   return [what, run.lines[events.line[row]], duration].map(plain).join("<br>");
 }
 
 // The bars of one pipe: either its waits, or its work.
-function pipeTrace(run, pipe, rows, waits, view) {
+function pipeTrace(run, place, rows, waits, view) {
   const { events } = run;
+  const { colour } = run.lanes[place];
   const wanted = rows.filter((row) => Boolean(events.waits[row]) === waits);
   const found = bars(events, wanted, view.range);
   const lines = found.map((bar) => events.line[bar.row]);
@@ -56,40 +62,62 @@ function pipeTrace(run, pipe, rows, waits, view) {
     orientation: "h",
     width: waits ? 0.25 : 0.7,
     opacity: waits ? 0.25 : 1,
-    y: found.map(() => pipe.index),
+    y: found.map(() => place),
     base: found.map((bar) => bar.start),
     x: found.map((bar) => bar.end - bar.start),
     hoverinfo: "text",
     hovertext: found.map((bar) => barLabel(run, bar)),
     customdata: lines,
     marker: {
-      color: lines.map((line) => (line === view.line ? CHOSEN_COLOUR : pipe.colour)),
+      color: lines.map((line) => (line === view.line ? CHOSEN_COLOUR : colour)),
       line: { color: "#fff", width: found.length < COLUMNS / 3 ? 0.5 : 0 },
     },
   };
+}
+
+// The two charts of time share it, so that their axes line up.
+function timeMargin(run) {
+  const letters = Math.max(...run.lanes.map((lane) => lane.label.length));
+  return { l: Math.max(60, LETTER_PX * letters), r: 16, t: 8, b: 42 };
 }
 
 function timeAxis(view) {
   return { range: [...view.range], title: { text: "µs from the start of the first core" } };
 }
 
-function drawTimeline(element, run, lanes, view) {
-  const pipes = pipesOf(run, view.core);
+// A line above the first lane of each core but the first.
+function coreDividers(lanes) {
+  const dividers = [];
+  lanes.forEach((lane, place) => {
+    if (lane.index > 0 || place === 0) return;
+    const line = { color: DIVIDER_COLOUR, width: 1 };
+    dividers.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: place - 0.5, y1: place - 0.5, line });
+  });
+  return dividers;
+}
+
+function drawTimeline(element, run, rows, view) {
+  const { lanes } = run;
   const traces = [];
   for (const waits of [true, false]) {
-    for (const pipe of pipes) traces.push(pipeTrace(run, pipe, lanes[view.core][pipe.index], waits, view));
+    lanes.forEach(({ seat, index }, place) => {
+      const core = view.block * run.coresPerBlock + seat;
+      traces.push(pipeTrace(run, place, rows[core][index], waits, view));
+    });
   }
   return draw(element, traces, {
-    height: 60 + 35 * pipes.length,
+    height: 60 + Math.min(35 * lanes.length, 320),
+    margin: timeMargin(run),
     barmode: "overlay",
     hovermode: "closest",
+    shapes: coreDividers(lanes),
     xaxis: timeAxis(view),
     yaxis: {
-      range: [pipes.length - 0.5, -0.5],
+      range: [lanes.length - 0.5, -0.5],
       fixedrange: true,
       zeroline: false,
-      tickvals: pipes.map((pipe) => pipe.index),
-      ticktext: pipes.map((pipe) => plain(pipe.name)),
+      tickvals: lanes.map((_, place) => place),
+      ticktext: lanes.map((lane) => plain(lane.label)),
     },
   });
 }
@@ -111,31 +139,36 @@ function busyShares(events, rows, [from, to]) {
   return shares;
 }
 
-function drawCores(element, run, lanes, view) {
+function drawCores(element, run, rows, view) {
   const pipe = run.pipes[view.pipe];
   const [from, to] = view.range;
   const width = (to - from) / COLUMNS;
-  const shares = run.cores.map((core, number) => {
-    if (core.kind !== pipe.kind) return new Array(COLUMNS).fill(null); // It has no such pipe.
-    return busyShares(run.events, lanes[number][pipe.index], view.range);
-  });
+  const shares = [];
+  for (let block = 0; block < run.blocks; block++) {
+    for (const seat of pipe.seats) {
+      shares.push(busyShares(run.events, rows[block * run.coresPerBlock + seat][pipe.index], view.range));
+    }
+  }
+  const thickness = 1 / pipe.seats.length; // Two vector cores share the row of their block.
   const heatmap = {
     type: "heatmap",
     z: shares,
     x0: from + width / 2,
     dx: width,
+    y0: (thickness - 1) / 2,
+    dy: thickness,
     zmin: 0,
     zmax: 1,
     showscale: false,
     colorscale: [[0, "#f1f2f4"], [1, pipe.colour]],
-    hoverongaps: false,
-    hovertemplate: "core %{y}: %{z:.0%} busy<extra></extra>",
+    hovertemplate: `${run.noun} %{y:.0f}: %{z:.0%} busy<extra></extra>`,
   };
-  const count = run.cores.length;
+  const count = run.blocks;
   return draw(element, [heatmap], {
     height: Math.min(320, 90 + 12 * count),
+    margin: timeMargin(run),
     xaxis: timeAxis(view),
-    yaxis: { autorange: "reversed", fixedrange: true, dtick: Math.ceil(count / 8), title: { text: "core" } },
+    yaxis: { autorange: "reversed", fixedrange: true, dtick: Math.ceil(count / 8), title: { text: run.noun } },
   });
 }
 
@@ -173,7 +206,7 @@ function drawMemory(element, { sizeBytes, buffers }) {
   });
 }
 
-function drawRoofline(element, { instructions, bytes, cycles, peak, slopes }) {
+function drawVectorRoofline(element, { instructions, bytes, cycles, peak, slopes }) {
   if (!instructions || !bytes) {
     element.append("A roofline needs both vector work and copies.");
     return;
@@ -205,18 +238,52 @@ function drawRoofline(element, { instructions, bytes, cycles, peak, slopes }) {
   });
 }
 
+// Each memory has a roof and a point of one colour. The point cannot lie above its own roof.
+function drawCubeRoofline(element, { operations, rate, unit, cores, peak, levels }) {
+  const intensities = levels.filter((level) => level.bytes).map((level) => operations / level.bytes);
+  const knees = levels.map((level) => peak / level.slope);
+  const left = Math.min(...intensities, ...knees) / 8;
+  const right = Math.max(...intensities, ...knees) * 8;
+  const traces = [];
+  levels.forEach(({ name, bytes, slope }, number) => {
+    const color = ROOF_COLOURS[number];
+    traces.push({
+      name: `${name} and ${cores} cube ${cores === 1 ? "core" : "cores"}`,
+      mode: "lines",
+      x: [left, peak / slope, right],
+      y: [left * slope, peak, peak],
+      line: { color },
+    });
+    if (!bytes) return;
+    traces.push({
+      name: `this launch, by its bytes of ${name}`,
+      mode: "markers",
+      x: [operations / bytes],
+      y: [rate],
+      marker: { size: 11, color },
+    });
+  });
+  draw(element, traces, {
+    height: 340,
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    xaxis: { type: "log", dtick: 1, title: { text: "cube operations per byte moved" } },
+    yaxis: { type: "log", dtick: "D2", tickformat: "~r", title: { text: unit } },
+  });
+}
+
 async function showRun(section, run) {
   const part = (name) => section.querySelector(`.${name}`);
-  const lanes = lanesOf(run);
+  const rows = rowsOf(run);
   const firstPipe = Math.max(0, run.pipes.findIndex((pipe) => pipe.computes));
-  const view = { core: run.slowest, pipe: firstPipe, line: -1, range: [0, END_US] };
+  const view = { block: run.slowest, pipe: firstPipe, line: -1, range: [0, END_US] };
 
   async function update(changes) {
     Object.assign(view, changes);
-    part("core").value = view.core;
+    part("core").value = view.block;
     part("pipe").value = view.pipe;
-    await drawTimeline(part("timeline"), run, lanes, view);
-    await drawCores(part("cores"), run, lanes, view);
+    await drawTimeline(part("timeline"), run, rows, view);
+    await drawCores(part("cores"), run, rows, view);
   }
 
   function choose(line) {
@@ -233,20 +300,21 @@ async function showRun(section, run) {
     if ("xaxis.range[0]" in event) update({ range: [event["xaxis.range[0]"], event["xaxis.range[1]"]] });
   }
 
-  run.cores.forEach((core, number) => part("core").add(new Option(core.label, number)));
+  for (let block = 0; block < run.blocks; block++) part("core").add(new Option(block, block));
   run.pipes.forEach((pipe, number) => part("pipe").add(new Option(pipe.label, number)));
-  part("core").onchange = () => update({ core: Number(part("core").value) });
+  part("core").onchange = () => update({ block: Number(part("core").value) });
   part("pipe").onchange = () => update({ pipe: Number(part("pipe").value) });
   listSource(part("source"), run, choose);
   section.querySelectorAll(".memory").forEach((element, number) => drawMemory(element, run.memories[number]));
-  drawRoofline(part("roofline"), run.roofline);
+  if (run.roofline.operations) drawCubeRoofline(part("roofline"), run.roofline);
+  else drawVectorRoofline(part("roofline"), run.roofline);
   await update({});
   for (const name of ["timeline", "cores"]) {
     part(name).on("plotly_relayout", zoom);
     part(name).on("plotly_doubleclick", () => update({ range: [0, END_US] }));
   }
   part("timeline").on("plotly_click", (event) => choose(event.points[0].customdata));
-  part("cores").on("plotly_click", (event) => update({ core: event.points[0].y }));
+  part("cores").on("plotly_click", (event) => update({ block: Math.abs(Math.round(event.points[0].y)) }));
 }
 
 const sections = [...document.querySelectorAll(".run")];
