@@ -162,12 +162,14 @@ ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 
 # The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
 _ON_FIRST_USE = {
+    "stack": ("pop_stack_buffer",),
     "static_memory": ("Hardware", "LocalMemAllocator"),
     "scalar_arrays": ("array",),
 }
 
 if TYPE_CHECKING:
     from ascendsim.asc.scalar_arrays import array
+    from ascendsim.asc.stack import pop_stack_buffer
     from ascendsim.asc.static_memory import Hardware, LocalMemAllocator
 else:
 

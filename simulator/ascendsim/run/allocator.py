@@ -227,6 +227,12 @@ class Allocator:
         self._allocations[buffer,] = None
         return buffer
 
+    def end_of_buffers(self, memory: Memory) -> int:
+        """The address past the TPipe's buffers, and past all that were placed by address."""
+        placed = [made[0] for made in self._allocations if made[0].claim]
+        buffers = [x for x in (*self._layout.buffers, *placed) if x.memory is memory]
+        return max((x.address + x.size_bytes for x in buffers), default=self.ranges[memory].start)
+
     def all_buffers(self) -> list[Buffer]:
         """All that there have been, for the map. Those that one line makes alike count once."""
         made = chain.from_iterable(self._allocations)

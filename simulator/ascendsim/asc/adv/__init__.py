@@ -2,6 +2,32 @@
 
 from typing import TYPE_CHECKING
 
+from ascendsim.asc.adv.activations import faster_gelu, gelu, sigmoid, silu, swiglu, swish
+from ascendsim.asc.adv.arithmetic import ceil, floor, fma, frac, log, log2, log10, sign, trunc, xor
+from ascendsim.asc.adv.broadcasting import broadcast
+from ascendsim.asc.adv.layer_norms import LayerNormPara, NormalizePara, layer_norm, normalize
+from ascendsim.asc.adv.powers import PowerAlgo, power
+from ascendsim.asc.adv.quantisation import DequantParams, QuantConfig, dequant, quant
+from ascendsim.asc.adv.reductions import (
+    ReducePattern,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+)
+from ascendsim.asc.adv.rms_norms import RmsNormTiling, rmsnorm
+from ascendsim.asc.adv.sigmoids import ErfAlgo, TanhAlgo, erf, tanh
+from ascendsim.asc.adv.softmaxes import SoftmaxTiling, softmax
+from ascendsim.asc.adv.trigonometry import acos, asin, cos, sin
+from ascendsim.asc.adv.welford import (
+    WelfordFinalizePara,
+    WelfordUpdateParam,
+    welford_finalize,
+    welford_update,
+)
 from ascendsim.asc.missing import lacking
 
 if not TYPE_CHECKING:

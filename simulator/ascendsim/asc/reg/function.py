@@ -294,6 +294,7 @@ class VectorFunction:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], pointers: int, is_watched: bool
     ) -> _Trace:
         tracer = Tracer(pointers)
+        tracer.has_lines = not is_pure(self._function)
         slots = iter(range(pointers))
         scalars = RunTimeScalars([])
 

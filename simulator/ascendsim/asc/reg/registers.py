@@ -8,7 +8,6 @@ from ascendsim.asc.reg.symbols import Index
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import MASK, DataType, as_dtype
-from ascendsim_isa.source import here
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.patterns import MaskPattern
 from ascendsim_isa.vector.program import Register, Step
@@ -106,7 +105,9 @@ def update_mask(dtype: DataType, left: Any) -> MaskReg:
     if not isinstance(left, Counter):
         left = counter(left)
     mask = MaskReg()
-    step = Step(ops.UPDATE_MASK, (predicate(mask),), (), mode=as_dtype(dtype), site=here())
+    step = Step(
+        ops.UPDATE_MASK, (predicate(mask),), (), mode=as_dtype(dtype), site=tracing().site()
+    )
     tracing().add(Take(left.number, step, plain_count))
     return mask
 

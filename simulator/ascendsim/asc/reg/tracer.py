@@ -22,7 +22,7 @@ from ascendsim.asc.tensors import AS_POINTER, LocalTensor, first_element
 from ascendsim.run.core import NO_CORE, RUNNING
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype, to_element, uint32
-from ascendsim_isa.source import here
+from ascendsim_isa.source import Site, here
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.program import (
     Address,
@@ -145,6 +145,7 @@ class Tracer:
 
     def __init__(self, pointers: int, library: bool = False) -> None:
         self.library = library
+        self.has_lines = True  # Whether the body is the user's own code.
         self.captured: list[LocalTensor] = []
         self.compares_tensors = False
         self.body: list[Draft] = []
@@ -156,6 +157,10 @@ class Tracer:
         self._first_number = pointers
         self._pointers: dict[int, Pointer] = {}  # By the id of a captured tensor.
         self._special: Pointer | None = None
+
+    def site(self) -> Site | None:
+        """A function of `asc.adv` serves many lines, so its steps have none of their own."""
+        return here() if self.has_lines else None
 
     def number(self) -> int:
         self._stamps.append(object())
@@ -205,7 +210,7 @@ class Tracer:
         """Records an instruction; `at` is the tensor that it loads from or stores to."""
         pointer = None if at is None else self.pointer(at)
         address = None if pointer is None else Address(pointer.slot, Affine())
-        step = Step(op, tuple(dsts), tuple(srcs), mask, mode, merging, address, stream, here())
+        step = Step(op, tuple(dsts), tuple(srcs), mask, mode, merging, address, stream, self.site())
         self.add(step if pointer is None else Use(pointer.variable, step))
 
     def advance(self, tensor: Any, elements: int) -> None:
