@@ -308,6 +308,8 @@ def quick_files():
     for package in STUB_TYPES:
         files[f"simulator/ascendsim/asc/{package}/elementwise.pyi"] = stub(package)
     files["docs/api.md"] = api_page()
+    calls = reference(asc.adv, "asc.adv.")
+    files["docs/library.md"] = with_blocks("docs/library.md", calls=calls)
     files["docs/mistakes.md"] = with_blocks("docs/mistakes.md", mistakes=mistakes_block())
     files["docs/devices.md"] = with_blocks("docs/devices.md", constants=constants_table())
     files["docs/timeline.svg"] = timeline_picture()

@@ -30,10 +30,8 @@ def run(example, body, outputs, types=None):
     arrays += [example.padded(name, dtype(name)) for name in example.inputs]
 
     def with_names(*tensors):
-        body(
-            *tensors[: len(outputs)],
-            **dict(zip(example.inputs, tensors[len(outputs) :], strict=True)),
-        )
+        inputs = dict(zip(example.inputs, tensors[len(outputs) :], strict=True))
+        body(*tensors[: len(outputs)], **inputs)
 
     results = in_ub(with_names, *arrays, dtypes=[dtype(name) for name in names])
     return dict(zip(outputs, results, strict=False))

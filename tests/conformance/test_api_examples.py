@@ -30,7 +30,6 @@ NOT_OFFERED = {
     "Interleave",
     "DeInterleave",
     "Mull",
-    "RmsNorm",
 }
 ROOM = 4096  # Elements in every tensor, so that whole registers and repeats fit.
 
@@ -262,13 +261,23 @@ def on_tensors(e):
     return e.run(lambda *t: function(*t, *extra, count + count % 2), names)
 
 
+def rms_norm_of_one_row(e):
+    tiling = asc.adv.RmsNormTiling(b_length=1, s_length=1, reciprocal_of_h_length=1 / e.count)
+    tiling.h_length = asc.align_up(e.count, 16)
+    tiling.original_h_length = e.count
+    return e.run(lambda *t: asc.adv.rmsnorm(*t, e.args["epsilon"], tiling), ["src", "gamma"])
+
+
 def require_reproduced(record):
     e = Example(record)
     registers = e.api.startswith("Reg.")
-    if e.api in NOT_OFFERED or not hasattr(reg if registers else asc, e.name):
+    is_offered = e.api == "RmsNorm" or hasattr(reg if registers else asc, e.name)
+    if e.api in NOT_OFFERED or not is_offered:
         pytest.skip(f"{e.api} is not offered")
     if e.api == "DataCopyPad":
         actual = copy_with_padding(e)
+    elif e.api == "RmsNorm":
+        actual = rms_norm_of_one_row(e)
     elif e.name in ("load_align", "store_align"):
         actual = load_or_store(e)
     else:

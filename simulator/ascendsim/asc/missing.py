@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _NOT_MODELLED = {
     "needs a compiler that places buffers and syncs; use a TPipe": "LocalTensorAuto",
     "embeds C++, which a Python simulator cannot run": "inline",
-    "belongs to the high-level library; write it with the basic calls": (
+    "belongs to the high-level library; see asc.adv in docs/library.md": (
         "layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
         "log power sign broadcast SoftmaxMode"
     ),
