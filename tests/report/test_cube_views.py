@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -71,6 +72,16 @@ def test_a_timeline_shows_a_block_unless_a_core_is_asked_for(mixed, tmp_path):
     assert [text.text for text in picture.findall("{*}text")][1:14] == LANES
     bars = [path.get("d").count("M") for path in picture.findall("{*}path")]
     assert bars == [0, 1, 2, 1, 1, 0, 0, 0, 1, 0, 0, 0, 2]
+
+
+def test_a_dense_lane_is_drawn_as_high_as_it_is_busy(tmp_path):
+    profile = product(1024, 4096, 512, cores=1)
+    profile.save_svg(tmp_path / "dense.svg")
+    paths = ElementTree.parse(tmp_path / "dense.svg").findall("{*}path")
+    heights = re.findall(r"v-([\d.]+)", paths[CUBE_PIPES.index("MTE1")].get("d"))
+    share = sum(map(float, heights)) / (170 * 14)
+    assert share == pytest.approx(profile.pipe_shares["MTE1"], abs=0.01)
+    assert share < 0.5
 
 
 def test_the_explanation_follows_unit_flags_and_crosses_cores(mixed):

@@ -32,15 +32,18 @@ class _Trial(NamedTuple):
 
 
 def advise(result: Result, recording: Recording) -> list[Advice]:
-    if _least_cycles(result) >= _WORTH_SAYING * result.cycles:
-        return []
-    trials = [
-        *_more_buffers(result, recording),
-        *_more_cube_buffers(result, recording),
-        *_faster_vector_work(result, recording),
-        *_faster_memory(result, recording),
-        *_repeated_launch(result, recording),
-    ]
+    # No trial makes an Mmad shorter, and only one a vector function. A large launch takes seconds
+    # to time, so those that cannot gain enough are not made.
+    trials: list[_Trial] = []
+    if _leaves_room(result, Role.CUBE):
+        vector_leaves_room = _leaves_room(result, Role.VECTOR)
+        if vector_leaves_room:
+            trials += _more_buffers(result, recording)
+            trials += _more_cube_buffers(result, recording)
+        trials += _faster_vector_work(result, recording)
+        if vector_leaves_room:
+            trials += _faster_memory(result, recording)
+            trials += _repeated_launch(result, recording)
     found = []
     for trial in trials:
         if trial.cycles < _WORTH_SAYING * result.cycles:
@@ -50,14 +53,14 @@ def advise(result: Result, recording: Recording) -> list[Advice]:
     return sorted(found, key=lambda advice: advice.duration_us)
 
 
-def _least_cycles(result: Result) -> float:
-    """No change that is tried makes an Mmad shorter, so none can do better than this."""
+def _leaves_room(result: Result, role: Role) -> bool:
+    """Whether the work of such a pipe, done without a break, would take notably less time."""
     most_cycles = 0.0
     for core in range(result.cores):
         kind = result.kind_of(core)
-        if kind.has(Role.CUBE):
-            most_cycles = max(most_cycles, result.working_cycles[core][kind.index_of(Role.CUBE)])
-    return result.launch_cycles + most_cycles
+        if kind.has(role):
+            most_cycles = max(most_cycles, result.working_cycles[core][kind.index_of(role)])
+    return result.launch_cycles + most_cycles < _WORTH_SAYING * result.cycles
 
 
 def _more_buffers(result: Result, recording: Recording) -> Iterator[_Trial]:
@@ -74,17 +77,17 @@ def _more_cube_buffers(result: Result, recording: Recording) -> Iterator[_Trial]
     """Each level of buffers alone; and several together, if each of them adds to the gain."""
     if not result.cube_cores:
         return
-    alone = {}
-    for filler in _FREED_BY_MORE_BUFFERS:
-        trial = _twice_the_buffers(result, recording, [filler])
-        if trial is not None:
-            alone[filler] = trial
-    yield from alone.values()
-
     fillers = list(_FREED_BY_MORE_BUFFERS)
     together = _twice_the_buffers(result, recording, fillers)
-    best_cycles = min([result.cycles, *(trial.cycles for trial in alone.values())])
-    if together is None or together.cycles >= _WORTH_SAYING * best_cycles:
+    if together is None or together.cycles >= _WORTH_SAYING * result.cycles:
+        return
+    best_cycles = result.cycles
+    for filler in fillers:
+        trial = _twice_the_buffers(result, recording, [filler])
+        if trial is not None:
+            best_cycles = min(best_cycles, trial.cycles)
+            yield trial
+    if together.cycles >= _WORTH_SAYING * best_cycles:
         return
     for pair in combinations(fillers, 2):
         trial = _twice_the_buffers(result, recording, list(pair))

@@ -111,6 +111,7 @@ def _data(result: Result, explanation: Explanation) -> dict[str, object]:
         "lanes": _lanes(result),
         "blocks": result.blocks,
         "coresPerBlock": len(result.group),
+        "thinsBars": result.cube_cores > 0,  # Their thousands of steps would look like one bar.
         "noun": block_noun(result),
         "slowest": result.block_of(result.slowest_core),
         "endUs": max(1, result.core_cycles) / result.device.clock_mhz,

@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from ascendsim.profile.result import Result
+from ascendsim.profile.trace import busy_before
 from ascendsim.report.text import Lane, Shown, shown
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
@@ -25,6 +26,8 @@ _BAR_GAP_PX = 0.6
 _OWN_BAR_WIDTH_PX = 3
 _OWN_BAR_DISTANCE_PX = 0.7
 _MOST_TICKS = 8
+_MOST_BARS = 400
+_COLUMN_PX = 4
 
 
 def svg(
@@ -70,7 +73,11 @@ def _lane_tops(panel: Shown, top: int) -> list[int]:
 
 def _lane(run: Result, lane: Lane, left_px: int, y: int, px_per_cycle: float) -> list[str]:
     colour = run.kind_of(lane.core).pipes[lane.pipe].colour
-    outline = _outline(run.trace.work_on(lane.core, lane.pipe), px_per_cycle, left_px, y)
+    work = run.trace.work_on(lane.core, lane.pipe)
+    if run.cube_cores and len(work) > _MOST_BARS:
+        outline = _density(work, px_per_cycle, left_px, y)
+    else:
+        outline = _outline(work, px_per_cycle, left_px, y)
     return [
         _text(lane.label, left_px - 6, y + 11, 'text-anchor="end"'),
         f'<rect x="{left_px}" y="{y}" width="{_WIDTH_PX}" height="{_BAR_PX}" fill="#f1f2f4"/>',
@@ -94,6 +101,18 @@ def _outline(work: Array, px_per_cycle: float, left_px: int, y: int) -> str:
         width = max(_BAR_GAP_PX, end - start - _BAR_GAP_PX)
         bars.append(f"M{left:.1f} {y}h{width:.1f}v{_BAR_PX}H{left:.1f}z")
     return "".join(bars)
+
+
+def _density(work: Array, px_per_cycle: float, left_px: int, y: int) -> str:
+    """Columns as high as the pipe is busy. Thousands of short steps would look like one bar."""
+    edges_px = np.arange(0, _WIDTH_PX + 1, _COLUMN_PX)
+    shares = np.diff(busy_before(work, edges_px / px_per_cycle)) * px_per_cycle / _COLUMN_PX
+    columns = []
+    for x, share in zip(left_px + edges_px[:-1], shares, strict=True):
+        height = round(share * _BAR_PX, 1)
+        if height > 0:
+            columns.append(f"M{x} {y + _BAR_PX}v-{height}h{_COLUMN_PX}v{height}z")
+    return "".join(columns)
 
 
 def _ticks(longest_us: float, left_px: int, y: int) -> list[str]:

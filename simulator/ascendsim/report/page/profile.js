@@ -34,8 +34,9 @@ function bars(events, rows, [from, to]) {
     if (last && end - last.start < narrow) {
       last.end = end;
       last.count += 1;
+      last.busy += end - start;
     } else {
-      found.push({ row, start, end, count: 1 });
+      found.push({ row, start, end, count: 1, busy: end - start });
     }
   }
   return found;
@@ -50,6 +51,11 @@ function barLabel(run, { row, start, end, count }) {
   return [what, run.lines[events.line[row]], duration].map(plain).join("<br>");
 }
 
+// The share of a merged bar that its instructions fill, but enough to be seen.
+function fullness({ start, end, busy }) {
+  return end > start ? Math.max(0.1, busy / (end - start)) : 1;
+}
+
 // The bars of one pipe: either its waits, or its work.
 function pipeTrace(run, place, rows, waits, view) {
   const { events } = run;
@@ -57,10 +63,13 @@ function pipeTrace(run, place, rows, waits, view) {
   const wanted = rows.filter((row) => Boolean(events.waits[row]) === waits);
   const found = bars(events, wanted, view.range);
   const lines = found.map((bar) => events.line[bar.row]);
+  // An outline would hide a bar that is narrower than itself.
+  const hairline = (view.range[1] - view.range[0]) / COLUMNS / 2;
+  const isOutlined = (bar) => found.length < COLUMNS / 3 && bar.end - bar.start > hairline;
   return {
     type: "bar",
     orientation: "h",
-    width: waits ? 0.25 : 0.7,
+    width: found.map((bar) => (waits ? 0.25 : 0.7) * (run.thinsBars ? fullness(bar) : 1)),
     opacity: waits ? 0.25 : 1,
     y: found.map(() => place),
     base: found.map((bar) => bar.start),
@@ -70,7 +79,7 @@ function pipeTrace(run, place, rows, waits, view) {
     customdata: lines,
     marker: {
       color: lines.map((line) => (line === view.line ? CHOSEN_COLOUR : colour)),
-      line: { color: "#fff", width: found.length < COLUMNS / 3 ? 0.5 : 0 },
+      line: { color: "#fff", width: found.map((bar) => (isOutlined(bar) ? 0.5 : 0)) },
     },
   };
 }
