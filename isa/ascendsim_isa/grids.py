@@ -89,7 +89,7 @@ def any_overlap(grids: Sequence[Grid]) -> bool:
     span_bytes = max(grid.end for grid in merged) - min(grid.start for grid in merged)
     if sum(grid.size_bytes for grid in merged) > span_bytes:
         return True
-    if len(merged) == 1 and _is_nested(merged[0]):
+    if len(merged) == 1 and is_nested(merged[0]):
         return False
     starts = np.concatenate([grid.cell_starts() for grid in merged])
     ends = np.concatenate([grid.cell_starts() + grid.cell_bytes for grid in merged])
@@ -97,11 +97,11 @@ def any_overlap(grids: Sequence[Grid]) -> bool:
     return bool((starts[order][1:] < ends[order][:-1]).any())
 
 
-def _is_nested(grid: Grid) -> bool:
+def is_nested(grid: Grid) -> bool:
     """Whether each stride steps over all that the smaller ones reach."""
     reach_bytes = grid.cell_bytes
     for count, stride in zip(grid.shape[::-1], grid.strides[::-1], strict=True):
-        if stride < reach_bytes:
+        if count > 1 and stride < reach_bytes:
             return False
         reach_bytes += (count - 1) * stride
     return True

@@ -204,6 +204,7 @@ class GmSide:
 class Work(Instruction):
     """An instruction that touches memory. The checks, the syncs and the views read only this."""
 
+    register_writes: ClassVar[int] = 0  # Those of its issue, beyond what is usual for its kind.
     gm: GmSide | None
 
     @property
@@ -228,6 +229,11 @@ class Work(Instruction):
     @property
     def moved_bytes(self) -> int:
         return 0
+
+    @property
+    def streamed_bytes(self) -> int:
+        """What the pipe of a copy with GM must carry."""
+        return self.gm.size_bytes if self.gm else 0
 
     @property
     def widest_bytes(self) -> int:
@@ -276,3 +282,21 @@ class ScalarAccess(Work):
 
     def apply(self, memories: Memories, operands: Sequence[Operand]) -> None:
         """Nothing is left to do: the kernel's Python needs the value, so it was moved at once."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ScalarAtomic(Work):
+    """The scalar unit updates one element of GM, past its cache and unseen by auto_sync."""
+
+    kind = Kind.SCALAR
+
+    @property
+    def touches(self) -> Sequence[Touch]:
+        return ()
+
+    @property
+    def assumed_timing(self) -> str:
+        return "scalar atomics"
+
+    def apply(self, memories: Memories, operands: Sequence[Operand]) -> None:
+        """As for a ScalarAccess, nothing is left to do."""

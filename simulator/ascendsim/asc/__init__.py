@@ -163,14 +163,61 @@ ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 # The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
 _ON_FIRST_USE = {
     "stack": ("pop_stack_buffer",),
+    "loop_mode": ("DataCopyMVType", "LoopModeParams", "reset_loop_mode_para", "set_loop_mode_para"),
+    "nd_copies": (
+        "MultiCopyConfig",
+        "MultiCopyLoopInfo",
+        "MultiCopyParams",
+        "NdDmaConfig",
+        "NdDmaLoopInfo",
+        "NdDmaParams",
+        "nd_dma_dci",
+    ),
+    "scalar_atomics": (
+        "MemDsbT",
+        "atomic_add",
+        "atomic_cas",
+        "atomic_exch",
+        "atomic_max",
+        "atomic_min",
+        "data_sync_barrier",
+    ),
+    "slices": ("SliceInfo",),
+    "tensor_lists": ("ListTensorDesc", "TensorDesc"),
     "static_memory": ("Hardware", "LocalMemAllocator"),
     "scalar_arrays": ("array",),
 }
 
 if TYPE_CHECKING:
+    from ascendsim.asc.loop_mode import (
+        DataCopyMVType,
+        LoopModeParams,
+        reset_loop_mode_para,
+        set_loop_mode_para,
+    )
+    from ascendsim.asc.nd_copies import (
+        MultiCopyConfig,
+        MultiCopyLoopInfo,
+        MultiCopyParams,
+        NdDmaConfig,
+        NdDmaLoopInfo,
+        NdDmaParams,
+        nd_dma_dci,
+    )
     from ascendsim.asc.scalar_arrays import array
+    from ascendsim.asc.scalar_atomics import (
+        MemDsbT,
+        atomic_add,
+        atomic_cas,
+        atomic_exch,
+        atomic_max,
+        atomic_min,
+        data_sync_barrier,
+    )
+    from ascendsim.asc.slices import SliceInfo
     from ascendsim.asc.stack import pop_stack_buffer
     from ascendsim.asc.static_memory import Hardware, LocalMemAllocator
+    from ascendsim.asc.tensor_lists import ListTensorDesc, TensorDesc
 else:
 
     def __dir__():

@@ -9,6 +9,7 @@ from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.machine import L0A, L0B, L0C, ROUTES, Memory, Worker
+from ascendsim_isa.places import Buffer
 from ascendsim_isa.transfers import Padding
 
 MOST_BURSTS = 4095
@@ -71,6 +72,21 @@ def route(source: Memory, target: Memory) -> Worker:
     if target in (L0A, L0B):
         raise KernelError("argument", f"plain bursts cannot go {ends}", fix="use asc.load_data.")
     return ROUTES[source, target]
+
+
+def require_on_the_grid(buffer: Buffer, address: int) -> None:
+    memory = buffer.memory
+    if address % memory.alignment_bytes == 0:
+        return
+    summary = f"byte offset {address - buffer.address} of {buffer.name} is not a multiple of 32"
+    if buffer.address % memory.alignment_bytes:
+        summary = f"{buffer.name} itself starts off the 32-byte grid of {memory.name}"
+    raise KernelError(
+        "alignment",
+        summary,
+        rule=f"the {memory.name} side of a copy starts on the 32-byte grid; the GM side need not.",
+        fix=f"round each row or slice in {memory.name} up to 32 bytes.",
+    )
 
 
 def issue_with_gm(core: Core, made: tuple[Work, int] | None, far: GlobalTensor) -> None:

@@ -4,7 +4,9 @@ A call looks its instruction up by all its arguments but the offset in GM. So th
 the first time, and after that only what depends on the offset.
 """
 
-from typing import Any, NoReturn
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
 from ascendsim.asc.atomics import atomic_for
@@ -15,6 +17,7 @@ from ascendsim.asc.bursts import (
     bursts_of,
     issue_with_gm,
     outside,
+    require_on_the_grid,
     route,
 )
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
@@ -31,14 +34,18 @@ from ascendsim.asc.params import (
 )
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor, require_element_alignment
-from ascendsim.run.core import Core, current
+from ascendsim.run.core import CopyLoops, Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import Atomic, GmSide
 from ascendsim_isa.machine import COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.places import Buffer, GmArray
-from ascendsim_isa.source import Site, here
+from ascendsim_isa.source import Site, here, short_location
 from ascendsim_isa.transfers import Copy, Padding
+
+if TYPE_CHECKING:
+    from ascendsim.asc.nd_copies import NdDmaParams
+    from ascendsim.asc.slices import SliceInfo
 
 Tensor = GlobalTensor | LocalTensor
 CopyParams = DataCopyParams | Nd2NzParams | Dn2NzParams | DataCopyCO12DstParams
@@ -57,17 +64,22 @@ _TENSOR_PAIRS = {
 def data_copy(
     dst: Tensor,
     src: Tensor,
-    count: int | CopyParams | None = None,
-    *,
+    count: "int | CopyParams | NdDmaParams | list[SliceInfo] | None" = None,
+    *more: Any,
     repeat_params: DataCopyParams | None = None,
     intri_params: CopyParams | None = None,
+    **named: Any,
 ) -> None:
     """Copies `count` elements, a multiple of 32 bytes, or the bursts of a DataCopyParams.
 
     GM to UB or L1 runs on MTE2, UB to GM or L1 on MTE3, UB to UB on V, and L1 to the bias table on
-    MTE1. With Nd2NzParams or Dn2NzParams, it turns matrices into fractals in L1.
+    MTE1. With Nd2NzParams or Dn2NzParams, it turns matrices into fractals in L1. Other forms are
+    `(dst, src, params, config)` with NdDmaParams, and `(dst, src, slice_list1, slice_list2,
+    dim_value)` with lists of SliceInfo.
     """
     params: Any = count
+    if more or named:
+        return _copy_with_axes(dst, src, params or repeat_params or intri_params, more, named)
     if repeat_params is not None or intri_params is not None:
         if count is not None or (repeat_params is not None and intri_params is not None):
             raise KernelError(
@@ -84,17 +96,76 @@ def data_copy(
         sizes = tuple(vars(params).values())
     elif isinstance(params, DataCopyCO12DstParams):
         return copy_out_of_l0c(dst, src, params)  # type: ignore[arg-type]
+    elif hasattr(params, "loop_info"):  # NdDmaParams, whose module is imported on first use.
+        return _copy_with_axes(dst, src, params, (), {})
     else:
         sizes = whole(params, "count")
-    if type(dst) is LocalTensor and type(src) is LocalTensor:
-        return _copy_within_the_block(dst, src, sizes)
-    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+    far: Any = dst
+    if type(dst) is LocalTensor:
+        if type(src) is LocalTensor:
+            return _copy_within_the_block(dst, src, sizes)
+        far = src
+    elif type(src) is not LocalTensor:
+        _refuse_tensors(dst, src, "data_copy")
+    if type(far) is not GlobalTensor or dst.dtype is not src.dtype:
         _refuse_tensors(dst, src, "data_copy")
     core = current()
-    far: Any = src if type(dst) is LocalTensor else dst
     if far.offset % far.dtype.storage.itemsize:
         require_element_alignment(far.array, far.offset, far.dtype)
     _issue(core, "data_copy", dst, src, core.interned[bursts_of, sizes, dst.dtype])
+
+
+def _copy_with_axes(
+    dst: Tensor, src: Tensor, third: object, more: tuple[Any, ...], named: dict[str, Any]
+) -> None:
+    from ascendsim.asc.nd_copies import NdDmaParams, nd_copy
+
+    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+        _refuse_tensors(dst, src, "data_copy")
+    form: Callable[..., None]
+    if isinstance(third or named.get("params"), NdDmaParams):
+        form = nd_copy
+    elif isinstance(third or named.get("slice_list1"), list | tuple):
+        form = _copy_slices
+    else:
+        raise KernelError(
+            "argument",
+            f"data_copy has no form with a {type(third).__name__} and "
+            f"{', '.join([*(type(value).__name__ for value in more), *named])}",
+            rule="only NdDmaParams and lists of SliceInfo are followed by more arguments.",
+            fix="for padding, use data_copy_pad.",
+        )
+    given = more if third is None else (third, *more)
+    try:
+        form(dst, src, *given, **named)
+    except TypeError:
+        _require_signature(form, (dst, src, *given), named)
+        raise
+
+
+def _require_signature(
+    form: Callable[..., None], given: tuple[object, ...], named: dict[str, Any]
+) -> None:
+    try:
+        inspect.signature(form).bind(*given, **named)
+    except TypeError as error:
+        raise KernelError("argument", f"data_copy: {error}") from None
+
+
+def _copy_slices(
+    dst: Tensor,
+    src: Tensor,
+    slice_list1: "list[SliceInfo]",
+    slice_list2: "list[SliceInfo]",
+    dim_value: int = 1,
+) -> None:
+    """As in the vendor's library, each row is a copy of its own."""
+    from ascendsim.asc.slices import rows_of_slices
+
+    for dst_start, src_start, bursts in rows_of_slices(
+        dst, src, slice_list1, slice_list2, dim_value
+    ):
+        data_copy_pad(dst[dst_start:], src[src_start:], bursts)
 
 
 def _copy_within_the_block(
@@ -214,7 +285,27 @@ def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:
         _copy, name, here(2), bursts, local is src, far.array, bypass_l2, atomic,
         local.buffer, local.address, local.end,
     ]  # fmt: skip
+    if core.copy_loops and made and local.buffer.memory is UB:
+        loops = core.copy_loops.get(local is src)
+        if loops:
+            return _issue_repeated(core, made[0], loops, local.end, far)
     issue_with_gm(core, made, far)
+
+
+def _issue_repeated(
+    core: Core, copy: Copy, loops: CopyLoops, limit: int, far: GlobalTensor
+) -> None:
+    from ascendsim.asc.loop_mode import repeated
+
+    try:
+        issue_with_gm(core, core.interned[repeated, copy, loops, limit], far)
+    except KernelError as error:
+        outer, inner = loops.sizes
+        error.details.append(
+            f"Loop mode, set at {short_location(loops.site)}, repeats this copy {outer} x {inner} "
+            "times. If that is not meant, call reset_loop_mode_para before it."
+        )
+        raise
 
 
 def _copy(
@@ -240,14 +331,7 @@ def _copy(
         return None
     side = GmSide(array, number, length, gm_pitch, stores, atomic, bypass_l2)
     copy = Copy(pipe, name, site, side, buffer, address, pitch, padding)
-    if address % buffer.memory.alignment_bytes:
-        raise KernelError(
-            "alignment",
-            f"byte offset {address - buffer.address} of {buffer.name} is not a multiple of 32",
-            rule=f"the {buffer.memory.name} side of a copy starts on the 32-byte grid; the GM "
-            "side need not.",
-            fix=f"round each row or slice in {buffer.memory.name} up to 32 bytes.",
-        )
+    require_on_the_grid(buffer, address)
     rows, covered, _ = copy.padded_rows
     end = address + (rows - 1) * pitch + covered
     if end > limit:

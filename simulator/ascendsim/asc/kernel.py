@@ -15,6 +15,7 @@ from ascendsim.asc.integers import (
     warn,
     watched,
 )
+from ascendsim.asc.list_arguments import TensorList, arrays_of_list
 from ascendsim.asc.rewrite import with_run_time_numbers
 from ascendsim.asc.run_time import at_run_time, runs_pyasc
 from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
@@ -121,6 +122,9 @@ class Kernel:
         given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
         keywords = list(bound.kwargs)
         arrays = {name: value for name, value in given.items() if is_array(value)}
+        for name, value in given.items():
+            if type(value) in (list, tuple):
+                arrays |= arrays_of_list(name, value)
         from_pyasc = self.options.from_pyasc
         integers = [] if from_pyasc else self._int32_arguments(given)
         may_overflow = bool(integers) and could_overflow([cores, *integers])
@@ -128,6 +132,8 @@ class Kernel:
         def as_the_core_sees(name: str, arrays: dict[str, GmArray]) -> object:
             value = given[name]
             if name in arrays:
+                if type(value) in (list, tuple):
+                    return TensorList(name, len(value), arrays)
                 return GlobalAddress(arrays[name], 0, arrays[name].dtype)
             if isinstance(value, Struct):
                 copy = value.create_local()

@@ -32,9 +32,6 @@ _NOT_MODELLED = {
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; loop over data_copy_pad": (
-        "set_loop_mode_para reset_loop_mode_para NdDmaParams SliceInfo ListTensorDesc TensorDesc"
-    ),
     "is not modelled; asc.gather and reg.gather can rearrange data": (
         "sort sort32 mrg_sort mrg_sort4 rp_sort16 transpose trans_data_to_5hd gather_mask gatherb "
         "copy interleave de_interleave CopyRepeatParams GatherMaskMode GatherMaskParams "
@@ -50,9 +47,6 @@ _NOT_MODELLED = {
     ),
     "belongs to the runtime, which is not modelled; pass a workspace as an array": (
         "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"
-    ),
-    "is not modelled; order the pipes with flags, or with pipe_barrier(PipeID.PIPE_ALL)": (
-        "data_sync_barrier MemDsbT"
     ),
     "is not modelled; use set_atomic_add, set_atomic_max or set_atomic_min with a copy": (
         "AtomicDtype AtomicOp get_store_atomic_config set_store_atomic_config"

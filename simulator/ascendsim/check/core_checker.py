@@ -19,6 +19,7 @@ from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.tasks import Visits, Watcher
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.grid_copies import GridCopy
 from ascendsim_isa.instructions import (
     CrossCoreFlag,
     Discard,
@@ -26,6 +27,7 @@ from ascendsim_isa.instructions import (
     Operand,
     Reason,
     ScalarAccess,
+    ScalarAtomic,
     Signal,
     Sync,
     Touch,
@@ -211,7 +213,12 @@ class CoreChecker:
         if isinstance(work, ScalarAccess):
             return self.flow.scalar(work, operand)
         if not isinstance(work, Copy):
-            self._cube_flow.follow(work, self._touches, position, operand)
+            if isinstance(work, GridCopy):
+                self.flow.grid_copy(work, self._touches, position, operand)
+            elif isinstance(work, ScalarAtomic):
+                self.flow.require_written(work, position, operand)
+            else:
+                self._cube_flow.follow(work, self._touches, position, operand)
             return None
         if work.buffer.memory is L1:
             self._cube_flow.note_tile(work, self._touches[0].footprint)

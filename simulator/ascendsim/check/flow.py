@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ascendsim.check.global_memory import GlobalChecker
 from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.instructions import Instruction, Operand, ScalarAccess, Touch, Work
+from ascendsim_isa.grid_copies import GridCopy
+from ascendsim_isa.instructions import Instruction, Operand, ScalarAccess, ScalarAtomic, Touch, Work
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.tape import Tape
 from ascendsim_isa.transfers import Copy
+
+# Runs of a copy that lie this close together in GM are looked at in one go.
+_NEAR_BYTES = 1 << 14
 
 
 class Flow:
@@ -31,6 +37,54 @@ class Flow:
         if copy.gm.array.blank:
             self._read_blank(copy, position, offset)
 
+    def grid_copy(
+        self, copy: GridCopy, touches: Sequence[Touch], position: int, offset: int
+    ) -> None:
+        shadow = self.shadow
+        ((buffer, part, writes),) = touches
+        if writes:
+            shadow.define(part)
+        elif shadow.holds_undefined(part):
+            raise shadow.error(part, buffer, copy, f"{copy.gm.array.name} in GM")
+        far_codes = self._codes_in_gm(copy, position, offset)
+        if far_codes is not None:
+            local_codes = shadow.codes[None]
+            copy.near.view(local_codes)[...] = copy.far.view(far_codes)
+            if copy.filler is None:
+                copy.pad(local_codes, None)
+            shadow.doubt(part.start, part.end)
+        if copy.margins and not copy.margins_are_defined:
+            code = shadow.code_of(_padding_origin(copy))
+            copy.pad(shadow.codes[None], bytes([code]) * copy.margins[0].cells.cell_bytes)
+            shadow.doubt(part.start, part.end)
+
+    def _codes_in_gm(self, copy: GridCopy, position: int, offset: int) -> Array | None:
+        """A code for each byte within its reach, if it may read some that nothing has written."""
+        gm = copy.gm
+        if gm.atomic:
+            self.require_written(copy, position, offset)
+        if gm.writes or not gm.array.blank:
+            return None
+        self.has_seen_values = True
+        if not self._gm.has_unwritten(gm.array, offset, offset + gm.reach_bytes):
+            return None
+        starts = np.sort(np.add.outer(gm.planes, gm.pitch * np.arange(gm.number)), axis=None)
+        breaks = np.flatnonzero(np.diff(starts) > gm.length + _NEAR_BYTES)
+        lows = offset + starts[np.append(0, breaks + 1)]
+        highs = offset + starts[np.append(breaks, -1)] + gm.length
+        codes = None
+        for low, high in zip(lows.tolist(), highs.tolist(), strict=True):
+            for start, untouched in self._gm.unwritten(gm.array, low, high):
+                if codes is None:
+                    codes = np.zeros((1, gm.reach_bytes), np.uint8)
+                code = self.shadow.code_of(_blank_origin(gm.array, copy))
+                codes[0, start - offset :][: len(untouched)][untouched] = code
+        return codes
+
+    def require_written(self, atomic: GridCopy | ScalarAtomic, position: int, offset: int) -> None:
+        """An atomic combines with what is there. The search raises at the first unwritten byte."""
+        next(self.unwritten_in_gm(atomic, position, offset), None)
+
     def _read_blank(self, copy: Copy, position: int, offset: int) -> None:
         shadow = self.shadow
         first = copy.address + (copy.padding.left_bytes if copy.padding else 0)
@@ -52,6 +106,8 @@ class Flow:
         if not gm.array.blank or (gm.writes and not gm.atomic):
             return
         self.has_seen_values = True
+        if not self._gm.has_unwritten(gm.array, offset, offset + gm.reach_bytes):
+            return
         bursts = [plane + row * gm.pitch for plane in gm.planes for row in range(gm.number)]
         for burst, distance in enumerate(bursts):
             far = offset + distance
@@ -93,3 +149,12 @@ def _blank_origin(array: GmArray, read: Instruction) -> Origin:
         "part first. Pass np.zeros only for a sum that is meant to start from zero."
     )
     return Origin(cause, fix, (("loaded", read.site),))
+
+
+def _padding_origin(copy: GridCopy) -> Origin:
+    cause = f"they are padding, which holds no data: each burst has {copy.near.cell_bytes} bytes"
+    fix = (
+        "keep to the bytes that were copied. A padding value is right only where it cannot change "
+        "the result, as 0 in a sum."
+    )
+    return Origin(cause, fix, (("padded", copy.site),))

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
-from ascendsim.check.gm_log import GmAccess, GmLog, Table
+from ascendsim.check.gm_log import GmAccess, GmLog, Stretch, Table
 from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
+from ascendsim.check.nd_cache import require_fresh_reads
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim_isa.errors import byte_range
@@ -31,6 +32,8 @@ class GlobalChecker:
         self.outputs = Outputs(arrays)
         self.blank_was_read = False
         self.tracks: dict[int, Track] = {}
+        self.nd_regions: set[int] = set()  # Of GM, that N-D copies read.
+        self._since_nd_reads: list[Stretch] = []
         self._log = GmLog()
         self._uses_flags = False
         self._told: dict[tuple[Place, ...], dict[int, Clock]] = {}
@@ -81,6 +84,12 @@ class GlobalChecker:
         self._published = len(self._log.stretches)
         self.caches.hear_of(self._log.writes(new, self._log.written_regions(new)))
 
+    def has_unwritten(self, array: GmArray, start: int, end: int) -> bool:
+        """Whether `unwritten` could find anything there."""
+        if self.outputs.has_gap(array, start, end):
+            self._fold_writes()
+        return self.outputs.has_gap(array, start, end)
+
     def unwritten(self, array: GmArray, start: int, end: int) -> Iterator[tuple[int, Array]]:
         """Stretches of a blank array that nothing has written: their offset, and which bytes."""
         if self.outputs.has_gap(array, start, end):
@@ -111,6 +120,13 @@ class GlobalChecker:
             self._require_ordered(table)
         if self.caches.regions:
             self.caches.end_epoch(log.writes(stretches, self.caches.regions))
+        if self.nd_regions:
+            self._since_nd_reads += stretches
+
+    def require_fresh_nd_reads(self) -> None:
+        """At the end of the launch."""
+        if self.nd_regions:
+            require_fresh_reads(self._log, self._since_nd_reads, self.nd_regions)
 
     def _require_ordered(self, table: Table) -> None:
         starts, ends, access, writes, atomic = table.runs

@@ -6,6 +6,7 @@ table of them on demand, once for all the cores that share a tape.
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,8 @@ class GmAccess(NamedTuple):
 
     @property
     def is_scalar(self) -> bool:
-        return self.instruction.pipe.is_scalar
+        """Whether it goes through the scalar cache."""
+        return self.instruction.pipe.is_scalar and self.atomic is None
 
     def follows(self, other: "GmAccess") -> bool:
         """Whether `other`, of the same epoch, is known to end before this starts."""
@@ -93,6 +95,10 @@ class Table(NamedTuple):
     runs: Runs
     tracks: list[Track]  # For each access, with the number of its work.
     numbers: list[int]
+
+
+# For the chosen work: the numbers; the rows, one after another; and the planes.
+_Rows = tuple[list[int], list[int], list[tuple[int, ...]]]
 
 
 class GmLog:
@@ -149,8 +155,9 @@ class GmLog:
     def table(
         self, stretches: Sequence[Stretch], regions: Container[int], only_writes: bool
     ) -> Table | None:
-        known: dict[tuple[Tape, int, int], tuple[list[int], list[int]]] = {}
+        known: dict[tuple[Tape, int, int], _Rows] = {}
         rows: list[int] = []
+        planes: list[tuple[int, ...]] = []
         offsets: list[int] = []
         tracks: list[Track] = []
         numbers: list[int] = []
@@ -158,28 +165,30 @@ class GmLog:
             part = (track.tape, first, last)
             if part not in known:
                 known[part] = self._rows(part, regions, only_writes)
-            chosen, flat_rows = known[part]
+            chosen, flat_rows, their_planes = known[part]
             rows += flat_rows
+            planes += their_planes
             offsets += map(track.operands.__getitem__, chosen)
             tracks += [track] * len(chosen)
             numbers += chosen
         if not offsets:
             return None
-        return Table(_runs(np.array(rows).reshape(len(offsets), -1), offsets), tracks, numbers)
+        runs = _runs(np.array(rows).reshape(len(offsets), -1), offsets, planes)
+        return Table(runs, tracks, numbers)
 
     def _rows(
         self, part: tuple[Tape, int, int], regions: Container[int], only_writes: bool
-    ) -> tuple[list[int], list[int]]:
-        """For each plane of the chosen work: its number; and the rows, one after another."""
+    ) -> _Rows:
         chosen = []
         rows: list[int] = []
+        planes = []
         for number, side in _sides(*part):
             if side.array.region in regions and (side.writes or not only_writes):
                 atomic = self._atomics.setdefault(side.atomic, len(self._atomics))
-                for plane in side.planes:
-                    chosen.append(number)
-                    rows += (side.array.address + plane, *_distinct_runs(side), side.writes, atomic)
-        return chosen, rows
+                chosen.append(number)
+                rows += (side.array.address, *_distinct_runs(side), side.writes, atomic)
+                planes.append(side.planes)
+        return chosen, rows, planes
 
 
 def _sides(tape: Tape, first: int, last: int) -> list[tuple[int, GmSide]]:
@@ -187,11 +196,16 @@ def _sides(tape: Tape, first: int, last: int) -> list[tuple[int, GmSide]]:
     return [(number, side) for number, side in sides if side]
 
 
-def _runs(rows: Array, offsets: list[int]) -> Runs:
+def _runs(rows: Array, offsets: list[int], planes: list[tuple[int, ...]]) -> Runs:
     address, number, length, pitch, writes, atomic = rows.T
-    access = np.arange(len(rows)).repeat(number)
-    burst = np.arange(len(access)) - (number.cumsum() - number)[access]
-    starts = (address + offsets)[access] + pitch[access] * burst
+    # First the access, the start and the bursts of each plane; then those of each burst.
+    access = np.arange(len(rows)).repeat(list(map(len, planes)))
+    starts = (address + offsets)[access] + np.fromiter(chain.from_iterable(planes), np.int64)
+    number = number[access]
+    plane = np.arange(len(access)).repeat(number)
+    burst = np.arange(len(plane)) - (number.cumsum() - number)[plane]
+    access = access[plane]
+    starts = starts[plane] + pitch[access] * burst
     order = starts.argsort(kind="stable")
     starts = starts[order]
     access = access[order]

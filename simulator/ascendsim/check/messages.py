@@ -3,7 +3,7 @@
 from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.groups import VECTOR_ONLY, Group, Pipe
-from ascendsim_isa.instructions import Flag, Wait
+from ascendsim_isa.instructions import Flag, ScalarAtomic, Wait
 from ascendsim_isa.machine import FIX, HANDOVERS, L0C, MTE3, UB
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.tape import Tape
@@ -33,6 +33,9 @@ def pipe_race(
     first, second = earlier.pipe.name, later.pipe.name
     if earlier.pipe.seat == later.pipe.seat:
         rule, fix = _within_a_core(earlier.pipe, later.pipe, earlier_writes)
+        if ScalarAtomic in (type(earlier), type(later)):
+            rule = "auto_sync does not order a scalar atomic against copies."
+            fix = f"put set_flag and wait_flag on HardEvent.{first}_{second} between the two."
     else:
         first, second = tape.group.pipe_name(earlier.pipe), tape.group.pipe_name(later.pipe)
         rule = _CROSS_CORE_RULE

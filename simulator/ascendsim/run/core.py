@@ -43,6 +43,15 @@ class PaddingRegister(NamedTuple):
     dtype: DataType | None
 
 
+class CopyLoops(NamedTuple):
+    """Loop mode in one direction: the outer loop, and then the inner one. Strides count bytes."""
+
+    sizes: tuple[int, int]
+    ub_strides: tuple[int, int]
+    gm_strides: tuple[int, int]
+    site: Site
+
+
 class CubeSwitches(NamedTuple):
     hf32: bool = False
     hf32_ties_away: bool = False
@@ -68,6 +77,7 @@ class Core:
     """`interned` is that of its seat: what a call means depends on the core that makes it."""
 
     issue: Issue
+    copy_loops: dict[bool, CopyLoops] | None = None  # Those in force, by whether they are to GM.
 
     def __init__(self, block: Block, seat: Seat, launch: Context) -> None:
         self.block = block
@@ -238,7 +248,9 @@ class Core:
             self.block.finish()
         if self.checks:
             self._require_buffers_returned()
-            self._require_mutexes_unlocked()
+            if self.locks or self.copy_loops:
+                self._require_mutexes_unlocked()
+                self._warn_of_loop_mode()
 
     def issue_last(self) -> None:
         for instruction in self.at_end:
@@ -248,6 +260,14 @@ class Core:
     def _note_gm_access(self) -> None:
         assert self.launch.gm_checker is not None
         self.launch.gm_checker.note(self.block.track, len(self._operands) - 1)
+
+    def _warn_of_loop_mode(self) -> None:
+        for loops in (self.copy_loops or {}).values():
+            self.launch.warn(
+                "loop mode is still on when the kernel ends, so it has repeated every later copy "
+                "in that direction, and may repeat the next kernel's. Call reset_loop_mode_para.",
+                loops.site,
+            )
 
     def _require_mutexes_unlocked(self) -> None:
         for mutex_id, lock in self.locks.items():

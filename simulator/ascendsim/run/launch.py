@@ -167,6 +167,7 @@ class _Run:
         if checker:
             context.counters.require_clear()
             context.counters.require_orderly(checker)
+            checker.require_fresh_nd_reads()
             checker.outputs.require_filled()
 
     def _end_epoch(self) -> None:

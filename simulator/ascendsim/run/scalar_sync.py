@@ -59,7 +59,7 @@ class ScalarSync:
 
     def must_announce(self, work: Work) -> bool:
         """Whether `work` must first wait for the scalar pipe's accesses so far."""
-        earlier = self._unannounced[work.pipe]
+        earlier = self._unannounced.get(work.pipe, {})  # A scalar atomic has no entry.
         for operand in self._operands_of(work) if earlier else ():
             if any(map(operand.collides, earlier.values())):
                 earlier.clear()

@@ -23,7 +23,7 @@ def issue_cycles(instruction: Instruction, device: Device) -> float:
     if instruction.pipe.unit.role in _CUBE_ROLES:
         return device.scalar_cube_cycles
     if instruction.kind is Kind.COPY:
-        return device.scalar_copy_cycles
+        return device.scalar_copy_cycles + instruction.register_writes
     if instruction.kind is Kind.VECTOR:
         return device.scalar_vector_cycles
     return device.scalar_access_cycles
@@ -48,7 +48,7 @@ def work_cycles(work: Work, kind: CoreKind, device: Device) -> tuple[float, floa
     if work.kind in (Kind.SCALAR, Kind.VECTOR):
         return 0.0, 0.0
     if work.gm and kind is not AIC:
-        return max(device.dma_issue_cycles, work.gm.size_bytes / device.dma_bytes_per_cycle), 0.0
+        return max(device.dma_issue_cycles, work.streamed_bytes / device.dma_bytes_per_cycle), 0.0
     return cube.work_cycles(work, device)
 
 
@@ -79,6 +79,8 @@ class GmPort:
         """For how long the scalar pipe stalls: the first access to a line of GM fetches it."""
         if not isinstance(side, GmSide):
             return 0.0
+        if side.atomic:
+            return self._device.hbm_latency_cycles  # It goes past the cache.
         line = (side.array.address + offset) // SCALAR_LINE_BYTES
         if line in cached_lines:
             return 0.0
