@@ -6,6 +6,7 @@ from ascendsim_kernels.matmuls.floats import matmul
 from ascendsim_kernels.matmuls.quant_host import quant_matmul
 from ascendsim_kernels.matmuls.tiling import MatmulTiling
 from ascendsim_kernels.pack import PackTiling, trans_quant_param
+from ascendsim_kernels.permute import TransposeTiling, transpose
 from ascendsim_kernels.residual_norm import add_rms_norm
 from ascendsim_kernels.rms_norm_quant import RmsNormQuantTiling, rms_norm_quant_v3
 from ascendsim_kernels.row_quant import dynamic_quant
@@ -18,6 +19,7 @@ __all__ = [
     "Refusal",
     "RmsNormQuantTiling",
     "RowTiling",
+    "TransposeTiling",
     "add_rms_norm",
     "dynamic_quant",
     "flash_attention",
@@ -26,4 +28,5 @@ __all__ = [
     "rms_norm_quant_v3",
     "softmax",
     "trans_quant_param",
+    "transpose",
 ]
