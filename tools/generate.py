@@ -129,7 +129,8 @@ def described(name, thing):
 
 
 def described_class(name, thing, text):
-    made_by_users = "__init__" in vars(thing) and len(signature(thing)) < 300
+    is_library_record = thing.__module__.startswith("ascendsim.asc.adv") and tuple in thing.__mro__
+    made_by_users = ("__init__" in vars(thing) or is_library_record) and len(signature(thing)) < 300
     parameters = signature(thing) if made_by_users else ""
     if text.startswith(f"{name}("):
         text = ""  # Python makes this up for a record that has no docstring.

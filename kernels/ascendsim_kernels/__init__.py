@@ -11,6 +11,7 @@ from ascendsim_kernels.residual_norm import add_rms_norm
 from ascendsim_kernels.rms_norm_quant import RmsNormQuantTiling, rms_norm_quant_v3
 from ascendsim_kernels.row_quant import dynamic_quant
 from ascendsim_kernels.row_softmax import softmax
+from ascendsim_kernels.swiglu_mx import SwigluMxTiling, swiglu_mx_quant
 
 __all__ = [
     "FlashAttentionTiling",
@@ -20,6 +21,7 @@ __all__ = [
     "RmsNormQuantTiling",
     "RowTiling",
     "TransposeTiling",
+    "SwigluMxTiling",
     "add_rms_norm",
     "dynamic_quant",
     "flash_attention",
@@ -27,6 +29,7 @@ __all__ = [
     "quant_matmul",
     "rms_norm_quant_v3",
     "softmax",
+    "swiglu_mx_quant",
     "trans_quant_param",
     "transpose",
 ]

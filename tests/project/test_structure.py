@@ -20,6 +20,8 @@ def imports():
 
 
 def test_there_is_no_ring(imports):
+    # `asc` names its library only for type checkers.
+    imports = imports | {"ascendsim.asc": imports["ascendsim.asc"] - {"ascendsim.asc.adv"}}
     order = list(graphlib.TopologicalSorter(imports).static_order())  # A ring raises CycleError.
     assert order.index("ascendsim_isa.machine") < order.index("ascendsim.run.core")
 

@@ -1,4 +1,4 @@
-"""Runs a call of `asc.adv` so that a wrong reach shows: tensors are tight, and outputs undefined."""
+"""Runs a call of `asc.adv` so that a wrong reach shows: tensors are tight, outputs undefined."""
 
 import ml_dtypes
 import numpy as np
@@ -9,13 +9,13 @@ from ascendsim import asc
 BFLOAT16 = ml_dtypes.bfloat16
 
 
-def run(body, outputs, *inputs, **jit_options):
-    """Calls body(*outputs, *inputs) in UB. An output is given as (shape, dtype)."""
+def run(body, outputs, *inputs, on=0, **jit_options):
+    """Calls body(*outputs, *inputs) in UB, on vector core `on`. An output is (shape, dtype)."""
     results = [ascendsim.empty(shape, dtype) for shape, dtype in outputs]
 
     @asc.jit(**jit_options)
     def kernel(*addresses):
-        if not asc.ascend_is_aiv() or asc.get_sub_block_idx() > 0:
+        if not asc.ascend_is_aiv() or asc.get_sub_block_idx() != on:
             return
         pipe = asc.TPipe()
         copies = []

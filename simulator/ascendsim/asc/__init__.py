@@ -189,6 +189,7 @@ _ON_FIRST_USE = {
 }
 
 if TYPE_CHECKING:
+    from ascendsim.asc import adv
     from ascendsim.asc.loop_mode import (
         DataCopyMVType,
         LoopModeParams,

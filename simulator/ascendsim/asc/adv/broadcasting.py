@@ -52,8 +52,11 @@ def _merged_axes(dst_shape: tuple[int, ...], src_shape: tuple[int, ...]) -> list
 
 def _starts(outer: tuple[_Axis, ...]) -> Iterator[tuple[int, int]]:
     """Where each matrix starts, in dst and in src. The two longest axes get hardware loops."""
+    if not outer:
+        yield 0, 0
+        return
     single = _Axis(1, 0, 0)
-    first, second, *unrolled = (*outer, single, single)
+    first, second, *unrolled = (*outer, single)
     places = [(0, 0)]
     for axis in unrolled:
         places = [
@@ -62,18 +65,11 @@ def _starts(outer: tuple[_Axis, ...]) -> Iterator[tuple[int, int]]:
             for i in range(axis.size)
         ]
     for to, source in places:
-        yield from _loop_over(first, second, to, source)
-
-
-def _loop_over(first: _Axis, second: _Axis, to: int, source: int) -> Iterator[tuple[int, int]]:
-    if first.size == 1:
-        yield to, source
-        return
-    for i in asc.range(first.size):
-        for j in asc.range(second.size):
-            dst_start = to + i * first.dst_step + j * second.dst_step
-            src_start = source + i * first.src_step + j * second.src_step
-            yield dst_start, src_start
+        for i in asc.range(first.size):
+            for j in asc.range(second.size):
+                dst_start = to + i * first.dst_step + j * second.dst_step
+                src_start = source + i * first.src_step + j * second.src_step
+                yield dst_start, src_start
 
 
 def _rows_and_lanes(bits: int, length: int) -> tuple[reg.RegTensor, reg.RegTensor]:

@@ -11,6 +11,22 @@ from ascendsim.asc.adv.registers import load_as, registers, store
 Steps = Callable[..., reg.RegTensor]
 
 
+def _apply(
+    steps: Steps,
+    operands: tuple[asc.LocalTensor | float, ...],
+    at: int,
+    dtype: asc.DataType,
+    mask: reg.MaskReg,
+) -> reg.RegTensor:
+    values: list[reg.RegTensor | float] = []
+    for operand in operands:
+        if isinstance(operand, asc.LocalTensor):
+            values.append(load_as(dtype, operand[at:], mask))
+        else:
+            values.append(operand)
+    return steps(*values, mask)
+
+
 class Lanewise:
     """One vector function: for each register, the loads, the steps and a store.
 
@@ -21,13 +37,7 @@ class Lanewise:
         def loop(dst: asc.LocalTensor, count: int, *operands: asc.LocalTensor | float) -> None:
             working_type = asc.float32 if widens else dst.dtype
             for at, mask in registers(count, working_type):
-                values: list[reg.RegTensor | float] = []
-                for operand in operands:
-                    if isinstance(operand, asc.LocalTensor):
-                        values.append(load_as(working_type, operand[at:], mask))
-                    else:
-                        values.append(operand)
-                result = steps(*values, mask)
+                result = _apply(steps, operands, at, working_type, mask)
                 store(dst[at:], result, mask)
 
         loop.__name__ = name  # For profiles.

@@ -168,9 +168,9 @@ def layer_norm_of_long_rows(
     for averages, is_variance in ((means, False), (variances, True)):
         for row in asc.range(para.a_length):
             mean = load_repeated(means[row:]) if is_variance else None
-            terms = _terms(x[row * para.r_length_with_padding :], mean)
+            elements = x[row * para.r_length_with_padding :]
             row_sums = sums[row * sums_pitch :]
-            long_sums.store_partial_sums(row_sums, terms, para.r_length, before, _PAIR)
+            long_sums.store_partial_sums(row_sums, _terms(elements, mean), para.r_length, before, _PAIR)
         stores_then_loads()
 
         for row in asc.range(para.a_length):
