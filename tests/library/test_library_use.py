@@ -1,4 +1,4 @@
-"""The library in use: its refusals, whose line it blames, and the kinds of kernel that it serves."""
+"""The library in use: its refusals, whose line it blames, and the kernels that it serves."""
 
 import numpy as np
 import pytest
@@ -149,7 +149,7 @@ def test_the_cube_core_passes_over_the_calls():
         adv.power(integers(x), integers(x), integers(x))
         adv.softmax(x, None, None, x, SOFTMAX)
 
-    assert kernel[1]().pipe_cycles["V"] > 0
+    assert "softmax_of_row_pairs" in str(kernel[1]().explain())
 
 
 PYASC_PROGRAM = """

@@ -25,7 +25,8 @@ def run(
         Argument(
             metavar="OPERATOR|SCRIPT.py",
             help="rms_norm_quant_v3, trans_quant_param (or pack), softmax, add_rms_norm, "
-            "dynamic_quant, matmul, quant_matmul, flash_attention, transpose, or a script.",
+            "dynamic_quant, swiglu_mx_quant, matmul, quant_matmul, flash_attention, transpose, "
+            "or a script.",
         ),
     ],
     arguments: Annotated[

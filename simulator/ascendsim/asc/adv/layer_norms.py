@@ -170,7 +170,9 @@ def layer_norm_of_long_rows(
             mean = load_repeated(means[row:]) if is_variance else None
             elements = x[row * para.r_length_with_padding :]
             row_sums = sums[row * sums_pitch :]
-            long_sums.store_partial_sums(row_sums, _terms(elements, mean), para.r_length, before, _PAIR)
+            long_sums.store_partial_sums(
+                row_sums, _terms(elements, mean), para.r_length, before, _PAIR
+            )
         stores_then_loads()
 
         for row in asc.range(para.a_length):
