@@ -190,3 +190,32 @@ def test_the_scalar_barrier_orders_the_scalar_pipes_own_accesses(kind):
         fault("race", launch, writes_ub, auto_sync=False)
     launch(writes_gm, floats())
     fault("race", launch, waits_for_a_copy, floats(), auto_sync=False)
+
+
+def test_a_profile_with_these_calls_can_be_shown_and_saved(tmp_path):
+    def kernel(counter, tensors):
+        x_gm = asc.GlobalTensor(asc.ListTensorDesc(tensors).get_data_ptr(0))
+        pool = asc.TBufPool()
+        asc.TPipe().init_buf_pool(pool, 256)
+        scratch = asc.TBuf()
+        pool.init_buffer(scratch, 256)
+        local = scratch.get(asc.float32)
+        asc.nd_dma_dci()
+        asc.data_copy(local, x_gm, asc.MultiCopyParams(asc.MultiCopyLoopInfo([2], [1], [8])))
+        asc.set_loop_mode_para(asc.LoopModeParams(2, 1, 0, 32), asc.DataCopyMVType.OUT_TO_UB)
+        asc.data_copy(local[8:], x_gm, 8)
+        asc.reset_loop_mode_para(asc.DataCopyMVType.OUT_TO_UB)
+        asc.atomic_max(counter, 1.0)
+        asc.data_sync_barrier(asc.MemDsbT.ALL)
+        pool.reset()
+
+    profile = launch(kernel, floats(), [floats()], cores=2)
+    assert "atomic_max" in profile.html()
+    assert "N-D copies" in str(profile)
+    profile.save(tmp_path / "run.profile")
+    assert (
+        ascendsim.load_profile(tmp_path / "run.profile").assumed_timings == profile.assumed_timings
+    )
+    for switches in ({"checks": False}, {"values": False}):
+        with ascendsim.Simulator(**switches):
+            assert launch(kernel, floats(), [floats()], cores=2).cycles == profile.cycles

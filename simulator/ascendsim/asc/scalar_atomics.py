@@ -15,7 +15,14 @@ from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.dtypes import Array, DataType, to_element
-from ascendsim_isa.instructions import Atomic, GmSide, ScalarAccess, ScalarAtomic, ScalarStep, Wait
+from ascendsim_isa.instructions import (
+    Atomic,
+    GmSide,
+    ScalarAccess,
+    ScalarAtomic,
+    ScalarStep,
+    Signal,
+)
 from ascendsim_isa.machine import S
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site, here
@@ -46,24 +53,22 @@ def data_sync_barrier(arg0: MemDsbT) -> None:
     name = "data_sync_barrier"
     kind = of_type(arg0, MemDsbT, "arg0")
     core.issue(core.interned[ScalarStep, core.seat.pipes[S], name, site])
-    if kind is MemDsbT.SEQ or (kind is MemDsbT.DDR and _may_be_writing_ub(core)):
+    if kind is MemDsbT.SEQ or (kind is MemDsbT.DDR and _may_be_using_ub(core)):
         return
     core.order(S, S, name, site)
 
 
-def _may_be_writing_ub(core: Core) -> bool:
+def _may_be_using_ub(core: Core) -> bool:
     """A clock has one entry for the scalar pipe, so it cannot order its GM accesses alone."""
+    if core.launch.options.auto_sync:
+        return False  # The compiler orders those accesses anyway.
     core.block.own_recorder()
-    tape = core.block.track.tape
     scalar = core.seat.pipes[S]
-    for position in reversed(range(len(tape.instructions))):
-        earlier = tape.instructions[position]
-        if earlier.pipe is not scalar:
-            continue
-        if isinstance(earlier, ScalarAccess) and earlier.local and earlier.writes:
-            return True
-        if isinstance(earlier, Wait) and tape.instructions[tape.causes[position]].pipe is scalar:
+    for earlier in reversed(core.block.track.tape.instructions):
+        if earlier.pipe is scalar and isinstance(earlier, Signal):
             return False
+        if earlier.pipe is scalar and isinstance(earlier, ScalarAccess) and earlier.local:
+            return True
     return False
 
 

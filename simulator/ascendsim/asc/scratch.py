@@ -1,8 +1,9 @@
 """TBuf, a plain scratch buffer."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ascendsim.asc.arguments import whole
 from ascendsim.asc.enums import TPosition
@@ -26,13 +27,13 @@ class TBuf:
         self.lease = Lease()
 
     def get(
-        self, dtype: DataType, len: int | None = None, shape: Sequence[int] | None = None
+        self, dtype: DataType, len: int | None = None, shape: Sequence[int] | int | None = None
     ) -> LocalTensor:
         """The buffer as a tensor, or its first `len` elements. A `shape` must fit in those."""
         tensor = self._part(as_dtype(dtype), 0, len)
-        if shape is not None and math.prod(shape) > tensor.get_size():
+        if shape is not None and np.prod(shape) > tensor.get_size():
             raise KernelError(
-                "bounds", f"the shape {tuple(shape)} does not fit in {tensor.get_size()} elements"
+                "bounds", f"the shape {shape} does not fit in {tensor.get_size()} elements"
             )
         return tensor
 
