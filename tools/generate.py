@@ -129,7 +129,8 @@ def described(name, thing):
 
 
 def described_class(name, thing, text):
-    made_by_users = "__init__" in vars(thing) and len(signature(thing)) < 300
+    is_library_record = thing.__module__.startswith("ascendsim.asc.adv") and tuple in thing.__mro__
+    made_by_users = ("__init__" in vars(thing) or is_library_record) and len(signature(thing)) < 300
     parameters = signature(thing) if made_by_users else ""
     if text.startswith(f"{name}("):
         text = ""  # Python makes this up for a record that has no docstring.
@@ -150,7 +151,7 @@ def described_class(name, thing, text):
 
 def reference(module, prefix):
     rows = [(f"`{prefix}`", "")]
-    for name, thing in sorted(vars(module).items()):
+    for name, thing in inspect.getmembers(module):
         is_public = not name.startswith("_") and name not in ("lacking", "hardware_range")
         if (
             is_public
@@ -308,6 +309,8 @@ def quick_files():
     for package in STUB_TYPES:
         files[f"simulator/ascendsim/asc/{package}/elementwise.pyi"] = stub(package)
     files["docs/api.md"] = api_page()
+    calls = reference(asc.adv, "asc.adv.")
+    files["docs/library.md"] = with_blocks("docs/library.md", calls=calls)
     files["docs/mistakes.md"] = with_blocks("docs/mistakes.md", mistakes=mistakes_block())
     files["docs/devices.md"] = with_blocks("docs/devices.md", constants=constants_table())
     files["docs/timeline.svg"] = timeline_picture()

@@ -20,6 +20,8 @@ def imports():
 
 
 def test_there_is_no_ring(imports):
+    # `asc` names its library only for type checkers.
+    imports = imports | {"ascendsim.asc": imports["ascendsim.asc"] - {"ascendsim.asc.adv"}}
     order = list(graphlib.TopologicalSorter(imports).static_order())  # A ring raises CycleError.
     assert order.index("ascendsim_isa.machine") < order.index("ascendsim.run.core")
 
@@ -40,7 +42,8 @@ def test_no_view_knows_how_launches_are_recorded_and_timed(imports):
         if module.startswith(("ascendsim.profile", "ascendsim.report"))
         and any(name.startswith(internals) for name in imported)
     }
-    assert knowing == {f"ascendsim.profile.{name}" for name in ("events", "from_launch", "retime")}
+    expected = ("contents", "events", "from_launch", "retime")
+    assert knowing == {f"ascendsim.profile.{name}" for name in expected}
 
 
 def test_no_view_but_msprof_names_a_pipe():

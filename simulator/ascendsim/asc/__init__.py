@@ -93,10 +93,13 @@ from ascendsim.asc.params import (
     DataCopyParams,
     UnaryRepeatParams,
 )
-from ascendsim.asc.pipe import TBuf, TPipe, get_tpipe_ptr
+from ascendsim.asc.pipe import TPipe, get_tpipe_ptr
+from ascendsim.asc.pools import TBufPool
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg.function import vf
 from ascendsim.asc.reg.loops import hardware_range
+from ascendsim.asc.scratch import TBuf
+from ascendsim.asc.shapes import DataFormat, ShapeInfo, get_shape_size
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
 from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
@@ -157,9 +160,75 @@ static_range = builtins.range
 half, float_, double, int_ = float16, float32, float64, int32
 ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 
-if not TYPE_CHECKING:
+# The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
+_ON_FIRST_USE = {
+    "stack": ("pop_stack_buffer",),
+    "loop_mode": ("DataCopyMVType", "LoopModeParams", "reset_loop_mode_para", "set_loop_mode_para"),
+    "nd_copies": (
+        "MultiCopyConfig",
+        "MultiCopyLoopInfo",
+        "MultiCopyParams",
+        "NdDmaConfig",
+        "NdDmaLoopInfo",
+        "NdDmaParams",
+        "nd_dma_dci",
+    ),
+    "scalar_atomics": (
+        "MemDsbT",
+        "atomic_add",
+        "atomic_cas",
+        "atomic_exch",
+        "atomic_max",
+        "atomic_min",
+        "data_sync_barrier",
+    ),
+    "slices": ("SliceInfo",),
+    "tensor_lists": ("ListTensorDesc", "TensorDesc"),
+    "static_memory": ("Hardware", "LocalMemAllocator"),
+    "scalar_arrays": ("array",),
+}
+
+if TYPE_CHECKING:
+    from ascendsim.asc import adv
+    from ascendsim.asc.loop_mode import (
+        DataCopyMVType,
+        LoopModeParams,
+        reset_loop_mode_para,
+        set_loop_mode_para,
+    )
+    from ascendsim.asc.nd_copies import (
+        MultiCopyConfig,
+        MultiCopyLoopInfo,
+        MultiCopyParams,
+        NdDmaConfig,
+        NdDmaLoopInfo,
+        NdDmaParams,
+        nd_dma_dci,
+    )
+    from ascendsim.asc.scalar_arrays import array
+    from ascendsim.asc.scalar_atomics import (
+        MemDsbT,
+        atomic_add,
+        atomic_cas,
+        atomic_exch,
+        atomic_max,
+        atomic_min,
+        data_sync_barrier,
+    )
+    from ascendsim.asc.slices import SliceInfo
+    from ascendsim.asc.stack import pop_stack_buffer
+    from ascendsim.asc.static_memory import Hardware, LocalMemAllocator
+    from ascendsim.asc.tensor_lists import ListTensorDesc, TensorDesc
+else:
+
+    def __dir__():
+        return [*globals(), *(name for names in _ON_FIRST_USE.values() for name in names)]
 
     def __getattr__(name):
-        if name == "adv":  # The high-level library is imported on first use.
+        if name == "adv":  # So is the high-level library.
             return importlib.import_module("ascendsim.asc.adv")
-        raise lacking("asc", name, globals())
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise lacking("asc", name, __dir__())

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _NOT_MODELLED = {
     "needs a compiler that places buffers and syncs; use a TPipe": "LocalTensorAuto",
     "embeds C++, which a Python simulator cannot run": "inline",
-    "belongs to the high-level library; write it with the basic calls": (
+    "belongs to the high-level library; see asc.adv in docs/library.md": (
         "layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
         "log power sign broadcast SoftmaxMode"
     ),
@@ -32,10 +32,6 @@ _NOT_MODELLED = {
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; use a TPipe with queues or flags": "TBufPool LocalMemAllocator",
-    "is not modelled; loop over data_copy_pad": (
-        "set_loop_mode_para reset_loop_mode_para NdDmaParams SliceInfo ListTensorDesc TensorDesc"
-    ),
     "is not modelled; asc.gather and reg.gather can rearrange data": (
         "sort sort32 mrg_sort mrg_sort4 rp_sort16 transpose trans_data_to_5hd gather_mask gatherb "
         "copy interleave de_interleave CopyRepeatParams GatherMaskMode GatherMaskParams "
@@ -49,14 +45,8 @@ _NOT_MODELLED = {
     "would make values depend on time; read the Profile": (
         "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
     ),
-    "gives a tensor a shape, and here tensors are flat; keep the shape in Python": (
-        "ShapeInfo DataFormat array get_shape_size"
-    ),
     "belongs to the runtime, which is not modelled; pass a workspace as an array": (
         "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"
-    ),
-    "is not modelled; order the pipes with flags, or with pipe_barrier(PipeID.PIPE_ALL)": (
-        "data_sync_barrier MemDsbT"
     ),
     "is not modelled; use set_atomic_add, set_atomic_max or set_atomic_min with a copy": (
         "AtomicDtype AtomicOp get_store_atomic_config set_store_atomic_config"
@@ -71,7 +61,7 @@ _NOT_MODELLED = {
         "count_bits_cnt_same_as_sign_bit scalar_count_leading_zero scalar_get_count_of_value "
         "scalar_get_sff_value"
     ),
-    "serves pyasc's compiler; here a kernel is plain Python": "Hardware void",
+    "serves pyasc's compiler; here a kernel is plain Python": "void",
     "is for pyasc programs, which get it from `import asc`": "number",
 }
 _REASONS = {name: reason for reason, names in _NOT_MODELLED.items() for name in names.split()}
