@@ -46,6 +46,7 @@ class Device(BaseModel):
     l2_tb_s: Rate
     sector_bytes: Annotated[int, Field(ge=32, le=4096)]
     l2_ways: Annotated[int, Field(ge=1, le=256)]
+    miss_blocking_share: Cost
     hbm_page_bytes: Cost
     burst_overhead_bytes: Cost
     hbm_turnaround_cycles: Cost

@@ -1,8 +1,9 @@
 """The memory system that all cores share: three queues, each served in the order of arrival.
 
 Every byte that a core reads or writes passes through L2. What misses, and what is written back,
-also passes through HBM. And loads come back in order, so a hit waits for the misses before it,
-though not for write-backs. A copy is served when each of its queues has served it.
+also passes through HBM. And loads come back in order, so a hit waits for most of the time of
+the misses before it, though not for write-backs. A copy is served when each of its queues has
+served it.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from ascendsim.timing.l2 import CLEAN, DIRTY, L2, Held
 from ascendsim_isa.instructions import GmSide
 
 _LEAST_HIT_BYTES = 32
+_MOST_ARRIVALS_REMEMBERED = 1 << 16
+_RECENT_LOADS = 256
 
 
 @dataclass
@@ -53,6 +56,7 @@ class MemorySystem:
         self._hbm_latency = device.hbm_latency_cycles
         self._l2_latency = device.l2_latency_cycles
         self._page_overhead_bytes = device.burst_overhead_bytes
+        self._blocking_share = device.miss_blocking_share
         self.restart()
 
     def restart(self) -> None:
@@ -61,6 +65,9 @@ class MemorySystem:
         self._through_l2 = _Queue()
         self._through_hbm = _Queue()
         self._loads = _Queue()
+        # When the data of each load that missed arrives, by the address at which it starts.
+        self._arrivals: dict[int, float] = {}
+        self._lost_share = 0.0  # Of recent loads, those that fetched again what had been evicted.
 
     def traffic(self) -> Traffic:
         queues = (self._through_l2, self._through_hbm, self._loads)
@@ -78,9 +85,13 @@ class MemorySystem:
         traffic = self._traffic
         traffic.read_bytes += side.size_bytes
         traffic.l2_hit_bytes += hit_bytes
+        address = side.array.address + offset
         if not absent:
             sent = self._through_l2.serve(now, hit_cycles)
-            return max(sent, self._loads.serve(now, hit_cycles)), self._l2_latency
+            served = max(sent, self._loads.serve(now, hit_cycles))
+            latency = self._latency_amid_losses(touched) if self._lost_share else self._l2_latency
+            # What another core has just missed is still on its way.
+            return served, max(latency, self._arrivals.get(address, 0.0) - served)
         missed_bytes = absent * self._sector_bytes
         traffic.hbm_read_bytes += missed_bytes
         pages = 1 if side.is_one_run else self._pages(side)
@@ -91,8 +102,24 @@ class MemorySystem:
             hbm_cycles += self._make_room()
         sent = self._through_l2.serve(now, hit_cycles + missed_bytes / self._l2_rate)
         fetched = self._through_hbm.serve(now, hbm_cycles)
-        in_order = self._loads.serve(now, hit_cycles + miss_cycles)
-        return max(sent, fetched, in_order), self._hbm_latency
+        in_order = self._loads.serve(now, hit_cycles + self._blocking_share * miss_cycles)
+        served = max(sent, fetched, in_order)
+        if not side.bypass_l2:
+            if address in self._arrivals and absent == touched:
+                self._lost_share += (1 - self._lost_share) / _RECENT_LOADS
+            elif len(self._arrivals) == _MOST_ARRIVALS_REMEMBERED:
+                self._arrivals.clear()
+            self._arrivals[address] = served + self._hbm_latency
+        return served, self._hbm_latency
+
+    def _latency_amid_losses(self, sectors: int) -> float:
+        """Our L2 evicts whole fills, but a real one loses a sector here and a sector there.
+
+        The bytes fetched again are the same, but far more loads have to wait for some of them.
+        """
+        self._lost_share -= self._lost_share / _RECENT_LOADS
+        chance_of_a_miss = 1 - (1 - self._lost_share) ** sectors
+        return self._l2_latency + chance_of_a_miss * (self._hbm_latency - self._l2_latency)
 
     def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """As `load`. A store is done once it is in L2, for which there must be room."""

@@ -60,6 +60,7 @@ class GmPort:
         self._memory = memory
         self._translation_cycles = 0 if warm else device.cold_translation_cycles
         self._translated = 0.0
+        self._last_load_complete = 0.0
 
     def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
         """When the pipe can take the next copy, and when this one is complete."""
@@ -69,11 +70,17 @@ class GmPort:
             free, latency = self._memory.load(side, offset, now)
         if free < now + streaming:
             free = now + streaming
-        if free > self._translated > 0:
-            return free, free + latency
-        # No copy of a core completes before the addresses of its first are translated.
-        self._translated = self._translated or free + self._translation_cycles
-        return free, self._translated + latency
+        complete = free + latency
+        if free <= self._translated or not self._translated:
+            # No copy of a core completes before the addresses of its first are translated.
+            self._translated = self._translated or free + self._translation_cycles
+            complete = self._translated + latency
+        if not side.writes:
+            # A core takes in its loads in order, so a hit behind a miss gains nothing.
+            if complete < self._last_load_complete + streaming:
+                complete = self._last_load_complete + streaming
+            self._last_load_complete = complete
+        return free, complete
 
     def scalar_access(self, side: GmSide | float, offset: int, cached_lines: set[int]) -> float:
         """For how long the scalar pipe stalls: the first access to a line of GM fetches it."""
@@ -89,24 +96,15 @@ class GmPort:
 
 
 class CubePort(GmPort):
-    """A cube core's. It takes copies in one by one, and has two into fractals in flight.
-
-    Its stores land late.
-    """
-
-    def __init__(self, device: Device, memory: MemorySystem, warm: bool) -> None:
-        super().__init__(device, memory, warm)
-        self._last_complete = 0.0
+    """A cube core's. It has two copies into fractals in flight, and its stores land late."""
 
     def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
+        previous_complete = self._last_load_complete
         free, complete = super().copy(side, offset, now, streaming)
         if side.writes:
             return free, max(complete, free + self._device.fixpipe_store_latency_cycles)
-        # Data that is there early, as a hit's is behind a miss, must still stream in after that.
-        complete = max(complete, self._last_complete + streaming)
-        if side.reshapes:
-            free = max(free, self._last_complete)
-        self._last_complete = complete
+        if side.reshapes and free < previous_complete:
+            free = previous_complete
         return free, complete
 
 
