@@ -6,6 +6,7 @@
 values, each in turn takes the choice with the least squared error, until none changes.
 """
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -44,15 +45,24 @@ STARTS = {
     "vf_load_window": 24,
     "vf_release_lead_cycles": 0,
 }
-# Constants that can stand in for one another are tried together.
-CHOICES = (
-    {"vf_loop_gap_cycles": range(1, 6), "vf_counter_cycles": range(3)},
-    {"vf_stream_restart_cycles": range(3, 19, 3)},
-    {"vf_load_window": range(8, 25, 4)},
-    {"vf_release_lead_cycles": range(4)},
-    {HIDDEN: range(25)},
-)
 FITTED_TO = (VECTOR_FUNCTIONS, VECTOR_LOOPS, VECTOR_PIPE_TIME)
+
+
+class _Step(NamedTuple):
+    """Constants that can stand in for one another are tried together."""
+
+    choices: dict[str, range]
+    measures: tuple[str, ...] = FITTED_TO
+
+
+STEPS = (
+    _Step({"vf_loop_gap_cycles": range(1, 6), "vf_counter_cycles": range(3)}),
+    _Step({"vf_stream_restart_cycles": range(3, 19, 3)}),
+    _Step({"vf_load_window": range(8, 25, 4)}),
+    # It moves a time by a per cent or two, which only the exact instruction listings can show.
+    _Step({"vf_release_lead_cycles": range(4)}, (VECTOR_FUNCTIONS,)),
+    _Step({HIDDEN: range(25)}),
+)
 # On silicon a function's first call may wait some 480 cycles for its code, which the model does not
 # charge to the V pipe. A pipe time of which that would be over 5% is reported, but not fitted to.
 SHORTEST_FITTED_PIPE_CYCLES = 20 * 480
@@ -135,12 +145,12 @@ class VectorFit:
             found.append(sample.point._replace(predicted=predicted))
         return found
 
-    def _loss(self, constants: Constants, without: str | None) -> float:
+    def _loss(self, constants: Constants, measures: tuple[str, ...], without: str | None) -> float:
         found = []
         for sample, point in zip(self._samples, self.points(constants), strict=True):
             if sample.is_fitted_to and point.family != without:
                 found.append(point)
-        return sum(np.mean(np.square(errors(found, measure))) for measure in FITTED_TO)
+        return sum(np.mean(np.square(errors(found, measure))) for measure in measures)
 
     def constants(self, without: str | None = None) -> Constants:
         """Fitted to all cases but those of one family."""
@@ -148,11 +158,11 @@ class VectorFit:
         before = None
         while best != before:
             before = best
-            for choices in CHOICES:
+            for choices, measures in STEPS:
                 candidates = [best]  # It comes first, and so wins a tie.
                 for values in product(*choices.values()):
                     candidates.append(best | dict(zip(choices, values, strict=True)))
-                best = min(candidates, key=lambda constants: self._loss(constants, without))
+                best = min(candidates, key=partial(self._loss, measures=measures, without=without))
         return best
 
     def held_out(self) -> list[Point]:
