@@ -69,8 +69,11 @@ def test_a_matrix_product_is_right(design):
     m, k, n = design.m, design.k, design.n
     a = small_integers((m, k), seed=1)
     b = small_integers((n, k), seed=2)
-    a_exponents = small_integers((m, k // 32), seed=3) // 2 * design.is_mx
-    b_exponents = small_integers((n, k // 32), seed=4) // 2 * design.is_mx
+    a_exponents = np.zeros((m, k // 32))
+    b_exponents = np.zeros((n, k // 32))
+    if design.is_mx:
+        a_exponents = small_integers(a_exponents.shape, seed=3) // 2
+        b_exponents = small_integers(b_exponents.shape, seed=4) // 2
     expected = (a * 2 ** a_exponents.repeat(32, 1)) @ (b * 2 ** b_exponents.repeat(32, 1)).T
 
     a_scales = (a_exponents + 127).astype(np.uint8)
@@ -83,7 +86,7 @@ def test_a_matrix_product_is_right(design):
     c = ascendsim.empty((m, n), design.out_dtype)
     operands = (bytes_of(a, design.dtype), bytes_of(b, design.dtype))
     matmuls.matmul_kernel[design.cores](c, *operands, a_scales, b_scales, design)
-    np.testing.assert_array_equal(c, expected.astype(c.dtype))
+    np.testing.assert_array_equal(c, expected.astype(np.float32).astype(c.dtype))
 
 
 def test_bands_are_four_tiles_high_and_every_other_runs_backwards():

@@ -1,6 +1,6 @@
 """Cube and mixed kernels whose cycles follow by hand, on a device of round numbers.
 
-The cube's own constants stay as they are published.
+Those of the cube's own constants that are published stay as they are.
 """
 
 import pytest
@@ -14,11 +14,17 @@ T = asc.TPosition
 E = asc.HardEvent
 P = asc.PipeID
 MMAD_GAP = 2
-MMAD_LATENCY = 92
+MMAD_LATENCY = 90
 LOAD_LATENCY = 27
 DRAIN_LATENCY = 26
 STORE_LATENCY = 660
 CROSS_CORE = 250
+ROW = 2
+ROUND_CUBE = {
+    "fixpipe_store_latency_cycles": STORE_LATENCY,
+    "cross_core_flag_cycles": CROSS_CORE,
+    "cube_dma_row_cycles": ROW,
+}
 
 
 def run(body, kernel_type=asc.KernelType.MIX_AIC_1_2, **changes):
@@ -29,7 +35,7 @@ def run(body, kernel_type=asc.KernelType.MIX_AIC_1_2, **changes):
         body(asc.GlobalTensor(gm))
 
     free = dict.fromkeys((*FREE, "scalar_cube_cycles"), 0)
-    device = ascendsim.device(**ROUND_NUMBERS | free | changes)
+    device = ascendsim.device(**ROUND_NUMBERS | ROUND_CUBE | free | changes)
     with ascendsim.Simulator(device, values=False, checks=False):
         return kernel[1](ascendsim.empty(1 << 18, "float16"))
 
@@ -139,7 +145,7 @@ def fetch(gm, start_bytes=0, rows=100, columns=64):
     asc.data_copy(target, gm, asc.Nd2NzParams(1, rows, columns, 0, columns, 112, 1, 0))
 
 
-@pytest.mark.parametrize(("columns", "streaming"), [(64, 100 * 1.9), (512, 100 * 1024 / 100)])
+@pytest.mark.parametrize(("columns", "streaming"), [(64, 100 * ROW), (512, 100 * 1024 / 100)])
 def test_a_copy_into_fractals_is_held_to_its_rows_or_to_100_bytes_a_cycle(columns, streaming):
     assert run(lambda gm: fetch(gm, columns=columns)).cycles == round(streaming + HBM_LATENCY)
 
@@ -149,13 +155,14 @@ def test_a_copy_into_fractals_waits_for_the_one_two_before_it():
         for number in range(3):
             fetch(gm[number * 6400 :], number * 16384)
 
-    assert run(body).cycles == 2 * (190 + HBM_LATENCY)
+    assert run(body).cycles == 2 * (100 * ROW + HBM_LATENCY)
 
 
 @pytest.mark.parametrize(("second_slot", "slowdown"), [(16384, 1.2), (256 * 1024, 1)])
 def test_two_slots_in_one_bank_of_l1_slow_the_loads(second_slot, slowdown):
     def body(gm):
         fetch(gm)
+        flag(E.MTE2_MTE1)
         fetch(gm, second_slot)
         for _ in range(10):
             load()

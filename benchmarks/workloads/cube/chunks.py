@@ -9,6 +9,7 @@ from workloads.cube.fractals import FRACTAL_ROWS, L1, buffer_at
 from workloads.cube.orders import Tile
 
 ELEMENTS_PER_PAIR = 2 * ELEMENTS_PER_SCALE
+NO_DATA = asc.LoadData2DParamsV2()
 
 
 class Chunks(ABC):
@@ -30,6 +31,7 @@ class Chunks(ABC):
         ]
         self._filled = 0
         self._opened = 0
+        self.current = self._slots[0]
 
     def fill(self, tile: Tile, first_k: int) -> None:
         """Copies the chunk that starts at `first_k`, if one does."""
@@ -43,11 +45,11 @@ class Chunks(ABC):
         else:
             self._copy(slot, tile.group, tile.column, tile.columns, first_k, size_k)
 
-    def slot_for(self, first_k: int) -> asc.LocalTensor:
-        """The slot from which the next step loads. Each step asks once."""
+    def turn_to(self, first_k: int) -> None:
+        """Makes `current` the slot from which the step that starts at `first_k` loads."""
         if first_k % self.depth == 0:
+            self.current = self._slots[self._opened % len(self._slots)]
             self._opened += 1
-        return self._slots[(self._opened - 1) % len(self._slots)]
 
     @abstractmethod
     def _copy(
@@ -119,3 +121,32 @@ class ScaleChunks(Chunks):
         first_pair = first_k % self.depth // ELEMENTS_PER_PAIR
         pairs = self._design.step_k // ELEMENTS_PER_PAIR
         return fractals.scale_load(extent, self._pairs_in_l1, first_pair, pairs)
+
+
+class Feed:
+    """The loads of one operand, and of its scales if it has any, into its slots of L0."""
+
+    def __init__(
+        self, l0_slots: list[asc.LocalTensor], operand: OperandChunks, scales: ScaleChunks | None
+    ) -> None:
+        self.l0_slots = l0_slots
+        self._operand = operand
+        self._scales = scales
+
+    def load(self, slot: int, extent: int, first_k: int, with_scales: bool) -> None:
+        self._operand.turn_to(first_k)
+        window = self._operand.window(extent, first_k)
+        if with_scales:
+            self.load_scales(slot, extent, first_k, window)
+        else:
+            asc.load_data(self.l0_slots[slot], self._operand.current, window)
+
+    def load_scales(
+        self, slot: int, extent: int, first_k: int, data: asc.LoadData2DParamsV2 = NO_DATA
+    ) -> None:
+        """`data` is the window of the operand that goes along with them."""
+        assert self._scales is not None
+        self._scales.turn_to(first_k)
+        window = self._scales.window(extent, first_k)
+        target = self.l0_slots[slot]
+        asc.load_data(target, self._operand.current, self._scales.current, data, window)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from ascendsim import asc
 from workloads.cube import fractals
-from workloads.cube.chunks import Chunks, OperandChunks, ScaleChunks
+from workloads.cube.chunks import Chunks, Feed, OperandChunks, ScaleChunks
 from workloads.cube.design import (
     A_SCALES,
     B_SCALES,
@@ -32,7 +32,6 @@ KEEPS_UNITS = 2
 PASSES_UNITS_ON = 3
 # The cube orders two Mmads on one tile by itself only if the tile has this many fractals.
 SELF_ORDERING_FRACTALS = 10
-NO_DATA = asc.LoadData2DParamsV2()
 CONVERSIONS = {asc.float16: asc.QuantModes.F322F16, asc.bfloat16: asc.QuantModes.F322BF16}
 
 
@@ -81,19 +80,21 @@ class Fetcher:
 class MainLoop:
     def __init__(self, design: Design, addresses: dict[Input, asc.GlobalAddress]) -> None:
         self._design = design
-        self._operands = {x: OperandChunks(x, addresses[x], design) for x in (A, B)}
-        self._scales: dict[Input, ScaleChunks] = {}
+        operands = {x: OperandChunks(x, addresses[x], design) for x in (A, B)}
+        scales: dict[Input, ScaleChunks] = {}
         if design.is_mx:
-            self._scales = {x: ScaleChunks(x, addresses[x], design) for x in (A_SCALES, B_SCALES)}
-        chunks: dict[Input, Chunks] = {**self._operands, **self._scales}
+            scales = {x: ScaleChunks(x, addresses[x], design) for x in (A_SCALES, B_SCALES)}
+        chunks: dict[Input, Chunks] = {**operands, **scales}
         self._fetchers = []
         for number, fetch in enumerate(design.fetches):
             inputs = [chunks[which] for which in fetch.inputs]
             self._fetchers.append(Fetcher(fetch, inputs, number * design.l1_slots, design))
 
         slot_bytes = L0_BYTES // design.l0_slots
-        self._left = Shelf(L0A).take(design.dtype, slot_bytes, design.l0_slots)
-        self._right = Shelf(L0B).take(design.dtype, slot_bytes, design.l0_slots)
+        l0a_slots = Shelf(L0A).take(design.dtype, slot_bytes, design.l0_slots)
+        l0b_slots = Shelf(L0B).take(design.dtype, slot_bytes, design.l0_slots)
+        self._a = Feed(l0a_slots, operands[A], scales.get(A_SCALES))
+        self._b = Feed(l0b_slots, operands[B], scales.get(B_SCALES))
         sum_dtype = asc.int32 if design.dtype.is_int() else asc.float32
         self.sums = asc.LocalTensor(sum_dtype, L0C, 0, design.tile_m * design.tile_n)
         self._uses_flags = design.handover is Handover.FLAGS
@@ -192,46 +193,21 @@ class MainLoop:
         asc.set_flag(Event.M_MTE1, slot)
 
     def _load(self, tile: Tile, first_k: int, slot: int) -> None:
+        design = self._design
+        with_scales = design.is_mx and not design.loads_scales_apart
         *earlier, last = self._fetchers
         for fetcher in earlier:
             fetcher.wait_if_chunk_starts(first_k)
-        if not self._design.loads_a_early:
+        if design.loads_a_early:
+            self._a.load(slot, tile.rows, first_k, with_scales)
             last.wait_if_chunk_starts(first_k)
-        a_chunk = self._load_operand(self._left[slot], A, A_SCALES, tile.rows, first_k)
-        if self._design.loads_a_early:
-            last.wait_if_chunk_starts(first_k)
-        b_chunk = self._load_operand(self._right[slot], B, B_SCALES, tile.columns, first_k)
-        if self._design.loads_scales_apart:
-            self._load_with_scales(self._left[slot], a_chunk, NO_DATA, A_SCALES, tile.rows, first_k)
-            self._load_with_scales(
-                self._right[slot], b_chunk, NO_DATA, B_SCALES, tile.columns, first_k
-            )
-
-    def _load_operand(
-        self, target: asc.LocalTensor, which: Input, scales: Input, extent: int, first_k: int
-    ) -> asc.LocalTensor:
-        """Returns the chunk that it loaded from."""
-        operand = self._operands[which]
-        chunk = operand.slot_for(first_k)
-        window = operand.window(extent, first_k)
-        if self._design.is_mx and not self._design.loads_scales_apart:
-            self._load_with_scales(target, chunk, window, scales, extent, first_k)
         else:
-            asc.load_data(target, chunk, window)
-        return chunk
-
-    def _load_with_scales(
-        self,
-        target: asc.LocalTensor,
-        chunk: asc.LocalTensor,
-        window: asc.LoadData2DParamsV2,
-        which: Input,
-        extent: int,
-        first_k: int,
-    ) -> None:
-        scales = self._scales[which]
-        scale_chunk = scales.slot_for(first_k)
-        asc.load_data(target, chunk, scale_chunk, window, scales.window(extent, first_k))
+            last.wait_if_chunk_starts(first_k)
+            self._a.load(slot, tile.rows, first_k, with_scales)
+        self._b.load(slot, tile.columns, first_k, with_scales)
+        if design.loads_scales_apart:
+            self._a.load_scales(slot, tile.rows, first_k)
+            self._b.load_scales(slot, tile.columns, first_k)
 
     def _multiply(self, tile: Tile, slot: int, is_first: bool, is_last: bool) -> None:
         unit_flag = 0
@@ -243,7 +219,9 @@ class MainLoop:
             asc.pipe_barrier(asc.PipeID.PIPE_M)
         step_k = self._design.step_k
         params = fractals.product_of(tile.rows, tile.columns, step_k, is_first, unit_flag)
+        a_slice = self._a.l0_slots[slot]
+        b_slice = self._b.l0_slots[slot]
         if self._design.is_mx:
-            asc.mmad_mx(self.sums, self._left[slot], self._right[slot], params)
+            asc.mmad_mx(self.sums, a_slice, b_slice, params)
         else:
-            asc.mmad(self.sums, self._left[slot], self._right[slot], params)
+            asc.mmad(self.sums, a_slice, b_slice, params)
