@@ -80,7 +80,10 @@ def launch(version: Version, cores: int, tasks: int, key_tiles: int) -> ascendsi
 
 
 def workload(version: Version, cores: int, tasks: int, key_tiles: int) -> CubeWorkload:
-    """It is scaled both ways. Keys and values fit L2, so only a core's first task misses them."""
+    """It is scaled both ways. Keys and values fit L2, so only a core's first task misses them.
+
+    Where the tasks do not deal evenly, the pipe times are those of a core that gets the most.
+    """
     turns = Rounds(1, 2, asc.ceildiv(tasks, cores))
     tiles = Rounds(8, 32, key_tiles)
     runs = []
