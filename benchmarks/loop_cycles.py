@@ -2,11 +2,12 @@
 
 import ascendsim
 from ascendsim import asc
-from workloads.skeleton import PHYSICAL_UB
 from workloads.tile_instructions import tile_instruction
 from workloads.vector_loops import LOOPS, Measure, VectorLoop
 
 REPEATS = 5
+# No time depends on the size of UB, and so a shape is timed even where its tiles would not fit.
+ROOMY_UB_BYTES = 1 << 22
 
 
 def vector_loop(name: str) -> VectorLoop | None:
@@ -14,15 +15,15 @@ def vector_loop(name: str) -> VectorLoop | None:
 
 
 @asc.jit
-def _kernel(loop: VectorLoop, times: int) -> None:
+def kernel(loop: VectorLoop, times: int) -> None:
     for _ in range(times):
         loop.calls()
 
 
 def run_loop(loop: VectorLoop, device: ascendsim.Device, times: int = 1) -> ascendsim.Profile:
-    part = ascendsim.device(device, **PHYSICAL_UB)
+    part = ascendsim.device(device, ub_bytes=ROOMY_UB_BYTES)
     with ascendsim.Simulator(part, values=False, checks=False):
-        return _kernel[1](loop, times)
+        return kernel[1](loop, times)
 
 
 def loop_cycles(loop: VectorLoop, device: ascendsim.Device, measure: str | None = None) -> int:

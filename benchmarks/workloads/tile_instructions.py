@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ascendsim import asc
 from ascendsim.asc import reg
-from workloads.skeleton import tensor_at
 from workloads.vector_loops import VectorLoop, loaded, registers_for
 
 F32 = asc.float32
@@ -31,7 +30,7 @@ def _tiles(shape: Shape, *dtypes: asc.DataType) -> list[asc.LocalTensor]:
     for dtype in dtypes:
         used_bytes = shape.rows * shape.pitch * dtype.bits // 8
         size_bytes = registers_for(used_bytes, TILE_ALIGNMENT_BYTES) * TILE_ALIGNMENT_BYTES
-        tiles.append(tensor_at(dtype, address, size_bytes))
+        tiles.append(asc.LocalTensor(dtype, addr=address, tile_size=8 * size_bytes // dtype.bits))
         address += size_bytes
     return tiles
 
@@ -196,6 +195,27 @@ def _fp4_to_bfloat16(y: asc.LocalTensor, x: asc.LocalTensor, shape: Shape) -> No
             reg.store_align(y, second, second_mask, offset=at + 128)
 
 
+@asc.vf
+def _fp8_to_float(y: asc.LocalTensor, x: asc.LocalTensor, shape: Shape) -> None:
+    """As from fp4, but each mask is made for 16-bit lanes and then unpacked."""
+    every = reg.create_mask(asc.uint8)
+    zeros, packed, low, high = (reg.RegTensor(asc.uint8) for _ in range(4))
+    reg.duplicate(zeros, 0, every)
+    x_bytes = x.reinterpret_cast(asc.uint8)
+    for start in _row_starts(shape):
+        counters = [reg.counter(max(0, shape.columns - skipped)) for skipped in (0, 64)]
+        for column in asc.range(0, shape.columns, 128):
+            masks = [reg.update_mask(F16, left) for left in counters]
+            for mask in masks:
+                reg.unpack(mask, mask)
+            reg.load_align(packed, x_bytes, reg.LoadDist.UNPACK_B8, offset=start + column)
+            reg.interleave(low, high, packed, zeros)
+            for half, narrow in enumerate((low, high)):
+                wide = reg.RegTensor(F32)
+                reg.cast(wide, narrow.reinterpret_cast(x.dtype), every)
+                reg.store_align(y, wide, masks[half], offset=start + column + 64 * half)
+
+
 def cast(
     function: Callable[..., None],
     source: asc.DataType,
@@ -224,6 +244,7 @@ INSTRUCTIONS: Instructions = {
     "cast_half/to_float_": partial(cast, _half_to_float, F16, F32),
     "cast_half/from_float_": partial(cast, _float_to_half, F32, F16),
     "to_fp8/": partial(cast, _float_to_fp8, F32, asc.float8_e4m3fn),
+    "from_fp8/": partial(cast, _fp8_to_float, asc.float8_e4m3fn, F32),
     "from_fp4/": partial(cast, _fp4_to_bfloat16, asc.float4_e2m1, asc.bfloat16),
     "exact_div/float_": partial(reciprocal, F32, reg.Precision.PRECISION_0ULP_FTZ_FALSE),
     "exact_div/half_": partial(reciprocal, F16, reg.Precision.PRECISION_1ULP_FTZ_FALSE),

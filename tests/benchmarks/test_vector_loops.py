@@ -5,7 +5,7 @@ import pytest
 
 import ascendsim
 import predict
-from loop_cycles import vector_loop
+from loop_cycles import ROOMY_UB_BYTES, kernel, vector_loop
 
 CASES = [case for case in predict.published_cases() if vector_loop(case["id"])]
 
@@ -40,11 +40,23 @@ def test_each_loop_knows_the_measure_of_its_source():
         "cast_half/from_float_",
         "to_fp8/",
         "from_fp4/",
+        "from_fp8/",
         "exact_div/half_",
     ],
 )
 def test_a_tile_instruction_takes_any_shape(stem):
     assert cycles(f"{stem}1x64") < cycles(f"{stem}1x1280") < cycles(f"{stem}7x1280")
+
+
+def test_a_shape_that_is_larger_than_ub_is_timed():
+    assert cycles("tile_add/20x1280") > 1.8 * cycles("tile_add/10x1280")
+
+
+def test_each_loop_passes_the_checks():
+    device = ascendsim.device(ub_bytes=ROOMY_UB_BYTES)
+    with ascendsim.Simulator(device, values=False):
+        for case in CASES:
+            assert kernel[1](vector_loop(case["id"]), 1).vector_functions
 
 
 def test_an_unknown_id_has_no_loop():
