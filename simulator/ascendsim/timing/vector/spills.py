@@ -69,10 +69,10 @@ def compiled(code: Code) -> Allocated:
 
 
 def least_stack_bytes(body: Body) -> int:
-    """What the values that are live at once take beyond the registers, in the order written."""
+    """A lower bound: what the values that are live at once take beyond the registers."""
     written = {register.number for step, _ in walk(body) for register in step.dsts}
-    if len(written) <= FILES[PREDICATE].registers:
-        return 0
+    if len(written) <= FILES[VECTOR].registers:
+        return 0  # So few cannot come near the stack's size, and need no analysis.
     code = _one_name_a_value(lower(body, hoist=False))
     constants = _constants(code)
     changes: Counter[tuple[int, str]] = Counter()
