@@ -168,3 +168,27 @@ def test_cores_may_interleave_their_stores_and_must_fill_the_output():
     fault("undefined", launch, kernel, y, 8, 7, match="reaches y")
     blank = ascendsim.empty(120, np.float32)
     fault("undefined", launch, kernel, blank, 8, cores=2, match="24 of the 120")
+
+
+@pytest.mark.parametrize("is_last_core_apart", [True, False])
+def test_one_racing_byte_is_found_among_thousands_of_ordered_runs(is_last_core_apart):
+    def kernel(y):
+        local = asc.LocalTensor(asc.uint8, tile_size=512)
+        y_gm = asc.GlobalTensor(y)
+        asc.duplicate(local, 1, 512)
+        if asc.get_block_idx() == 1:
+            asc.pipe_barrier(ALL)
+            first = 1999 if is_last_core_apart else 1998
+            asc.data_copy_pad(local, y_gm[first:], asc.DataCopyExtParams(1, 1))
+            return
+        for _ in range(2):
+            asc.pipe_barrier(ALL)
+            bytes_apart = asc.DataCopyExtParams(10, 1, 0, 1)
+            looped(STORES, (10, 10, 0, 20, 0, 200), asc.data_copy_pad, y_gm, local, bytes_apart)
+
+    y = np.zeros(2000, np.uint8)
+    if is_last_core_apart:
+        launch(kernel, y, cores=2)
+        assert y.tolist() == [1, 0] * 1000
+    else:
+        fault("race", launch, kernel, y, cores=2, match=r"\[1998, 1999\)")

@@ -268,8 +268,6 @@ def _refuse_tensors(dst: Any, src: Any, call: str) -> NoReturn:
 
 
 def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:
-    if not (bursts.number and bursts.length):
-        return
     atomic = None
     if type(dst) is LocalTensor:
         local, far = dst, src
@@ -322,6 +320,8 @@ def _copy(
 ) -> tuple[Copy, int] | None:
     """The instruction, and how far it reaches in GM from its offset."""
     number, length, dst_pitch, src_pitch, padding = bursts
+    if not (number and length):
+        return None
     if stores:
         worker, gm_pitch, pitch = route(buffer.memory, GM), dst_pitch, src_pitch
     else:

@@ -4,6 +4,7 @@ At each sync_all and at the end, one sort finds the few accesses that overlap a 
 those are examined one by one.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,6 +14,7 @@ from ascendsim.check.gm_log import GmAccess, GmLog, Stretch, Table
 from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
 from ascendsim.check.nd_cache import require_fresh_reads
+from ascendsim.check.ordered_clusters import may_hold_a_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim_isa.errors import byte_range
@@ -141,6 +143,9 @@ class GlobalChecker:
         busy &= np.bincount(cluster, plain_or_unlike) > 0
         chosen = np.flatnonzero(busy[cluster])
         chosen = chosen[np.lexsort((access[chosen], cluster[chosen]))]
+        are_ordered = functools.partial(self._are_ordered, table)
+        doubtful = may_hold_a_race(cluster[chosen], access[chosen], writes[chosen], are_ordered)
+        chosen = chosen[doubtful]
         columns = [column[chosen].tolist() for column in (cluster, starts, ends, access)]
         current = -1
         history: History[GmAccess] = History()
@@ -154,6 +159,12 @@ class GlobalChecker:
             self._examine(history, Footprint(start, end), described, writes_so_far)
             if described.writes:
                 writes_so_far.append(described)
+
+    def _are_ordered(self, table: Table, earlier: int, later: int) -> bool:
+        first = self._log.access(table.tracks[earlier], table.numbers[earlier])
+        second = self._log.access(table.tracks[later], table.numbers[later])
+        commute = first.atomic is not None and first.atomic == second.atomic
+        return earlier == later or commute or second.follows(first)
 
     def _examine(
         self,
