@@ -94,7 +94,6 @@ from ascendsim.asc.params import (
     UnaryRepeatParams,
 )
 from ascendsim.asc.pipe import TPipe, get_tpipe_ptr
-from ascendsim.asc.pools import TBufPool
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg.function import vf
 from ascendsim.asc.reg.loops import hardware_range
@@ -162,6 +161,7 @@ ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 
 # The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
 _ON_FIRST_USE = {
+    "pools": ("TBufPool",),
     "stack": ("pop_stack_buffer",),
     "loop_mode": ("DataCopyMVType", "LoopModeParams", "reset_loop_mode_para", "set_loop_mode_para"),
     "nd_copies": (
@@ -205,6 +205,7 @@ if TYPE_CHECKING:
         NdDmaParams,
         nd_dma_dci,
     )
+    from ascendsim.asc.pools import TBufPool
     from ascendsim.asc.scalar_arrays import array
     from ascendsim.asc.scalar_atomics import (
         MemDsbT,

@@ -1,8 +1,9 @@
 """TPipe, which divides a core's memories."""
 
+from typing import TYPE_CHECKING
+
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import HardEvent
-from ascendsim.asc.pools import TBufPool
 from ascendsim.asc.queues import TQueBind
 from ascendsim.asc.scratch import TBuf
 from ascendsim.asc.sync import EVENT_IDS, flag_syncs
@@ -11,6 +12,9 @@ from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import AIC, COMPUTES_ON, GM, ROUTES, UB
 from ascendsim_isa.source import here
+
+if TYPE_CHECKING:
+    from ascendsim.asc.pools import TBufPool
 
 # On a cube core, a TPipe holds these flags set for as long as it lives.
 _HELD_EVENT = HardEvent.M_MTE1
@@ -98,9 +102,11 @@ class TPipe:
             raise KernelError("argument", "init_buffer takes (que, num, len) or (buf, len)")
 
     def init_buf_pool(
-        self, buf_pool: TBufPool, len: int = 0, share_buf: TBufPool | None = None
+        self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None
     ) -> None:
         """Gives a pool `len` bytes; or, with `share_buf`, the very bytes of that pool."""
+        from ascendsim.asc.pools import TBufPool  # Few kernels need it.
+
         if current().tpipe is not self:
             raise _destroyed()
         of_type(buf_pool, TBufPool, "buf_pool").take_room(None, len, share_buf)

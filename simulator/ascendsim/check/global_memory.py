@@ -13,7 +13,6 @@ from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
 from ascendsim.check.gm_log import GmAccess, GmLog, Stretch, Table
 from ascendsim.check.history import History
 from ascendsim.check.messages import core_race, pipe_race
-from ascendsim.check.nd_cache import require_fresh_reads
 from ascendsim.check.ordered_clusters import may_hold_a_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
@@ -128,6 +127,8 @@ class GlobalChecker:
     def require_fresh_nd_reads(self) -> None:
         """At the end of the launch."""
         if self.nd_regions:
+            from ascendsim.check.nd_cache import require_fresh_reads
+
             require_fresh_reads(self._log, self._since_nd_reads, self.nd_regions)
 
     def _require_ordered(self, table: Table) -> None:
