@@ -120,6 +120,19 @@ def test_several_sources(dtype):
     assert_close(y, exact(a) * swish(exact(b), 2), 3 * eps(dtype), 1e-7)
 
 
+@pytest.mark.parametrize(("src", "dst"), [FLOATS[::-1], *zip(FLOATS, FLOATS, strict=True)])
+def test_axpy_rounds_twice(src, dst):
+    x = uniform(150, src)
+    before = uniform(150, dst, seed=1)
+
+    def body(y, source, start):
+        asc.adds(y, start, 0.0, 150)
+        adv.axpy(y, source, 0.3)
+
+    (y,) = run(body, [like(before)], x, before)
+    assert_same(y, before + x.astype(dst) * dst(src(0.3)))
+
+
 def test_integers():
     x = np.array([-(2**63), -1, 0, 1, 2**40] * 9, np.int64)
     assert_same(applied("sign", x), np.sign(x))

@@ -7,6 +7,7 @@ import ascendsim
 from ascendsim import asc
 from ascendsim.asc import adv
 from ascendsim.asc.reg.function import VectorFunction
+from ascendsim.asc.reg.tracer import Tracer
 from command import ascendsim_command
 from harness import assert_same, fault, scratch
 from library_bench import like, run, uniform
@@ -122,6 +123,26 @@ def test_traces_are_reused_and_time_goes_to_the_users_lines(monkeypatch):
         run(layer, [like(X)], X + 1)
     explained = str(simulator.profiles[0].explain())
     assert "test_library_use.py" in explained and "powers.py" not in explained
+
+
+def test_tracing_does_not_grow_with_the_rows(monkeypatch):
+    steps = []
+    add = Tracer.add
+    monkeypatch.setattr(Tracer, "add", lambda *args: steps.append(add(*args)))
+
+    def steps_for(rows):
+        def body(y, x):
+            adv.erf(y, x)
+            adv.broadcast(y, x, (rows, 2, 148), (rows, 1, 148))
+            para = adv.LayerNormPara(rows, 296, 296)
+            adv.layer_norm(y, scratch(256), scratch(256), x, None, None, 0.0, para)
+
+        steps.clear()
+        x = uniform((rows, 296), np.float32)
+        run(body, [like(x)], x)
+        return len(steps)
+
+    assert 0 < steps_for(14) == steps_for(42)
 
 
 def test_a_run_without_values_takes_the_same_cycles():

@@ -3,7 +3,19 @@
 from typing import TYPE_CHECKING
 
 from ascendsim.asc.adv.activations import faster_gelu, gelu, sigmoid, silu, swiglu, swish
-from ascendsim.asc.adv.arithmetic import ceil, floor, fma, frac, log, log2, log10, sign, trunc, xor
+from ascendsim.asc.adv.arithmetic import (
+    axpy,
+    ceil,
+    floor,
+    fma,
+    frac,
+    log,
+    log2,
+    log10,
+    sign,
+    trunc,
+    xor,
+)
 from ascendsim.asc.adv.broadcasting import broadcast
 from ascendsim.asc.adv.layer_norms import LayerNormPara, NormalizePara, layer_norm, normalize
 from ascendsim.asc.adv.powers import PowerAlgo, power

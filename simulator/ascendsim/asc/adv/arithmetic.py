@@ -6,8 +6,8 @@ from functools import partial
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.asc.adv.lanewise import Lanewise, checked_count
-from ascendsim.asc.adv.operands import FLOATS, Call
-from ascendsim.asc.adv.registers import constant, load, registers, where
+from ascendsim.asc.adv.operands import FLOATS, Call, rounded
+from ascendsim.asc.adv.registers import constant, load, load_as, registers, where
 
 
 def _log(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
@@ -41,6 +41,15 @@ def _fma(a: reg.RegTensor, b: reg.RegTensor, c: reg.RegTensor, mask: reg.MaskReg
 def _xor(a: reg.RegTensor, b: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
     reg.bitwise_xor(a, a, b, mask)
     return a
+
+
+@asc.vf
+def axpy_of_each(dst: asc.LocalTensor, src: asc.LocalTensor, scalar: float, count: int) -> None:
+    for at, mask in registers(count, dst.dtype):
+        x = load_as(dst.dtype, src[at:], mask)
+        reg.muls(x, x, scalar, mask)
+        reg.add(x, x, load(dst[at:]), mask)
+        reg.store_align(dst[at:], x, mask)
 
 
 @asc.vf
@@ -170,6 +179,27 @@ def fma(
 ) -> None:
     """src0 * src1 + src2, rounded once."""
     _FMA(dst, {"src0": src0, "src1": src1, "src2": src2}, count, temp_buffer)
+
+
+def axpy(
+    dst: asc.LocalTensor,
+    src: asc.LocalTensor,
+    scalar: float,
+    count: int | None = None,
+    temp_buffer: asc.LocalTensor | None = None,
+    is_reuse_source: bool = False,
+) -> None:
+    """dst + src * scalar, as a multiply and an add. dst may be float32 for halves.
+
+    The steps are assumed: both are done in the type of dst.
+    """
+    call = Call("axpy")
+    dtype = call.dtype("src", src, FLOATS)
+    count = call.count(count, src)
+    call.tensor("src", src, (dtype,), count)
+    call.tensor("dst", dst, (dtype, asc.float32), count)
+    call.apart("dst", "src", may_be_same=True)
+    axpy_of_each(dst, src, rounded(call.real("scalar", scalar), dtype), count)
 
 
 def xor(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.asc.adv.operands import Call, per_block
-from ascendsim.asc.adv.registers import constant, load, load_repeated, registers
+from ascendsim.asc.adv.registers import constant, load, load_repeated, loop, registers
 
 _HIGHEST_RANK = 9
 _BY_BITS = {8: asc.uint8, 16: asc.uint16, 32: asc.uint32, 64: asc.uint64}
@@ -66,7 +66,7 @@ def _starts(outer: tuple[_Axis, ...]) -> Iterator[tuple[int, int]]:
         ]
     for to, source in places:
         for i in asc.range(first.size):
-            for j in asc.range(second.size):
+            for j in loop(second.size):
                 dst_start = to + i * first.dst_step + j * second.dst_step
                 src_start = source + i * first.src_step + j * second.src_step
                 yield dst_start, src_start
@@ -111,7 +111,7 @@ def broadcast_to_short_rows(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _
     stream = reg.UnalignReg()
     for dst_start, src_start in _starts(shape.outer):
         cursor = dst[dst_start:]
-        for group in asc.range(groups):
+        for group in loop(groups):
             lanes = together * shape.length
             value = _gather(src, row_of_lane, src_start + group * together, lanes)
             reg.store_unalign(cursor, value, stream, lanes)
@@ -123,24 +123,36 @@ def broadcast_to_short_rows(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _
 
 
 @asc.vf
-def broadcast_to_long_rows(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _Matrices) -> None:
-    """Each element fills a row."""
-    dtype = src.dtype
-    whole, rest = divmod(shape.length, dtype.lanes)
+def broadcast_to_aligned_rows(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _Matrices) -> None:
+    """Each element fills a row of whole blocks."""
+    width = src.dtype.lanes
+    whole, rest = divmod(shape.length, width)
+    every = reg.create_mask(src.dtype)
+    tail = reg.update_mask(src.dtype, rest)
+    for dst_start, src_start in _starts(shape.outer):
+        for row in asc.range(shape.rows):
+            value = load_repeated(src[src_start + row :])
+            target = dst[dst_start + row * shape.length :]
+            for number in loop(whole):
+                reg.store_align(target[number * width :], value, every)
+            if rest:
+                reg.store_align(target[whole * width :], value, tail)
+
+
+@asc.vf
+def broadcast_to_ragged_rows(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _Matrices) -> None:
+    """Each element fills a row, and the rows are one stream of unaligned stores."""
+    width = src.dtype.lanes
+    whole, rest = divmod(shape.length, width)
     stream = reg.UnalignReg()
     for dst_start, src_start in _starts(shape.outer):
         cursor = dst[dst_start:]
         for row in asc.range(shape.rows):
             value = load_repeated(src[src_start + row :])
-            if shape.length % per_block(dtype) == 0:
-                for at, mask in registers(shape.length, dtype):
-                    reg.store_align(cursor[row * shape.length + at :], value, mask)
-            else:
-                for _ in asc.range(whole):
-                    reg.store_unalign(cursor, value, stream, dtype.lanes)
-                reg.store_unalign(cursor, value, stream, rest)
-        if shape.length % per_block(dtype):
-            reg.store_unalign_post(cursor, stream)
+            for _ in loop(whole):
+                reg.store_unalign(cursor, value, stream, width)
+            reg.store_unalign(cursor, value, stream, rest)
+        reg.store_unalign_post(cursor, stream)
 
 
 @asc.vf
@@ -156,7 +168,7 @@ def broadcast_short_row(dst: asc.LocalTensor, src: asc.LocalTensor, shape: _Matr
     for dst_start, src_start in _starts(shape.outer):
         cursor = dst[dst_start:]
         value = _gather(src, column, src_start, together * shape.length)
-        for _ in asc.range(groups):
+        for _ in loop(groups):
             reg.store_unalign(cursor, value, stream, together * shape.length)
         reg.store_unalign(cursor, value, stream, rest * shape.length)
         reg.store_unalign_post(cursor, stream)
@@ -182,7 +194,7 @@ def _repeat_ragged_row(dst: asc.LocalTensor, row: asc.LocalTensor, shape: _Matri
     stream = reg.UnalignReg()
     tail = load(row[whole * width :], is_aligned)
     for _ in asc.range(shape.rows):
-        for number in asc.range(whole):
+        for number in loop(whole):
             value = load(row[number * width :], is_aligned)
             reg.store_unalign(dst, value, stream, width)
         reg.store_unalign(dst, tail, stream, rest)
@@ -245,5 +257,7 @@ def broadcast(
         broadcast_to_blocks(dst, src, shape.rows)
     elif is_short:
         broadcast_to_short_rows(dst, src, shape)
+    elif shape.length % per_block(dtype) == 0:
+        broadcast_to_aligned_rows(dst, src, shape)
     else:
-        broadcast_to_long_rows(dst, src, shape)
+        broadcast_to_ragged_rows(dst, src, shape)

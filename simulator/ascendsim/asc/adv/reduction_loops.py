@@ -14,6 +14,7 @@ from ascendsim.asc.adv.reducers import Reducer
 from ascendsim.asc.adv.registers import (
     halved,
     load,
+    loop,
     power_of_two_up_to,
     registers,
     stores_then_loads,
@@ -88,7 +89,7 @@ def _combine(
         return
     mask = reg.update_mask(source.tensor.dtype, lanes)
     for outer in asc.range(trips[0]):
-        for inner in asc.range(trips[1]):
+        for inner in loop(trips[1]):
             value = _gathered(job, source.at(outer, inner), items, gap, source.is_aligned, mask)
             if target.is_aligned:
                 reg.store_align(target.at(outer, inner), value, mask)

@@ -1,6 +1,6 @@
 """The loops, loads and stores that the library's vector functions share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ascendsim import asc
 from ascendsim.asc import reg
@@ -18,6 +18,14 @@ def registers(count: int, dtype: asc.DataType = asc.float32) -> Iterator[tuple[i
     for trip in asc.range(asc.ceildiv(count, dtype.lanes)):
         mask = reg.update_mask(dtype, left)
         yield trip * dtype.lanes, mask
+
+
+def loop(trips: int) -> Iterable[int]:
+    """A hardware loop; but a single trip needs none, and would pay for starting it."""
+    if trips == 1:
+        return range(1)
+    hardware_loop: Iterable[int] = asc.range(trips)
+    return hardware_loop
 
 
 def rows_in_pairs(rows: int) -> Iterator[tuple[int, ...]]:
