@@ -42,7 +42,13 @@ STUB_IMPORTS = {
 }
 OTHERS = None  # The key of the type that all parameters have which are not named.
 STUB_TYPES = {
-    "reg": {"mask": "MaskReg", "mode": "Mode", "scalar": "Any", OTHERS: "RegTensor"},
+    "reg": {
+        "mask": "MaskReg",
+        "carry": "MaskReg | None",
+        "mode": "Mode",
+        "scalar": "Any",
+        OTHERS: "RegTensor",
+    },
     "calls": {
         **dict.fromkeys(("count", "mask"), "Mask | None"),
         "repeat_times": "int | None",

@@ -3,6 +3,7 @@
 The expectations are written out here by hand, and import nothing from the table under test.
 """
 
+import inspect
 import itertools
 
 import numpy as np
@@ -51,6 +52,13 @@ ON_TENSORS = {
     "compare compare_scalar": (F + B + INTEGERS, F + B + INTEGERS),
     "select select_scalar duplicate": (WHOLE_BYTES, WHOLE_BYTES),
     "create_vec_index": (F + "s8 s16 s32 s64", None),
+    "copy": (WHOLE_BYTES, WORDS),
+    "interleave de_interleave": (WHOLE_BYTES, None),
+    "mull": (I32, None),
+    "mul_cast": ("f16 s64", "f16"),
+    "add_relu_cast sub_relu_cast": (F + "s16 s64", F + "s16"),
+    "muls_cast": ("f32", None),
+    "bilinear_interpolation": (None, "f16"),
     "brcb": (None, WORDS),
     "gather scatter": (WHOLE_BYTES, WORDS + I64 + "f64"),
     "reduce_sum": (F + I64, F),
@@ -123,8 +131,17 @@ def call_on_tensors(name, repeat, y, a, b):
     binary = (8, 1, asc.BinaryRepeatParams()) if repeat else (lanes,)
     bits = b.reinterpret_cast(asc.uint8)
     function = getattr(asc, name.replace("select_scalar", "select"))
-    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    if name in ("gather", "scatter"):
+    parameters = inspect.signature(function).parameters
+    if name.endswith("_cast"):
+        narrow = {asc.float32: asc.float16, asc.int64: asc.int32}.get(y.dtype, asc.int8)
+        y = y.reinterpret_cast(narrow)
+    if name == "copy":
+        function(y, a, *((8, 1, asc.CopyRepeatParams(1, 1, 8, 8)) if repeat else (8,)))
+    elif name in ("interleave", "de_interleave", "mull"):
+        function(y, y[2 * lanes], a, b, 8)
+    elif name == "bilinear_interpolation":
+        function(y, a, b.reinterpret_cast(asc.uint32), a, 8, 1, False, 1, 128, 1, b)
+    elif name in ("gather", "scatter"):
         function(y, a, b.reinterpret_cast(asc.uint32), 0, *((1, 1, 8) if repeat else (1,)))
     elif name == "compare":
         function(bits, a, a, asc.CMPMODE.LT, *binary)
@@ -180,7 +197,7 @@ def test_each_form_of_a_tensor_call_takes_its_types_and_no_others(name, forms):
 @asc.vf
 def call_on_registers(name, y, x):
     function = getattr(reg, name)
-    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+    parameters = inspect.signature(function).parameters
     value = reg.RegTensor(x.dtype)
     sums = name in ("reduce_sum", "reduce_data_block")
     result = reg.RegTensor(sum_type(x.dtype) if sums else x.dtype)

@@ -22,15 +22,6 @@ OUR_NAMES = {
     "Reg.ReduceDataBlock": "reduce_data_block",
     "MulAddRelu": "fused_mul_add_relu",
 }
-NOT_OFFERED = {
-    "AddReluCast",
-    "SubReluCast",
-    "MulCast",
-    "Transpose",
-    "Interleave",
-    "DeInterleave",
-    "Mull",
-}
 ROOM = 4096  # Elements in every tensor, so that whole registers and repeats fit.
 
 
@@ -218,6 +209,16 @@ def copy_with_padding(e):
     return result
 
 
+def with_two_results(e, function, names, count):
+    """The one that the record names; or else the first, followed by the second."""
+    middle = ROOM // 2
+    both = e.run(lambda dst, *sources: function(dst, dst[middle:], *sources, count), names)
+    if e.args.get("output") == "high":
+        return both[middle:]
+    each = count if len(names) == 2 else count // 2
+    return np.concatenate([both[:each], both[middle:]])
+
+
 def on_tensors(e):
     a, count, lanes = e.args, e.args.get("count", e.count), e.src.lanes
     names = [name for name in e.inputs if name.startswith("src")]
@@ -252,6 +253,10 @@ def on_tensors(e):
             ),
             names,
         )
+    if e.name == "transpose":
+        return e.run(function, names)
+    if e.name in ("mull", "interleave", "de_interleave"):
+        return with_two_results(e, function, names, count)
     if e.name == "brcb":
         return e.run(lambda *t: function(*t, asc.ceildiv(count, 8), asc.BrcbRepeatParams()), names)
     if e.name == "cast" and (e.src, e.dst) == (asc.int32, asc.float16):
@@ -271,9 +276,6 @@ def rms_norm_of_one_row(e):
 def require_reproduced(record):
     e = Example(record)
     registers = e.api.startswith("Reg.")
-    is_offered = e.api == "RmsNorm" or hasattr(reg if registers else asc, e.name)
-    if e.api in NOT_OFFERED or not is_offered:
-        pytest.skip(f"{e.api} is not offered")
     if e.api == "DataCopyPad":
         actual = copy_with_padding(e)
     elif e.api == "RmsNorm":

@@ -340,9 +340,29 @@ def APPEND_INDEX(step: Step, _: int) -> Meanings:
     )
 
 
+@_op("squeeze", "", (t.uint8,))
+def SPREAD_APPENDED(step: Step, _: int) -> Meanings:
+    """One half of an append of bytes, laid out for a scatter: its data, indices and mask."""
+    spaced = Lanes.of(t.uint8, 0, 2)
+    half = Lanes(spaced.dtype, step.mode * spaced.count, 1, spaced.count)
+    used = Lanes.of(t.uint32).take(range(1))
+    indices = Lanes.of(t.uint16)
+    ramp = half.start + np.arange(half.count)
+
+    def places(used_bytes: Array) -> Any:
+        return (used_bytes + ramp).astype(indices.dtype)
+
+    return (
+        Meaning(None, ((0, half),), spaced),
+        Meaning(places, ((1, used),), indices, flow=(np.ones((indices.count, 1), bool),)),
+        Meaning(None, ((2, half.mask_bits),), spaced.mask_bits),
+    )
+
+
 # These have no Meaning: the executor knows them by name.
 SELECT = Op("select", ("VSEL",), (*ANY, t.MASK))
 CREATE_MASK = Op("create_mask", ("PSET",), ANY)
+MOVE_MASK = Op("move_mask", ("MOVP",), ANY)  # Each call puts a CREATE_MASK in its place.
 UPDATE_MASK = Op("update_mask", ("PLT",), ANY)
 LOAD = Op("load", (), (*ANY, t.MASK))
 STORE = Op("store", (), (*ANY, t.MASK))
@@ -356,3 +376,4 @@ PRINT = Op("print_register", (), (*ANY, t.MASK))
 
 class ScatterMode(Enum):
     APPEND = auto()  # It stands for a store of the active lanes, one after another, to a stream.
+    APPEND_REST = auto()  # The second half of such a store of bytes, which is no instruction.

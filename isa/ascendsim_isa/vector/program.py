@@ -162,5 +162,6 @@ class Program:
     library: bool = False
     fusable: bool = False
     special_pointer: int | None = None  # The pointer that stands for the AR register.
+    moves_mask: bool = False  # It reads the hidden mask.
     rules: CallForm | None = None  # Those of the tensor call that it stands for.
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)

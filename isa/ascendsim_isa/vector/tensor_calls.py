@@ -88,6 +88,21 @@ def _reduce_repeats(name: str, dtypes: Types, dst: Operand) -> Call:
     return Call(name, None, CallForm(dtypes, (dst, _REDUCED), fields=_WIDE_FIELDS))
 
 
+def _fused_cast(name: str, targets: dict[t.DataType, Types]) -> Call:
+    """`targets` holds the types of dst for each type of the sources."""
+    count = CallForm(tuple(targets), (Operand("dst", targets.__getitem__), _SRC0, _SRC1))
+    repeat = _both_forms(name, count, BINARY_FIELDS).repeat
+    assert repeat is not None
+    return Call(name, count, replace(repeat, dtypes=of_width(count.dtypes, 16, 32)))
+
+
+_FROM_INT64: dict[t.DataType, Types] = {t.int64: (t.int32, t.float32)}
+_RECTIFIED = {t.float32: (t.float16,), t.float16: (t.int8,), t.int16: (t.int8,), **_FROM_INT64}
+_TWO_DSTS = Operand("dst0"), Operand("dst1")
+_WOVEN = CallForm(_WHOLE_BYTES, (*_TWO_DSTS, Operand("src0"), Operand("src1")))
+_COPY_FIELDS = Fields(repeats=0xFF, block_stride=0xFFFF, repeat_stride=0xFFF)
+_COPY = CallForm(_WORDS, (_DST, Operand("src", overlap=Overlap.EACH_REPEAT)), fields=_COPY_FIELDS)
+_BLENDED = _DST, Operand("src0"), Operand("src0_offset", one_of(t.uint32, t.int32)), Operand("src1")
 _CAST = CallForm(ANY, (Operand("dst", one_of(*ANY)), _SRC))
 _DUPLICATE = CallForm(_WHOLE_BYTES, (_DST, Operand("scalar", overlap=Overlap.UNREAD)), _HALF_BYTES)
 _BRCB = CallForm(_WORDS, (_DST, Operand("src0")), of_width(ANY, 8, 64), _WIDE_FIELDS)
@@ -106,6 +121,15 @@ _ROWS = (
     _both_forms("duplicate", _DUPLICATE, _DUPLICATE_FIELDS),
     Call("create_vec_index", CallForm(F + SIGNED, (_DST,))),
     Call("data_copy", CallForm(ANY, (_DST, _BURSTS))),
+    Call("copy", CallForm(_WHOLE_BYTES, (_DST, _SRC)), _COPY),
+    Call("interleave", _WOVEN),
+    Call("de_interleave", _WOVEN),
+    Call("mull", CallForm((t.int32, t.uint32), (*_TWO_DSTS, _SRC0, _SRC1))),
+    _fused_cast("mul_cast", {t.float16: (t.int8, t.uint8), **_FROM_INT64}),
+    _fused_cast("add_relu_cast", _RECTIFIED),
+    _fused_cast("sub_relu_cast", _RECTIFIED),
+    Call("muls_cast", CallForm((t.float32,), (Operand("dst", one_of(t.float16)), _SRC))),
+    Call("bilinear_interpolation", None, CallForm((t.float16,), _BLENDED, fields=_WIDE_FIELDS)),
     Call("brcb", None, _BRCB),
     _indexed("gather", "src_offset", Overlap.UNREAD, _WIDE_FIELDS),
     _indexed("scatter", "dst_offset", Overlap.NONE, _DUPLICATE_FIELDS),

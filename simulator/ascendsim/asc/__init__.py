@@ -80,6 +80,14 @@ from ascendsim.asc.enums import (
     SelMode,
     TPosition,
 )
+from ascendsim.asc.hidden_mask import (
+    MASK_PLACEHOLDER,
+    MaskMode,
+    reset_mask,
+    set_mask_count,
+    set_mask_norm,
+    set_vector_mask,
+)
 from ascendsim.asc.kernel import Kernel, jit
 from ascendsim.asc.missing import lacking
 from ascendsim.asc.mutex import Mutex, alloc_mutex_id, release_mutex_id
@@ -184,12 +192,54 @@ _ON_FIRST_USE = {
     ),
     "slices": ("SliceInfo",),
     "tensor_lists": ("ListTensorDesc", "TensorDesc"),
+    "calls.bilinear": ("bilinear_interpolation",),
+    "calls.compaction": ("GatherMaskMode", "GatherMaskParams", "gather_mask"),
+    "calls.fused_casts": ("add_relu_cast", "mul_cast", "muls_cast", "sub_relu_cast"),
+    "calls.sorting": (
+        "MrgSort4Info",
+        "MrgSortSrcList",
+        "get_mrg_sort_result",
+        "get_sort_len",
+        "get_sort_offset",
+        "mrg_sort",
+        "sort",
+        "sort32",
+    ),
+    "calls.transposes": (
+        "TransDataTo5HDParams",
+        "TransposeParamsExt",
+        "TransposeType",
+        "trans_data_to_5hd",
+        "transpose",
+    ),
+    "calls.weaving": ("CopyRepeatParams", "copy", "de_interleave", "interleave", "mull"),
     "static_memory": ("Hardware", "LocalMemAllocator"),
     "scalar_arrays": ("array",),
 }
 
 if TYPE_CHECKING:
     from ascendsim.asc import adv
+    from ascendsim.asc.calls.bilinear import bilinear_interpolation
+    from ascendsim.asc.calls.compaction import GatherMaskMode, GatherMaskParams, gather_mask
+    from ascendsim.asc.calls.fused_casts import add_relu_cast, mul_cast, muls_cast, sub_relu_cast
+    from ascendsim.asc.calls.sorting import (
+        MrgSort4Info,
+        MrgSortSrcList,
+        get_mrg_sort_result,
+        get_sort_len,
+        get_sort_offset,
+        mrg_sort,
+        sort,
+        sort32,
+    )
+    from ascendsim.asc.calls.transposes import (
+        TransDataTo5HDParams,
+        TransposeParamsExt,
+        TransposeType,
+        trans_data_to_5hd,
+        transpose,
+    )
+    from ascendsim.asc.calls.weaving import CopyRepeatParams, copy, de_interleave, interleave, mull
     from ascendsim.asc.loop_mode import (
         DataCopyMVType,
         LoopModeParams,

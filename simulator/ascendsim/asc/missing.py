@@ -26,22 +26,18 @@ _NOT_MODELLED = {
         "BlockMode DataCopyEnhancedParams DeqScale Nz2NdParamsFull"
     ),
     "depends on the part; read l1_bytes or l0c_bytes of the Device": "TOTAL_L0C_SIZE TOTAL_L1_SIZE",
-    "keeps the mask in a hidden register; pass mask= to each call": (
-        "set_vector_mask set_mask_count set_mask_norm reset_mask MaskMode get_cmp_mask set_cmp_mask"
+    "keeps a comparison in a hidden register; give compare a dst, and pass that to select": (
+        "get_cmp_mask set_cmp_mask"
     ),
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; asc.gather and reg.gather can rearrange data": (
-        "sort sort32 mrg_sort mrg_sort4 rp_sort16 transpose trans_data_to_5hd gather_mask gatherb "
-        "copy interleave de_interleave CopyRepeatParams GatherMaskMode GatherMaskParams "
-        "GatherRepeatParams MrgSort4Info MrgSortSrcList TransDataTo5HDParams TransposeParamsExt "
-        "TransposeType bilinear_interpolation get_gather_mask_remain_count get_mrg_sort_result "
-        "get_sort_len get_sort_offset proposal_concat proposal_extract"
+    "is not modelled; asc.gather and reg.gather can rearrange data": "gatherb GatherRepeatParams",
+    "is for earlier chips; sort with sort32 and mrg_sort": (
+        "mrg_sort4 rp_sort16 proposal_concat proposal_extract"
     ),
-    "is not modelled; use the plain operation and then asc.cast": (
-        "add_relu_cast sub_relu_cast mul_cast add_deq_relu cast_deq VdeqInfo"
-    ),
+    "is not modelled; gather_mask returns the count": "get_gather_mask_remain_count",
+    "is not modelled; use the plain operation and then asc.cast": "add_deq_relu cast_deq VdeqInfo",
     "would make values depend on time; read the Profile": (
         "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
     ),

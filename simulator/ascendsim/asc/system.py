@@ -74,7 +74,7 @@ def get_data_block_size_in_bytes() -> int:
 
 
 def init_soc_state() -> None:
-    """Turns atomics off, and resets the dequantisation scale and every control bit but 48.
+    """Turns atomics off; resets the dequantisation scale, the mask and all control bits but 48.
 
     Making a TPipe does this too, and so does its reset.
     """
@@ -149,7 +149,8 @@ def set_ctrl_spr(value: int, start_bit: int, end_bit: int) -> None:
         raise KernelError(
             "argument",
             f"control bit {(bits & ~control.MODELLED).bit_length() - 1} is not modelled",
-            rule="the call is set_ctrl_spr(value, start_bit, end_bit), on bits 48, 50, 53, 59, 60.",
+            rule="the call is set_ctrl_spr(value, start_bit, end_bit), on bits 48, 50, 53, 56, 59 "
+            "and 60.",
         )
     core.control = bits
 

@@ -16,7 +16,7 @@ from ascendsim.run.allocator import Lease
 from ascendsim.run.core import NO_CORE, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element, uint8, uint64
 from ascendsim_isa.instructions import GmSide, ScalarAccess, Touch
 from ascendsim_isa.machine import AIV, UB, S
 from ascendsim_isa.places import Buffer, GmArray
@@ -407,6 +407,9 @@ class LocalTensor(_Labelled):
     def set_value(self, index: int, value: Any) -> None:
         """Writes one element on the scalar pipe."""
         access = self._scalar(index, writes=True)
+        if type(value) is LocalTensor and self.dtype is uint64:  # What get_phy_addr gives.
+            current().stored_addresses[access.touches[0].footprint.start] = value
+            value = value.address - current().ranges[value.buffer.memory].start
         current().store_scalar(access, None, _stored(value, self.dtype))
 
     def _scalar(self, index: int, writes: bool) -> ScalarAccess:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ascendsim.check import rearranging
 from ascendsim.check.claims import Claims
 from ascendsim.check.clocks import Clock, Clocks
 from ascendsim.check.cube_flow import CubeFlow
@@ -37,6 +38,7 @@ from ascendsim_isa.instructions import (
 )
 from ascendsim_isa.machine import AIC, L0C, L1
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.rearranging.work import OpenEnded, Rearrangement
 from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Track
 from ascendsim_isa.transfers import Copy
 
@@ -59,6 +61,7 @@ class CoreChecker:
         self.gm = gm
         self.clocks = Clocks(track.block, track.tape, gm.stamps_of(track.tape))
         self.shadow = None
+        self.settled: rearranging.Settled | None = None  # Set where there are values.
         self.flow = None
         self._cube_flow = None
         if follows_values:
@@ -209,6 +212,8 @@ class CoreChecker:
         if self._cube_review:
             self._cube_review.see(work, position)
         if self.flow is None or self._cube_flow is None:
+            if isinstance(work, OpenEnded):
+                self._require_no_race(work.possible_write, work, position)
             return None
         if isinstance(work, ScalarAccess):
             return self.flow.scalar(work, operand)
@@ -217,6 +222,8 @@ class CoreChecker:
                 self.flow.grid_copy(work, self._touches, position, operand)
             elif isinstance(work, ScalarAtomic):
                 self.flow.require_written(work, position, operand)
+            elif isinstance(work, Rearrangement):
+                self._rearrange(work, position, self.flow)
             else:
                 self._cube_flow.follow(work, self._touches, position, operand)
             return None
@@ -224,6 +231,21 @@ class CoreChecker:
             self._cube_flow.note_tile(work, self._touches[0].footprint)
         self.flow.copy(work, self._touches, position, operand)
         return None
+
+    def _rearrange(self, work: Rearrangement, position: int, flow: Flow) -> None:
+        assert self.settled is not None
+        filled = None
+        if isinstance(work, OpenEnded):
+            filled = rearranging.filled_by(work, flow, self.settled)
+        if filled:
+            self._meet_late(filled, work, position)
+        rearranging.follow(work, filled, flow, self.settled)
+
+    def _meet_late(self, touch: Touch, work: Work, position: int) -> None:
+        """For bytes that only the data could tell."""
+        self._require_no_race(touch, work, position)
+        self._claims.meet(work, [touch])
+        self._claims.follow(work, [touch])
 
     def watcher_for(
         self, call: RunnableCall, binding: Binding, position: int, scalars: Scalars
@@ -250,9 +272,7 @@ class CoreChecker:
             used: Footprint | None = visited.footprint(call)
             if used:
                 touch = Touch(call.buffers[visited.reach.pointer], used, visited.reach.writes)
-                self._require_no_race(touch, call, position)
-                self._claims.meet(call, [touch])
-                self._claims.follow(call, [touch])
+                self._meet_late(touch, call, position)
         layout = binding.checked
         if not layout.hazard_free:
             require_ordered(call, layout, visits, self.gm.warn)

@@ -91,6 +91,8 @@ class Core:
         self.values = block.values
 
         self.control = control.AT_LAUNCH
+        # The hidden mask, or the place of a call that has left something else in it.
+        self.vector_mask: int | Site = control.FULL_VECTOR_MASK
         self.atomic: Atomic | None = None
         self.padding_register: PaddingRegister | None = None
         self.deq_scale: float | Opaque | None = None  # None: nothing has set it.
@@ -110,6 +112,11 @@ class Core:
     @functools.cached_property
     def cube(self) -> CubeRegisters:
         return CubeRegisters()
+
+    @functools.cached_property
+    def stored_addresses(self) -> dict[int, Any]:
+        """The tensors whose addresses the kernel has put into UB, by where it put them."""
+        return {}
 
     def channel(self, *key: object) -> object:
         """This core's own channel for a key. It is quicker to look up than the key would be."""
@@ -134,6 +141,7 @@ class Core:
         """The vendor's InitSocState."""
         kept = self.control & control.FLOAT_KEEPS_INF
         self.control = control.AT_LAUNCH & ~control.FLOAT_KEEPS_INF | kept
+        self.vector_mask = control.FULL_VECTOR_MASK
         self.atomic = None
         self.deq_scale = 1.0
 

@@ -41,6 +41,7 @@ class Recorder:
             follows_values = values is not None
             local_bytes = context.space.size_bytes
             self.checker = CoreChecker(track, context.gm_checker, local_bytes, follows_values)
+            self.checker.settled = values.settled if values else None
         self._track = track
         self._tape = track.tape
         self._values = values

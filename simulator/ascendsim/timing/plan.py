@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ascendsim.device import Device
 from ascendsim.timing import cube, units
+from ascendsim.timing.vector.rearranging import rearrangement_shares
 from ascendsim.timing.vector.vector_time import Share, VectorTimer
 from ascendsim_isa.groups import Pipe
 from ascendsim_isa.instructions import GmSide, Instruction, Kind, Operand, Reason, Wait, Work
@@ -169,5 +170,6 @@ class Planner:
     def plan(self, tape: Tape) -> Plan:
         if tape not in self._plans:
             shares = self._timer.shares(tape)
+            shares |= rearrangement_shares(tape, self._timer.alone, self._device)
             self._plans[tape] = Plan(tape, shares, tape.causes, self._device)
         return self._plans[tape]

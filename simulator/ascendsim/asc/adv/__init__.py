@@ -20,6 +20,7 @@ from ascendsim.asc.adv.broadcasting import broadcast
 from ascendsim.asc.adv.layer_norms import LayerNormPara, NormalizePara, layer_norm, normalize
 from ascendsim.asc.adv.powers import PowerAlgo, power
 from ascendsim.asc.adv.quantisation import DequantParams, QuantConfig, dequant, quant
+from ascendsim.asc.adv.records import concat, extract
 from ascendsim.asc.adv.reductions import (
     ReducePattern,
     reduce_all,
@@ -33,6 +34,7 @@ from ascendsim.asc.adv.reductions import (
 from ascendsim.asc.adv.rms_norms import RmsNormTiling, rmsnorm
 from ascendsim.asc.adv.sigmoids import ErfAlgo, TanhAlgo, erf, tanh
 from ascendsim.asc.adv.softmaxes import SoftmaxTiling, softmax
+from ascendsim.asc.adv.sorts import SortConfig, SortType, TopKInfo, TopKMode, sort, top_k
 from ascendsim.asc.adv.trigonometry import acos, asin, cos, sin
 from ascendsim.asc.adv.welford import (
     WelfordFinalizePara,

@@ -4,33 +4,50 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ascendsim.asc.arguments import flag, whole
+from ascendsim.asc.hidden_mask import FULL_WORD, WORD_BITS, held_mask, require_lanes_in_hidden_mask
 from ascendsim.asc.params import BinaryRepeatParams, UnaryRepeatParams
+from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.formats.control import MASK_COUNTS
 from ascendsim_isa.formats.dtypes import DataType
 
 Mask = int | Sequence[int]
 RepeatParams = BinaryRepeatParams | UnaryRepeatParams
 
 _MOST_ELEMENTS = 1 << 21
-_WORD_BITS = 64
+_NOT_A_COUNT = "give a count of elements, or go back to masks of bits with asc.set_mask_norm()."
 # The strides, in blocks, of elements that follow one another.
 DENSE_BLOCKS = 1
 DENSE_REPEATS = 8
 
 
 class Repeats(NamedTuple):
-    """The mask/repeat form. `strides` holds (block, repeat) for dst, then for each source."""
+    """The mask/repeat form. `strides` holds (block, repeat) for dst, then for each source.
+
+    In counter mode `total` elements take the place of `times` and `mask`.
+    """
 
     times: int
     mask: int | tuple[int, ...]
     strides: tuple[tuple[int, int], ...]
+    total: int | None = None
+    is_hidden: bool = False  # The mask or the total comes from the core's hidden mask.
+
+    def number(self, dtype: DataType) -> int:
+        """How many repeats run."""
+        return self.times if self.total is None else -(-self.total // dtype.lanes)
 
     def lanes(self, dtype: DataType) -> tuple[bool, ...]:
-        """Whether each lane of a repeat is on."""
-        if isinstance(self.mask, int):
+        """Whether each lane of a repeat is on; in counter mode, of the last one."""
+        if self.total is not None:
+            bits = (1 << (self.total - 1) % dtype.lanes + 1) - 1
+        elif isinstance(self.mask, int):
             bits = (1 << whole(self.mask, f"the mask for {dtype}", dtype.lanes)) - 1
         else:
-            bits = sum(word << _WORD_BITS * k for k, word in enumerate(self.mask))
+            bits = sum(word << WORD_BITS * k for k, word in enumerate(self.mask))
+            if self.is_hidden:
+                require_lanes_in_hidden_mask("a call", dtype)
+                bits %= 1 << dtype.lanes
         if bits >> dtype.lanes:
             raise KernelError(
                 "argument",
@@ -45,23 +62,25 @@ class Repeats(NamedTuple):
 Extent = int | Repeats
 
 
-def repeats(mask: Any, times: Any, *strides: tuple[int, int]) -> Repeats:
-    """The mask/repeat form. How large its fields may be is a rule of each call."""
-    if isinstance(mask, list | tuple):
-        whole(len(mask), "the number of mask words", 4, 1)
-        mask = tuple(whole(word, "a mask word", (1 << _WORD_BITS) - 1) for word in mask)
-    else:
-        mask = whole(mask, "mask", 256)
+def repeats(mask: Any, times: Any, *strides: tuple[int, int], is_set_mask: bool = True) -> Repeats:
+    """The mask/repeat form, in the core's mode. The size of its fields is a rule of each call."""
+    core = current()
     checked = [(whole(a, "a block stride"), whole(b, "a repeat stride")) for a, b in strides]
-    return Repeats(whole(times, "repeat_times"), mask, tuple(checked))
-
-
-def require_own_mask(is_set_mask: bool) -> None:
-    if is_set_mask is not True and not flag(is_set_mask, "is_set_mask"):
-        raise KernelError(
-            "argument",
-            "pass the mask and a RepeatParams to each call: is_set_mask=False is not modelled",
-        )
+    is_hidden = is_set_mask is not True and not flag(is_set_mask, "is_set_mask")
+    if is_hidden:
+        mask = divmod(held_mask(core), 1 << WORD_BITS)[::-1]
+    elif isinstance(mask, list | tuple):
+        whole(len(mask), "the number of mask words", 4, 1)
+        mask = tuple(whole(word, "a mask word", FULL_WORD) for word in mask)
+    if core.control & MASK_COUNTS:
+        given = mask[0] if type(mask) is tuple else mask
+        total = whole(given, "in counter mode, the mask", _MOST_ELEMENTS, fix=_NOT_A_COUNT)
+        return Repeats(whole(times, "repeat_times"), 0, tuple(checked), total, is_hidden)
+    if type(mask) is not tuple:
+        mask = whole(mask, "mask", 256)
+    elif len(mask) <= 2:
+        core.vector_mask = sum(word << WORD_BITS * k for k, word in enumerate(mask))
+    return Repeats(whole(times, "repeat_times"), mask, tuple(checked), None, is_hidden)
 
 
 def _strides(params: object) -> list[tuple[int, int]]:
@@ -94,8 +113,7 @@ def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = T
         if is_set_mask is not True:
             flag(is_set_mask, "is_set_mask")
         return whole(count, "count", _MOST_ELEMENTS)
-    require_own_mask(is_set_mask)
-    return repeats(given_mask(count, mask), times, *_strides(params))
+    return repeats(given_mask(count, mask), times, *_strides(params), is_set_mask=is_set_mask)
 
 
 def given_mask(count: Any, mask: Any) -> Any:

@@ -37,6 +37,12 @@ def _trips(span: Extent, dtype: t.DataType) -> Iterator[tuple[Trip, int]]:
             yield trip, 0
         return
     # A repeat of narrow elements needs several registers of offsets.
+    if span.total is not None:
+        left = reg.counter(span.total)
+        for index in hardware_range(span.number(dtype)):
+            for first in range(0, dtype.lanes, t.uint32.lanes):
+                yield Trip(index, reg.update_mask(t.uint32, left), t.uint32, span), first
+        return
     lanes = span.lanes(dtype)
     masks = {}
     for first in range(0, dtype.lanes, t.uint32.lanes):

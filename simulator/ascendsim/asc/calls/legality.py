@@ -53,7 +53,9 @@ def _require_fields(call: Call, fields: Fields, span: Repeats) -> None:
         record, operands = _RECORDS[fields]
         if len(span.strides) != operands:
             raise KernelError("argument", f"repeat_params of {call.name} must be a {record}")
-    whole(span.times, "repeat_times", fields.repeats, fix="split the repeats over several calls.")
+    if span.total is None:
+        fix = "split the repeats over several calls."
+        whole(span.times, "repeat_times", fields.repeats, fix=fix)
     fix = "make one call for each row."
     for block_stride, repeat_stride in span.strides:
         whole(block_stride, f"a block stride of {call.name}", fields.block_stride, fix=fix)

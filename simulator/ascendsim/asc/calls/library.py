@@ -11,7 +11,7 @@ from ascendsim.asc.calls.legality import legal_form, misaligned, stricter_grids
 from ascendsim.asc.reg.function import vector_call
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.memory import transfer
-from ascendsim.asc.reg.registers import MaskReg, RegTensor, counter, mask_of, update_mask
+from ascendsim.asc.reg.registers import Counter, MaskReg, RegTensor, counter, mask_of, update_mask
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
@@ -52,11 +52,23 @@ class Trip(NamedTuple):
         self._move(ops.STORE, register, pointer, 0)
 
 
+def counter_of(span: Repeats) -> Counter:
+    """In counter mode. A hidden count reaches the loop by way of UB, which takes a barrier."""
+    if span.is_hidden:
+        reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+    return counter(span.total)
+
+
 def trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
     widest = max(dtypes, key=lambda dtype: dtype.bits)
     if isinstance(span, int):
         left = counter(span)
         for index in hardware_range(-(-span // widest.lanes)):
+            yield Trip(index, update_mask(widest, left), widest, span)
+        return
+    if span.total is not None:
+        left = counter_of(span)
+        for index in hardware_range(span.number(widest)):
             yield Trip(index, update_mask(widest, left), widest, span)
         return
     mask = mask_of(widest, span.lanes(widest))

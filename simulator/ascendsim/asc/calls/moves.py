@@ -3,7 +3,7 @@
 from typing import Any
 
 from ascendsim.asc import reg
-from ascendsim.asc.arguments import of_type
+from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.calls.extents import (
     DENSE_BLOCKS,
     DENSE_REPEATS,
@@ -13,7 +13,6 @@ from ascendsim.asc.calls.extents import (
     extent,
     given_mask,
     repeats,
-    require_own_mask,
     unused_stride,
 )
 from ascendsim.asc.calls.legality import check_scalar
@@ -57,9 +56,8 @@ def duplicate(
             raise unused_stride("dst_repeat_stride")
         span = extent(count, None, None, mask, is_set_mask)
     else:
-        require_own_mask(is_set_mask)
         strides = dst_block_stride, dst_repeat_stride
-        span = repeats(given_mask(count, mask), repeat_times, strides)
+        span = repeats(given_mask(count, mask), repeat_times, strides, is_set_mask=is_set_mask)
     if isinstance(scalar, LocalTensor):
         run("duplicate", _duplicate, (span,), [dst, scalar])
     else:
@@ -112,5 +110,7 @@ def brcb(
 ) -> None:
     """Each repeat takes 8 elements, and fills a 32-byte block with each."""
     params = of_type(repeat_params, BrcbRepeatParams, "repeat_params")
-    span = repeats(0, repeat_times, (params.dst_blk_stride, params.dst_rep_stride))
+    block_stride = whole(params.dst_blk_stride, "a block stride")
+    repeat_stride = whole(params.dst_rep_stride, "a repeat stride")
+    span = Repeats(whole(repeat_times, "repeat_times"), 0, ((block_stride, repeat_stride),))
     run("brcb", _brcb, (span,), [dst, src0])

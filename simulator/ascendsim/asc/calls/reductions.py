@@ -36,7 +36,12 @@ def _span(count: Any, times: int | None, stride: int, mask: Any) -> Extent:
         if stride != DENSE_REPEATS:
             raise unused_stride("src_rep_stride")
         return whole(extent(count, None, None, mask), "count", low=1)
-    return repeats(given_mask(count, mask), whole(times, "repeat_time", low=1), (1, stride))
+    span = repeats(given_mask(count, mask), times, (1, stride))
+    if span.total is None:
+        whole(times, "repeat_time", low=1)
+    else:
+        whole(span.total, "in counter mode, the mask", low=1)
+    return span
 
 
 def _sum_few_registers(count: int, dst: Pointer, src: Pointer) -> None:
@@ -65,7 +70,7 @@ def _sum(span: Extent, dst: Pointer, src: Pointer, work: Pointer) -> None:
         return
     work = work.reinterpret_cast(dtype)
     while True:
-        results = span.times if isinstance(span, Repeats) else -(-span // dtype.lanes)
+        results = span.number(dtype) if isinstance(span, Repeats) else -(-span // dtype.lanes)
         cursor = dst[0] if results == 1 else work[0]
         stream = reg.UnalignReg()
         for trip in trips(span, dtype):
@@ -136,7 +141,7 @@ def _index_step(span: Extent, dtype: t.DataType) -> int:
     if isinstance(span, Repeats):
         step = span.strides[0][1] * t.BLOCK_BYTES // dtype.sizeof()
         on = [lane for lane, active in enumerate(span.lanes(dtype)) if active]
-        last = (span.times - 1) * step + max(on, default=0)
+        last = (span.number(dtype) - 1) * step + max(on, default=0)
     else:
         step = dtype.lanes
         last = span - 1

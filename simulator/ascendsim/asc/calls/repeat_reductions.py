@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type, whole
-from ascendsim.asc.calls.extents import Mask, Repeats, repeats, require_own_mask
+from ascendsim.asc.calls.extents import Mask, Repeats, repeats
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.enums import ReduceOrder
 from ascendsim.asc.reg.tracer import Pointer
@@ -84,8 +84,7 @@ def whole_reduce_sum(
     is_set_mask: bool = True,
 ) -> None:
     """The sum of each repeat. dst_rep_stride counts results."""
-    require_own_mask(is_set_mask)
-    span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride))
+    span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride), is_set_mask=is_set_mask)
     _sum_repeats("whole_reduce_sum", span, dst_rep_stride, dst, src)
 
 
@@ -101,9 +100,10 @@ def repeat_reduce_sum(
     is_set_mask: bool = True,
 ) -> None:
     """As whole_reduce_sum, with a count as the mask. The 950 ignores dst_blk_stride."""
-    require_own_mask(is_set_mask)
     whole(dst_blk_stride, "dst_blk_stride")
-    span = repeats(whole(mask, "mask"), repeat_time, (src_blk_stride, src_rep_stride))
+    span = repeats(
+        whole(mask, "mask"), repeat_time, (src_blk_stride, src_rep_stride), is_set_mask=is_set_mask
+    )
     _sum_repeats("repeat_reduce_sum", span, dst_rep_stride, dst, src)
 
 
@@ -121,8 +121,7 @@ def _whole_call(kind: str, instruction: Reduce) -> Callable[..., None]:
         order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
         is_set_mask: bool = True,
     ) -> None:
-        require_own_mask(is_set_mask)
-        span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride))
+        span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride), is_set_mask=is_set_mask)
         stride = whole(dst_rep_stride, "dst_rep_stride")
         fixed = span, instruction, of_type(order, ReduceOrder, "order"), stride
         run(name, _whole, fixed, [dst, src])
@@ -166,8 +165,7 @@ def pair_reduce_sum(
     is_set_mask: bool = True,
 ) -> None:
     """The sum of each pair of neighbours. dst_rep_stride counts half registers."""
-    require_own_mask(is_set_mask)
-    span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride))
+    span = repeats(mask, repeat_time, (src_blk_stride, src_rep_stride), is_set_mask=is_set_mask)
     run("pair_reduce_sum", _pairs, (span, whole(dst_rep_stride, "dst_rep_stride")), [dst, src])
 
 

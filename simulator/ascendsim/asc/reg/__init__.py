@@ -30,6 +30,7 @@ from ascendsim.asc.reg.compute import (
     truncate,
     unpack,
 )
+from ascendsim.asc.reg.counting import HistogramsBinType, HistogramsType, add_c, histograms, sub_c
 from ascendsim.asc.reg.elementwise import *
 from ascendsim.asc.reg.memory import (
     MemType,
@@ -47,9 +48,13 @@ from ascendsim.asc.reg.memory import (
     store_unalign,
     store_unalign_post,
 )
+from ascendsim.asc.reg.moved_mask import move_mask
+from ascendsim.asc.reg.pairs import also_on_pairs as _also_on_pairs
 from ascendsim.asc.reg.registers import (
     MaskReg,
     RegTensor,
+    RegTraitNumOne,
+    RegTraitNumTwo,
     UnalignReg,
     counter,
     create_addr_reg,
@@ -59,6 +64,8 @@ from ascendsim.asc.reg.registers import (
 )
 from ascendsim_isa.vector.elementwise import Precision
 from ascendsim_isa.vector.patterns import LoadDist, MaskDist, MaskPattern, StoreDist
+
+globals().update(_also_on_pairs(globals()))
 
 if not TYPE_CHECKING:
 

@@ -6,14 +6,18 @@ from typing import Any
 from ascendsim.asc.arguments import of_type, require_dtype, require_operand_dtype
 from ascendsim.asc.enums import MaskMergeMode
 from ascendsim.asc.reg.compute import record, scalar_for
+from ascendsim.asc.reg.counting import with_carry
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, vector
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType
+from ascendsim_isa.vector.counting import ADD_CARRY, SUB_CARRY
 from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, Form, Precision
 from ascendsim_isa.vector.program import Register, Scalar
 from ascendsim_isa.vector.rules import signed
 
 Mode = MaskMergeMode | Precision | None
+
+_WITH_CARRY = {"add": ADD_CARRY, "sub": SUB_CARRY}
 
 
 def _signed_amounts(op: Elementwise, values: RegTensor, amounts: RegTensor) -> RegTensor:
@@ -76,6 +80,22 @@ def _function(op: Elementwise) -> Callable[..., None]:
     ) -> None:
         _emit(op, dst, (src0, src1), mask, mode)
 
+    def carrying(
+        dst: RegTensor,
+        src0: RegTensor,
+        src1: RegTensor,
+        mask: MaskReg,
+        mode: Mode = None,
+        *,
+        carry: MaskReg | None = None,
+    ) -> None:
+        if carry is None:
+            _emit(op, dst, (src0, src1), mask, mode)
+        elif mode in (None, MaskMergeMode.ZEROING):
+            with_carry(_WITH_CARRY[op.name], carry, dst, (src0, src1), mask)
+        else:
+            raise KernelError("argument", f"{op.name} with a carry takes no mode")
+
     def with_scalar(
         dst: RegTensor, src: RegTensor, scalar: Any, mask: MaskReg, mode: Mode = None
     ) -> None:
@@ -86,6 +106,8 @@ def _function(op: Elementwise) -> Callable[..., None]:
         function = with_scalar
     elif op.form is Form.UNARY:
         function = unary
+    elif op.name in _WITH_CARRY:
+        function = carrying
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = _description(op)
     return function
@@ -99,6 +121,8 @@ def _description(op: Elementwise) -> str:
         sentences.append("`mode` may be MaskMergeMode.MERGING.")
     if op.precisions:
         sentences.append("`mode` may be a Precision.")
+    if op.name in _WITH_CARRY:
+        sentences.append(f"`carry` starts a chain of {op.name}_c.")
     return " ".join(sentences)
 
 

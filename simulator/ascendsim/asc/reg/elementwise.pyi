@@ -4,17 +4,34 @@ from typing import Any
 from ascendsim.asc.reg.derive import Mode
 from ascendsim.asc.reg.registers import MaskReg, RegTensor
 
-def add(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
+def add(
+    dst: RegTensor,
+    src0: RegTensor,
+    src1: RegTensor,
+    mask: MaskReg,
+    mode: Mode = None,
+    *,
+    carry: MaskReg | None = None,
+) -> None:
     """dst = src0 + src1.
 
     For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64. `mode`
-    may be MaskMergeMode.MERGING.
+    may be MaskMergeMode.MERGING. `carry` starts a chain of add_c.
     """
 
-def sub(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:
+def sub(
+    dst: RegTensor,
+    src0: RegTensor,
+    src1: RegTensor,
+    mask: MaskReg,
+    mode: Mode = None,
+    *,
+    carry: MaskReg | None = None,
+) -> None:
     """dst = src0 - src1.
 
     For float16, float32, bfloat16, int8, uint8, int16, uint16, int32, uint32, int64, uint64.
+    `carry` starts a chain of sub_c.
     """
 
 def mul(dst: RegTensor, src0: RegTensor, src1: RegTensor, mask: MaskReg, mode: Mode = None) -> None:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascendsim.asc.hidden_mask import held_mask
 from ascendsim.asc.reg.bytecode import Habit
 from ascendsim.asc.reg.contents import Key, exact
 from ascendsim.asc.reg.fingerprint import Fingerprint
 from ascendsim.asc.reg.identity import watching_identity_tests
 from ascendsim.asc.reg.known_pure import is_pure
+from ascendsim.asc.reg.moved_mask import with_hidden_mask
 from ascendsim.asc.reg.symbols import RunTimeScalars, Symbol
 from ascendsim.asc.reg.tracer import Tracer, is_tracing, tracing
 from ascendsim.asc.structs import KERNEL_INTEGERS
@@ -42,7 +44,7 @@ _MOST_SURROUNDINGS = 8
 _MANY_TRACES = 100  # Of one function in one launch.
 _SPECIALISING = frozenset({int, *KERNEL_INTEGERS, type(None), DataType, str})
 # The library's own scratch, in the part of UB that kernels cannot allocate: offset and size.
-_RESERVED = {"AR": (0, 32), "fill": (512, 4096)}
+_RESERVED = {"AR": (0, 32), "merge counts": (32, 32), "fill": (512, 4096)}
 
 # By fingerprint, so that a function defined inside a kernel is not traced again on every core.
 _programs: dict[Key, Programs] = {}
@@ -61,6 +63,8 @@ def reserved_tensor(purpose: str, dtype: DataType) -> LocalTensor:
 def _call(core: Core, program: Program, tensors: list[LocalTensor], scalars: list[Any]) -> None:
     if program.special_pointer is not None:
         tensors.insert(program.special_pointer, reserved_tensor("AR", uint32))
+    if program.moves_mask:
+        program = with_hidden_mask(program, held_mask(core))
     site = here(2)
     key: list[object] = [vector_call, site, program, core.control]
     for tensor in tensors:

@@ -12,7 +12,7 @@ from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.vector import ops, patterns
 from ascendsim_isa.vector.patterns import LoadDist, MaskDist, StoreDist, Transfer
 from ascendsim_isa.vector.program import Op, Register
-from ascendsim_isa.vector.rules import ANY
+from ascendsim_isa.vector.rules import ANY, of_width
 
 Registers = RegTensor | MaskReg | tuple[RegTensor, RegTensor]
 Dist = LoadDist | StoreDist | MaskDist
@@ -64,7 +64,7 @@ def transfer(
         tracing().step(op, [], listed, gate, how, at=at, stream=number)
 
 
-def _require_no_conversion(name: str, register: t.DataType, tensor: t.DataType) -> None:
+def require_no_conversion(name: str, register: t.DataType, tensor: t.DataType) -> None:
     if register is not tensor:
         raise KernelError(
             "argument",
@@ -95,7 +95,7 @@ def _vector_transfer(
         how = patterns.aligned_load(of_type(dist, LoadDist, "dist"), register)
     plain = dist in (LoadDist.NORM, StoreDist.NORM)
     if plain:
-        _require_no_conversion(op.name, register, tensor)
+        require_no_conversion(op.name, register, tensor)
     if block_stride is None:
         return how
     if not plain:
@@ -281,7 +281,7 @@ def gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = No
         return tracing().step(ops.PICK_LANES, [vector(dst)], [vector(src), vector(index)])
     stored = tracing().pointer(src).dtype
     if vector(dst).dtype.bits not in (stored.bits, max(stored.bits, vector(index).dtype.bits)):
-        _require_no_conversion("gather", dst.dtype, stored)
+        require_no_conversion("gather", dst.dtype, stored)
     data = dst.reinterpret_cast(stored)
     return tracing().step(
         ops.GATHER, [vector(data)], [_index_for("gather", data, index)], predicate(mask), at=src
@@ -295,7 +295,7 @@ def scatter(dst: Any, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
     """
     stored = tracing().pointer(dst).dtype
     if vector(src).dtype.bits != stored.bits:
-        _require_no_conversion("scatter", src.dtype, stored)
+        require_no_conversion("scatter", src.dtype, stored)
     tracing().step(
         ops.SCATTER, [], [vector(src), _index_for("scatter", src, index)], predicate(mask), at=dst
     )
@@ -317,23 +317,30 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
 
     This is AscendC's Squeeze with STORE_REG, and the StoreUnAlign that follows it.
     """
-    dtype, tracer = vector(src).dtype, tracing()
-    require_dtype("store_squeezed", dtype, tuple(x for x in ANY if x.bits in (16, 32)))
-    front, used, counted = RegTensor(dtype), RegTensor(t.uint32), MaskReg()
-    index = RegTensor(t.uint16 if dtype.bits == 16 else t.uint32)
+    tracer = tracing()
+    dtype = vector(src).dtype
+    require_dtype("store_squeezed", dtype, of_width(ANY, 8, 16, 32))
+    front = RegTensor(dtype)
     tracer.step(ops.SQUEEZE, [vector(front)], [vector(src), predicate(mask)], predicate(mask))
-    _special_register(ops.LOAD, used)
-    results = [vector(index), predicate(counted), vector(used)]
-    tracer.step(ops.APPEND_INDEX, results, [vector(used), predicate(mask)], None, dtype)
-    _special_register(ops.STORE, used)
-    tracer.step(
-        ops.SCATTER,
-        [],
-        [vector(front), vector(index)],
-        predicate(counted),
-        ops.ScatterMode.APPEND,
-        at=dst,
-    )
+
+    before = RegTensor(t.uint32)
+    after = RegTensor(t.uint32)
+    index = RegTensor(t.BY_NAME[f"uint{dtype.bits}"])
+    counted = MaskReg()
+    _special_register(ops.LOAD, before)
+    results = [vector(index), predicate(counted), vector(after)]
+    tracer.step(ops.APPEND_INDEX, results, [vector(before), predicate(mask)], None, dtype)
+    _special_register(ops.STORE, after)
+    if dtype.bits > 8:
+        sources = [vector(front), vector(index)]
+        tracer.step(ops.SCATTER, [], sources, predicate(counted), ops.ScatterMode.APPEND, at=dst)
+        return
+    # An index of 8 bits would not reach far enough, so the bytes go in two halves.
+    for half, mode in enumerate((ops.ScatterMode.APPEND, ops.ScatterMode.APPEND_REST)):
+        spread = [vector(RegTensor(dtype)), vector(RegTensor(t.uint16)), predicate(MaskReg())]
+        whole_register = [vector(front), vector(before), predicate(counted)]
+        tracer.step(ops.SPREAD_APPENDED, spread, whole_register, None, half)
+        tracer.step(ops.SCATTER, [], spread[:2], spread[2], mode, at=dst)
 
 
 def local_mem_bar(src: MemType, dst: MemType) -> None:

@@ -1,16 +1,37 @@
 """Registers, masks and counters."""
 
+from enum import Enum
 from typing import Any
 
-from ascendsim.asc.arguments import of_type
+from ascendsim.asc.arguments import of_type, require_dtype
 from ascendsim.asc.reg.inductions import Start, Take
 from ascendsim.asc.reg.symbols import Index
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats.dtypes import MASK, DataType, as_dtype
+from ascendsim_isa.formats.dtypes import MASK, DataType, as_dtype, uint32
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.patterns import MaskPattern
 from ascendsim_isa.vector.program import Register, Step
+from ascendsim_isa.vector.rules import I64
+
+
+class RegTrait(Enum):
+    """The registers of an operand. They go by the names RegTraitNumOne and RegTraitNumTwo."""
+
+    ONE = 1
+    TWO = 2
+
+
+RegTraitNumOne = RegTrait.ONE
+RegTraitNumTwo = RegTrait.TWO
+
+
+def _lane_type(dtype: DataType, trait: RegTrait) -> DataType:
+    """The type of the lanes of each register, and of the masks that govern them."""
+    if of_type(trait, RegTrait, "trait") is RegTrait.ONE:
+        return as_dtype(dtype)
+    require_dtype("RegTraitNumTwo", as_dtype(dtype), I64)
+    return uint32
 
 
 class _Traced:
@@ -39,15 +60,26 @@ class _Traced:
 
 
 class RegTensor(_Traced):
-    """A 256-byte vector register. It holds nothing until an instruction writes it."""
+    """A 256-byte vector register. It holds nothing until an instruction writes it.
 
-    def __init__(self, dtype: DataType) -> None:
+    With RegTraitNumTwo it has 64 lanes of 64 bits: the low words in reg[0], the high in reg[1].
+    """
+
+    reg: tuple["RegTensor", ...] = ()
+
+    def __init__(self, dtype: DataType, trait: RegTrait = RegTrait.ONE) -> None:
         super().__init__()
         self.dtype = as_dtype(dtype)
+        if trait is not RegTrait.ONE:
+            words = _lane_type(dtype, trait)
+            self.reg = RegTensor(words), RegTensor(words)
 
     def reinterpret_cast(self, dtype: DataType) -> "RegTensor":
         """The same register, seen as another type."""
         same = RegTensor(dtype)
+        if self.reg:
+            _lane_type(dtype, RegTrait.TWO)
+            same.reg = self.reg
         same._number = self.number
         same._stamp = self._stamp
         return same
@@ -68,7 +100,13 @@ class Counter(_Traced):
 
 
 def vector(register: Any) -> Register:
-    return Register(of_type(register, RegTensor, "a register operand").number, register.dtype)
+    if of_type(register, RegTensor, "a register operand").reg:
+        raise KernelError(
+            "argument",
+            "this call is not modelled for an operand of two registers",
+            fix="work on its .reg[0] and .reg[1], or use one register of 32 lanes.",
+        )
+    return Register(register.number, register.dtype)
 
 
 def predicate(mask: Any) -> Register:
@@ -92,12 +130,19 @@ def mask_of(dtype: DataType, lanes: tuple[bool, ...]) -> MaskReg:
     return mask
 
 
-def create_mask(dtype: DataType, pattern: MaskPattern = MaskPattern.ALL) -> MaskReg:
+def create_mask(
+    dtype: DataType,
+    pattern: MaskPattern | RegTrait = MaskPattern.ALL,
+    trait: RegTrait = RegTrait.ONE,
+) -> MaskReg:
     """A mask with a fixed pattern of lanes of `dtype` on."""
-    return mask_of(as_dtype(dtype), of_type(pattern, MaskPattern, "pattern").lanes(as_dtype(dtype)))
+    if isinstance(pattern, RegTrait):
+        return create_mask(dtype, MaskPattern.ALL, pattern)
+    lane_type = _lane_type(dtype, trait)
+    return mask_of(lane_type, of_type(pattern, MaskPattern, "pattern").lanes(lane_type))
 
 
-def update_mask(dtype: DataType, left: Any) -> MaskReg:
+def update_mask(dtype: DataType, left: Any, trait: RegTrait = RegTrait.ONE) -> MaskReg:
     """A mask with the first `left` lanes on. From a counter, it takes away a register's worth."""
     plain_count = None
     if not isinstance(left, Counter | Index):
@@ -105,9 +150,8 @@ def update_mask(dtype: DataType, left: Any) -> MaskReg:
     if not isinstance(left, Counter):
         left = counter(left)
     mask = MaskReg()
-    step = Step(
-        ops.UPDATE_MASK, (predicate(mask),), (), mode=as_dtype(dtype), site=tracing().site()
-    )
+    lane_type = _lane_type(dtype, trait)
+    step = Step(ops.UPDATE_MASK, (predicate(mask),), (), mode=lane_type, site=tracing().site())
     tracing().add(Take(left.number, step, plain_count))
     return mask
 

@@ -333,7 +333,8 @@ class Tracer:
         reads = frozenset(slot for slot, op in used if op in (ops.LOAD, ops.GATHER))
         writes = frozenset(slot for slot, op in used if op in (ops.STORE, ops.SCATTER))
         special = None if self._special is None else self._special.slot
-        return Program(name, steps, reads, writes, self.library, fusable, special)
+        moves_mask = any(step.op is ops.MOVE_MASK for step, _ in walk(steps))
+        return Program(name, steps, reads, writes, self.library, fusable, special, moves_mask)
 
     def _seen_before(self, program: Program) -> Program:
         places = tuple(step.site for step, _ in walk(program.body))

@@ -111,6 +111,8 @@ def _mnemonics(step: Step, dtype: str) -> list[str]:
         mnemonics = [step.mode.mnemonic] if step.mode.mnemonic else []
     elif step.mode is ops.ScatterMode.APPEND:
         mnemonics = ["VSTUS"]
+    elif step.mode is ops.ScatterMode.APPEND_REST:
+        mnemonics = []
     elif isinstance(step.mode, Precision) and step.mode is not Precision.INTRINSIC:
         mnemonics.append("VEXACT")
     elif dtype == MASK.short_name and step.op is ops.MOVE:

@@ -171,7 +171,7 @@ class VectorTimer:
         shares: dict[int, Share] = {}
         for first, group in self._groups(tape):
             if len(group) == 1:
-                shares[first] = self._alone(group[0])
+                shares[first] = self.alone(group[0])
             else:
                 calls = tuple([(call.program, call.spans) for call in group])
                 fused = _fused(self._unit, _closed_up(calls))
@@ -197,7 +197,7 @@ class VectorTimer:
         if group:
             yield first, group
 
-    def _alone(self, call: VectorCall) -> Share:
+    def alone(self, call: VectorCall) -> Share:
         share: Share | None = self._known.get((call.program, call.spans))
         if share is None:
             # Only the distances between pointers matter, and only within one period of the banks.

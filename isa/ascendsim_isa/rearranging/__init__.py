@@ -1,0 +1,1 @@
+"""Work of the vector unit that does not fit lanes: transposes, compaction and sorting."""
