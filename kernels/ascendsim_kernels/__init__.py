@@ -5,6 +5,7 @@ from ascendsim_kernels.common import Refusal, RowTiling
 from ascendsim_kernels.matmuls.floats import matmul
 from ascendsim_kernels.matmuls.quant_host import quant_matmul
 from ascendsim_kernels.matmuls.tiling import MatmulTiling
+from ascendsim_kernels.moe_gate import moe_top_k_gate
 from ascendsim_kernels.pack import PackTiling, trans_quant_param
 from ascendsim_kernels.permute import TransposeTiling, transpose
 from ascendsim_kernels.residual_norm import add_rms_norm
@@ -26,6 +27,7 @@ __all__ = [
     "dynamic_quant",
     "flash_attention",
     "matmul",
+    "moe_top_k_gate",
     "quant_matmul",
     "rms_norm_quant_v3",
     "softmax",

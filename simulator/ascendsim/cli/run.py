@@ -26,7 +26,7 @@ def run(
             metavar="OPERATOR|SCRIPT.py",
             help="rms_norm_quant_v3, trans_quant_param (or pack), softmax, add_rms_norm, "
             "dynamic_quant, swiglu_mx_quant, matmul, quant_matmul, flash_attention, transpose, "
-            "or a script.",
+            "moe_top_k_gate, or a script.",
         ),
     ],
     arguments: Annotated[
