@@ -179,3 +179,10 @@ def test_top_k(seed):
 def test_a_record_takes_eight_bytes():
     assert asc.get_sort_len(5) == 10
     assert asc.get_sort_len(5, asc.float16) == 20
+
+
+def test_no_counts_come_without_a_suspended_merge():
+    def body(x):
+        x.set_value(0, asc.get_mrg_sort_result()[0])
+
+    fault("undefined", in_ub, body, np.zeros(8, np.uint32))
