@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+import ascendsim
 from ascendsim import KernelError, asc
 from ascendsim.asc import reg
 from ascendsim.check import hazards
@@ -236,3 +237,34 @@ def test_the_shortcuts_of_the_hazard_check_change_no_verdict(monkeypatch):
     monkeypatch.setattr(hazards, "unfenced_accesses", lambda layout: layout.analysis.reaches)
     assert quick == verdicts(asc.vf(lambda x, seed: random_accesses(seed, x, ())))
     assert set(quick) == {"", "race"}
+
+
+@pytest.mark.parametrize("live_blocks", [3, 4, 5])
+def test_blocks_that_a_mask_turns_off_may_lie_beyond_ub(live_blocks):
+    stride_blocks = 1024
+    start = ascendsim.device().ub_bytes - 3 * 32 * stride_blocks - 32
+
+    @asc.vf
+    def spread(target, source):
+        value = reg.RegTensor(asc.float32)
+        mask = reg.update_mask(asc.float32, reg.counter(8 * live_blocks))
+        reg.load_align(value, source)
+        reg.store_align(target, value, mask, block_stride=stride_blocks)
+        reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+        reg.load_align(value, target, mask=mask, block_stride=stride_blocks)
+        reg.store_align(source[64:], value, mask)
+
+    @asc.jit
+    def kernel(y):
+        source = asc.LocalTensor(asc.float32, addr=0, tile_size=128)
+        asc.create_vec_index(source, 0.0, 64)
+        spread(asc.LocalTensor(asc.float32, addr=start), source)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(asc.GlobalTensor(y), source[64:], 8 * live_blocks)
+
+    y = ascendsim.empty(8 * live_blocks, np.float32)
+    if live_blocks > 4:
+        fault("bounds", kernel[1], y)
+    else:
+        kernel[1](y)
+        assert y.tolist() == list(range(8 * live_blocks))

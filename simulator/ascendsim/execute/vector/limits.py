@@ -1,5 +1,6 @@
 """Alignment and bounds of a vector function's loads and stores, as far as addresses tell."""
 
+from ascendsim.execute.vector.memory import lanes_moved
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import way_to_stay_inside
 from ascendsim_isa.errors import KernelError, byte_range
@@ -56,7 +57,12 @@ def require_inside_ub(call: VectorCall, reaches: list[Reach], ub: range) -> None
     for reach in reaches:
         low, high = reach.offset.extremes(reach.node.trips)
         address = call.spans[2 * reach.pointer] - ub.start
-        span_bytes = int(reach.node.pattern.offsets.max()) + reach.element_bytes
+        offsets = reach.node.pattern.offsets
+        if (
+            reach.node.pattern.gate is not None
+        ):  # The blocks that its mask turns off are left alone.
+            offsets = offsets[: lanes_moved(reach).stop]
+        span_bytes = int(offsets.max()) + reach.element_bytes
         if address + low < 0 or address + high + span_bytes > len(ub):
             raise KernelError(
                 "bounds",

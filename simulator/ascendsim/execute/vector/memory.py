@@ -15,9 +15,14 @@ _WORTH_SPLITTING_TRIPS = 16
 
 
 def lanes_moved(reach: Reach) -> range:
-    """Patterns with two strides move the whole register; others, only the lanes that matter."""
+    """Only the lanes that matter; but patterns with two strides move whole runs, from the first."""
     pattern = reach.node.pattern
-    return range(pattern.lanes.count) if pattern.run or reach.indexed else reach.lanes
+    if reach.indexed:
+        return range(pattern.lanes.count)
+    if not pattern.run:
+        return reach.lanes
+    runs = reach.lanes[-1] // pattern.run + 1
+    return range(runs * pattern.run)
 
 
 def is_contiguous(reach: Reach) -> bool:
