@@ -13,6 +13,7 @@ import numpy as np
 from ascendsim.device import Device
 from ascendsim.timing import l1_banks, units
 from ascendsim.timing.queues import Queues
+from ascendsim.timing.vector.rearranging import rearrangement_shares
 from ascendsim.timing.vector.vector_time import Share, VectorTimer
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Pipe
@@ -209,5 +210,6 @@ class Planner:
     def plan(self, tape: Tape) -> Plan:
         if tape not in self._plans:
             shares = self._timer.shares(tape)
+            shares |= rearrangement_shares(tape, self._timer.alone, self._device)
             self._plans[tape] = Plan(tape, shares, tape.causes, self._device)
         return self._plans[tape]

@@ -134,6 +134,8 @@ def _mnemonics(step: Step, dtype: str) -> list[str]:
         mnemonics = [step.mode.mnemonic] if step.mode.mnemonic else []
     elif step.mode is ops.ScatterMode.APPEND:
         mnemonics = ["VSTUS"]
+    elif step.mode is ops.ScatterMode.APPEND_REST:
+        mnemonics = []
     elif routine := _routine(step, dtype):
         mnemonics = list(routine)
     elif dtype == MASK.short_name and step.op is ops.MOVE:
