@@ -1,139 +1,256 @@
-"""Fits the device constants marked `fitted`, and reports the error with each family left out.
+"""Fits every device constant marked `fitted`, and reports the error with each family left out.
 
     python benchmarks/fit.py [--write]
 
-The two vector constants are whole cycles, and are found by trying each. The memory and launch
-constants are found by Gauss-Newton on relative errors, from round starting values that also act
-as a weak prior. --write puts the result into the device data.
+fit_vector.py finds the vector unit's constants. The others are fitted here, to vector, cube and
+mixed kernels together, by Gauss-Newton on the logarithms of times and constants. Large errors count
+in proportion and not squared, and round starting guesses act as a weak prior. --write puts the
+result into the device data, and the left-out predictions into left_out.json.
 """
 
 import argparse
+import json
+import math
 import re
-from itertools import product
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import ascendsim
+from accuracy import LEFT_OUT, errors_table, every_published_case
 from ascendsim.profile.from_launch import result_of_launch
+from ascendsim.profile.result import Result
 from ascendsim.report.text import table
-from ascendsim.timing.plan import Job, Planner
+from ascendsim.timing.plan import Plan, Planner
 from ascendsim.timing.replay import replay
+from ascendsim_isa.instructions import Reason, Sync
+from fit_vector import VectorFit
 from predict import (
-    MEASURES,
-    VECTOR_FUNCTIONS,
-    VECTOR_PIPE_TIME,
     Case,
     Point,
-    errors,
+    cube_figures,
+    cube_figures_of_one,
     family_of,
     figures,
     points,
-    predict,
-    published_cases,
     run,
+    run_cube,
 )
 from workloads import WORKLOADS
+from workloads.cube import CUBE_WORKLOADS
 
-STARTS = {
-    "flag_latency_cycles": 20,
-    "dma_bytes_per_cycle": 128,
-    "hbm_latency_cycles": 600,
-    "l2_latency_cycles": 300,
-    "burst_overhead_bytes": 8,
-    "hbm_turnaround_cycles": 10,
-    "cold_code_cycles": 2000,
-    "cold_translation_cycles": 2000,
-}
-VECTOR_CHOICES = {"vf_release_lead_cycles": range(4), "vf_hidden_cycles": range(0, 22, 3)}
-# DMA busy times count for less than durations: how the profiler defines them is inferred.
-WEIGHTS = {"duration_us": 1.0, "mte2_us": 0.15, "mte3_us": 0.15}
-PRIOR_WEIGHT = 0.04
-STEP = 0.1
-ROUNDS = 4
-CONSTANTS = Path(ascendsim.__file__).parent / "device" / "data" / "constants.toml"
+Constants = dict[str, float]
+CONSTANTS_FILE = Path(ascendsim.__file__).parent / "device" / "data" / "constants.toml"
 
 
-class Bench:
-    """Runs each workload once, and from then on only times its instructions again."""
+class Kernel:
+    """A published case. It runs once, and from then on its instructions are only timed again."""
 
-    def __init__(self) -> None:
-        self.cases = [case for case in published_cases() if case.get("scored", True)]
-        self._runs = {
-            c["id"]: run(c["id"], ascendsim.device()) for c in self.cases if c["id"] in WORKLOADS
-        }
-        self._known: dict[object, list[Point]] = {}
+    def __init__(self, case: Case, device: ascendsim.Device) -> None:
+        self.case = case
+        self.name = case["id"]
+        self.family = family_of(case)
+        self.has_cube = self.name in CUBE_WORKLOADS
+        self.profiles = run_cube(self.name, device) if self.has_cube else [run(self.name, device)]
+        instructions = set(self.profiles[0].recording.plans[0].tape.instructions)
+        self.has_unit_flags = any(
+            isinstance(x, Sync) and x.reason is Reason.UNIT_FLAG for x in instructions
+        )
 
-    def points(
-        self, constants: dict[str, float], family: str | None = None, cores: slice = slice(None)
-    ) -> list[Point]:
-        key = (*constants.items(), family, cores.stop)
-        if key not in self._known:
-            device = ascendsim.device(**constants)
-            found = []
-            for case in self.cases:
-                if family is None or family == family_of(case):
-                    predicted = self._predict(case, device, cores)
-                    found += points(case, predicted)
-            self._known[key] = found
-        return self._known[key]
-
-    def _predict(self, case: Case, device: ascendsim.Device, cores: slice) -> dict[str, float]:
-        if case["id"] not in WORKLOADS:
-            return predict(case, device)
-        old = self._runs[case["id"]]
-        recording = old.recording
+    def _timed(self, profile: ascendsim.Profile, constants: Constants) -> Result:
+        device = ascendsim.device(profile.device, **constants)
+        recording = profile.recording
         planner = Planner(device, recording.vf_fusion)
-        blocks = [Job(planner.plan(x.plan.tape), x.operands) for x in recording.blocks[cores]]
-        timing = replay(blocks, device, recording.gm_bytes, WORKLOADS[case["id"]].warm)
-        result = result_of_launch(old.kernel, device, old.warm, timing, old.recording)
-        return figures(case["id"], result)
+        changed = [
+            name for name, value in constants.items() if getattr(profile.device, name) != value
+        ]
+        same_vector_unit = all(name in FITTED for name in changed)
+
+        def replanned(plan: Plan) -> Plan:
+            if same_vector_unit:
+                return Plan(plan.tape, plan.shares, plan.causes, device)
+            return planner.plan(plan.tape)
+
+        timing = replay(recording.replanned(replanned), device, recording.gm_bytes, profile.warm)
+        return result_of_launch(profile.kernel, device, profile.warm, timing, recording)
+
+    def points(self, constants: Constants) -> list[Point]:
+        """Without any constants, as it ran."""
+        results = self.profiles
+        if constants:
+            results = [self._timed(profile, constants) for profile in self.profiles]
+        if self.has_cube:
+            return points(self.case, cube_figures(CUBE_WORKLOADS[self.name].runs, results))
+        return points(self.case, figures(self.name, results[0]))
+
+    def growth(self, constants: Constants) -> dict[str, float]:
+        """The logarithm of how each figure changes. Its shortest run stands for a scaled case."""
+        before = min(self.profiles, key=lambda profile: profile.cycles)
+        after = self._timed(before, constants)
+        if self.has_cube:
+            old, new = cube_figures_of_one(before), cube_figures_of_one(after)
+        else:
+            old, new = figures(self.name, before), figures(self.name, after)
+        return {key: math.log(new[key] / old[key]) for key in WEIGHTS if old.get(key)}
 
 
-def fit_vector(bench: Bench, without: str | None) -> dict[str, float]:
-    def loss(constants: dict[str, float]) -> float:
-        found = [p for p in bench.points(constants, cores=slice(1)) if p.family != without]
-        return np.mean(errors(found, VECTOR_PIPE_TIME)) + np.mean(errors(found, VECTOR_FUNCTIONS))
-
-    choices = []
-    for values in product(*VECTOR_CHOICES.values()):
-        choices.append(dict(zip(VECTOR_CHOICES, values, strict=True)))
-    return min(choices, key=loss)
+def _always(_: Kernel) -> bool:
+    return True
 
 
-def _constants(logs: np.ndarray) -> dict[str, float]:
-    return {
-        name: float(f"{start * np.exp(x):.3g}")
-        for (name, start), x in zip(STARTS.items(), logs, strict=True)
-    }
+def _is_short(kernel: Kernel) -> bool:
+    return len(kernel.profiles) == 1 and kernel.profiles[0].duration_us < 400
 
 
-def linearise(
-    bench: Bench, vector: dict[str, float], logs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weighted errors, their slopes by the log of each constant, and their families."""
-
-    def weighted_points(at: np.ndarray) -> list[Point]:
-        found = bench.points(vector | _constants(at))
-        return [p for p in found if p.measure in WEIGHTS]
-
-    def residuals(at: np.ndarray) -> np.ndarray:
-        return np.array([WEIGHTS[p.measure] * p.error for p in weighted_points(at)])
-
-    here = residuals(logs)
-    families = np.array([p.family for p in weighted_points(logs)])
-    slopes = []
-    for axis in np.eye(len(logs)):
-        moved = residuals(logs + STEP * axis)
-        slopes.append((moved - here) / STEP)
-    return here, np.array(slopes).T, families
+def _has_cube(kernel: Kernel) -> bool:
+    return kernel.has_cube
 
 
-def improved(logs: np.ndarray, residuals: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    matrix = np.vstack([slopes, PRIOR_WEIGHT * np.eye(len(logs))])
-    targets = np.append(residuals, PRIOR_WEIGHT * logs)
-    step, *_ = np.linalg.lstsq(matrix, targets)
-    return logs - step
+def _has_vector_cores(kernel: Kernel) -> bool:
+    return not kernel.has_cube or _is_mixed(kernel)
+
+
+def _is_mixed(kernel: Kernel) -> bool:
+    return len(kernel.profiles[0].group) > 1
+
+
+def _writes_back(kernel: Kernel) -> bool:
+    return any(profile.traffic.hbm_written_bytes for profile in kernel.profiles)
+
+
+def _keeps_hbm_busy(kernel: Kernel) -> bool:
+    return any(profile.hbm_tb_s > profile.device.hbm_tb_s / 3 for profile in kernel.profiles)
+
+
+class Fitted(NamedTuple):
+    guess: float
+    bears_on: Callable[[Kernel], bool]  # No slope is taken for the other kernels.
+    step: float = 0.15  # In its logarithm, for the slope.
+    most: float = math.inf
+
+
+FITTED = {
+    "cold_code_cycles": Fitted(2000, _is_short),
+    "cold_translation_cycles": Fitted(2000, _is_short),
+    "flag_latency_cycles": Fitted(20, _always, step=0.4),
+    "cross_core_flag_cycles": Fitted(300, _is_mixed),
+    "dma_bytes_per_cycle": Fitted(128, _has_vector_cores),
+    "hbm_latency_cycles": Fitted(600, _always),
+    "l2_latency_cycles": Fitted(300, _always),
+    "miss_blocking_share": Fitted(1, _keeps_hbm_busy, step=-0.04, most=1),
+    "burst_overhead_bytes": Fitted(8, _keeps_hbm_busy, step=0.4),
+    "hbm_turnaround_cycles": Fitted(10, _writes_back),
+    "hbm_write_overhead_share": Fitted(0.1, _writes_back, step=0.4),
+    "cube_dma_row_cycles": Fitted(1.5, _has_cube, step=0.08),
+    "fixpipe_store_latency_cycles": Fitted(600, _has_cube, step=0.25),
+}
+GUESSES = np.log([constant.guess for constant in FITTED.values()])
+LIMITS = np.log([constant.most for constant in FITTED.values()])
+FIXPIPE = "aic_fixpipe_us"
+# DMA busy times count for less than durations: how the profiler defines them is inferred.
+WEIGHTS = {"duration_us": 1.0, "mte2_us": 0.2, "mte3_us": 0.2, "aic_mte2_us": 0.3, FIXPIPE: 0.15}
+# These are scored but not fitted to. They are slow for a cause that the model lacks, and would
+# bend the latencies to make up for it.
+UNEXPLAINED = ("matmul_features/small_n_buffer", "flash_attn_lite/v0", "flash_attn_lite/v0_short")
+PRIOR_WEIGHT = 0.04
+LARGE_ERROR = 0.03
+REWEIGHINGS = 20
+
+
+def _constants(logs: np.ndarray) -> Constants:
+    return {name: float(f"{math.exp(x):.3g}") for name, x in zip(FITTED, logs, strict=True)}
+
+
+def _counted(kernel: Kernel, constants: Constants) -> list[Point]:
+    found = [point for point in kernel.points(constants) if point.measure in WEIGHTS]
+    if kernel.has_unit_flags:  # Then the vendor's Fixpipe time is mostly waiting.
+        return [point for point in found if point.measure != FIXPIPE]
+    return found
+
+
+class ChipFit:
+    """It starts from the device's present constants, and takes the slopes only there."""
+
+    def __init__(self, device: ascendsim.Device) -> None:
+        self.kernels = []
+        for case in every_published_case():
+            is_a_workload = case["id"] in WORKLOADS or case["id"] in CUBE_WORKLOADS
+            if is_a_workload and case.get("duration_us") and case.get("scored", True):
+                self.kernels.append(Kernel(case, device))
+        self._fitted_to = [kernel for kernel in self.kernels if kernel.name not in UNEXPLAINED]
+        self._logs = np.log([getattr(device, name) for name in FITTED])
+        self._points = self._measure({})
+        self._slopes = np.vstack([self._slopes_of(kernel) for kernel in self._fitted_to])
+
+    def _measure(self, constants: Constants) -> list[Point]:
+        return [point for kernel in self._fitted_to for point in _counted(kernel, constants)]
+
+    def _slopes_of(self, kernel: Kernel) -> np.ndarray:
+        """A row for each of its figures, and a column for each constant."""
+        measures = [point.measure for point in _counted(kernel, {})]
+        slopes = np.zeros((len(measures), len(FITTED)))
+        for column, (name, constant) in enumerate(FITTED.items()):
+            if constant.bears_on(kernel):
+                growth = kernel.growth({name: math.exp(self._logs[column] + constant.step)})
+                slopes[:, column] = [growth[measure] / constant.step for measure in measures]
+        return slopes
+
+    def _weights(self, without: str | None) -> np.ndarray:
+        """A family of many like cases counts for less than as many different ones."""
+        sizes = Counter(kernel.family for kernel in self.kernels)
+        weights = []
+        for point in self._points:
+            weight = WEIGHTS[point.measure] / sizes[point.family] ** 0.25
+            weights.append(0 if point.family == without else weight)
+        return np.array(weights)
+
+    def _best_logs(self, without: str | None) -> np.ndarray:
+        errors_here = np.log([point.predicted / point.published for point in self._points])
+        weights = self._weights(without)
+        move = np.zeros(len(FITTED))
+        for _ in range(REWEIGHINGS):
+            errors_there = errors_here + self._slopes @ move
+            scales = weights * np.sqrt(LARGE_ERROR / np.maximum(abs(errors_there), LARGE_ERROR))
+            matrix = np.vstack([scales[:, None] * self._slopes, PRIOR_WEIGHT * np.eye(len(move))])
+            targets = np.append(-scales * errors_here, PRIOR_WEIGHT * (GUESSES - self._logs))
+            move, *_ = np.linalg.lstsq(matrix, targets)
+        return np.minimum(self._logs + move, LIMITS)
+
+    def improve(self) -> None:
+        """Takes one step, and times every kernel there."""
+        self._logs = self._best_logs(None)
+        self._points = self._measure(_constants(self._logs))
+
+    def constants(self, without: str | None = None) -> Constants:
+        """One more step, on all cases but those of one family."""
+        return _constants(self._best_logs(without))
+
+
+def left_out_points(chip: ChipFit, vector: VectorFit) -> list[Point]:
+    """Each figure, as predicted by constants that were fitted without its family."""
+    found = {(point.id, point.measure): point for point in vector.held_out()}
+    for kernel in chip.kernels:
+        constants = vector.constants(kernel.family) | chip.constants(kernel.family)
+        for point in kernel.points(constants):
+            found[point.id, point.measure] = point
+    return list(found.values())
+
+
+def write(constants: Constants, left_out: list[Point]) -> None:
+    text = CONSTANTS_FILE.read_text("utf-8")
+    for name, value in constants.items():
+        text = re.sub(rf"(?m)^({name} = {{ value = )[\d.]+", rf"\g<1>{value:g}", text)
+    CONSTANTS_FILE.write_text(text, "utf-8")
+    predicted: dict[str, dict[str, float]] = {}
+    for point in left_out:
+        predicted.setdefault(point.id, {})[point.measure] = float(f"{point.predicted:.6g}")
+    lines = [f"{json.dumps(name)}: {json.dumps(own)}" for name, own in predicted.items()]
+    body = ",\n".join(lines)
+    content = f'{{"constants": {json.dumps(constants)},\n"predicted": {{\n{body}\n}}}}\n'
+    LEFT_OUT.write_text(content, "utf-8")
 
 
 def main() -> None:
@@ -141,36 +258,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--write", action="store_true", help="update the device data")
-    write = parser.parse_args().write
-    bench = Bench()
-    vector = fit_vector(bench, None)
-    logs = np.zeros(len(STARTS))
-    for _ in range(ROUNDS):
-        before = logs
-        residuals, slopes, families = linearise(bench, vector, logs)
-        logs = improved(logs, residuals, slopes)
-    fitted = vector | _constants(logs)
-    held_out = []
-    everything = bench.points(fitted)
-    for family in dict.fromkeys(p.family for p in everything):
-        # The last step is taken again without the family, which is then simulated in full.
-        kept = families != family
-        other_logs = improved(before, residuals[kept], slopes[kept])
-        other_vector = fit_vector(bench, family)
-        held_out += bench.points(other_vector | _constants(other_logs), family)
-    print(table((name, f"{value:g}") for name, value in fitted.items()), end="\n\n")
-    rows = [("", "mean", "worst", "left out: mean", "worst")]
-    for name in MEASURES:
-        row = [name]
-        for found in (errors(everything, name), errors(held_out, name)):
-            row += [f"{np.mean(found):.1%}", f"{max(found):.1%}"]
-        rows.append(tuple(row))
-    print(table(rows, range(1, 5)))
-    if write:
-        text = CONSTANTS.read_text("utf-8")
-        for name, value in fitted.items():
-            text = re.sub(rf"(?m)^({name} = {{ value = )[\d.]+", rf"\g<1>{value:g}", text)
-        CONSTANTS.write_text(text, "utf-8")
+    arguments = parser.parse_args()
+    vector = VectorFit()
+    vector_constants = vector.constants()
+    chip = ChipFit(ascendsim.device(**vector_constants))
+    chip.improve()
+    constants = vector_constants | chip.constants()
+    left_out = left_out_points(chip, vector)
+    print(table((name, f"{value:g}") for name, value in constants.items()), end="\n\n")
+    print(table([row[:4] for row in errors_table(left_out, [])], range(1, 4)))
+    if arguments.write:
+        write(constants, left_out)
 
 
 if __name__ == "__main__":

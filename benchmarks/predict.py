@@ -24,7 +24,7 @@ PUBLISHED = sorted(set(PUBLISHED_FOLDER.glob("*.json")) - {PUBLISHED_FOR_CUBE})
 Case = dict[str, Any]  # As JSON gives it.
 
 # The measures that are reported, each with the figures that count towards it.
-KERNEL_DURATION = "Kernel duration"
+KERNEL_DURATION = "Vector kernel duration"
 VECTOR_PIPE_TIME = "Vector-pipe time"
 VECTOR_FUNCTIONS = "Vector functions"
 VECTOR_LOOPS = "Vector loops"

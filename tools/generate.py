@@ -330,15 +330,17 @@ def accuracy_page(found):
         "docs/accuracy.md",
         summary=summary,
         kernels=markdown_table(found.kernels()),
+        cube_kernels=markdown_table(found.cube_kernels()),
         functions=markdown_table(found.functions()),
+        loops=markdown_table(found.loops()),
     )
 
 
 def main():
-    from accuracy import Accuracy, published_cases
+    from accuracy import Accuracy, every_published_case
 
     files = quick_files()
-    found = Accuracy(published_cases(), ascendsim.device())
+    found = Accuracy(every_published_case(), ascendsim.device())
     files["docs/accuracy.md"] = accuracy_page(found)
     found.plot(ROOT / "docs" / "accuracy.png")
     for lesson in sorted((ROOT / "examples" / "course").glob("[0-9]*.py")):

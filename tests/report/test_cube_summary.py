@@ -60,7 +60,7 @@ def test_a_vector_only_launch_has_no_cube_figures():
     profile = softmax(ascendsim.sample((8, 64), "float32")).profile
     assert (profile.operations, profile.tops, profile.peak_share) == (0, 0, 0)
     assert list(profile.pipe_cycles) == ["S", "MTE2", "V", "MTE3"]
-    assert not {"rate", "accuracy"} & rows_of(profile).keys()
+    assert "rate" not in rows_of(profile)
 
 
 def test_cores_and_memories_are_counted_by_kind():
@@ -97,10 +97,10 @@ def test_the_summary_says_what_is_not_known():
         "kernels with a bias",
         "kernels with m under 64",
     ]
-    assert rows_of(short)["accuracy"].endswith("nothing trustworthy is published under 25 µs")
+    assert rows_of(short)["accuracy"].startswith("not calibrated for launches under 25 µs")
     long = product(512, 2048, 512, cores=1)
     assert long.assumed_timings == []
-    assert rows_of(long)["accuracy"] == "cube timings are not yet calibrated"
+    assert rows_of(long)["accuracy"] == "not calibrated for repeated launches"
     assert attention().assumed_timings == ["copies from UB to L1", "cross-core flags"]
 
 

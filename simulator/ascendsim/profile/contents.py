@@ -14,7 +14,7 @@ from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.mmad import Hf32, Mmad
 from ascendsim_isa.cube.moves import Fill, Move
 from ascendsim_isa.formats.dtypes import float32
-from ascendsim_isa.instructions import Work
+from ascendsim_isa.instructions import Kind, Work
 from ascendsim_isa.machine import AIC, L1, UB, Memory
 from ascendsim_isa.source import Site
 
@@ -75,6 +75,8 @@ def assumed_timings(recording: Recording) -> list[str]:
         for instruction in set(plan.tape.instructions):
             if instruction.assumed_timing:
                 assumed.add(instruction.assumed_timing)
+            if instruction.kind is Kind.RENDEZVOUS:
+                assumed.add("sync_all")
         if plan.tape.remote_causes:
             assumed.add("cross-core flags")
     if recording.group.seats_of(AIC):

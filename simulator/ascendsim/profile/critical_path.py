@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ascendsim.device import Device
 from ascendsim.profile.cores import CoreKind, Role
 from ascendsim.profile.trace import NO_INDEX, WORK_KINDS, Event, Kind, Trace
 
@@ -32,10 +33,14 @@ Path = dict[Leg | Hop, float]  # The cycles of each part.
 
 
 def critical_path(
-    trace: Trace, group: Sequence[CoreKind], spans: Sequence[tuple[float, float]], core: int
+    trace: Trace,
+    group: Sequence[CoreKind],
+    spans: Sequence[tuple[float, float]],
+    core: int,
+    device: Device,
 ) -> Path:
     """Walks back from a core's last instruction, always to whatever held the present one up."""
-    return _Walk(trace, group, spans, core).to_the_start()
+    return _Walk(trace, group, spans, core, device).to_the_start()
 
 
 class _Walk:
@@ -47,7 +52,16 @@ class _Walk:
         group: Sequence[CoreKind],
         spans: Sequence[tuple[float, float]],
         core: int,
+        device: Device,
     ) -> None:
+        self._longest_issue_cycles = max(
+            device.scalar_flag_cycles,
+            device.scalar_queue_cycles,
+            device.scalar_copy_cycles,
+            device.scalar_vector_cycles,
+            device.scalar_cube_cycles,
+            device.scalar_access_cycles,
+        )
         self._trace = trace
         self._scalar_pipes = [kind.index_of(Role.SCALAR) for kind in group]
         self._spans = spans
@@ -85,6 +99,8 @@ class _Walk:
             event = self._events[self._position]
             self._position -= 1
             if event.pipe != self._pipe:
+                if self._pipe == self._scalar_pipe:
+                    self._follow_a_full_queue(event)
                 continue
             if self._pipe == self._scalar_pipe and event.end < self._now:
                 self._charge_issuing(event.end)
@@ -96,8 +112,27 @@ class _Walk:
                 self._charge(Leg(self._seat, self._pipe, event.name, event.line), event.start)
             if event.issue >= self._now - _SAME_CYCLE:
                 self._pipe = self._scalar_pipe
+                self._follow_a_full_queue(event)
         self._charge_issuing(self._spans[self._core][0])
         return self._totals
+
+    def _follow_a_full_queue(self, event: Event) -> None:
+        """If the scalar pipe had to wait for a place for it, goes to what left that place."""
+        if self._position < 0 or event.pipe == self._scalar_pipe or event.issue > self._now:
+            return
+        previous = self._events[self._position]
+        ready = previous.end if previous.pipe == self._scalar_pipe else previous.issue
+        earliest_end = event.issue - self._longest_issue_cycles - _SAME_CYCLE
+        if earliest_end < ready:
+            return
+        for position in range(self._position, -1, -1):
+            holder = self._events[position]
+            if holder.pipe == event.pipe and holder.end <= event.issue:
+                if holder.end >= earliest_end:
+                    self._charge_issuing(holder.end)
+                    self._pipe = holder.pipe
+                    self._position = position
+                return
 
     def _held_up_by(self, event: Event) -> bool:
         waited = event.cause != NO_INDEX and event.end > event.start

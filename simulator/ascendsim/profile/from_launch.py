@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ascendsim.device import Device
-from ascendsim.profile import contents
+from ascendsim.profile import calibration, contents
 from ascendsim.profile.advice import advise
 from ascendsim.profile.cores import CoreKind, Memory, Pipe, Role
 from ascendsim.profile.cube_work import CubeWork
@@ -16,6 +16,10 @@ from ascendsim.timing.replay import Timing
 from ascendsim_isa import machine
 from ascendsim_isa.tape import OWN_BLOCK
 
+_OVERFILLED = (
+    "over {depth} instructions queue behind a wait whose signal is issued after them. If the "
+    "pipe's queue holds no more, as we infer, the core hangs: issue the signal first."
+)
 # They are distinct to colour-blind eyes.
 _COLOURS = {
     Role.SCALAR: "#8a8f98",
@@ -47,6 +51,9 @@ def result_of_launch(
         for times in timing.blocks
         for seat in seats
     ]
+    warnings = list(recording.warnings)
+    if timing.overfills_a_queue:
+        warnings.append(_OVERFILLED.format(depth=device.pipe_queue_depth))
     return Result(
         kernel=kernel,
         device=device,
@@ -59,7 +66,7 @@ def result_of_launch(
         busy_cycles=busy_cycles,
         traffic=traffic,
         notes={},
-        warnings=list(recording.warnings),
+        warnings=warnings,
         details=LaunchDetails(recording, timing, device),
     )
 
@@ -97,6 +104,9 @@ class LaunchDetails:
 
     def assumed_timings(self) -> list[str]:
         return contents.assumed_timings(self.recording)
+
+    def caveats(self, result: Result) -> list[str]:
+        return calibration.caveats(result, self.recording)
 
     def cube_work(self) -> list[CubeWork]:
         return contents.cube_work(self.recording, self.device)

@@ -38,6 +38,7 @@ class Header(BaseModel):
     warnings: list[str]
     memory_maps: dict[str, list[Buffer]]  # By the name of the memory.
     assumed_timings: list[str]
+    caveats: list[str] | None = None  # The oldest files have none.
     advice: list[Advice]
     tables: Tables
     # The first files of format 2 lack these.

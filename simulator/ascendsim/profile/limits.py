@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascendsim.device import Device
 from ascendsim.profile.cores import CoreKind, Role
 from ascendsim.profile.critical_path import Leg, critical_path
 from ascendsim.profile.trace import Trace
@@ -84,11 +85,12 @@ class Path(NamedTuple):
     cold_cycles: float
 
 
-def path_of(block: Block, translation_cycles: float) -> Path:
+def path_of(block: Block, translation_cycles: float, device: Device) -> Path:
     """A core's first copy waits for address translation, which is the fault of no pipe."""
     last_core = max(block.cores, key=lambda core: block.spans[core][1])
     cycles = {label: 0.0 for _, _, label, _ in block.pipes()}
-    for part, spent in critical_path(block.trace, block.group, block.spans, last_core).items():
+    path = critical_path(block.trace, block.group, block.spans, last_core, device)
+    for part, spent in path.items():
         if isinstance(part, Leg):
             cycles[block.labels[part.seat][part.pipe]] += spent
     have_paid: set[CoreKind] = set()

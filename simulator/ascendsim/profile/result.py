@@ -83,6 +83,7 @@ class Details(Protocol):
 
     def memory_maps(self) -> dict[str, list[Buffer]]: ...
     def assumed_timings(self) -> list[str]: ...
+    def caveats(self, result: "Result") -> list[str]: ...
     def cube_work(self) -> list[CubeWork]: ...
     def working_cycles(self) -> list[list[float]]: ...
     def advice(self, result: "Result") -> list[Advice]: ...
@@ -285,7 +286,7 @@ class Result:
         translation_cycles = 0.0
         if not self.warm and block.span[0] == 0:  # Later waves find their addresses translated.
             translation_cycles = self.device.cold_translation_cycles
-        path = limits.path_of(block, translation_cycles)
+        path = limits.path_of(block, translation_cycles, self.device)
         if self.core_cycles - path.cold_cycles < self.cycles / 2:
             return Limit(LAUNCH_BOUND)
         memory_share = self.traffic.busy_cycles / max(1, self.core_cycles - path.cold_cycles)
@@ -334,6 +335,11 @@ class Result:
     def assumed_timings(self) -> list[str]:
         """The instructions and features in this run whose timing has no published source."""
         return self.details.assumed_timings()
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """Where this launch is unlike all those to which the timing model was fitted."""
+        return self.details.caveats(self)
 
     @cached_property
     def trace(self) -> Trace:

@@ -54,6 +54,11 @@ class SavedDetails:
     def assumed_timings(self) -> list[str]:
         return self.header.assumed_timings
 
+    def caveats(self, result: Result) -> list[str]:
+        if self.header.caveats is None and result.cube_cores:
+            return ["it was timed before the cube's timings were calibrated"]
+        return self.header.caveats or []
+
     def cube_work(self) -> list[CubeWork]:
         return self.header.cube_work
 
@@ -81,6 +86,7 @@ def save(result: Result, path: FilePath) -> None:
         warnings=result.warnings,
         memory_maps=result.memory_maps,
         assumed_timings=result.assumed_timings,
+        caveats=result.caveats,
         advice=result.advice,
         tables=result.trace.tables,
         cube_work=result.cube_work,

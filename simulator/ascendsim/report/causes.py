@@ -90,7 +90,9 @@ def _awaited(result: Result, core: int, wait: Event) -> str:
 def critical_parts(result: Result) -> list[Part]:
     """The critical path, with the cores of one kind taken together."""
     totals: dict[tuple[str, str], float] = defaultdict(float)
-    path = critical_path(result.trace, result.group, result.core_spans, result.slowest_core)
+    path = critical_path(
+        result.trace, result.group, result.core_spans, result.slowest_core, result.device
+    )
     for part, cycles in path.items():
         totals[_where_and_what(result, part)] += cycles
     return _ranked(totals)

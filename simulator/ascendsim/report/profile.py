@@ -89,8 +89,9 @@ class Profile(Result):
                 "peak_tops": self.peak_tops,
                 "peak_share": self.peak_share,
                 "used_bytes": {x.name: self.used_bytes(x.name) for x in self.memories},
-                "caveats": text.caveats(self),
             }
+        if self.caveats or self.cube_cores:
+            figures["caveats"] = self.caveats
         return figures
 
     def __str__(self) -> str:

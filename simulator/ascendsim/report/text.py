@@ -25,7 +25,6 @@ _BOTTLENECKS = {
     Role.FEED: "feeding the cube unit: the rate of each core's {pipe}",
     Role.DRAIN: "draining the cube unit: the rate of each core's {pipe}",
 }
-_SHORTEST_PUBLISHED_US = 25  # Of the cube and mixed kernels whose times can be trusted.
 _SHADES = "·░▒▓█"
 _BAR_CELLS = 20
 _SIZE_UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
@@ -92,15 +91,6 @@ def _three_digits(number: float) -> str:
     return np.format_float_positional(number, precision=3, fractional=False, trim="-")
 
 
-def caveats(result: Result) -> list[str]:
-    if not result.cube_cores:
-        return []
-    found = ["cube timings are not yet calibrated"]
-    if result.duration_us < _SHORTEST_PUBLISHED_US:
-        found.append(f"nothing trustworthy is published under {_SHORTEST_PUBLISHED_US} µs")
-    return found
-
-
 def facts(result: Result) -> list[tuple[str, str]]:
     device = result.device
     traffic = result.traffic
@@ -127,8 +117,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows += result.notes.items()
     if result.assumed_timings:
         rows.append(("assumed", f"no published timing for {', '.join(result.assumed_timings)}"))
-    if caveats(result):
-        rows.append(("accuracy", "; ".join(caveats(result))))
+    if result.caveats:
+        rows.append(("accuracy", "; ".join(result.caveats)))
     rows += [("warning", warning) for warning in result.warnings]
     return rows
 

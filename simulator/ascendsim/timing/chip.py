@@ -3,6 +3,8 @@
 A pipe keeps its own time, and runs ahead as far as it can. It sleeps only until an instruction that
 it depends on has been timed, and before it uses what all cores share: the memory system, or
 sync_all. Those must be entered in the order of time.
+
+Where a pipe's queue is full, the plan has a wait on the scalar pipe, like any other wait.
 """
 
 from array import array
@@ -26,7 +28,11 @@ Sleep = Generator[simpy.Event, object, float]  # It returns a time.
 
 NOT_YET = -1.0
 # Looking up a member of an enumeration takes as long as the rest of a step.
-_SIGNAL, _WAIT, _COPY_WITH_GM, _WORK = Action.SIGNAL, Action.WAIT, Action.COPY_WITH_GM, Action.WORK
+_SIGNAL = Action.SIGNAL
+_WAIT = Action.WAIT
+_COPY_WITH_GM = Action.COPY_WITH_GM
+_WORK = Action.WORK
+_FOLLOW_SCALAR = Action.FOLLOW_SCALAR
 
 
 class Times(NamedTuple):
@@ -50,7 +56,7 @@ class _Running:
         plan = job.plan
         group = plan.tape.group
         self.job = job
-        self.rank = index * len(group.pipes)
+        self.rank = NORMAL + index * len(group.pipes)
         self.start = array("d", [NOT_YET]) * (plan.positions + 1)
         self.end = self.start[:]
         self.busy = [plan.issuing_cycles[x.seat] if x.is_scalar else 0.0 for x in group.pipes]
@@ -101,7 +107,7 @@ class Chip:
         env = self._env
         plan, operands = running.job
         start, end, awaited = running.start, running.end, running.awaited
-        priority = EventPriority(NORMAL + running.rank + pipe.index)
+        priority = EventPriority(running.rank + pipe.index)
         now = done = last_scalar_end = end[BEGINNING]
         busy = 0.0
         for action, position, issue_cycles, link, cycles, outcome in plan.queues[pipe]:
@@ -130,8 +136,10 @@ class Chip:
                     done = complete
                 now = free
                 end[position] = done
-            elif action is Action.FOLLOW_SCALAR:
-                last_scalar_end = yield from self._end_of(running, position)
+            elif action is _FOLLOW_SCALAR:
+                if end[position] < 0:
+                    yield awaited.setdefault(position, simpy.Event(env))
+                last_scalar_end = end[position]
             else:
                 start[position] = now
                 if action is Action.SCALAR_ACCESS:
@@ -150,11 +158,6 @@ class Chip:
             now += plan.trailing_cycles[pipe.seat]
         running.finish[pipe.seat] = max(running.finish[pipe.seat], now, done)
 
-    def _end_of(self, running: _Running, position: int) -> Sleep:
-        if running.end[position] < 0:
-            yield running.awaited.setdefault(position, simpy.Event(self._env))
-        return running.end[position]
-
     def _hold(
         self, action: Action, running: _Running, position: int, now: float, done: float
     ) -> Sleep:
@@ -165,8 +168,9 @@ class Chip:
             return (yield from self._sync_all(now))
         for block, their_position in running.job.plan.tape.remote_causes[position]:
             theirs = running if block == OWN_BLOCK else self._blocks[block]
-            was_set = yield from self._end_of(theirs, their_position)
-            now = max(now, was_set + self._device.cross_core_flag_cycles)
+            if theirs.end[their_position] < 0:
+                yield theirs.awaited.setdefault(their_position, simpy.Event(self._env))
+            now = max(now, theirs.end[their_position] + self._device.cross_core_flag_cycles)
         return now
 
     def _sync_all(self, now: float) -> Sleep:

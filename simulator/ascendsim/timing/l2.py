@@ -94,13 +94,13 @@ class L2:
             self.room -= len(states)
             self._clock = max(self._clock, fill.filled_at + len(states))
 
-    def use(self, side: GmSide, offset: int, state: int) -> tuple[int, int]:
+    def use(self, side: GmSide, address: int, state: int) -> tuple[int, int]:
         """How often a copy touches a sector, and how many sectors were absent.
 
         Those are brought in, in the given state, unless the copy bypasses L2.
         """
         sector_bytes = self._sector_bytes
-        first, start = divmod(side.array.address + offset, sector_bytes)
+        first, start = divmod(address, sector_bytes)
         sectors: Sectors
         if side.is_one_run:
             count = (start + side.size_bytes - 1) // sector_bytes + 1

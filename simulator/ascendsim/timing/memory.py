@@ -1,9 +1,8 @@
 """The memory system that all cores share: three queues, each served in the order of arrival.
 
 Every byte that a core reads or writes passes through L2. What misses, and what is written back,
-also passes through HBM. And loads come back in order, so a hit waits for most of the time of
-the misses before it, though not for write-backs. A copy is served when each of its queues has
-served it.
+also passes through HBM. And loads come back in order, so a hit waits for the misses before it, but
+not for write-backs. A copy is served when each of its queues has served it.
 """
 
 from collections.abc import Sequence
@@ -30,20 +29,6 @@ class Traffic:
     busy_cycles: float = 0.0  # Of the busiest queue.
 
 
-class _Queue:
-    def __init__(self) -> None:
-        self.busy_cycles = 0.0
-        self._free = 0.0
-
-    def serve(self, now: float, cycles: float) -> float:
-        """When a request that arrives now, and takes that long, has been served."""
-        self.busy_cycles += cycles
-        if now < self._free:
-            now = self._free
-        self._free = now + cycles
-        return self._free
-
-
 class MemorySystem:
     """L2 is not flushed at the end of a launch."""
 
@@ -62,54 +47,73 @@ class MemorySystem:
     def restart(self) -> None:
         """Starts the clock again, with L2 as it is."""
         self._traffic = Traffic()
-        self._through_l2 = _Queue()
-        self._through_hbm = _Queue()
-        self._loads = _Queue()
+        # When each queue will have served all that it has been given.
+        self._l2_free = 0.0
+        self._hbm_free = 0.0
+        self._loads_free = 0.0
+        self._storing_cycles = 0.0  # In L2.
+        self._missing_cycles = 0.0  # In HBM, as is the next.
+        self._writing_cycles = 0.0
+        self._atomic_bytes = 0  # They are fetched, but go to no core.
         # When the data of each load that missed arrives, by the address at which it starts.
         self._arrivals: dict[int, float] = {}
         self._lost_share = 0.0  # Of recent loads, those that fetched again what had been evicted.
 
     def traffic(self) -> Traffic:
-        queues = (self._through_l2, self._through_hbm, self._loads)
-        self._traffic.busy_cycles = max([queue.busy_cycles for queue in queues])
-        return self._traffic
+        traffic = self._traffic
+        hit_cycles = traffic.l2_hit_bytes / self._l2_rate
+        fetched_bytes = traffic.hbm_read_bytes - self._atomic_bytes
+        traffic.busy_cycles = max(
+            hit_cycles + fetched_bytes / self._l2_rate + self._storing_cycles,
+            self._missing_cycles + self._writing_cycles,
+            hit_cycles + self._blocking_share * self._missing_cycles,
+        )
+        return traffic
 
     def load(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """When the whole request has been served, and the latency that follows."""
-        touched, absent = self.l2.use(side, offset, CLEAN)
-        hit_bytes_each = self._sector_bytes
-        if side.reshapes and side.length < hit_bytes_each:  # L2 sends only what is asked for.
-            hit_bytes_each = max(side.length, _LEAST_HIT_BYTES)
-        hit_bytes = (touched - absent) * hit_bytes_each
-        hit_cycles = hit_bytes / self._l2_rate
+        address = side.array.address + offset
+        touched, absent = self.l2.use(side, address, CLEAN)
         traffic = self._traffic
         traffic.read_bytes += side.size_bytes
-        traffic.l2_hit_bytes += hit_bytes
-        address = side.array.address + offset
+        sent = now if now > self._l2_free else self._l2_free
+        served = now if now > self._loads_free else self._loads_free
+        if absent < touched:
+            hit_bytes_each = self._sector_bytes
+            if side.reshapes and side.length < hit_bytes_each:  # L2 sends only what is asked for.
+                hit_bytes_each = max(side.length, _LEAST_HIT_BYTES)
+            hit_bytes = (touched - absent) * hit_bytes_each
+            traffic.l2_hit_bytes += hit_bytes
+            sent += hit_bytes / self._l2_rate
+            served += hit_bytes / self._l2_rate
         if not absent:
-            sent = self._through_l2.serve(now, hit_cycles)
-            served = max(sent, self._loads.serve(now, hit_cycles))
+            self._l2_free = sent
+            self._loads_free = served
+            if sent > served:
+                served = sent
             latency = self._latency_amid_losses(touched) if self._lost_share else self._l2_latency
             # What another core has just missed is still on its way.
             return served, max(latency, self._arrivals.get(address, 0.0) - served)
+
         missed_bytes = absent * self._sector_bytes
         traffic.hbm_read_bytes += missed_bytes
         pages = 1 if side.is_one_run else self._pages(side)
         overhead_bytes = pages * self._page_overhead_bytes * absent / touched
-        miss_cycles = (missed_bytes + overhead_bytes) / self._hbm_rate
-        hbm_cycles = miss_cycles
+        cycles = (missed_bytes + overhead_bytes) / self._hbm_rate
+        self._missing_cycles += cycles
+        self._l2_free = sent + missed_bytes / self._l2_rate
+        self._loads_free = served + self._blocking_share * cycles
         if self.l2.room < 0:
-            hbm_cycles += self._make_room()
-        sent = self._through_l2.serve(now, hit_cycles + missed_bytes / self._l2_rate)
-        fetched = self._through_hbm.serve(now, hbm_cycles)
-        in_order = self._loads.serve(now, hit_cycles + self._blocking_share * miss_cycles)
-        served = max(sent, fetched, in_order)
+            cycles += self._make_room()
+        self._hbm_free = cycles + (now if now > self._hbm_free else self._hbm_free)
+        served = max(self._l2_free, self._hbm_free, self._loads_free)
         if not side.bypass_l2:
-            if address in self._arrivals and absent == touched:
+            arrivals = self._arrivals
+            if address in arrivals and absent == touched:
                 self._lost_share += (1 - self._lost_share) / _RECENT_LOADS
-            elif len(self._arrivals) == _MOST_ARRIVALS_REMEMBERED:
-                self._arrivals.clear()
-            self._arrivals[address] = served + self._hbm_latency
+            elif len(arrivals) == _MOST_ARRIVALS_REMEMBERED:
+                arrivals.clear()
+            arrivals[address] = served + self._hbm_latency
         return served, self._hbm_latency
 
     def _latency_amid_losses(self, sectors: int) -> float:
@@ -123,10 +127,13 @@ class MemorySystem:
 
     def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """As `load`. A store is done once it is in L2, for which there must be room."""
-        touched, absent = self.l2.use(side, offset, DIRTY)
+        touched, absent = self.l2.use(side, side.array.address + offset, DIRTY)
         self._traffic.written_bytes += side.size_bytes
         moved_bytes = touched * self._sector_bytes
-        served = self._through_l2.serve(now, moved_bytes / self._l2_rate)
+        cycles = moved_bytes / self._l2_rate
+        self._storing_cycles += cycles
+        served = cycles + (now if now > self._l2_free else self._l2_free)
+        self._l2_free = served
         hbm_cycles = 0.0
         latency = self._l2_latency
         if side.bypass_l2:
@@ -136,10 +143,14 @@ class MemorySystem:
             hbm_cycles = self._make_room()
         if side.atomic and absent:  # What it adds to must be fetched.
             self._traffic.hbm_read_bytes += absent * self._sector_bytes
-            hbm_cycles += absent * self._sector_bytes / self._hbm_rate
+            self._atomic_bytes += absent * self._sector_bytes
+            fetching_cycles = absent * self._sector_bytes / self._hbm_rate
+            self._writing_cycles += fetching_cycles
+            hbm_cycles += fetching_cycles
             latency = self._hbm_latency
         if hbm_cycles:
-            served = max(served, self._through_hbm.serve(now, hbm_cycles))
+            self._hbm_free = max(now, self._hbm_free) + hbm_cycles
+            served = max(served, self._hbm_free)
         return served, latency
 
     def _pages(self, side: GmSide) -> int:
@@ -157,4 +168,6 @@ class MemorySystem:
         self._traffic.hbm_written_bytes += size_bytes
         turnarounds = min(1.0, size_bytes / device.hbm_write_batch_bytes)
         writing_cycles = size_bytes / self._hbm_rate * (1 + device.hbm_write_overhead_share)
-        return writing_cycles + turnarounds * device.hbm_turnaround_cycles
+        writing_cycles += turnarounds * device.hbm_turnaround_cycles
+        self._writing_cycles += writing_cycles
+        return writing_cycles

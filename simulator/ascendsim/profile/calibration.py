@@ -1,0 +1,73 @@
+"""Says where a launch is unlike all the published ones to which the model was fitted."""
+
+from collections.abc import Iterator
+
+from ascendsim.device import Device
+from ascendsim.device.catalog import DEFAULT_PART, device
+from ascendsim.profile.cores import Role
+from ascendsim.profile.result import Result
+from ascendsim.profile.retime import Recording
+from ascendsim_isa.instructions import Kind
+
+# The least that any scored case in benchmarks/published has.
+_SHORTEST_VECTOR_US = 7
+_SHORTEST_CUBE_US = 25
+_SHORTEST_BURST_BYTES = 128
+_SHORTEST_WRITE_BACK_BYTES = 8192
+# A device may differ in these and still be timed by the fitted laws.
+_FREE_FIELDS = ("name", "vector_cores", "hbm_gib", "ub_bytes")
+
+
+def caveats(result: Result, recording: Recording) -> list[str]:
+    found = []
+    if not _is_the_fitted_part(result.device):
+        found.append(f"the model was fitted to {DEFAULT_PART} alone")
+    unlike = [*_kinds_of_launch(result, recording), *_kinds_of_copy(result, recording)]
+    if unlike:
+        found.append(f"not calibrated for {', '.join(unlike)}")
+    return found
+
+
+def _is_the_fitted_part(part: Device) -> bool:
+    fitted = device()
+    return all(value == getattr(fitted, name) for name, value in part if name not in _FREE_FIELDS)
+
+
+def _kinds_of_launch(result: Result, recording: Recording) -> Iterator[str]:
+    shortest_us = _SHORTEST_CUBE_US if result.cube_cores else _SHORTEST_VECTOR_US
+    if result.duration_us < shortest_us:
+        yield f"launches under {shortest_us} µs"
+    if recording.held:
+        yield "L2 kept from earlier launches"
+    elif result.warm and (result.cores > 1 or result.cube_cores):
+        yield "repeated launches"
+    if result.blocks > recording.group.blocks_at_once(result.device.vector_cores):
+        yield "more blocks than cores"
+    if result.bottleneck == Role.SCALAR:
+        yield "kernels bound by the scalar unit"
+
+
+def _kinds_of_copy(result: Result, recording: Recording) -> Iterator[str]:
+    copies = 0
+    short_copies = 0
+    stores = 0
+    has_atomics = False
+    for work, calls in recording.calls().items():
+        side = work.gm
+        if side is None or work.kind is not Kind.COPY:
+            continue
+        copies += calls
+        run_bytes = side.size_bytes if side.is_one_run else side.length
+        if run_bytes < _SHORTEST_BURST_BYTES and not side.reshapes:
+            short_copies += calls
+        if side.writes:
+            stores += calls
+        if side.atomic:
+            has_atomics = True
+    if short_copies > copies / 2:
+        yield f"bursts under {_SHORTEST_BURST_BYTES} bytes"
+    traffic = result.traffic
+    if traffic.hbm_written_bytes and traffic.written_bytes < stores * _SHORTEST_WRITE_BACK_BYTES:
+        yield f"stores under {_SHORTEST_WRITE_BACK_BYTES} bytes that reach HBM"
+    if has_atomics:
+        yield "atomic stores"
