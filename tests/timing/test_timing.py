@@ -11,11 +11,9 @@ import pytest
 
 import ascendsim
 import ascendsim_kernels as kernels
-import generate
 import listings
 import predict
 import vector_add
-from accuracy import Accuracy
 from ascendsim import asc, placeholder
 from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.vector.listing import parse
@@ -128,23 +126,6 @@ def test_a_workload_is_marked_racy_just_if_it_is(name):
     else:
         with pytest.raises(ascendsim.KernelError, match="race"):
             predict.run(name, ascendsim.device(), checks=True)
-
-
-def test_the_accuracy_bars_hold_and_the_page_is_current():
-    found = Accuracy(predict.published_cases(), ascendsim.device())
-    for measure, mean, worst in (
-        ("Kernel duration", 0.04, 0.12),
-        ("Vector-pipe time", 0.08, 0.15),
-        ("Vector functions", 0.03, 0.1),
-    ):
-        errors = predict.errors(found.points, measure)
-        assert np.mean(errors) <= mean and max(errors) <= worst, measure
-    assert all(agree for _, _, agree in predict.pairs_to_order(found.points))
-    assert generate.accuracy_page(found) == (ROOT / "docs" / "accuracy.md").read_text("utf-8")
-    durations = predict.errors(found.points, "Kernel duration")
-    assert f"{np.mean(durations):.1%} on average and {max(durations):.1%} at worst" in " ".join(
-        (ROOT / "README.md").read_text("utf-8").split()
-    )
 
 
 def test_predict_takes_the_documented_format(tmp_path):

@@ -37,7 +37,7 @@ def _home_of(argument: object) -> _Home:
         whole = whole.base
     torch = sys.modules.get("torch")
     if torch and torch.is_tensor(whole.base):  # Each launch sees it through a new NumPy array.
-        storage = whole.base.untyped_storage()  # type: ignore[union-attr]
+        storage = torch.Tensor.untyped_storage(whole.base)
         return _Home(storage, storage.nbytes(), array.ctypes.data - storage.data_ptr())
     low, high = np.lib.array_utils.byte_bounds(whole)
     return _Home(whole, high - low, array.ctypes.data - low)
