@@ -109,10 +109,6 @@ def _has_cube(kernel: Kernel) -> bool:
     return kernel.has_cube
 
 
-def _has_vector_cores(kernel: Kernel) -> bool:
-    return not kernel.has_cube or _is_mixed(kernel)
-
-
 def _is_mixed(kernel: Kernel) -> bool:
     return len(kernel.profiles[0].group) > 1
 
@@ -137,7 +133,6 @@ FITTED = {
     "cold_translation_cycles": Fitted(2000, _is_short),
     "flag_latency_cycles": Fitted(20, _always, step=0.4),
     "cross_core_flag_cycles": Fitted(300, _is_mixed),
-    "dma_bytes_per_cycle": Fitted(128, _has_vector_cores),
     "hbm_latency_cycles": Fitted(600, _always),
     "l2_latency_cycles": Fitted(300, _always),
     "miss_blocking_share": Fitted(1, _keeps_hbm_busy, step=-0.04, most=1),
