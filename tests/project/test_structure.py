@@ -42,7 +42,7 @@ def test_no_view_knows_how_launches_are_recorded_and_timed(imports):
         if module.startswith(("ascendsim.profile", "ascendsim.report"))
         and any(name.startswith(internals) for name in imported)
     }
-    expected = ("contents", "events", "from_launch", "retime")
+    expected = ("calibration", "contents", "events", "from_launch", "retime")
     assert knowing == {f"ascendsim.profile.{name}" for name in expected}
 
 

@@ -172,7 +172,8 @@ def test_perfetto_has_every_pipe_and_an_arrow_to_each_vector_core(mixed, tmp_pat
         start = starts[end["id"]]
         assert (slice_around(start), names[start["tid"]]) == ("cross_core_set_flag", "FIX flags")
         assert (slice_around(end), names[end["tid"]]) == ("cross_core_wait_flag", "MTE3 flags")
-        assert end["ts"] - start["ts"] == pytest.approx(250 / 1650, abs=0.002)
+        flag_us = mixed.device.cross_core_flag_cycles / 1650
+        assert end["ts"] - start["ts"] == pytest.approx(flag_us, abs=0.002)
 
 
 def records(path):
@@ -187,7 +188,7 @@ def test_msprof_fills_the_columns_of_each_kind_of_core(mixed, tmp_path):
     assert [row["block_id"] for row in rows] == list("000111")
     assert [row["sub_block_id"] for row in rows] == ["cube0", "vector0", "vector1"] * 2
     cube = rows[3]
-    assert cube["aic_cube_time(us)"] == f"{(64 + 2 + 92) / 1650:.6f}"
+    assert cube["aic_cube_time(us)"] == f"{(64 + 2 + 90) / 1650:.6f}"
     mte1_seconds = (2 * 8192 / 256 + 27) / 1650e6
     assert cube["aic_mte1_active_bw(GB/s)"] == f"{2 * 8192 / 2**30 / mte1_seconds:.6f}"
     assert cube["aiv_vec_ratio"] == cube["aic_mte3_ratio"] == rows[5]["aic_cube_ratio"] == "NA"

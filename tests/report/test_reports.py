@@ -198,7 +198,7 @@ def test_the_report_zooms_and_links_to_the_source(visit):
     page.wait_for_function("document.querySelector('.cores').layout.xaxis.range[0] > 0")
     page.wait_for_timeout(400)  # Or the click would count as a double click.
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] * 3 / 8)
-    assert "asc." in page.locator(".chosen").inner_text()
+    assert page.locator(".chosen").inner_text().startswith("vector_add.py:")
 
 
 def test_the_page_shows_all_cores_of_the_chosen_block(visit):

@@ -324,8 +324,9 @@ def test_a_store_pays_for_writing_back_the_store_that_it_evicts():
         asc.pipe_barrier(asc.PipeID.PIPE_MTE3)
         store(y, 1)
 
-    profile = run(body, l2_mib=TILE_BYTES / 2**20, hbm_turnaround_cycles=7)
-    assert profile.cycles == STORE + HBM_STREAM + 7 + L2_LATENCY
+    slow_writes = {"hbm_turnaround_cycles": 7, "hbm_write_overhead_share": 0.25}
+    profile = run(body, l2_mib=TILE_BYTES / 2**20, **slow_writes)
+    assert profile.cycles == STORE + 1.25 * HBM_STREAM + 7 + L2_LATENCY
 
 
 def test_a_tensor_that_bypasses_l2_never_hits():
