@@ -83,6 +83,7 @@ ROW_FORMULAS = [
     lambda i, j: i * j,
     lambda i, j: (i ^ 1) + (j & 2),
     lambda i, j: (1 << j) + (i >> 1),
+    lambda i, j: min(i + j, 5) + (10 if i == 6 else 0),
     lambda i, j: 30 // (i + 1),
     lambda i, j: asc.ceildiv(i + j, 3),
     lambda i, j: (3, 1, 4, 1)[j] + i,

@@ -138,3 +138,33 @@ def test_the_scratch_of_a_transpose_holds_no_result():
         asc.transpose(y, x, spare, params)
 
     fault("undefined", in_ub, body, X, X, np.zeros(3072, np.uint8), match="as scratch")
+
+
+@pytest.mark.parametrize("options", [{}, {"checks": False}])
+@pytest.mark.parametrize("takes_count", [False, True])
+def test_each_core_keeps_as_much_as_its_own_data_says(options, takes_count):
+    @asc.jit
+    def kernel(y, x):
+        start = asc.get_block_idx() * 64
+        asc.TPipe()
+        near_y = filled(0, asc.float32, 64)
+        near_x = scratch(256)
+        bits = scratch(32, asc.uint32)
+        asc.data_copy(near_x, asc.GlobalTensor(x)[start:], 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.compare_scalar(bits, near_x, 0, asc.CMPMODE.GT, 64)
+        if takes_count:
+            count = asc.gather_mask(near_y, near_x, bits, False, 0, asc.GatherMaskParams())
+            near_y.set_value(63, count)
+        else:
+            asc.gather_mask(near_y, near_x, bits, False, 0, asc.GatherMaskParams())
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(asc.GlobalTensor(y)[start:], near_y, 64)
+
+    x = ascendsim.sample((5, 64), "float32")
+    y = np.ones_like(x)
+    with ascendsim.Simulator(**options):
+        kernel[5](y, x)
+    for found, row in zip(y, x, strict=True):
+        kept = row[row > 0]
+        assert_same(found, [*kept, *[0] * (63 - kept.size), kept.size * takes_count])

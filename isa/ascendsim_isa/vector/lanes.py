@@ -86,6 +86,9 @@ class Meaning:
 
 def spread(marks: Array, flow: Array) -> Array:
     """Carries lane marks through a matrix [to, from]: each lane gets the OR of its sources."""
+    if flow.all() or not marks.any():
+        of_any: Array = np.bitwise_or.reduce(marks, axis=-1, keepdims=True)
+        return of_any.repeat(len(flow), axis=-1)
     fan = max(1, int(flow.sum(axis=1).max()))
     sources = np.argsort(~flow, axis=1, kind="stable")[:, :fan]
     gathered = marks[..., sources] * np.take_along_axis(flow, sources, axis=1)

@@ -159,7 +159,8 @@ def _other_instructions(site: Site, suspects: str) -> KernelError:
         places=[("loop", site)],
         rule="an asc.range loop runs the same instructions on every trip. Only offsets, counts, "
         "constants and the trips of inner loops may change.",
-        fix="take the trips that differ out of the loop, or use the builtin range, which unrolls.",
+        fix="take the trips that differ out of the loop, or use the builtin range, which unrolls. "
+        "For a tail, use left = reg.counter(n) and reg.update_mask(dtype, left).",
     )
 
 

@@ -111,13 +111,11 @@ class Index:
     def __rsub__(self, other: Any) -> Any:
         return (-self).__add__(other)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def __hash__(self) -> NoReturn:
         raise KernelError(
             "argument",
-            "the counter of an asc.range loop is compared",
-            rule="a hardware loop has no branch.",
-            fix="use the builtin range, which unrolls; for a tail, use left = reg.counter(n) and "
-            "reg.update_mask(dtype, left).",
+            "the counter of an asc.range loop is used as a key",
+            fix="use int(counter), which is its value on this trip.",
         )
 
     __radd__ = __add__
@@ -138,7 +136,13 @@ class Index:
     __rdivmod__ = _on_this_trip(divmod, swap=True)
     __rlshift__ = _on_this_trip(operator.lshift, swap=True)
     __rrshift__ = _on_this_trip(operator.rshift, swap=True)
-    __bool__ = __hash__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
+    __bool__ = _on_this_trip(bool)
+    __lt__ = _on_this_trip(operator.lt)
+    __le__ = _on_this_trip(operator.le)
+    __gt__ = _on_this_trip(operator.gt)
+    __ge__ = _on_this_trip(operator.ge)
+    __eq__ = _on_this_trip(operator.eq)
+    __ne__ = _on_this_trip(operator.ne)
 
     def __format__(self, specification: str) -> str:
         return format(self.value(), specification)
