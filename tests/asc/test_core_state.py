@@ -363,7 +363,11 @@ def test_a_record_refuses_wrong_types_and_unknown_fields(kind):
     for field in dataclasses.fields(kind):
         first, *others = field.name.split("_")
         as_in_cpp = first + "".join(word.title() for word in others)
-        wrong = "32" if field.name in ("padding_value", "init_value", "deq_scalar") else 2.5
+        wrong = (
+            "32"
+            if field.name.endswith(("_scalar", "padding_value", "init_value", "constant_value"))
+            else 2.5
+        )
         fault("argument", kind, **{field.name: wrong}, match=field.name)
         fault("argument", setattr, kind(), field.name, wrong, match=field.name)
         if others:

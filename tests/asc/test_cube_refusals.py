@@ -71,7 +71,7 @@ def fixpipe(target=T.GM, dtype=asc.float32, config=ROWS, sums=asc.float32, start
     has_table = fields.pop("has_table", False)
     sizes = {"n_size": 32, "m_size": 16, "src_stride": 16, "dst_stride": 1024}
     params = asc.FixpipeParamsArch3510(**sizes | fields, deq_scalar=word(1.0))
-    config = asc.FixpipeConfig(config.format, fields.get("sub_block_id") is not None)
+    config = asc.FixpipeConfig(config.layout, fields.get("sub_block_id") is not None)
     return lambda gm: asc.fixpipe(
         at(gm, target, dtype, starts[0]),
         at(gm, T.CO1, sums, starts[1]),
@@ -114,7 +114,7 @@ ARGUMENTS = [
     (fill(repeat_times=32768), "32767"),
     (fill(block_num=32768), "32767"),
     (fill(dst_gap=32768), "32767"),
-    (load(origin=T.GM), "cannot load from GM"),
+    (load(origin=T.GM), "cannot read GM"),
     (load(target=T.CO1), "L0A"),
     (load(origin=T.VECIN), "must lie in L1"),
     (load(dtype=asc.int4), "int4"),

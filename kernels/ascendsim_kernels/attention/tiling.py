@@ -106,7 +106,7 @@ def _first_that_fits(problem: Problem, asked: FlashAttentionTiling, cores: int) 
 def plan_for(problem: Problem, asked: FlashAttentionTiling) -> Plan:
     simulator = ascendsim.active()
     available = simulator.device.cube_cores
-    cores = asked.cores or available
+    cores = asked.cores or max(1, available)  # A device may have none.
     require(cores <= available, "tiling", f"the tiling asks for {cores} AI Cores of {available}")
     plan = _first_that_fits(problem, asked, cores)
     largest = max(plan.query_block, plan.key_block)

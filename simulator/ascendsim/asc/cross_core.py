@@ -63,6 +63,8 @@ def _kernels_sync(
     core = current()
     unit = one_unit(pipe_id, call)
     if unit not in core.seat.pipes:
+        if kind is Signal:
+            core.launch.counters.note_dropped(flag_id, f"a {core.seat.kind.title}", unit, site)
         return None
     _require_mode(core, mode, is_set=kind is Signal)
     ids = parties.IDS
@@ -94,12 +96,14 @@ def _sync(kind: type[Sync], name: str, chosen: CrossCoreFlag, unit: Unit, site: 
 
 def _require_mode(core: Core, mode: int, is_set: bool) -> None:
     group = core.launch.group
+    needs_both_kinds = mode in (parties.CUBE_AND_VECTOR_CORES, parties.ONE_PEER)
     if core.launch.options.cores_are_alone:
         kind = core.seat.kind.name
+        wanted = "MIX_AIC_1_2" if needs_both_kinds else f"MIX_{kind}_1_0"
         raise KernelError(
             "argument",
             f"cross-core flags do not work in a kernel of type {kind}_ONLY",
-            fix=f"use KernelType.MIX_{kind}_1_0.",
+            fix=f"use KernelType.{wanted}.",
         )
     if mode not in parties.MODES:
         raise KernelError("argument", f"mode_id is 0, 1, 2 or 4, not {mode}")

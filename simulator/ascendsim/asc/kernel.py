@@ -54,7 +54,7 @@ def _of_type(options: KernelOptions, kernel_type: KernelType | None) -> KernelOp
         return options
     group = _GROUPS[of_type(kernel_type, KernelType, "kernel_type")]
     are_alone = kernel_type in (KernelType.AIV_ONLY, KernelType.AIC_ONLY)
-    return options._replace(group=group, cores_are_alone=are_alone)
+    return options._replace(group=group, names_its_type=True, cores_are_alone=are_alone)
 
 
 class Kernel:

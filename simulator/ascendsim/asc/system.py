@@ -27,6 +27,7 @@ from ascendsim_isa.formats.dtypes import (
 )
 from ascendsim_isa.formats.rounding import RoundMode
 from ascendsim_isa.machine import AIC, AIV
+from ascendsim_isa.source import here
 
 _SCALAR_CASTS = {
     int32: (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL),
@@ -65,7 +66,10 @@ def ascend_is_aiv() -> bool:
 
 def ascend_is_aic() -> bool:
     """Whether this is a cube core."""
-    return current().seat.kind is AIC
+    core = current()
+    if core.launch.asked_for_cube_at is None and not core.launch.options.names_its_type:
+        core.launch.asked_for_cube_at = here()
+    return core.seat.kind is AIC
 
 
 def get_data_block_size_in_bytes() -> int:

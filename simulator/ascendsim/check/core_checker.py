@@ -67,7 +67,7 @@ class CoreChecker:
         if follows_values:
             self.shadow = Shadow(local_bytes, track.tape.instructions)
             self.flow = Flow(self.shadow, gm, track.tape)
-            self._cube_flow = CubeFlow(self.flow)
+            self._cube_flow = CubeFlow(self.flow, gm.warn)
         self._cube_review = None
         if group.seats_of(AIC):
             self._cube_review = CubeReview(self.clocks, local_bytes, gm.warn)
@@ -228,7 +228,7 @@ class CoreChecker:
                 self._cube_flow.follow(work, self._touches, position, operand)
             return None
         if work.buffer.memory is L1:
-            self._cube_flow.note_tile(work, self._touches[0].footprint)
+            self._cube_flow.stale.wrote(work, self._touches[0].footprint)
         self.flow.copy(work, self._touches, position, operand)
         return None
 

@@ -4,13 +4,13 @@ A tile's padding is mostly undefined, and is multiplied all the same. So nothing
 such a result is stored in GM.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim.check.flow import Flow
+from ascendsim.check.stale import WITHIN_K, Grade, Staleness
 from ascendsim.check.undefined import DEFINED, FRESH, ZERO, Origin
 from ascendsim_isa.cube.fixpipe import WORD_BYTES, Fixpipe
 from ascendsim_isa.cube.fractals import RESULT_ELEMENT_BYTES, round_up
@@ -21,31 +21,20 @@ from ascendsim_isa.formats.dtypes import Array, unsigned
 from ascendsim_isa.grids import Grid
 from ascendsim_isa.instructions import Touch, Work
 from ascendsim_isa.machine import L0A, L0B, L1
+from ascendsim_isa.source import Site
 
 # Only here does it matter that a byte is zero: it cancels whatever the other operand holds.
 _KEEP_ZEROS = (L1, L0A, L0B)
 _OPERAND_MEMORIES = (L0A, L0B)
-_WITHIN_K = (
-    "give mmad only the k that was loaded; it ignores whatever lies beyond. Or fill the tail of "
-    "both operands with zeros (asc.fill), in every slot and on every round that has a tail."
-)
-
-
-class _Tile(NamedTuple):
-    """What a copy to L1, or a load to L0A or L0B, has written."""
-
-    copy: Work
-    part: Footprint
-    multiplies_before: int
+_MAY_BE_MEANT = (Grade.LEFT_OVER, Grade.PASSED_OVER)
 
 
 class CubeFlow:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, warn: Callable[[str, Site], None]) -> None:
+        self.stale = Staleness(flow.shadow)
         self._flow = flow
         self._shadow = flow.shadow
-        self._tiles: dict[int, _Tile] = {}  # The last at each start.
-        self._multiplies = 0
-        self._stale_codes: set[int] = set()
+        self._warn = warn
 
     def follow(self, work: Work, touches: Sequence[Touch], position: int, offset: int) -> None:
         if isinstance(work, Mmad):
@@ -97,11 +86,7 @@ class CubeFlow:
         self._shadow.define(part)
         if fill.pattern == 0:
             self._mark_zero(fill.target)
-        for start, tile in list(self._tiles.items()):
-            if part.start <= start < part.end:
-                del self._tiles[start]
-            elif fill.pattern != 0 and start < part.start < tile.part.end:
-                self._tiles[start] = tile._replace(part=tile.part.without(part) or tile.part)
+        self.stale.filled(fill, part)
 
     def _mark_zero(self, grid: Grid) -> None:
         cells = grid.view(self._codes)
@@ -109,14 +94,18 @@ class CubeFlow:
         self._shadow.doubt(grid.start, grid.end)
 
     def _move(self, move: Move, touches: Sequence[Touch], position: int, offset: int) -> None:
+        passed_over = []
         if move.gm:
-            self.note_tile(move, touches[-1].footprint)
+            self.stale.wrote(move, touches[-1].footprint)
         elif move.destination.memory in _OPERAND_MEMORIES:
-            # Of what it writes, the MX scales come last.
-            self.note_tile(move, next(part for _, part, writes in touches if writes))
+            # Of what it reads and of what it writes, the MX scales come last.
+            passed_over = self.stale.read(touches[0].footprint)
+            self.stale.wrote(move, next(part for _, part, writes in touches if writes))
         if not self._define_if_plain(touches):
             with self._reading(move, touches):
                 self._carry(move)
+        for codes, chosen in passed_over:
+            codes[chosen] = DEFINED
         if move.zeros:
             for grid in move.zeros:
                 self._mark_zero(grid)
@@ -129,7 +118,7 @@ class CubeFlow:
             if pair.target_buffer.memory not in _KEEP_ZEROS:
                 source = source.copy()
                 codes = source.view(np.uint8)
-                codes[codes == ZERO] = DEFINED
+                codes[np.isin(codes, [ZERO, *self.stale.codes_of(*_MAY_BE_MEANT)])] = DEFINED
             move.carry(pair.target.view(self._codes), source)
 
     def _read_blank(self, move: Move, position: int, offset: int) -> None:
@@ -148,51 +137,19 @@ class CubeFlow:
             move.carry(pair.target.view(self._codes), pair.source.view(far))
             self._shadow.doubt(pair.target.start, pair.target.end)
 
-    def note_tile(self, copy: Work, part: Footprint) -> None:
-        """A slot that is refilled only in part keeps the rest of its last tile, stale."""
-        earlier = self._tiles.get(part.start)
-        self._tiles[part.start] = _Tile(copy, part, self._multiplies)
-        if earlier is None or earlier.copy is copy:
-            return
-        if part.used is None and earlier.part.end <= part.end:
-            return
-        rest = earlier.part.without(part) if self._is_next_round(earlier, copy) else None
-        # What something else has written since is not stale.
-        for start, other in self._tiles.items():
-            if rest is not None and part.start < start < earlier.part.end:
-                rest = rest.without(other.part)
-        if rest is not None:
-            self._mark_stale(rest, earlier.copy, copy)
-
-    def _is_next_round(self, earlier: _Tile, copy: Work) -> bool:
-        """If not, the kernel may well be putting one tile together from several sources."""
-        is_same_line = earlier.copy.site is copy.site
-        if earlier.copy.gm and copy.gm:
-            return is_same_line or earlier.copy.gm.array is copy.gm.array
-        assert isinstance(earlier.copy, Move) and isinstance(copy, Move)
-        is_same_source = earlier.copy.pairs[0].source_buffer is copy.pairs[0].source_buffer
-        was_multiplied = earlier.multiplies_before < self._multiplies
-        return was_multiplied and (is_same_line or is_same_source)
-
-    def _mark_stale(self, rest: Footprint, earlier: Work, copy: Work) -> None:
-        origin = Origin(
-            "this round's copy is smaller, and they still hold the tile of an earlier round",
-            _WITHIN_K,
-            (("earlier tile", earlier.site), ("this round's tile", copy.site)),
-        )
-        code = self._shadow.code_of(origin)
-        self._stale_codes.add(code)
-        codes = self._shadow.codes[rest.start : rest.end]
-        codes[rest.within(rest.start, rest.end) & (codes == DEFINED)] = code
-        self._shadow.doubt(rest.start, rest.end)
-
     def _mmad(self, mmad: Mmad, touches: Sequence[Touch]) -> None:
         shadow = self._shadow
-        self._multiplies += 1
-        written = mmad.written
+        written = touches[-1].footprint
+        passed_over = []
+        for buffer, part, _ in touches:
+            if buffer.memory in _OPERAND_MEMORIES:
+                passed_over += self.stale.read(part)
         spoilt = None
         if any(shadow.holds_undefined(part) for _, part, writes in touches if not writes):
             spoilt = self._spoilt_results(mmad, touches)
+        for codes, chosen in passed_over:
+            codes[chosen] = DEFINED
+        self.stale.multiplied(mmad, written)
         is_ragged = (mmad.m, mmad.n) != (round_up(mmad.m, 16), round_up(mmad.n, 16))
         if spoilt is None and not is_ragged:
             shadow.define(written)
@@ -210,6 +167,8 @@ class CubeFlow:
             left = self._element_codes(mmad.left, mmad.k)
             right = self._element_codes(mmad.right, mmad.k)
             start = mmad.start_bytes(self._codes)
+        if self.stale.grades:
+            left, right = self._without_data_kept_on_purpose(mmad, left, right)
         rows = self._row_codes(mmad, mmad.left, left, right)
         columns = self._row_codes(mmad, mmad.right, right, left)
         codes: Array = np.maximum.outer(rows, columns)
@@ -219,6 +178,40 @@ class CubeFlow:
                 before[before == FRESH] = self._shadow.code_of(_accumulator_origin(mmad))
             codes = np.where(before == DEFINED, codes, before)
         return codes if codes.any() else None
+
+    def _without_data_kept_on_purpose(
+        self, mmad: Mmad, left: Array, right: Array
+    ) -> tuple[Array, Array]:
+        """Old data that still fits its tile is a fault only as a K tail within a running sum.
+
+        Whole rows of it, or K positions in a new sum, may be a window that the kernel updates.
+        """
+        old = [np.isin(codes, self.stale.codes_of(*_MAY_BE_MEANT)) for codes in (left, right)]
+        tails = [
+            is_old.any(axis=0) & (codes != DEFINED).all(axis=0)
+            for codes, is_old in zip((left, right), old, strict=True)
+        ]
+        kept = []
+        for codes, other, is_old, tail in zip(
+            (left, right), (right, left), old, tails, strict=True
+        ):
+            was_left_over = np.isin(codes, self.stale.codes_of(Grade.LEFT_OVER)).any(axis=0)
+            is_suspect = tail & (was_left_over | (tails[0] & tails[1]))
+            if not mmad.accumulates:
+                self._warn_of_tail(mmad, tail & was_left_over & ~_is_all_zero(other))
+                is_suspect[:] = False
+            kept.append(np.where(is_old & ~is_suspect, np.uint8(DEFINED), codes))
+        return kept[0], kept[1]
+
+    def _warn_of_tail(self, mmad: Mmad, tail: Array) -> None:
+        positions = np.flatnonzero(tail)
+        if len(positions) > 0:
+            self._warn(
+                f"this multiply consumes K positions {positions[0]} to {positions[-1]}, which this "
+                "round never loaded: they still hold an earlier round's tile. Unless the kernel "
+                f"keeps them on purpose, {WITHIN_K}",
+                mmad.site,
+            )
 
     def _element_codes(self, factor: Factor, depth: int) -> Array:
         """Row by k. A scale that is undefined spoils its elements, since it may be NaN."""
@@ -238,9 +231,9 @@ class CubeFlow:
         if not is_undefined.any():
             return np.zeros(len(own), np.uint8)
         # Zero cancels any integer, and any old float data; but garbage may be NaN.
-        is_cancelled = (other == ZERO).any(axis=0) & (other != DEFINED).all(axis=0)
+        is_cancelled = _is_all_zero(other)
         if not factor.dtype.is_int():
-            is_cancelled = is_cancelled & np.isin(own, list(self._stale_codes))
+            is_cancelled = is_cancelled & np.isin(own, list(self.stale.grades))
         is_undefined &= ~is_cancelled
         codes: Array = (own * is_undefined).max(axis=1)
         positions = np.flatnonzero(is_undefined.all(axis=0))
@@ -253,6 +246,7 @@ class CubeFlow:
         self, fixpipe: Fixpipe, touches: Sequence[Touch], position: int, offset: int
     ) -> None:
         shadow = self._shadow
+        self.stale.drained(fixpipe)
         if fixpipe.gm:
             for buffer, part, _ in touches:
                 if shadow.holds_undefined(part):
@@ -269,6 +263,11 @@ class CubeFlow:
             codes = np.maximum(codes, _worst_of_each(fixpipe.table_bytes(self._codes), WORD_BYTES))
         for piece, cells in fixpipe.split(codes):
             piece.target.view(self._codes)[...] = _in_every_byte(cells, piece.target.cell_bytes)
+
+
+def _is_all_zero(codes: Array) -> Array:
+    """For each K position, whether every row of an operand that holds data has a zero there."""
+    return np.asarray((codes == ZERO).any(axis=0) & (codes != DEFINED).all(axis=0))
 
 
 def _worst_of_each(codes: Array, size_bytes: int) -> Array:
@@ -315,11 +314,11 @@ def _accumulator_origin(mmad: Mmad) -> Origin:
 
 def _k_tail_origin(mmad: Mmad, factor: Factor, positions: Array, source: Origin) -> Origin:
     span = f"K positions {positions[0]} to {positions[-1]}"
-    fix = _WITHIN_K
+    fix = WITHIN_K
     if len(positions) == mmad.k:
-        fix = f"check that every K step loads its operand, to that place. Or {_WITHIN_K}"
+        fix = f"check that every K step loads its operand, to that place. Or {WITHIN_K}"
     elif mmad.is_gemv and factor is mmad.left:
-        fix = f"if this one row lies in fractals, give disable_gemv=True. If not, {_WITHIN_K}"
+        fix = f"if this one row lies in fractals, give disable_gemv=True. If not, {WITHIN_K}"
     operand = f"{factor.buffer.name} in {factor.buffer.memory.name}"
     return Origin(
         f"the multiply, with k = {mmad.k}, consumes {span} of {operand}, which this round "

@@ -7,7 +7,7 @@ import numpy as np
 from ascendsim.check.clocks import Clocks
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape
-from ascendsim_isa.cube.mmad import Mmad
+from ascendsim_isa.cube.mmad import Factor, Mmad
 from ascendsim_isa.cube.moves import Move
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import Work
@@ -17,9 +17,10 @@ from ascendsim_isa.transfers import Copy
 
 # From so many fractals on, the hardware orders one Mmad after the last by itself.
 _SELF_ORDERING_FRACTALS = 10
+_AXES_OF_A_TRANSPOSE = 4
 _LABELS = 15  # For each axis: a label has 4 bits for each, and 0 for a byte of no tile.
 
-# A load to L0A, with the copy that made the tile which it reads.
+# A load to L0, with the copy that made the tile which it reads.
 _Load = tuple[Move, Move]
 
 
@@ -33,6 +34,9 @@ class CubeReview:
         self._replaced: dict[int, tuple[Mmad, Mmad]] = {}  # Such a product, and what replaced it.
         self._tiles: dict[int, tuple[Move, int]] = {}  # In L1, by start: the copy, and its end.
         self._loads: list[_Load] = []  # Since the last Mmad.
+        self._last_loads: dict[int, _Load] = {}  # To L0A and L0B, by the start there.
+        self._stored: set[int] = set()  # The addresses of products that a Fixpipe has read.
+        self._continued: dict[int, Mmad] = {}  # What has added to such a product.
         self._reviewed: set[object] = set()
 
     def see(self, work: Work, position: int) -> None:
@@ -60,9 +64,12 @@ class CubeReview:
     def _mmad(self, mmad: Mmad, position: int) -> None:
         if mmad.accumulates:
             self._review_barrier(mmad)
+            if mmad.address in self._stored:
+                self._continued.setdefault(mmad.address, mmad)
         elif mmad.address in self._unread:
             self._replaced.setdefault(mmad.address, (self._unread[mmad.address], mmad))
         self._unread[mmad.address] = mmad
+        self._stored.discard(mmad.address)
         self._last_mmad = mmad, position
         if self._loads:
             key = (mmad, *self._loads)
@@ -70,6 +77,32 @@ class CubeReview:
                 self._reviewed.add(key)
                 self._review_layout(mmad)
             self._loads = []
+        for factor in (mmad.left, mmad.right):
+            if factor.place.start in self._last_loads:
+                self._review_pitch(mmad, factor, *self._last_loads.pop(factor.place.start))
+
+    def _review_pitch(self, mmad: Mmad, factor: Factor, load: Move, tile: Move) -> None:
+        """Only a load whose strips are those of its tile tells which pitch the operand has."""
+        place = factor.place
+        _, target, _, source = load.pairs[0]
+        if target.strides[0] == place.strip_pitch_bytes or place.row_bytes <= BLOCK_BYTES:
+            return
+        is_transposed = len(target.shape) == _AXES_OF_A_TRANSPOSE
+        if target.shape[0] == 1 or not (is_transposed or len(target.shape) == 1):
+            return
+        source_pitch = source.strides[1] if is_transposed else source.strides[0]
+        if source_pitch != tile.pairs[0].target.strides[2] or (
+            mmad.is_gemv and factor is mmad.left
+        ):
+            return
+        size = "m" if factor is mmad.left else "n"
+        self._warn(
+            f"{self._where(load)} wrote strips that are {target.strides[0] // BLOCK_BYTES} rows "
+            f"high, and with {size} = {place.rows} this multiply takes them to be "
+            f"{place.strip_pitch_bytes // BLOCK_BYTES} high. Make the two agree: dst_stride is "
+            f"{size} / 16, rounded up; or give mmad the larger {size}, and store the real part.",
+            mmad.site,
+        )
 
     def _where(self, work: Work) -> str:
         return f"the {work.name} at {short_location(work.site)}"
@@ -98,8 +131,18 @@ class CubeReview:
         for address, mmad in list(self._unread.items()):
             if address < end and start < mmad.written.end:
                 del self._unread[address]
+                self._stored.add(address)
                 if address in self._replaced:
                     self._warn_of_loss(*self._replaced.pop(address))
+                if address in self._continued:
+                    self._warn_of_running_sum(self._continued.pop(address))
+
+    def _warn_of_running_sum(self, mmad: Mmad) -> None:
+        self._warn(
+            "this multiply adds to a product that a fixpipe has already stored. That is right for "
+            "a running sum; a new tile needs cmatrix_init_val=True on its first K step.",
+            mmad.site,
+        )
 
     def _warn_of_loss(self, lost: Mmad, mmad: Mmad) -> None:
         """Not before a Fixpipe has run: one that hangs would be the real reason."""
@@ -118,6 +161,7 @@ class CubeReview:
 
     def _load(self, load: Move) -> None:
         address = load.pairs[0].source.start
+        self._last_loads.pop(load.pairs[0].target.start, None)
         for start, (tile, end) in reversed(self._tiles.items()):
             if start <= address < end:
                 self._load_from(load, tile, address - start)
@@ -126,6 +170,7 @@ class CubeReview:
     def _load_from(self, load: Move, tile: Move, offset_bytes: int) -> None:
         if load.destination.memory is L0A:
             self._loads.append((load, tile))
+        self._last_loads[load.pairs[0].target.start] = load, tile
         if (load, tile) in self._reviewed:
             return
         self._reviewed.add((load, tile))

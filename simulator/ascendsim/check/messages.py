@@ -85,7 +85,7 @@ def _between_seats(group: Group, earlier: Pipe, later: Pipe, earlier_writes: boo
     )
     if earlier_writes:
         return f"{steps} A place that is used again needs a flag in each direction."
-    return f'the "free" signal is missing, so nothing tells the writer that it was read: {steps}'
+    return f'the "free" signal is missing, or is set or awaited on the wrong pipe: {steps}'
 
 
 def _flags_between(tape: Tape, earlier: int, later: int) -> list[str]:

@@ -22,6 +22,7 @@ FRESH = 1
 ZERO = 2  # Defined, and known to be zero: the padding or the filling of a cube's operand.
 # The codes of origins, and those of bytes in which only some bits are undefined.
 _ORIGIN_CODES = range(3, 192)
+SHARED_CODE = _ORIGIN_CODES[-1]  # For every origin that comes when the others are used up.
 _PARTIAL_CODES = range(192, 256)
 _ALL_BITS = 0xFF
 _LOWEST_BIT = np.array([(bits & -bits).bit_length() for bits in range(256)])

@@ -23,6 +23,7 @@ class KernelOptions(NamedTuple):
     auto_sync: bool
     vf_fusion: bool
     group: Group = VECTOR_ONLY
+    names_its_type: bool = False
     cores_are_alone: bool = False  # Its kernel_type has no cross-core flags.
     from_pyasc: bool = False  # The kernel was written against `import asc`.
     has_int32_arguments: bool = False
@@ -71,6 +72,7 @@ class Context:
     root: Path
     interned: list[Interned]  # By seat.
     tally: Tally = field(default_factory=Tally)
+    asked_for_cube_at: Site | None = None  # A call of ascend_is_aic, in a kernel of no type.
     sync_all_site: Site | None = None
     barrier_id_use: tuple[int, Site] | None = None  # Of an id of sync_all's, by the kernel itself.
     written_regions: set[int] = field(default_factory=set)  # Of GM, by any core so far.

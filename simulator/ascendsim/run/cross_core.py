@@ -9,7 +9,8 @@ from ascendsim.run.parties import CUBE_AND_VECTOR_CORES, CounterId, Parties, Par
 from ascendsim.run.turns import few_cores
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.groups import Group, Pipe
-from ascendsim_isa.source import Site
+from ascendsim_isa.machine import Unit
+from ascendsim_isa.source import Site, short_location
 from ascendsim_isa.tape import Place
 
 _MOST_COUNT = 15
@@ -41,6 +42,13 @@ class Counters:
         self._set_counts: Counter[tuple[Party, int]] = Counter()
         self._rises: defaultdict[CounterId, list[Rise]] = defaultdict(list)
         self._waits: defaultdict[CounterId, list[int]] = defaultdict(list)  # Positions.
+        self._dropped: dict[int, str] = {}
+
+    def note_dropped(self, event_id: int, core: str, unit: Unit, site: Site) -> None:
+        """A set on a pipe that its core lacks. That is legal, but may explain a deadlock."""
+        self._dropped[event_id] = (
+            f". The set at {short_location(site)} is dropped on {core}, which has no {unit.name}"
+        )
 
     def set(self, core: int, party: Party, place: Place, site: Site) -> None:
         pending = self._pending.setdefault(party, {})
@@ -74,6 +82,17 @@ class Counters:
 
     def describe(self, counter: CounterId) -> str:
         """Why a counter does not rise, for a deadlock."""
+        text = self._missing_sets(counter) + self._dropped.get(counter.event_id, "")
+        twin = counter._replace(is_for_one_peer=not counter.is_for_one_peer)
+        if self.is_up(twin):
+            mode = self._rises[twin][-1].party.flag.mode
+            text += (
+                f". That id has been set in mode {mode}, but mode 4 has counters of its own: wait "
+                f"in mode {mode} too"
+            )
+        return text
+
+    def _missing_sets(self, counter: CounterId) -> str:
         text = f"{len(self._rises[counter])} rises, {len(self._waits[counter]) + 1} waits"
         for party, pending in self._pending.items():
             if pending and counter in party.raised:

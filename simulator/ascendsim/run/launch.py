@@ -23,7 +23,7 @@ from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.chip import replay
 from ascendsim.timing.plan import Job, Planner
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.machine import CoreKind
+from ascendsim_isa.machine import AIC, CoreKind
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site, is_users
 from ascendsim_isa.tape import Tape
@@ -164,6 +164,13 @@ class _Run:
             context.turns.close()
             for block in self._running.values():
                 block.release()
+        did_nothing = not any(job.operands for job in self.jobs.values())
+        if context.asked_for_cube_at and did_nothing and not context.group.seats_of(AIC):
+            context.warn(
+                "this launch did nothing, and it has no cube core, so ascend_is_aic() was never "
+                "true. Give asc.jit a kernel_type, such as asc.KernelType.AIC_ONLY.",
+                context.asked_for_cube_at,
+            )
         if checker:
             context.counters.require_clear()
             context.counters.require_orderly(checker)

@@ -14,7 +14,6 @@ from ascendsim.run.gates import CrossCoreGate, Gate, UnitFlagGate
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.groups import Pipe
 from ascendsim_isa.instructions import Flag, Instruction, Reason, Signal, Sync, Wait, Work
-from ascendsim_isa.machine import S
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
 
@@ -33,6 +32,8 @@ class Effects(NamedTuple):
 
 
 _UNKNOWN = -2  # The cause of a wait whose signal has not been issued.
+# A full queue stalls the scalar unit. No published depth is near this, so it raises no false alarm.
+_LONGEST_BACKLOG = 1024
 _FREE_AT_FIRST = (Reason.FREE_BUFFER, Reason.MUTEX)
 _GATED = (Reason.CROSS_CORE_FLAG, Reason.UNIT_FLAG)
 
@@ -68,6 +69,7 @@ class Sequencer:
         self._waits: defaultdict[object, deque[int]] = defaultdict(deque)
         self._backlogs: defaultdict[Pipe, deque[_Parked]] = defaultdict(deque)
         self._parked: set[int] = set()
+        self._stalled_at: dict[int, int] = {}  # By seat, the last wait at which its core paused.
 
     def add(self, instruction: Instruction, cause: int = NO_CAUSE) -> None:
         """A `cause` is for a wait that has no signal, and waits for some work itself."""
@@ -143,10 +145,13 @@ class Sequencer:
     def _park(self, pipe: Pipe, parked: _Parked) -> None:
         self.has_parked = True
         self._parked.add(parked.position)
-        self._backlogs[pipe].append(parked)
+        backlog = self._backlogs[pipe]
+        backlog.append(parked)
         self._advance()
         while pipe.is_scalar and parked.position in self._parked:
             self._wait_for_other_cores(parked.position)
+        while len(backlog) > _LONGEST_BACKLOG:
+            self._wait_for_other_cores(backlog[0].position)
 
     def _advance(self) -> None:
         moved = True
@@ -194,6 +199,7 @@ class Sequencer:
             return position not in self._parked or any(map(self._can_pass, self._heads()))
 
         wait = wait_at(self._tape, position)
+        self._stalled_at[wait.pipe.seat] = position
         turns = self._context.turns
         core = self._tape.group.core_number(self._block, wait.pipe.seat)
         if not (
@@ -210,7 +216,8 @@ class Sequencer:
         if not any(wait.pipe.seat == seat for wait in across):
             return False
         for other in self._tape.group.seats:
-            if other.index not in self._ended and not self._backlogs[other.pipes[S]]:
+            is_stalled = self._stalled_at.get(other.index) in self._parked
+            if other.index not in self._ended and not is_stalled:
                 return True
         return any(map(self._across_cores.awaits_other_blocks, across))
 

@@ -41,6 +41,8 @@ def fixpipe(dst: GlobalTensor | LocalTensor, src: LocalTensor, *rest: Any, **nam
     table, params, config = _arguments(list(rest), named)
     request = _request(params, config)
     word = _word(params.deq_scalar, request.mode)
+    if word is None:
+        _warn_if_ignored(params.deq_scalar, request.mode)
     table_key = None if table is None else key_of(table, "cbuf_workspace")
     _issue(core, "fixpipe", request, dst, src, word, table_key, has_barrier=True)
 
@@ -63,7 +65,7 @@ def _arguments(
 
 
 def _request(params: FixpipeParamsArch3510 | FixpipeParamsV220, config: FixpipeConfig) -> Request:
-    layout = of_type(config.format, CO2Layout, "the layout of a FixpipeConfig")
+    layout = of_type(config.layout, CO2Layout, "the layout of a FixpipeConfig")
     matrices: tuple[int, ...]
     dual = sub_block = 0
     if isinstance(params, FixpipeParamsV220):
@@ -107,6 +109,17 @@ def _word(value: object, mode: QuantModes) -> int | None:
             fix="pack the scale with trans_quant_param, and pass the uint64 that it gives.",
         )
     return whole(value, "the quant word", _WORD_LIMIT - 1, -_WORD_LIMIT // 2) % _WORD_LIMIT
+
+
+def _warn_if_ignored(value: object, mode: QuantModes) -> None:
+    """Kernels often pass a word in every mode. A float is meant to act."""
+    scales_nothing = mode in CONVERSIONS and CONVERSIONS[mode].scaling is Scaling.NONE
+    if scales_nothing and isinstance(value, float | np.floating) and value != 0:
+        current().launch.warn(
+            f"deq_scalar is ignored, because {mode.name} does not scale. To scale, choose a mode "
+            "that does, and give it a word from trans_quant_param.",
+            here(),
+        )
 
 
 def _issue(

@@ -47,7 +47,7 @@ def load_data(
     if isinstance(src, GlobalTensor):
         raise KernelError(
             "argument",
-            "the 950 cannot load from GM to L0",
+            "on the 950, load_data cannot read GM",
             fix="copy to L1 with data_copy and Nd2NzParams, and load from there.",
         )
     tensors = (here(), key_of(dst, "dst"), key_of(src, "src"))

@@ -77,7 +77,7 @@ def _multiply(
     made: _Multiply | None = core.interned[
         _instructions, here(2), is_mx, core.control, registers.switches,
         key_of(dst, "dst"), key_of(fm, "fm"), key_of(filter, "filter"), bias,
-        tuple(vars(rest[-1]).items()),
+        *vars(rest[-1]).values(),
     ]  # fmt: skip
     if made is None:
         return
@@ -100,7 +100,7 @@ def _instructions(
     left_key: LocalKey,
     right_key: LocalKey,
     bias_key: LocalKey | None,
-    fields: tuple[tuple[str, Any], ...],
+    *fields: Any,
 ) -> _Multiply | None:
     name = "mmad_mx" if is_mx else "mmad"
     dst, left, right = Local(*dst_key), Local(*left_key), Local(*right_key)
@@ -110,7 +110,13 @@ def _instructions(
     pipe = current().pipe_of(COMPUTES_ON[L0C], name)
     if pipe is None:
         return None
-    params = MmadParams(**dict(fields))
+    params = MmadParams(*fields)
+    if params.fm_offset or params.en_ssparse or params.en_winograd_a or params.en_winograd_b:
+        raise KernelError(
+            "argument",
+            "the 950 has no fm_offset, sparsity or Winograd mode",
+            fix="give unit_flag, cmatrix_source and cmatrix_init_val by name.",
+        )
     m = whole(params.m, "m", _LARGEST_SIZE)
     n = whole(params.n, "n", _LARGEST_SIZE)
     k = whole(params.k, "k", _LARGEST_SIZE)

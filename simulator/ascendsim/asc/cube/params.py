@@ -1,6 +1,6 @@
 """The parameter records of the cube core's calls. C0 is the elements in 32 bytes."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar, Self
 
@@ -18,7 +18,7 @@ class CO2Layout(IntEnum):
 class FixpipeConfig:
     """The layout of fixpipe's result. A destination in UB needs `is_to_ub`."""
 
-    format: CO2Layout = CO2Layout.ROW_MAJOR
+    layout: CO2Layout = CO2Layout.ROW_MAJOR
     is_to_ub: bool = False
 
     cfg_nz: ClassVar["FixpipeConfig"]
@@ -138,15 +138,19 @@ class LoadData2dTransposeParamsV2(Record):
 class MmadParams(Record):
     """The sizes of a multiply. With `cmatrix_init_val` off it adds to L0C, or to a bias.
 
-    With m = 1 the left operand is read as a plain vector, unless `disable_gemv` is on. `is_bias`
-    is obsolete, and turns `cmatrix_init_val` off.
+    With m = 1 the left operand is read as a plain vector, unless `disable_gemv` is on. Give the
+    options by name: the five fields after k are obsolete, and `is_bias` turns `cmatrix_init_val`
+    off.
     """
 
     m: int = 0
     n: int = 0
     k: int = 0
     is_bias: bool = False
-    _: KW_ONLY
+    fm_offset: int = 0
+    en_ssparse: bool = False
+    en_winograd_a: bool = False
+    en_winograd_b: bool = False
     unit_flag: int = 0
     cmatrix_source: bool = False
     cmatrix_init_val: bool = True
