@@ -9,6 +9,7 @@ import pytest
 
 import ascendsim
 from ascendsim import asc
+from ascendsim.asc.params import Record
 from harness import assert_same, fault, in_ub, scratch
 
 ALL = asc.PipeID.PIPE_ALL
@@ -355,7 +356,8 @@ def test_integers_that_outgrow_32_bits_are_warned_of():
     assert not warnings_of(asc.jit(walk)[1], np.zeros(8, np.int8), 2)
 
 
-RECORDS = [getattr(asc, name) for name in dir(asc) if "Params" in name]
+RECORDS = [x for x in vars(asc).values() if isinstance(x, type) and issubclass(x, Record)]
+NUMBER_FIELDS = ("padding_value", "init_value", "deq_scalar")
 
 
 @pytest.mark.parametrize("kind", RECORDS)
@@ -363,11 +365,7 @@ def test_a_record_refuses_wrong_types_and_unknown_fields(kind):
     for field in dataclasses.fields(kind):
         first, *others = field.name.split("_")
         as_in_cpp = first + "".join(word.title() for word in others)
-        wrong = (
-            "32"
-            if field.name.endswith(("_scalar", "padding_value", "init_value", "constant_value"))
-            else 2.5
-        )
+        wrong = "32" if field.name in NUMBER_FIELDS else 2.5
         fault("argument", kind, **{field.name: wrong}, match=field.name)
         fault("argument", setattr, kind(), field.name, wrong, match=field.name)
         if others:

@@ -157,6 +157,19 @@ def test_adding_to_a_stored_product_gets_a_warning():
     warns(body, "already stored")
 
 
+def test_a_fixpipe_that_overtakes_a_k_step_is_reported():
+    def body(cube):
+        cube.stage()
+        for is_first, unit_flag in ((True, 3), (False, 2)):
+            params = asc.MmadParams(
+                SIDE, SIDE, SIDE, unit_flag=unit_flag, cmatrix_init_val=is_first
+            )
+            asc.mmad(cube.sums, cube.a2, cube.b2, params)
+        cube.store(unit_flag=3)
+
+    fault("sync", run, body, match="before its last K step")
+
+
 @pytest.mark.parametrize("size", ["m", "n"])
 def test_a_load_and_a_multiply_must_agree_on_the_pitch(size):
     def body(cube):

@@ -26,8 +26,6 @@ def pytest_generate_tests(metafunc):
 
 def test_more_example(record):
     example = Example(record)
-    if example.api not in RUNNERS:
-        pytest.skip(f"{example.api} has no runner")
     example.require(RUNNERS[example.api](example))
 
 

@@ -247,6 +247,10 @@ class CoreChecker:
         self._claims.meet(work, [touch])
         self._claims.follow(work, [touch])
 
+    def finish(self) -> None:
+        if self._cube_review:
+            self._cube_review.finish()
+
     def watcher_for(
         self, call: RunnableCall, binding: Binding, position: int, scalars: Scalars
     ) -> Watcher | None:

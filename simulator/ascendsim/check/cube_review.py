@@ -9,6 +9,7 @@ from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape
 from ascendsim_isa.cube.mmad import Factor, Mmad
 from ascendsim_isa.cube.moves import Move
+from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.machine import L0A, L0B, L1
@@ -35,7 +36,9 @@ class CubeReview:
         self._tiles: dict[int, tuple[Move, int]] = {}  # In L1, by start: the copy, and its end.
         self._loads: list[_Load] = []  # Since the last Mmad.
         self._last_loads: dict[int, _Load] = {}  # To L0A and L0B, by the start there.
-        self._stored: set[int] = set()  # The addresses of products that a Fixpipe has read.
+        # By the address of a product: the Fixpipe that has read it, with its position.
+        self._stored: dict[int, tuple[Fixpipe, int]] = {}
+        self._overtaken: tuple[Mmad, Fixpipe] | None = None
         self._continued: dict[int, Mmad] = {}  # What has added to such a product.
         self._reviewed: set[object] = set()
 
@@ -43,7 +46,7 @@ class CubeReview:
         if isinstance(work, Mmad):
             self._mmad(work, position)
         elif isinstance(work, Fixpipe):
-            self._fixpipe(work)
+            self._fixpipe(work, position)
         elif isinstance(work, Move):
             memory = work.destination.memory
             if memory is L1 and work.gm:
@@ -65,11 +68,11 @@ class CubeReview:
         if mmad.accumulates:
             self._review_barrier(mmad)
             if mmad.address in self._stored:
-                self._continued.setdefault(mmad.address, mmad)
+                self._note_late_step(mmad, position)
         elif mmad.address in self._unread:
             self._replaced.setdefault(mmad.address, (self._unread[mmad.address], mmad))
         self._unread[mmad.address] = mmad
-        self._stored.discard(mmad.address)
+        self._stored.pop(mmad.address, None)
         self._last_mmad = mmad, position
         if self._loads:
             key = (mmad, *self._loads)
@@ -80,6 +83,26 @@ class CubeReview:
         for factor in (mmad.left, mmad.right):
             if factor.place.start in self._last_loads:
                 self._review_pitch(mmad, factor, *self._last_loads.pop(factor.place.start))
+
+    def _note_late_step(self, mmad: Mmad, position: int) -> None:
+        fixpipe, stored_at = self._stored[mmad.address]
+        if stored_at < position:
+            self._continued.setdefault(mmad.address, mmad)
+        elif self._overtaken is None:
+            self._overtaken = mmad, fixpipe
+
+    def finish(self) -> None:
+        """Not before the end: mostly such a kernel hangs, and that says more."""
+        if self._overtaken is not None:
+            mmad, fixpipe = self._overtaken
+            raise KernelError(
+                "sync",
+                "a fixpipe stores a sum before its last K step has been added",
+                places=[("late step", mmad.site), ("stored", fixpipe.site)],
+                rule="an Mmad with unit_flag 3 marks L0C as full. The Fixpipe then starts, and the "
+                "next K step waits for it.",
+                fix="give unit_flag 2 to every K step but the last, and 3 to the last.",
+            )
 
     def _review_pitch(self, mmad: Mmad, factor: Factor, load: Move, tile: Move) -> None:
         """Only a load whose strips are those of its tile tells which pitch the operand has."""
@@ -123,7 +146,7 @@ class CubeReview:
                 mmad.site,
             )
 
-    def _fixpipe(self, fixpipe: Fixpipe) -> None:
+    def _fixpipe(self, fixpipe: Fixpipe, position: int) -> None:
         if fixpipe.destination.memory is L1:
             self._forget_tile(fixpipe.pieces[0].target.start)
         start = fixpipe.matrices[0].start
@@ -131,7 +154,7 @@ class CubeReview:
         for address, mmad in list(self._unread.items()):
             if address < end and start < mmad.written.end:
                 del self._unread[address]
-                self._stored.add(address)
+                self._stored[address] = fixpipe, position
                 if address in self._replaced:
                     self._warn_of_loss(*self._replaced.pop(address))
                 if address in self._continued:

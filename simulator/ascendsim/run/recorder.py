@@ -79,6 +79,8 @@ class Recorder:
 
     def finish(self) -> None:
         self._sequencer.finish()
+        if self.checker:
+            self.checker.finish()
         self._count_instructions()
         if self.is_shareable and not self._sequencer.has_parked:
             self.path.calls.append(None)
