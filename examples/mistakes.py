@@ -195,7 +195,7 @@ def copy_tramples_the_neighbour(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed:
     tile = buffer("tile")
     start = 20 * asc.get_block_idx()
     count = 20 if fixed else 24
-    asc.duplicate(tile, 1.0, 64)
+    asc.duplicate(tile, float(start), 64)
     sync(asc.HardEvent.V_MTE3)
     asc.data_copy_pad(y[start:], tile, asc.DataCopyExtParams(1, 4 * count))
 

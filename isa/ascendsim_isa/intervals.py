@@ -35,6 +35,10 @@ class Intervals:
         after = bisect_right(self._edges, start)
         return after % 2 == 1 and end <= self._edges[after]
 
+    def meets(self, start: int, end: int) -> bool:
+        after = bisect_right(self._edges, start)
+        return after % 2 == 1 or after < bisect_left(self._edges, end)
+
     def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
         low = bisect_right(self._edges, start)
         high = bisect_left(self._edges, end)

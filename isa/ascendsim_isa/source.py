@@ -88,6 +88,17 @@ def here(known_ours: int = 1) -> Site:
             return _outermost_place()
 
 
+def call_chain() -> tuple[tuple[CodeType, int], ...]:
+    """The places of all the running calls. Those of the simulator itself are left out."""
+    chain = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not is_ours(frame):
+            chain.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return tuple(chain)
+
+
 def _learn(frame: FrameType) -> None:
     if len(_sites) > _MOST_KNOWN:
         _sites.clear()

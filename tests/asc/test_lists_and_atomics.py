@@ -60,7 +60,7 @@ def test_the_entries_of_a_list_have_bounds_and_races():
     x = np.ones((2, 8), np.float32)
     y = np.ones((2, 8), np.float32)
     fault("bounds", launch, copy_each, [y[:1], y[1:]], [x, x], cores=2, match=r"ys\[0\]")
-    fault("race", launch, copy_each, [y, y], [x, x], cores=2)
+    fault("race", launch, copy_each, [y, y], [x, x + 1], cores=2)
     fault("bounds", launch, copy_each, [y], [x, x], cores=2, match="list of 1")
     fault("argument", launch, copy_each, [y, y], [x, x[0]], cores=2, match="misread")
     fault("argument", launch, copy_each, y, [x], match="not a tensor list")

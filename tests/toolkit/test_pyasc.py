@@ -9,7 +9,7 @@ import ascendsim
 from ascendsim import asc
 from ascendsim_kernels import softmax
 from command import ascendsim_command
-from harness import assert_same, fault
+from harness import assert_same
 
 PROGRAMS = Path(__file__).parent / "pyasc_programs"
 FLAGS = PROGRAMS / "manual_flags.py"
@@ -56,7 +56,5 @@ def test_torch_tensors_are_used_in_place():
 
 
 def test_what_needs_a_compiler_is_refused_by_name():
-    assert "insert_sync" in fault("argument", asc.jit, insert_sync=True)
-    for name in ("LocalTensorAuto", "inline"):
-        with pytest.raises(AttributeError, match=f"does not offer asc.{name}"):
-            getattr(asc, name)
+    with pytest.raises(AttributeError, match=r"does not offer asc\.inline"):
+        asc.inline("int x = 0;")

@@ -102,13 +102,14 @@ from ascendsim.asc.params import (
     UnaryRepeatParams,
 )
 from ascendsim.asc.pipe import TPipe, get_tpipe_ptr
+from ascendsim.asc.properties import TOTAL_L0C_SIZE, TOTAL_L1_SIZE
+from ascendsim.asc.properties import constant as property
 from ascendsim.asc.queues import TQue, TQueBind
 from ascendsim.asc.reg.function import vf
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.scratch import TBuf
 from ascendsim.asc.shapes import DataFormat, ShapeInfo, get_shape_size
 from ascendsim.asc.structs import ConstExpr, Field, Struct, StructField
-from ascendsim.asc.structs import constant as property
 from ascendsim.asc.sync import (
     data_cache_clean_and_invalid,
     pipe_barrier,
@@ -170,6 +171,11 @@ ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
 # The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
 _ON_FIRST_USE = {
     "pools": ("TBufPool",),
+    "matmul_enums": (
+        *("BatchMode", "CubeFormat", "IterateMode", "IterateOrder", "LayoutMode"),
+        *("MatmulConfigMode", "ScheduleType"),
+    ),
+    "auto_tensors": ("LocalTensorAuto",),
     "stack": ("pop_stack_buffer",),
     "loop_mode": ("DataCopyMVType", "LoopModeParams", "reset_loop_mode_para", "set_loop_mode_para"),
     "nd_copies": (
@@ -219,6 +225,7 @@ _ON_FIRST_USE = {
 
 if TYPE_CHECKING:
     from ascendsim.asc import adv
+    from ascendsim.asc.auto_tensors import LocalTensorAuto
     from ascendsim.asc.calls.bilinear import bilinear_interpolation
     from ascendsim.asc.calls.compaction import GatherMaskMode, GatherMaskParams, gather_mask
     from ascendsim.asc.calls.fused_casts import add_relu_cast, mul_cast, muls_cast, sub_relu_cast
@@ -245,6 +252,15 @@ if TYPE_CHECKING:
         LoopModeParams,
         reset_loop_mode_para,
         set_loop_mode_para,
+    )
+    from ascendsim.asc.matmul_enums import (
+        BatchMode,
+        CubeFormat,
+        IterateMode,
+        IterateOrder,
+        LayoutMode,
+        MatmulConfigMode,
+        ScheduleType,
     )
     from ascendsim.asc.nd_copies import (
         MultiCopyConfig,
@@ -276,8 +292,8 @@ else:
         return [*globals(), *(name for names in _ON_FIRST_USE.values() for name in names)]
 
     def __getattr__(name):
-        if name == "adv":  # So is the high-level library.
-            return importlib.import_module("ascendsim.asc.adv")
+        if name in ("adv", "lib"):  # So is the high-level library.
+            return importlib.import_module(f"{__name__}.{name}")
         for module, names in _ON_FIRST_USE.items():
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -85,7 +85,40 @@ def _kernels_sync(
     if mode != parties.ONE_PEER and flag_id in _BARRIER_IDS:
         core.launch.barrier_id_use = flag_id, site
         _require_no_shared_id(core)
+    core.launch.kernels_ids.setdefault(flag_id % parties.IDS, site)
+    _require_no_id_of_matmuls(core)
     return _sync(kind, call, chosen, unit, site)
+
+
+def send(core: Core, chosen: CrossCoreFlag, unit: Unit, name: str, site: Site) -> None:
+    """A set that is a part of the library's call `name`."""
+    core.set_across(core.interned[_sync, Signal, name, chosen, unit, site], chosen)
+
+
+def receive(core: Core, chosen: CrossCoreFlag, unit: Unit, name: str, site: Site) -> None:
+    core.wait_across(core.interned[_sync, Wait, name, chosen, unit, site], chosen)
+
+
+def reserve_for_matmul(ids: range, site: Site) -> None:
+    core = current()
+    for flag_id in ids:
+        core.launch.matmuls_ids.setdefault(flag_id, site)
+    _require_no_id_of_matmuls(core)
+
+
+def _require_no_id_of_matmuls(core: Core) -> None:
+    launch = core.launch
+    shared = launch.kernels_ids.keys() & launch.matmuls_ids.keys()
+    if core.checks and shared:
+        flag_id = min(shared)
+        raise KernelError(
+            "sync",
+            f"cross-core id {flag_id} is used by the kernel, and by a Matmul",
+            places=[("flag", launch.kernels_ids[flag_id]), ("Matmul", launch.matmuls_ids[flag_id])],
+            rule="each Matmul takes two ids, from 0 up, and a counter does not tell one use from "
+            "another.",
+            fix=f"keep to the ids from {len(launch.matmuls_ids)} to {_BARRIER_IDS[0] - 1}.",
+        )
 
 
 def _sync(kind: type[Sync], name: str, chosen: CrossCoreFlag, unit: Unit, site: Site) -> Sync:
@@ -177,22 +210,15 @@ def sync_all(
 
 def _meet_by_flags(core: Core, is_aiv_only: bool, site: Site) -> None:
     """Each cube core hears of its vector cores, meets the other cube cores, and lets them go on."""
-
-    def send(chosen: CrossCoreFlag, unit: Unit) -> None:
-        core.set_across(core.interned[_sync, Signal, _SYNC_ALL, chosen, unit, site], chosen)
-
-    def receive(chosen: CrossCoreFlag) -> None:
-        core.wait_across(core.interned[_sync, Wait, _SYNC_ALL, chosen, S, site], chosen)
-
     core.drain(_SYNC_ALL, site)
     if is_aiv_only:
-        send(_ALL_VECTOR_CORES, MTE3)
-        receive(_ALL_VECTOR_CORES)
+        send(core, _ALL_VECTOR_CORES, MTE3, _SYNC_ALL, site)
+        receive(core, _ALL_VECTOR_CORES, S, _SYNC_ALL, site)
     elif core.seat.kind is AIV:
-        send(_VECTOR_CORES_ARRIVED, MTE3)
-        receive(_VECTOR_CORES_RELEASED)
+        send(core, _VECTOR_CORES_ARRIVED, MTE3, _SYNC_ALL, site)
+        receive(core, _VECTOR_CORES_RELEASED, S, _SYNC_ALL, site)
     else:
-        receive(_VECTOR_CORES_ARRIVED)
-        send(_ALL_CUBE_CORES, FIX)
-        receive(_ALL_CUBE_CORES)
-        send(_VECTOR_CORES_RELEASED, FIX)
+        receive(core, _VECTOR_CORES_ARRIVED, S, _SYNC_ALL, site)
+        send(core, _ALL_CUBE_CORES, FIX, _SYNC_ALL, site)
+        receive(core, _ALL_CUBE_CORES, S, _SYNC_ALL, site)
+        send(core, _VECTOR_CORES_RELEASED, FIX, _SYNC_ALL, site)

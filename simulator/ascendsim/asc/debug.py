@@ -1,15 +1,23 @@
 """Printing from a kernel. It takes no time and orders nothing, so it can hide no race."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from ascendsim.asc.arguments import whole
-from ascendsim.asc.tensors import GlobalTensor, LocalTensor
+from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim.check.undefined import DEFINED, ZERO
+from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError, printable
 from ascendsim_isa.formats.casts import decode
+
+_C_FORMAT = re.compile(
+    r"%(?P<options>[-+ #0]*(?:\d+|\*)?(?:\.(?:\d*|\*))?)(?P<length>hh|ll|[hlzjtL]?)"
+    r"(?P<kind>[diuoxXfFeEgGcsp%])"
+)
+_BITS_OF_LENGTH = {"hh": 8, "h": 16, "": 32}
 
 
 def dump_tensor(
@@ -56,8 +64,38 @@ def dump_tensor(
 
 
 def printf(desc: str, *params: Any) -> None:
-    """C-style printing. Python's own print works too."""
-    print(desc % params if current().values else desc, end="")
+    """Prints with C's formats, such as %d, %llu, %#x, %.3f and %p. Python's print works too."""
+    left = list(params)
+
+    def filled(found: re.Match[str]) -> str:
+        if found["kind"] == "%":
+            return "%"
+        if len(left) <= found[0].count("*"):
+            raise KernelError("argument", f"printf has no argument left for {found[0]}")
+        options = re.sub(r"\*", lambda _: str(int(left.pop(0))), found["options"])
+        return _formatted(left.pop(0), options, found["length"], found["kind"])
+
+    # pyasc programs write the escape out, for the C++ that they become.
+    print(_C_FORMAT.sub(filled, desc).replace("\\n", "\n"), end="")
+
+
+def _formatted(value: Any, options: str, length: str, kind: str) -> str:
+    if isinstance(value, Opaque):
+        return "--"
+    if isinstance(value, GlobalAddress):
+        value = value.array.address + value.offset
+    elif isinstance(value, LocalTensor):
+        value = value.address
+    if kind == "p":
+        return f"{int(value):#x}"
+    try:
+        if kind in "diuoxXc" and not isinstance(value, str):
+            value = int(value)
+        if kind in "uoxX" and value < 0:
+            value %= 1 << _BITS_OF_LENGTH.get(length, 64)
+        return f"%{options}{kind}" % (value,)
+    except (TypeError, ValueError, OverflowError):
+        raise KernelError("argument", f"printf cannot show {value!r} as %{kind}") from None
 
 
 def static_assert(test: bool, message: str | None = None) -> None:

@@ -16,7 +16,7 @@ from ascendsim.asc.integers import (
     watched,
 )
 from ascendsim.asc.list_arguments import TensorList, arrays_of_list
-from ascendsim.asc.rewrite import with_run_time_numbers
+from ascendsim.asc.rewrite import mentions, with_run_time_numbers, with_tile_loops
 from ascendsim.asc.run_time import at_run_time, runs_pyasc
 from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
 from ascendsim.asc.tensors import GlobalAddress
@@ -25,6 +25,7 @@ from ascendsim.report.profile import Profile
 from ascendsim.run.context import KernelOptions
 from ascendsim.run.core import NO_CORE, current
 from ascendsim.run.launch import launch
+from ascendsim.run.service import NeedsCubeCores
 from ascendsim_isa import groups
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.places import GmArray
@@ -33,10 +34,13 @@ from ascendsim_isa.places import GmArray
 _WITHOUT_EFFECT = frozenset(
     {
         *("always_compile", "auto_sync_log", "bisheng_options", "capture_exceptions", "debug"),
-        *("ir_multithreading", "matmul_cube_only", "opt_level", "run_passes"),
+        "custom_builtins",
+        *("ir_multithreading", "opt_level", "run_passes"),
         *("print_ir_before_all", "strip_loc", "verify_sync"),
     }
 )
+# These may also be given to a launch.
+_LAUNCH_OPTIONS = ("kernel_type", "auto_sync", "insert_sync", "matmul_cube_only")
 _GROUPS = {
     KernelType.AIV_ONLY: groups.VECTOR_ONLY,
     KernelType.MIX_AIV_HARD_SYNC: groups.VECTOR_ONLY,
@@ -49,9 +53,26 @@ _GROUPS = {
 }
 
 
-def _of_type(options: KernelOptions, kernel_type: KernelType | None) -> KernelOptions:
-    if kernel_type is None:
-        return options
+def _changed(
+    options: KernelOptions,
+    kernel_type: KernelType | None = None,
+    auto_sync: bool | None = None,
+    insert_sync: bool | None = None,
+    matmul_cube_only: bool | None = None,
+) -> KernelOptions:
+    """None leaves an option as it is."""
+    if auto_sync is not None:
+        options = options._replace(auto_sync=bool(auto_sync))
+    if insert_sync is not None:
+        options = options._replace(insert_sync=bool(insert_sync))
+    if matmul_cube_only is not None:
+        options = options._replace(matmul_cube_only=bool(matmul_cube_only))
+    if kernel_type is not None:
+        options = _of_type(options, kernel_type)._replace(names_its_type=True)
+    return options
+
+
+def _of_type(options: KernelOptions, kernel_type: KernelType) -> KernelOptions:
     group = _GROUPS[of_type(kernel_type, KernelType, "kernel_type")]
     are_alone = kernel_type in (KernelType.AIV_ONLY, KernelType.AIC_ONLY)
     return options._replace(group=group, names_its_type=True, cores_are_alone=are_alone)
@@ -67,6 +88,7 @@ class Kernel:
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
         self._constants = frozenset(p.name for p in parameters if is_const_expr(p.annotation))
+        self._as_python = with_tile_loops(function)
         self._as_compiled = None
         if options.from_pyasc:
             self._as_compiled = with_run_time_numbers(function, self._constants)
@@ -87,7 +109,7 @@ class Kernel:
 
     def _body(self) -> Callable[..., Any]:
         if not (self.options.from_pyasc and runs_pyasc()):
-            return self.function
+            return self._as_python
         if self._as_compiled is None:
             warn(
                 f"the source of {self.options.name} cannot be read, so its loop counters and "
@@ -104,9 +126,13 @@ class Kernel:
         return functools.partial(self._launch, count)
 
     def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> Profile:
-        options = self.options
-        if "kernel_type" not in self.signature.parameters:
-            options = _of_type(options, kwargs.pop("kernel_type", None))
+        changes = {}
+        for option in _LAUNCH_OPTIONS:
+            if option in kwargs and option not in self.signature.parameters:
+                changes[option] = kwargs.pop(option)
+        options = _changed(self.options, **changes)
+        if options.matmul_cube_only and not options.names_its_type:
+            options = _of_type(options, KernelType.AIC_ONLY)
         ignored = _WITHOUT_EFFECT.difference(self.signature.parameters)
         try:
             bound = self.signature.bind(
@@ -159,7 +185,11 @@ class Kernel:
             body(*positional, **by_name)
 
         options = options._replace(has_int32_arguments=bool(integers))
-        return launch(run_on_core, cores, arrays, options)
+        try:
+            return launch(run_on_core, cores, arrays, options)
+        except NeedsCubeCores:
+            seen.clear()
+        return launch(run_on_core, cores, arrays, _of_type(options, KernelType.MIX_AIC_1_2))
 
     def _is_int32(self, name: str, value: object) -> bool:
         """pyasc passes a Python integer in 32 bits, unless it is marked as a constant."""
@@ -186,6 +216,8 @@ def jit(
     kernel_type: KernelType | None = None,
     auto_sync: bool = True,
     vf_fusion: bool = True,
+    insert_sync: bool | None = None,
+    matmul_cube_only: bool = False,
     name: str | None = None,
     **pyasc_options: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
@@ -196,6 +228,8 @@ def jit(
     kernel_type: KernelType | None = None,
     auto_sync: bool = True,
     vf_fusion: bool = True,
+    insert_sync: bool | None = None,
+    matmul_cube_only: bool = False,
     name: str | None = None,
     **pyasc_options: Any,
 ) -> Any:
@@ -203,20 +237,19 @@ def jit(
 
     `kernel_type` says which cores each block has; by default, one vector core.
     `auto_sync` inserts the syncs between the scalar pipe and the others, and `vf_fusion` merges
-    neighbouring tensor calls, both as the vendor's compiler does. `name` is shown in reports.
+    neighbouring tensor calls, both as the vendor's compiler does. `insert_sync` inserts all
+    the other syncs within a core. With `matmul_cube_only`, cube cores run a kernel with a Matmul
+    themselves. `name` is shown in reports.
     """
-    if pyasc_options.pop("insert_sync", None):
-        raise KernelError(
-            "argument",
-            "insert_sync is not supported: ascendsim checks the syncs that you write",
-            fix="use queues, or set_flag and wait_flag.",
-        )
     if unknown := pyasc_options.keys() - _WITHOUT_EFFECT:
         raise KernelError("argument", f"asc.jit has no option {', '.join(sorted(unknown))}")
 
     def make(body: Callable[..., Any]) -> Kernel:
         options = KernelOptions(name or body.__name__, bool(auto_sync), vf_fusion)
-        return Kernel(body, _of_type(options, kernel_type))
+        options = _changed(options, kernel_type, None, insert_sync, matmul_cube_only)
+        if insert_sync is None and mentions(body, "LocalTensorAuto"):
+            options = options._replace(insert_sync=True)  # Also for the work before the first one.
+        return Kernel(body, options)
 
     return make(function) if function else make
 

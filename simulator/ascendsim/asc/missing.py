@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 _NOT_MODELLED = {
-    "needs a compiler that places buffers and syncs; use a TPipe": "LocalTensorAuto",
     "embeds C++, which a Python simulator cannot run": "inline",
     "belongs to the high-level library; see asc.adv in docs/library.md": (
         "layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
@@ -19,13 +18,9 @@ _NOT_MODELLED = {
         "set_load_data_padding_value set_load_data_repeat"
     ),
     "is for sparse operands, which the 950 does not have": "load_data_with_sparse mmad_with_sparse",
-    "belongs to the Matmul library; write it with load_data, mmad and fixpipe": (
-        "BatchMode CubeFormat IterateMode IterateOrder LayoutMode MatmulConfigMode ScheduleType"
-    ),
     "is not modelled; fixpipe takes a result out of L0C in any layout": (
         "BlockMode DataCopyEnhancedParams DeqScale Nz2NdParamsFull"
     ),
-    "depends on the part; read l1_bytes or l0c_bytes of the Device": "TOTAL_L0C_SIZE TOTAL_L1_SIZE",
     "keeps a comparison in a hidden register; give compare a dst, and pass that to select": (
         "get_cmp_mask set_cmp_mask"
     ),

@@ -51,8 +51,9 @@ class TPipe:
             raise KernelError(
                 "argument", "a second TPipe", fix="use asc.get_tpipe_ptr(), or destroy() the first."
             )
+        if core.tpipe is self:  # A new one leaves each LocalTensorAuto in its place.
+            core.drop_buffers(here())
         core.tpipe = self
-        core.drop_buffers(here())
         core.reset_state()
         self._reserved.clear()
         if core.seat.kind is AIC:

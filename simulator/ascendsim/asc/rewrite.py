@@ -4,6 +4,8 @@ Those are a function's parameters and results, the counters of its loops, what i
 tensor, and whatever a run-time branch or loop assigns. Most leave no trace in Python's values, so
 the function is compiled again from its source, with a call of `run_time_hooks` at each. It keeps
 its file, lines and names, so tracebacks and debuggers show the user's own code.
+
+In any kernel, `with matmul.iterate() as count:` becomes the loop that pyasc means by it.
 """
 
 import ast
@@ -16,6 +18,7 @@ from typing import Any, TypeVar
 from ascendsim.asc import run_time_hooks
 
 _HOOKS = "__pyasc__"  # The global through which the new code reaches them.
+_ITERATE = "iterate"
 # Those that take a float on the left, by their names in `operator`.
 _OPERATIONS: dict[type, str] = {
     ast.Add: "add",
@@ -62,6 +65,18 @@ def _operation(name: str, left: ast.expr, right: ast.expr, old: ast.expr | ast.s
 def _if_bound(statement: ast.stmt) -> ast.stmt:
     handler = ast.ExceptHandler(ast.Name("NameError", ast.Load()), None, [ast.Pass()])
     return ast.Try([statement], [handler], [], [])
+
+
+class _TileLoops(ast.NodeTransformer):
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        item, *others = node.items
+        call = item.context_expr
+        is_method = isinstance(call, ast.Call) and getattr(call.func, "attr", None) == _ITERATE
+        if others or not is_method:
+            return node
+        counter = item.optional_vars or ast.Name("__tile__", ast.Store())
+        return _placed(ast.copy_location(ast.For(counter, call, node.body, []), node), node)
 
 
 class _Marker(ast.NodeTransformer):
@@ -173,21 +188,39 @@ def _all_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.lru_cache(maxsize=256)
-def _marked(source: str, path: str, code: CodeType, run_time: tuple[str, ...]) -> CodeType | None:
+def _marked(
+    source: str, path: str, code: CodeType, run_time: tuple[str, ...] | None
+) -> CodeType | None:
+    """`run_time` names parameters. None leaves all the arithmetic to Python."""
     # The whole file is compiled, so that the function has its closure and its class as before.
     module = ast.parse(source, path)
     definition = _definition(module, code)
     if definition is None:
         return None
-    body = ast.Module(definition.body, [])
-    _Marker(frozenset(code.co_varnames + code.co_cellvars)).visit(body)
-    entry = [_placed(_passed_through("argument", name), definition) for name in run_time]
-    definition.body = [*entry, *body.body]
+    _TileLoops().visit(definition)
+    if run_time is not None:
+        body = ast.Module(definition.body, [])
+        _Marker(frozenset(code.co_varnames + code.co_cellvars)).visit(body)
+        entry = [_placed(_passed_through("argument", name), definition) for name in run_time]
+        definition.body = [*entry, *body.body]
     identity = (code.co_name, code.co_firstlineno, code.co_freevars)
     for new in _all_code(compile(module, path, "exec", dont_inherit=True)):
         if (new.co_name, new.co_firstlineno, new.co_freevars) == identity:
             return new
     return None
+
+
+def mentions(function: object, name: str) -> bool:
+    """Whether its own code has a global or an attribute of that name."""
+    if not isinstance(function, FunctionType):
+        return False
+    return any(name in code.co_names for code in _all_code(function.__code__))
+
+
+def with_tile_loops(function: Callable[..., Any]) -> Callable[..., Any]:
+    if not (isinstance(function, FunctionType) and mentions(function, _ITERATE)):
+        return function
+    return _compiled_again(function, None) or function
 
 
 def with_run_time_numbers(
@@ -202,17 +235,24 @@ def with_run_time_numbers(
     code = function.__code__
     if code.co_name == "<lambda>":  # pyasc compiles none, so it runs as any plain helper does.
         return function
-    linecache.checkcache(code.co_filename)
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     run_time = tuple(name for name in parameters if name not in constants)
+    function.__globals__[_HOOKS] = run_time_hooks
+    return _compiled_again(function, run_time)
+
+
+def _compiled_again(
+    function: FunctionType, run_time: tuple[str, ...] | None
+) -> Callable[..., Any] | None:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
     try:
         marked = _marked(source, code.co_filename, code, run_time)
     except SyntaxError:  # The text under that name is not what Python compiled.
         return None
     if marked is None:
         return None
-    function.__globals__[_HOOKS] = run_time_hooks
     new = FunctionType(
         marked, function.__globals__, None, function.__defaults__, function.__closure__
     )

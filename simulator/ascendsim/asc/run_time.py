@@ -58,6 +58,10 @@ class RunTime:
         return number, (self.convert(self), self.dtype)
 
 
+class DeviceLoop:
+    """The trips of a loop that the device runs."""
+
+
 def _is_number(value: object) -> bool:
     # Not isinstance, which the symbols of a vector function answer as if they were floats.
     return issubclass(type(value), _NUMBERS)

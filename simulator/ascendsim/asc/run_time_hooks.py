@@ -8,6 +8,7 @@ from typing import Any, cast
 from ascendsim.asc.queues import TQueBind
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.run_time import (
+    DeviceLoop,
     RunTime,
     RunTimeBool,
     RunTimeInt,
@@ -33,9 +34,7 @@ _RESULT_TYPES: dict[object, DataType | None] = {
 }
 
 
-class _Counters:
-    """The trips of a loop that the device runs."""
-
+class _Counters(DeviceLoop):
     def __init__(self, *bounds: Any, unroll: int = 1) -> None:
         self._trips = hardware_range(*[number(bound, int32) for bound in bounds])
 
@@ -76,7 +75,7 @@ def _with_run_time_result(method: MethodType) -> Callable[..., object]:
 
 def is_run_time(decider: object) -> bool:
     """Whether the device decides a branch on this condition, or a loop over these trips."""
-    return isinstance(decider, RunTime | _Counters)
+    return isinstance(decider, RunTime | DeviceLoop)
 
 
 def chosen(condition: object, value: object) -> object:

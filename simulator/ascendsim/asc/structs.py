@@ -1,7 +1,7 @@
 """Compile-time values and tiling structs, as pyasc spells them."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 
 from ascendsim.asc.integers import INT32_LIMIT, Int32, Wide, watched
 from ascendsim.asc.run_time import INTEGER_TYPES, RunTime, as_the_kernel_sees, runs_pyasc
@@ -46,13 +46,12 @@ def is_const_expr(annotation: object) -> bool:
     return ConstExpr in (annotation, get_origin(annotation))
 
 
-def constant(prop: int) -> int:
-    """The value of a compile-time constant, such as ONE_BLK_SIZE: here, the constant itself."""
-    return prop
-
-
 class Field:
     """A scalar member of a Struct."""
+
+    if TYPE_CHECKING:  # An instance of the Struct holds the number itself.
+
+        def __get__(self, instance: object, owner: type) -> Any: ...
 
     def __init__(
         self, dtype: DataType, default: Any = 0, name: str | None = None, enum: Any = None

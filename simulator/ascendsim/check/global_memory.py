@@ -1,22 +1,28 @@
 """The checks that span cores: races in GM, and outputs that are left unwritten.
 
 At each sync_all and at the end, one sort finds the few accesses that overlap a write, and only
-those are examined one by one.
+those are examined one by one. Two cores that store equal bytes to one place get only a warning.
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
-from ascendsim.check.gm_log import GmAccess, GmLog, Stretch, Table
+from ascendsim.check.equal_writes import EqualWrites, is_plain_store
+from ascendsim.check.gm_log import GmAccess, GmLog, Table, clusters
 from ascendsim.check.history import History
-from ascendsim.check.messages import core_race, pipe_race
+from ascendsim.check.messages import core_race, pipe_race, two_cores
 from ascendsim.check.ordered_clusters import may_hold_a_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
-from ascendsim_isa.errors import byte_range
+from ascendsim.execute.values import Crew
+from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.places import GmArray
@@ -24,6 +30,59 @@ from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place, Tape, Track
 
 _MOST_RISES_KEPT = 64
+_NOT_KNOWN_EQUAL = (
+    "Equal bytes would get only a warning. These cannot be compared, since the launch has no "
+    "values or has overwritten what they were computed from."
+)
+
+
+class _Run(NamedTuple):
+    part: Footprint
+    access: GmAccess
+
+
+class _Conflict(NamedTuple):
+    """Two accesses that nothing orders, and bytes that both touch."""
+
+    earlier: GmAccess
+    later: GmAccess
+    shared: Footprint
+
+    @property
+    def span(self) -> tuple[int, int]:
+        base = self.later.array.address
+        return self.shared.start - base, self.shared.end - base
+
+    @property
+    def is_between_stores(self) -> bool:
+        """Of two cores. It is harmless if their bytes are equal."""
+        are_stores = is_plain_store(self.earlier) and is_plain_store(self.later)
+        return are_stores and self.earlier.core != self.later.core
+
+
+def _conflicts(runs: list[_Run], wipes: bool) -> Iterator[_Conflict]:
+    """With `wipes`, a write stands for those that it covers. That holds until a conflict."""
+    history: History[GmAccess] = History()
+    for part, access in runs:
+        actor = (access.place.block, access.instruction.pipe, access.atomic)
+        near = history.add(part, access.writes, actor, access, wipes and not access.atomic)
+        for theirs, _, other in near:
+            commute = access.atomic is not None and access.atomic == other.atomic
+            if access.follows(other) or commute or other.place == access.place:
+                continue
+            shared = part.shared(theirs)
+            if shared:
+                yield _Conflict(other, access, shared)
+
+
+def _all_store_the_same(runs: list[_Run], equal: EqualWrites) -> bool:
+    whole, first = runs[0]
+    return all(
+        is_plain_store(access)
+        and (part.start, part.end) == (whole.start, whole.end)
+        and equal.verdict(first, access, whole)
+        for part, access in runs
+    )
 
 
 class GlobalChecker:
@@ -34,9 +93,10 @@ class GlobalChecker:
         self.blank_was_read = False
         self.tracks: dict[int, Track] = {}
         self.nd_regions: set[int] = set()  # Of GM, that N-D copies read.
-        self._since_nd_reads: list[Stretch] = []
+        self._before_nd_reads = 0  # The stretches of the epochs before the first of those.
         self._log = GmLog()
         self._uses_flags = False
+        self._warned_of: set[tuple[Site, GmArray]] = set()
         self._told: dict[tuple[Place, ...], dict[int, Clock]] = {}
         self._folded = 0  # The stretches whose writes `outputs` knows.
         self._published = 0  # The stretches whose writes `caches` knows.
@@ -107,37 +167,41 @@ class GlobalChecker:
         if table:
             self.outputs.note_written(table.runs)
 
-    def end_epoch(self) -> None:
-        """All cores have met or ended: what they have done precedes all that follows."""
+    def end_epoch(self, crew: Crew | None) -> None:
+        """All cores have met or ended: what they have done precedes all that follows.
+
+        `crew` has computed their values, if the launch has any.
+        """
         log = self._log
         log.catch_up_with_all()
         stretches = log.stretches
+        log.earlier += stretches
         log.stretches = []
         self._folded = self._published = 0
         table = log.table(stretches, log.written_regions(stretches), only_writes=False)
         if table:
             if self.outputs.regions:
                 self.outputs.note_written(table.runs)
-            self._require_ordered(table)
+            self._require_ordered(table, crew)
         if self.caches.regions:
             self.caches.end_epoch(log.writes(stretches, self.caches.regions))
-        if self.nd_regions:
-            self._since_nd_reads += stretches
+        if not self.nd_regions:
+            self._before_nd_reads = len(log.earlier)
 
     def require_fresh_nd_reads(self) -> None:
         """At the end of the launch."""
         if self.nd_regions:
             from ascendsim.check.nd_cache import require_fresh_reads
 
-            require_fresh_reads(self._log, self._since_nd_reads, self.nd_regions)
+            stretches = self._log.earlier[self._before_nd_reads :]
+            require_fresh_reads(self._log, stretches, self.nd_regions)
 
-    def _require_ordered(self, table: Table) -> None:
+    def _require_ordered(self, table: Table, crew: Crew | None) -> None:
         starts, ends, access, writes, atomic = table.runs
-        apart = starts[1:] >= np.maximum.accumulate(ends)[:-1]
-        if apart.all():
+        cluster = clusters(table.runs)
+        if cluster[-1] == len(cluster) - 1:
             return
-        # Runs that chain together by overlap form a cluster; it matters if it holds a write.
-        cluster = np.append(0, apart.cumsum())
+        # A cluster matters if it holds a write.
         busy = (np.bincount(cluster) > 1) & (np.bincount(cluster, writes) > 0)
         # Atomics of one kind commute, so a cluster of nothing else is safe.
         plain_or_unlike = (atomic == 0) | (atomic != atomic[cluster.searchsorted(cluster)])
@@ -148,18 +212,26 @@ class GlobalChecker:
         doubtful = may_hold_a_race(cluster[chosen], access[chosen], writes[chosen], are_ordered)
         chosen = chosen[doubtful]
         columns = [column[chosen].tolist() for column in (cluster, starts, ends, access)]
-        current = -1
-        history: History[GmAccess] = History()
-        writes_so_far: list[GmAccess] = []
-        for group, start, end, index in zip(*columns, strict=True):
-            if group != current:
-                current = group
-                history = History()
-                writes_so_far = []
-            described = self._log.access(table.tracks[index], table.numbers[index])
-            self._examine(history, Footprint(start, end), described, writes_so_far)
-            if described.writes:
-                writes_so_far.append(described)
+
+        @functools.cache
+        def described(index: int) -> GmAccess:
+            return self._log.access(table.tracks[index], table.numbers[index])
+
+        @functools.cache
+        def equal_writes() -> EqualWrites:
+            indices = np.unique(access[chosen][writes[chosen] > 0]).tolist()
+            suspects = [(table.tracks[index], table.numbers[index]) for index in indices]
+            return EqualWrites(self._log, self.tracks, crew, suspects)
+
+        for _, rows in groupby(zip(*columns, strict=True), key=itemgetter(0)):
+            runs = [_Run(Footprint(start, end), described(index)) for _, start, end, index in rows]
+            first = next(_conflicts(runs, wipes=True), None)
+            if first is None:
+                continue
+            if not first.is_between_stores:
+                raise self._race(first, runs)
+            self._require_equal(runs, equal_writes())
+            self._warn_of_equal_writes(first, runs)
 
     def _are_ordered(self, table: Table, earlier: int, later: int) -> bool:
         first = self._log.access(table.tracks[earlier], table.numbers[earlier])
@@ -167,36 +239,55 @@ class GlobalChecker:
         commute = first.atomic is not None and first.atomic == second.atomic
         return earlier == later or commute or second.follows(first)
 
-    def _examine(
-        self,
-        history: History[GmAccess],
-        part: Footprint,
-        access: GmAccess,
-        writes_so_far: list[GmAccess],
-    ) -> None:
-        actor = (access.place.block, access.instruction.pipe, access.atomic)
-        near = history.add(part, access.writes, actor, access, wipes=not access.atomic)
-        for theirs, _, other in near:
-            commute = access.atomic is not None and access.atomic == other.atomic
-            if access.follows(other) or commute or other.place == access.place:
-                continue
-            shared = part.shared(theirs)
-            if shared is None:
-                continue
-            name = access.array.name
-            span = shared.start - access.array.address, shared.end - access.array.address
-            if other.core != access.core:
-                first, second = other, access
-                if _is_lapped(access, other, shared, writes_so_far):
-                    first, second = access, other
-                error = core_race(first, second, name, span, self._uses_flags)
-                if access.writes and other.writes and access.place.block == other.place.block:
-                    error.details += self._left_out(access.array)
+    def _require_equal(self, runs: list[_Run], equal: EqualWrites) -> None:
+        """Each pair counts, as a write hides no earlier one that it is not ordered after."""
+        conflicts = _conflicts(runs, wipes=False)
+        if _all_store_the_same(runs, equal):  # Many cores may, so this spares all their pairs.
+            by_core: defaultdict[int, list[_Run]] = defaultdict(list)
+            for run in runs:
+                by_core[run.access.core].append(run)
+            conflicts = chain.from_iterable(_conflicts(own, wipes=True) for own in by_core.values())
+        for conflict in conflicts:
+            if not conflict.is_between_stores:
+                raise self._race(conflict, runs)
+            verdict = equal.verdict(*conflict)
+            if not verdict:
+                error = self._race(conflict, runs)
+                if verdict is None:
+                    error.details.append(_NOT_KNOWN_EQUAL)
                 raise error
+
+    def _warn_of_equal_writes(self, conflict: _Conflict, runs: list[_Run]) -> None:
+        earlier, later, _ = conflict
+        site = later.instruction.site
+        if (site, later.array) in self._warned_of:
+            return
+        self._warned_of.add((site, later.array))
+        if earlier.place.block == later.place.block and self._left_out(later.array):
+            raise self._race(conflict, runs)
+        self.warn(
+            f"{two_cores(earlier, later)} both write {byte_range(*conflict.span)} of "
+            f"{later.array.name} with no order between them. The bytes are equal, so the result is "
+            "right there; but the work is done twice, and another share may be left undone.",
+            site,
+        )
+
+    def _race(self, conflict: _Conflict, runs: list[_Run]) -> KernelError:
+        other, access, shared = conflict
+        if other.core == access.core:
             sides = (other.place.position, other.writes), (access.place.position, access.writes)
-            error = pipe_race(self.tracks[access.place.block].tape, *sides, access.array, span)
+            tape = self.tracks[access.place.block].tape
+            error = pipe_race(tape, *sides, access.array, conflict.span)
             error.core = access.core
-            raise error
+            return error
+        first, second = other, access
+        writes = [run.access for run in runs if run.access.writes]
+        if _is_lapped(access, other, shared, writes):
+            first, second = access, other
+        error = core_race(first, second, access.array.name, conflict.span, self._uses_flags)
+        if access.writes and other.writes and access.place.block == other.place.block:
+            error.details += self._left_out(access.array)
+        return error
 
     def _left_out(self, array: GmArray) -> list[str]:
         """Where two cores take one share, another share is often left."""

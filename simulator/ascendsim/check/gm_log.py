@@ -91,6 +91,12 @@ class Runs(NamedTuple):
     atomic: Array  # 0, or a number for each kind of atomic.
 
 
+def clusters(runs: Runs) -> Array:
+    """A number for each run. Those that chain together by overlap have the same."""
+    apart = runs.starts[1:] >= np.maximum.accumulate(runs.ends)[:-1]
+    return np.append(0, apart.cumsum())
+
+
 class Table(NamedTuple):
     runs: Runs
     tracks: list[Track]  # For each access, with the number of its work.
@@ -104,6 +110,7 @@ _Rows = tuple[list[int], list[int], list[tuple[int, ...]]]
 class GmLog:
     def __init__(self) -> None:
         self.stretches: list[Stretch] = []
+        self.earlier: list[Stretch] = []  # Of the epochs that have ended.
         self.stamps: defaultdict[Tape, Stamps] = defaultdict(dict)
         self._logged: dict[Track, int] = {}
         self._atomics: dict[Atomic | None, int] = {None: 0}

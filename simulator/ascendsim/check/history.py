@@ -1,6 +1,6 @@
 """The accesses to a memory that a later access could still race with."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -36,6 +36,13 @@ class History(Generic[T]):
             starts.insert(at, address)
             self._segments.insert(at, self._segments[at - 1].copy())
         return at
+
+    def near(self, footprint: Footprint, writes: bool) -> list[Entry[T]]:
+        """What `add` would return."""
+        first = bisect_right(self._starts, footprint.start) - 1
+        last = bisect_left(self._starts, footprint.end)
+        entries = [entry for held in self._segments[first:last] for entry in held.values()]
+        return [(part, wrote, item) for part, wrote, item in entries if writes or wrote]
 
     def add(
         self, footprint: Footprint, writes: bool, actor: Hashable, item: T, wipes: bool = True

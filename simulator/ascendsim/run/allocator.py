@@ -135,6 +135,7 @@ class Allocator:
         self.lease = Lease()  # Of all the buffers, together.
         self._layout = _EMPTY
         self._lent_mutexes: dict[int, bool] = {}  # Those without a queue: whether each is in use.
+        self.by_call_chain: dict[object, tuple[Buffer, Lease]] = {}  # Those that place themselves.
 
     @functools.cached_property
     def user_tags(self) -> dict[Buffer, object]:
@@ -164,7 +165,8 @@ class Allocator:
 
     def drop_all(self, site: Site) -> None:
         if self._layout is not _EMPTY:
-            for lease in (self.lease, *self._pool_leases):
+            self_placed = [lease for _, lease in self.by_call_chain.values()]
+            for lease in (self.lease, *self._pool_leases, *self_placed):
                 lease.drop(site)
             self._pool_leases = ()
             self._start_afresh()

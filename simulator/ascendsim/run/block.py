@@ -6,6 +6,7 @@ from typing import Protocol
 from ascendsim.execute.values import Values
 from ascendsim.run.context import Context
 from ascendsim.run.recorder import Recorder
+from ascendsim.run.service import Service
 from ascendsim_isa.instructions import Instruction
 from ascendsim_isa.tape import Track
 
@@ -29,6 +30,7 @@ class Block:
         self.values = Values(self.track, launch.crew) if launch.crew else None
         self.recorder: Recorder | None = None
         self.ended: set[int] = set()  # The seats whose kernel has returned.
+        self.service: Service | None = None
         self._launch = launch
         self._members: list[Member] = []
         self._path = launch.root
@@ -70,6 +72,8 @@ class Block:
         """Frees its memories now: these objects refer to each other, and would linger."""
         if self.recorder:
             vars(self.recorder).clear()
+        if self.service:
+            vars(self.service).clear()
         for member in self._members:
             vars(member).clear()
         vars(self).clear()

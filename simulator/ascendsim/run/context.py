@@ -27,6 +27,9 @@ class KernelOptions(NamedTuple):
     cores_are_alone: bool = False  # Its kernel_type has no cross-core flags.
     from_pyasc: bool = False  # The kernel was written against `import asc`.
     has_int32_arguments: bool = False
+    insert_sync: bool = False
+    names_its_type: bool = False
+    matmul_cube_only: bool = False
 
 
 class Warnings:
@@ -75,6 +78,9 @@ class Context:
     asked_for_cube_at: Site | None = None  # A call of ascend_is_aic, in a kernel of no type.
     sync_all_site: Site | None = None
     barrier_id_use: tuple[int, Site] | None = None  # Of an id of sync_all's, by the kernel itself.
+    # Cross-core ids, each with the first place that uses it.
+    kernels_ids: dict[int, Site] = field(default_factory=dict)
+    matmuls_ids: dict[int, Site] = field(default_factory=dict)
     written_regions: set[int] = field(default_factory=set)  # Of GM, by any core so far.
     instructions: int = 0
 

@@ -12,6 +12,7 @@ from ascendsim.execute.values import Values
 from ascendsim.run.allocator import Allocator, Lease
 from ascendsim.run.block import Block, Issue
 from ascendsim.run.context import Context
+from ascendsim.run.inserted_syncs import INSERT_SYNC, GmSyncs, StartOfInsertion
 from ascendsim.run.parties import counter_of
 from ascendsim.run.syncs import ordering
 from ascendsim_isa.errors import KernelError
@@ -103,6 +104,7 @@ class Core:
         self.at_end: list[Instruction] = []  # What the TPipe issues when it is destroyed.
 
         self._operands = block.track.operands
+        self._gm_syncs = GmSyncs(seat) if launch.options.insert_sync else None
         self._meets_other_blocks = False
         self._cached_regions: set[int] = set()
         if launch.gm_checker:
@@ -154,10 +156,27 @@ class Core:
         """None stands for work of the other kind of core."""
         if work is None:
             return
+        if self._gm_syncs and work.gm and not work.pipe.is_scalar:
+            self._insert_syncs(work, self._gm_syncs.awaited_by(work, operand))
         self._operands.append(operand)
         self.issue(work)
         if self._cached_regions and work.gm and self.block.recorder is None:
             self._note_gm_access()
+
+    def start_inserting_syncs(self, site: Site) -> None:
+        """What the core has done so far was not followed, so all that is waited for."""
+        if self._gm_syncs is None:
+            self._gm_syncs = GmSyncs(self.seat)
+            if self._operands:
+                self.drain(INSERT_SYNC, site)
+            self.issue(self.interned[StartOfInsertion, self.seat.pipes[S], INSERT_SYNC, site])
+
+    def _insert_syncs(self, work: Work, awaited: list[Pipe]) -> None:
+        for pipe in awaited:
+            if pipe is work.pipe:
+                self.barrier(pipe.unit, INSERT_SYNC, work.site)
+            else:
+                self.order(pipe.unit, work.pipe.unit, INSERT_SYNC, work.site)
 
     def order(self, source: Unit, target: Unit, name: str, site: Site) -> None:
         """Later work on `target` waits for the earlier work on `source`."""

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import TracebackType
 
 from ascendsim.check.global_memory import GlobalChecker
@@ -17,6 +17,7 @@ from ascendsim.run.context import Context, KernelOptions, Path, Warnings
 from ascendsim.run.core import NO_CORE, RUNNING, Core, current
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
+from ascendsim.run.service import EndOfService
 from ascendsim.run.simulator import Simulator, active
 from ascendsim.run.turns import Turns
 from ascendsim.support.progress import LazyProgress
@@ -156,7 +157,7 @@ class _Run:
                 # A core that has yet to run may write those bytes; then the fault is a race.
                 context.turns.let_the_others_run()
                 try:
-                    checker.end_epoch()
+                    self._end_epoch()
                 except KernelError as race:
                     raise race from None
             raise
@@ -181,7 +182,7 @@ class _Run:
         if self.context.crew:
             self.context.crew.settle()
         if self.context.gm_checker:
-            self.context.gm_checker.end_epoch()
+            self.context.gm_checker.end_epoch(self.context.crew)
 
     def _one_core(self, number: int) -> None:
         context = self.context
@@ -194,7 +195,10 @@ class _Run:
         self._allocators[index].append(core.allocator)
         RUNNING.set(core)
         try:
-            self._body(self._arrays)
+            with suppress(EndOfService):
+                self._body(self._arrays)
+            if block.service:
+                block.service.leave()
             is_last = len(block.ended) == context.group.size - 1
             core.finish()
         except KernelError as error:

@@ -8,15 +8,18 @@ from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.execute.values import Values
 from ascendsim.run.context import Context, Path
+from ascendsim.run.inserted_syncs import INSERT_SYNC, LocalSyncs, StartOfInsertion
 from ascendsim.run.scalar_sync import ScalarSync
 from ascendsim.run.sequencer import Effects, Sequencer
 from ascendsim.run.syncs import ordering
-from ascendsim_isa.instructions import Instruction, Reason, ScalarAccess, Wait, Work
+from ascendsim_isa.groups import Seat
+from ascendsim_isa.instructions import Barrier, Instruction, Reason, ScalarAccess, Wait, Work
 from ascendsim_isa.machine import S
 from ascendsim_isa.tape import Tape, Track
 
 _CHECKPOINT_INSTRUCTIONS = 10_000
 _AUTO_SYNC = "auto_sync"
+_STARTERS_OF_SYNCS = frozenset({ScalarAccess, StartOfInsertion})
 
 
 def _nothing(_subject: object, _position: int) -> None:
@@ -48,6 +51,11 @@ class Recorder:
         self._context = context
         self._sequencer = Sequencer(track.block, track.tape, context, ended, self._effects())
         self._scalar_syncs: dict[int, ScalarSync] = {}  # By seat, from its first scalar access on.
+        self._local_syncs: dict[int, LocalSyncs] = {}  # By seat, under insert_sync.
+        self._may_insert = False
+        if context.options.insert_sync:
+            for seat in context.group.seats:
+                self._start_inserting(seat)
         self._catching_up = False
         self._counted = 0
         self._checkpoint = 0
@@ -69,7 +77,7 @@ class Recorder:
         self._catching_up = False
 
     def record(self, call: Instruction) -> None:
-        if self._scalar_syncs or type(call) is ScalarAccess:
+        if self._may_insert or type(call) in _STARTERS_OF_SYNCS:
             self._insert_syncs(call)
         self._sequencer.add(call)
         if self.is_shareable and not self._sequencer.has_parked:
@@ -91,13 +99,36 @@ class Recorder:
         self._counted = issued
         self._checkpoint = issued + min(allowed, _CHECKPOINT_INSTRUCTIONS)
 
+    def _start_inserting(self, seat: Seat) -> None:
+        self._may_insert = True
+        self._local_syncs[seat.index] = LocalSyncs(self._tape, seat, self._sequencer.is_parked)
+
     def _insert_syncs(self, call: Instruction) -> None:
-        if not (self._context.options.auto_sync and isinstance(call, Work)):
-            return
         seat = self._context.group.seats[call.pipe.seat]
+        if type(call) is StartOfInsertion:
+            self._start_inserting(seat)
+        if not isinstance(call, Work):
+            return
+        local_syncs = self._local_syncs.get(seat.index)
+        if local_syncs or self._context.options.auto_sync:
+            self._sync_with_the_scalar_pipe(call, seat)
+        if local_syncs and not call.pipe.is_scalar:
+            self._sync_with_other_work(call, local_syncs)
+
+    def _sync_with_other_work(self, work: Work, syncs: LocalSyncs) -> None:
+        interned = self._context.interned[work.pipe.seat]
+        for position in syncs.awaited_by(work):
+            if self._tape.instructions[position].pipe is work.pipe:
+                self._sequencer.add(interned[Barrier, work.pipe, INSERT_SYNC, work.site])
+            else:
+                wait = interned[Wait, work.pipe, INSERT_SYNC, work.site, Reason.AUTO_SYNC, None]
+                self._wait_before_work(wait, position)
+
+    def _sync_with_the_scalar_pipe(self, call: Work, seat: Seat) -> None:
         interned = self._context.interned[seat.index]
         if isinstance(call, ScalarAccess):
             if seat.index not in self._scalar_syncs:
+                self._may_insert = True
                 self._scalar_syncs[seat.index] = ScalarSync(self._tape, seat)
             for position in self._scalar_syncs[seat.index].awaited_by(call):
                 wait = interned[Wait, call.pipe, _AUTO_SYNC, call.site, Reason.AUTO_SYNC, None]

@@ -112,6 +112,9 @@ class Sequencer:
         else:
             self._pass(_Parked(position, last_scalar_wait, effect))
 
+    def is_parked(self, position: int) -> bool:
+        return position in self._parked
+
     def finish(self) -> None:
         self._advance()
         while self._parked:

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import cache
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from typing import NamedTuple
 
 from ascendsim import asc
 from ascendsim.asc.kernel import pyasc_jit
-from ascendsim.asc.run_time import number
+from ascendsim.asc.run_time import RunTime, number
 from ascendsim.asc.run_time_hooks import static_range
 from ascendsim.device import device, part_names
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import PROCESS, Simulator, active, is_supervised, supervisor
 from ascendsim_isa.errors import printable
+from ascendsim_isa.machine import AIV
 
 # The names that pyasc accepts for earlier chips.
 _OLDER_PARTS = (
@@ -39,12 +41,40 @@ _CALLS_WITHOUT_EFFECT = (
     "synchronize",
     "synchronize_device",
     "set_device",
+    "reset_device",
+    "use_model",
 )
+# Programs import from these. Each gets the whole language, or the whole library.
+_PARTS_OF_THE_LANGUAGE = {
+    "core": (
+        *("constexpr", "dtype", "enums", "ir_value", "memory_allocator", "ops", "properties"),
+        *("struct", "tensor", "types"),
+    ),
+    "basic": (),
+    "fwk": ("tpipe",),
+}
+_PARTS_OF_THE_LIBRARY = ("activation", "math", "matmul", "normalization", "tiling", "types")
+_ALIASES = {"bool_": asc.int8, "float8_e8m0fnuz": asc.float8_e8m0}
 
 
 class Backend(Enum):
     Model = "Model"
     NPU = "NPU"
+
+
+class DeviceModuleType(Enum):
+    RT_MODULE_TYPE_AICORE = 4
+    RT_MODULE_TYPE_VECTOR_CORE = 7
+
+
+class DeviceInfoType(Enum):
+    INFO_TYPE_CORE_NUM = 3
+
+
+class Mock(NamedTuple):
+    """pyasc compiles for such an argument without running. It can be imported, and not launched."""
+
+    dtype: asc.DataType
 
 
 class _PrintingSimulator(Simulator):
@@ -113,8 +143,42 @@ def _add_module(name: str, contents: Mapping[str, object]) -> None:
         setattr(sys.modules[parent], child, module)
 
 
+def _on_first_use(module: str) -> dict[str, object]:
+    """The contents of a module that stands for one of ours, and imports it only when asked."""
+
+    def look_up(name: str) -> object:
+        if name.startswith("__") and name != "__all__":
+            raise AttributeError(name)
+        real = importlib.import_module(module)
+        if name == "__all__":
+            return [offered for offered in dir(real) if not offered.startswith("_")]
+        return getattr(real, name)
+
+    return {"__getattr__": look_up}
+
+
+def _types() -> dict[str, object]:
+    """What pyasc's inner modules have beside the language. Most serve only as annotations."""
+    known = {name: value for name, value in vars(asc).items() if isinstance(value, asc.DataType)}
+    return {
+        "KnownTypes": SimpleNamespace(**known, **_ALIASES),
+        "PlainValue": RunTime,
+        "RuntimeInt": int,
+        "RuntimeFloat": float,
+        "RuntimeBool": bool,
+        "RuntimeNumeric": int | float,
+    }
+
+
+def _device_info(module_type: DeviceModuleType, info_type: DeviceInfoType, *_: int) -> int:
+    vector_cores = active().device.vector_cores
+    if module_type is DeviceModuleType.RT_MODULE_TYPE_VECTOR_CORE:
+        return vector_cores
+    return vector_cores // AIV.per_ai_core
+
+
 def add_pyasc_modules() -> None:
-    """Makes `asc`, its `runtime.config` and its `lib.runtime` importable."""
+    """Makes `asc` and its modules importable."""
     older_names = [f"Ascend910{suffix}" for suffix in _OLDER_PARTS]
     members = {name.replace("-", "_"): name for name in [*older_names, *part_names()]}
     platforms = Enum("Platform", members)  # type: ignore[misc]
@@ -123,7 +187,7 @@ def add_pyasc_modules() -> None:
         for name, value in vars(asc).items()
         if name == "__getattr__" or not name.startswith("_")
     }
-    language.update(jit=pyasc_jit, number=number, static_range=static_range)
+    language.update(jit=pyasc_jit, number=number, static_range=static_range, **_ALIASES)
     config = {
         "Backend": Backend,
         "Platform": platforms,
@@ -132,6 +196,11 @@ def add_pyasc_modules() -> None:
     }
     runtime: dict[str, Callable[..., object]] = {
         "current_device": lambda: 0,
+        "default_device": lambda: 0,
+        "device_info": _device_info,
+        "DeviceModuleType": DeviceModuleType,
+        "DeviceInfoType": DeviceInfoType,
+        "is_initialized": lambda: True,
         "device_count": lambda: 1,
         "is_model": lambda: True,
         "is_available": lambda: True,
@@ -142,13 +211,23 @@ def add_pyasc_modules() -> None:
         runtime[name] = lambda *_, **__: None
     _add_module("asc", language)
     _add_module("asc.language", language)
-    library = {"__getattr__": lambda name: getattr(asc.adv, name)}  # Imported on first use.
+    for package, parts in _PARTS_OF_THE_LANGUAGE.items():
+        _add_module(f"asc.language.{package}", language)
+        setattr(sys.modules["asc"], package, sys.modules[f"asc.language.{package}"])
+        for part in parts:
+            _add_module(f"asc.language.{package}.{part}", language | _types())
+    library = _on_first_use("ascendsim.asc.adv")
     _add_module("asc.adv", library)
     _add_module("asc.language.adv", library)
+    for part in _PARTS_OF_THE_LIBRARY:
+        _add_module(f"asc.language.adv.{part}", library)
     _add_module("asc.runtime", {})
+    mocks = {"MockTensor": Mock, "MockValue": Mock}
+    _add_module("asc.runtime.jit", {"jit": pyasc_jit, "JITFunction": asc.Kernel, **mocks})
     _add_module("asc.runtime.config", config)
     _add_module("asc.lib", {})
     _add_module("asc.lib.runtime", runtime)
+    _add_module("asc.lib.host", _on_first_use("ascendsim.asc.lib.host"))
     if "torch_npu" not in sys.modules and not importlib.util.find_spec("torch_npu"):
         _add_module("torch_npu", {})
 

@@ -18,6 +18,15 @@ from ascendsim.asc.adv.arithmetic import (
 )
 from ascendsim.asc.adv.broadcasting import broadcast
 from ascendsim.asc.adv.layer_norms import LayerNormPara, NormalizePara, layer_norm, normalize
+from ascendsim.asc.adv.matmul.config import (
+    MatmulConfig,
+    MatmulType,
+    get_basic_config,
+    get_mdl_config,
+    get_normal_config,
+)
+from ascendsim.asc.adv.matmul.objects import Matmul, register_matmul
+from ascendsim.asc.adv.matmul.tiling import TCubeTiling
 from ascendsim.asc.adv.powers import PowerAlgo, power
 from ascendsim.asc.adv.quantisation import DequantParams, QuantConfig, dequant, quant
 from ascendsim.asc.adv.records import concat, extract

@@ -95,7 +95,7 @@ def rmsnorm(
     pitch = call.whole("tiling.h_length", tiling.h_length, least=1)
     length = call.whole("tiling.original_h_length", tiling.original_h_length, least=1)
     call.pitch("tiling.h_length", pitch, length, dtype)
-    reciprocal = call.real("the reciprocal", tiling.reciprocal_of_h_length)  # type: ignore[arg-type]
+    reciprocal = call.real("the reciprocal", tiling.reciprocal_of_h_length)
     if reciprocal == 0:
         raise call.refusal(
             "tiling.reciprocal_of_h_length is 0", fix="set it to 1 / original_h_length."

@@ -1,0 +1,1 @@
+"""The Matmul object: a tiled multiply, on the cube's basic calls."""
