@@ -324,7 +324,8 @@ def test_bad_arguments():
         np.full(64, 256, np.uint32),
     )
     with ascendsim.Simulator(values=False):
-        assert "timing-only" in fault("argument", on_gm, lambda x: x.get_value(0) > 0 and None, X)
+        empty = ascendsim.placeholder(8, "float32")
+        assert "timing-only" in fault("argument", on_gm, lambda x: bool(x.get_value(0)), empty)
 
 
 def test_a_runaway_kernel_is_stopped():

@@ -10,7 +10,7 @@ from ascendsim.asc.arguments import of_type, require_dtype
 from ascendsim.asc.run_time import as_the_kernel_sees
 from ascendsim.asc.tensors import GlobalAddress, require_element_alignment
 from ascendsim.check.undefined import UndefinedScalar
-from ascendsim.execute.opaque import OPAQUE, Opaque
+from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
@@ -122,7 +122,7 @@ def _update(
         operands = [_operand(value, address, site) for value in values]
     core.issue_work(core.interned[_instruction, name, site, array, dtype], address.offset)
     if core.values is None:
-        return OPAQUE
+        return BECAUSE[Unknown.ATOMIC]
     core.values.settled()
     assert array.data is not None
     element = array.data[address.offset : address.offset + dtype.sizeof()].view(dtype.storage)

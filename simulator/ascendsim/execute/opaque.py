@@ -1,12 +1,53 @@
-"""A scalar whose value is not known: all those that a timing-only run reads from memory."""
+"""A scalar whose value is not known, because a timing-only run has skipped what would give it."""
 
+from enum import IntEnum
 from typing import Any, NoReturn
 
 from ascendsim_isa.errors import KernelError
 
 
+class Unknown(IntEnum):
+    """Why a value is not known."""
+
+    UNWRITTEN = 0  # Fresh memory is full of this mark.
+    PLACEHOLDER = 1
+    COMPUTED = 2
+    STORED = 3
+    STORED_EARLIER = 4
+    PADDING = 5
+    ATOMIC = 6
+
+
+_ORIGINS = {
+    Unknown.UNWRITTEN: "nothing has written it",
+    Unknown.PLACEHOLDER: "it comes from a placeholder, which has no data",
+    Unknown.COMPUTED: "the vector unit or the cube may have written it, and their work is skipped",
+    Unknown.STORED: "this launch may have stored to it in GM, and stores are skipped",
+    Unknown.STORED_EARLIER: "an earlier launch stored to its array, and stores are skipped",
+    Unknown.PADDING: "it is the padding of a copy, which is skipped",
+    Unknown.ATOMIC: "it comes from an atomic operation, which is skipped",
+}
+_COMPUTE_VALUES = (
+    "compute the values, which is slower: Simulator(values=True), `ascendsim run` without "
+    "--timing-only, or in a search explore(..., values=True) or --values."
+)
+_GIVE_DATA = (
+    "if the array is an input, pass a NumPy array; an operator takes one as --input NAME=FILE, or "
+    "explore(..., inputs={NAME: array}). Or "
+)
+_ARITHMETIC = (
+    "For arithmetic alone, use operators or NumPy functions (np.sqrt), and .astype in place of "
+    "float() or int()."
+)
+
+
 class Opaque:
     """A number that may be computed with and passed on, but never looked at."""
+
+    why = Unknown.UNWRITTEN
+
+    def __init__(self, why: Unknown) -> None:
+        self.why = why
 
     def _same(self, *_: Any, **__: Any) -> "Opaque":
         return self
@@ -18,12 +59,16 @@ class Opaque:
         raise self.refusal()
 
     def refusal(self) -> KernelError:
+        remedy = _COMPUTE_VALUES
+        if self.why is Unknown.PLACEHOLDER:
+            remedy = _GIVE_DATA + remedy
         return KernelError(
             "argument",
             "a scalar read from memory is used in a branch, an address or a Python conversion, "
-            "and a timing-only run has no values",
-            fix="run with values=True. For arithmetic alone, use operators or NumPy functions "
-            "(np.sqrt), and .astype in place of float() or int().",
+            f"and this timing-only run does not know its value: {_ORIGINS[self.why]}",
+            rule="without values, a scalar is known only if it comes from an array with data, "
+            "directly or through a copy to UB, or from set_value in UB.",
+            fix=f"{remedy} {_ARITHMETIC}",
         )
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = _same
@@ -44,4 +89,4 @@ class Opaque:
         return repr(self)
 
 
-OPAQUE = Opaque()
+BECAUSE: dict[int, Opaque] = {why: Opaque(why) for why in Unknown}

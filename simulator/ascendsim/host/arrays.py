@@ -3,8 +3,8 @@
 import math
 import operator
 import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import ml_dtypes
@@ -27,6 +27,8 @@ class Placeholder:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     blank: bool = False
+    # Makes the data that it would have in a run with values, should a scalar read from it.
+    make_contents: Callable[[], Array] | None = field(default=None, repr=False)
 
     @property
     def size(self) -> int:

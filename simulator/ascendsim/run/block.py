@@ -1,8 +1,10 @@
 """One block of a launch: the cores that share a tape, and how it comes by that tape."""
 
+import functools
 from collections.abc import Callable
 from typing import Protocol
 
+from ascendsim.execute.known import KnownScalars
 from ascendsim.execute.values import Values
 from ascendsim.run.context import Context
 from ascendsim.run.recorder import Recorder
@@ -38,6 +40,14 @@ class Block:
         self._followed = 0
         if launch.gm_checker:
             launch.gm_checker.add(self.track)
+        if launch.known_gm:
+            launch.known_gm.add(self.track)
+
+    @functools.cached_property
+    def known_scalars(self) -> KnownScalars:
+        """What a run without values has in their place."""
+        assert self._launch.known_gm is not None
+        return KnownScalars(self.track, self._launch.known_gm, self._launch.space.size_bytes)
 
     def join(self, member: Member) -> None:
         self._members.append(member)
@@ -67,6 +77,8 @@ class Block:
             self._launch.gm_checker.retire(self.track)
         if self.values:
             self.values.finish()
+        elif self._launch.known_gm:
+            self._launch.known_gm.retire(self.track)
 
     def release(self) -> None:
         """Frees its memories now: these objects refer to each other, and would linger."""

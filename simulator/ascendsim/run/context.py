@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascendsim.check.global_memory import GlobalChecker
+from ascendsim.execute.known import KnownGm
 from ascendsim.execute.values import Crew
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
@@ -74,6 +75,7 @@ class Context:
     warn: Callable[[str, Site], None]
     root: Path
     interned: list[Interned]  # By seat.
+    known_gm: KnownGm | None = None  # None with values.
     tally: Tally = field(default_factory=Tally)
     asked_for_cube_at: Site | None = None  # A call of ascend_is_aic, in a kernel of no type.
     sync_all_site: Site | None = None

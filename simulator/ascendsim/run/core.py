@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, cast
 
 from ascendsim.check.undefined import UndefinedScalar
-from ascendsim.execute.opaque import OPAQUE, Opaque
+from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.values import Values
 from ascendsim.run.allocator import Allocator, Lease
 from ascendsim.run.block import Block, Issue
@@ -233,7 +233,7 @@ class Core:
             self._cached_regions.add(access.gm.array.region)
         self.issue_work(access, offset)
         if self.values is None:
-            return OPAQUE
+            return self.block.known_scalars.read(access, offset)
         recorder = self.block.recorder
         if recorder and recorder.undefined_result is not None:
             return recorder.undefined_result

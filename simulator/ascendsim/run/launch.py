@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from types import TracebackType
 
 from ascendsim.check.global_memory import GlobalChecker
+from ascendsim.execute.known import KnownGm
 from ascendsim.execute.values import Crew
 from ascendsim.host.arrays import map_into_gm, mark_filled
 from ascendsim.profile.from_launch import result_of_launch
@@ -18,7 +19,7 @@ from ascendsim.run.core import NO_CORE, RUNNING, Core, current
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
 from ascendsim.run.service import EndOfService
-from ascendsim.run.simulator import Simulator, active
+from ascendsim.run.simulator import Simulator, active, skipped_stores
 from ascendsim.run.turns import Turns
 from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.chip import replay
@@ -70,7 +71,10 @@ def launch(
     try:
         with LazyProgress(options.name, simulator.progress) as progress:
             run = _Run(body, blocks, arrays, options, simulator, progress)
-            run.all_cores()
+            if simulator.values:
+                run.all_cores()
+            else:
+                run.all_cores_without_values(arguments)
     except KernelError as error:
         if error.core is not None:
             error.core_name = options.group.core_name(error.core)
@@ -177,6 +181,15 @@ class _Run:
             context.counters.require_orderly(checker)
             checker.require_fresh_nd_reads()
             checker.outputs.require_filled()
+
+    def all_cores_without_values(self, arguments: Mapping[str, object]) -> None:
+        skipped = skipped_stores()
+        written_regions = self.context.written_regions
+        self.context.known_gm = KnownGm(arguments, written_regions, skipped)
+        self.all_cores()
+        for name, array in self._arrays.items():
+            if array.region in written_regions:
+                skipped.add(arguments[name])
 
     def _end_epoch(self) -> None:
         if self.context.crew:

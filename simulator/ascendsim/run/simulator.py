@@ -1,5 +1,6 @@
 """The settings under which launches run."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 from ascendsim.device import Device
 from ascendsim.device import device as find_device
 from ascendsim.host.arrays import Shape, blank
+from ascendsim.host.skipped_stores import SkippedStores
 from ascendsim.report.profile import Profile
 from ascendsim.timing.plan import Plan
 from ascendsim_isa.formats.dtypes import DataType
@@ -25,7 +27,8 @@ Part = str | os.PathLike[str] | Device | None
 class Simulator:
     """Launches inside `with Simulator(...)` use its settings, and add to its `profiles`.
 
-    values: compute them; without, only time is simulated, with the same cycles.
+    values: compute them; without, only time is simulated, with the same cycles. Scalars can still
+        read indices and lengths from the arrays that have data.
     checks: look for races, undefined data and leaks.
     warm: time a repeated launch, with L2 as the same launch left it and the code at hand.
     max_instructions: a launch that emits more DSL calls than this is stopped.
@@ -51,6 +54,10 @@ class Simulator:
         self.profiles: list[Profile] = []
         supervisor().adjust(self, names_device=device is not None)
         self.first_device = self.device  # set_platform changes `device`, and may come back to this.
+
+    @functools.cached_property
+    def _skipped_stores(self) -> SkippedStores:
+        return SkippedStores()
 
     def __enter__(self) -> Self:
         _ENTERED.set((*_ENTERED.get(), self))
@@ -78,6 +85,10 @@ class Supervisor:
 
     `ascendsim run` has one to apply its options, and a search has one to see each launch.
     """
+
+    @functools.cached_property
+    def _skipped_stores(self) -> SkippedStores:
+        return SkippedStores()
 
     def adjust(self, simulator: Simulator, names_device: bool) -> None:
         """May change the settings of a Simulator that has just been made."""
@@ -119,6 +130,16 @@ def supervisor() -> Supervisor:
 
 def is_supervised() -> bool:
     return supervisor() is not _NOBODY
+
+
+def skipped_stores() -> SkippedStores:
+    """Those of the whole timing-only run that is under way, which may have several Simulators."""
+    if is_supervised():
+        return supervisor()._skipped_stores
+    for simulator in (PROCESS.simulator, *_ENTERED.get()):
+        if simulator and not simulator.values:
+            return simulator._skipped_stores
+    return SkippedStores()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What the command line and the search need to know of an operator, and how they find one."""
 
+import functools
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from ascendsim.host.arrays import Placeholder, placeholder
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import active
 from ascendsim.support.validation import validated
-from ascendsim.toolkit.samples import require_room, sample
+from ascendsim.toolkit.samples import draw, may_steer_a_kernel, require_room
 from ascendsim_isa.formats.dtypes import BY_NAME, Array
 
 # Values for each parameter, to be tried in every combination; or several such grids.
@@ -126,13 +127,20 @@ def generate(name: str, inputs: Mapping[str, Input]) -> Array | Placeholder:
     """Data for one of an operator's inputs. Each has a seed of its own."""
     spec = inputs[name]
     seed = list(inputs).index(name)
+    if active().values:
+        return _generated(spec, seed)
+    stand_in = placeholder(spec.shape, host_type(spec.dtype))
+    if may_steer_a_kernel(stand_in):
+        stand_in.make_contents = functools.partial(_generated, spec, seed)
+    return stand_in
+
+
+def _generated(spec: Input, seed: int) -> Array:
     dtype = host_type(spec.dtype)
-    drawn_type = dtype if spec.encode is None else np.dtype(np.float32)
-    drawn: Array | Placeholder = sample(spec.shape, drawn_type, spec.low, spec.high, seed)
-    if isinstance(drawn, Placeholder):
-        return placeholder(spec.shape, dtype)
+    shape = placeholder(spec.shape, dtype).shape
     if spec.encode is None:
-        return drawn
+        return draw(shape, dtype, spec.low, spec.high, seed)
+    drawn = draw(shape, np.dtype(np.float32), spec.low, spec.high, seed)
     return spec.encode(drawn).view(dtype)
 
 

@@ -1,16 +1,21 @@
 """Generated input data."""
 
+import functools
+import math
 import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascendsim.host.arrays import Shape, placeholder
+from ascendsim.host.arrays import Placeholder, Shape, placeholder
 from ascendsim.run.simulator import active
-from ascendsim_isa.formats.dtypes import DataType
+from ascendsim_isa.formats.casts import Cast
+from ascendsim_isa.formats.dtypes import Array, DataType, float16, float32
+from ascendsim_isa.formats.fast_casts import converter
 
-_CHUNK_ELEMENTS = 1 << 18
+_CHUNK_ELEMENTS = 1 << 16
+_MOST_INDICES = 1 << 20
 
 
 def require_room(size_bytes: int) -> None:
@@ -31,12 +36,29 @@ def sample(
 ) -> Any:
     """Seeded uniform data; under `values=False`, a placeholder."""
     spec = placeholder(shape, dtype)
-    if not active().values:
-        return spec
-    require_room(spec.nbytes)
+    if active().values:
+        return draw(spec.shape, spec.dtype, low, high, seed)
+    if may_steer_a_kernel(spec):
+        spec.make_contents = functools.partial(draw, spec.shape, spec.dtype, low, high, seed)
+    return spec
+
+
+def may_steer_a_kernel(spec: Placeholder) -> bool:
+    """Whether it looks like indices or lengths, whose values a timing-only run may need."""
+    return spec.dtype.kind in "iu" and spec.size <= _MOST_INDICES
+
+
+def draw(
+    shape: tuple[int, ...], dtype: np.dtype[np.generic], low: float, high: float, seed: int
+) -> Array:
+    size = math.prod(shape)
+    require_room(size * dtype.itemsize)
     random = np.random.default_rng(seed)
-    flat = np.empty(spec.size, spec.dtype)
-    for start in range(0, spec.size, _CHUNK_ELEMENTS):
+    flat = np.empty(size, dtype)
+    for start in range(0, size, _CHUNK_ELEMENTS):
         part = flat[start : start + _CHUNK_ELEMENTS]
-        part[...] = low + (high - low) * random.random(len(part), np.float32)
-    return flat.reshape(spec.shape)
+        drawn = low + (high - low) * random.random(len(part), np.float32)
+        if dtype == np.float16 and drawn.dtype == np.float32:
+            drawn = converter(Cast(float32, float16))(drawn)  # NumPy's own cast is slow.
+        part[...] = drawn
+    return flat.reshape(shape)

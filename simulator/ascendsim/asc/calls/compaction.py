@@ -26,7 +26,7 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.run_time import as_the_kernel_sees
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.execute.opaque import OPAQUE, Opaque
+from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint, strided
@@ -120,7 +120,7 @@ def gather_mask(
     if isinstance(work, FixedCompaction):
         return as_the_kernel_sees(work.picks.size, t.int64)
     if not is_taken:
-        return OPAQUE
+        return BECAUSE[Unknown.COMPUTED]
     size_bytes = reserved_tensor("AR", t.uint32).get_value(0)
     if isinstance(size_bytes, Opaque):
         return size_bytes
