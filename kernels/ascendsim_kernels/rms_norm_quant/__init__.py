@@ -134,6 +134,9 @@ def _grid(default: RmsNormQuantTiling) -> list[dict[str, list[int] | list[str]]]
         recompute["cores"] = [max(shared["cores"])]
         recompute["rows_per_tile"] = shared["rows_per_tile"][-3:]
         recompute["buffers"] = [2]
+        if default.rows_per_tile and default.rows_per_tile > 1:
+            # Whole rows fit with room to spare, so recompute can only save memory.
+            recompute["rows_per_tile"] = [default.rows_per_tile]
     return [full_load, recompute]
 
 

@@ -1,5 +1,6 @@
 """`ascendsim explore`."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +11,15 @@ from typer import Argument, Option
 
 import ascendsim
 from ascendsim.cli import options as opt
+from ascendsim.cli.operator_files import Described, Named, gather_inputs, named_files, read_plainly
 from ascendsim.cli.scripts import failure_text, is_script, load_script, prints_aside
 from ascendsim.cli.views import numbered
 from ascendsim.device import Device, device
 from ascendsim.explore import Exploration, Sweep
+from ascendsim.host.arrays import Placeholder
 from ascendsim.run.simulator import MAX_INSTRUCTIONS, Simulator, active
 from ascendsim.support.files import write_text
+from ascendsim.toolkit.operators import Operator, find_operator
 from ascendsim.toolkit.pyasc import install_pyasc, say_once
 
 _INTERRUPTED = 130
@@ -34,11 +38,29 @@ def _target(text: str) -> str | Callable[..., object]:
     return function
 
 
+def _parameter_names(function: Callable[..., object]) -> list[str]:
+    names = list(inspect.signature(function).parameters)
+    if not names:
+        raise ValueError("the function has no parameter to take an input")
+    return names
+
+
 def _parts(names: list[str] | None, overrides: dict[str, object]) -> list[Device]:
     """Without --device, the part that the script has picked with set_platform, or the default."""
     if not names:
         return [device(active().device, **overrides)]
     return [device(name, **overrides) for name in names]
+
+
+def _operator_inputs(operator: Operator, files: Named, described: Described) -> dict[str, object]:
+    """Those from files; and placeholders for the generated ones that are given a shape."""
+    with Simulator(values=False):
+        tensors, _ = gather_inputs(operator, files, described)
+    return {
+        name: tensor
+        for name, tensor in tensors.items()
+        if name in described.shapes or not isinstance(tensor, Placeholder)
+    }
 
 
 def _deliver(
@@ -73,7 +95,9 @@ def explore(
     ] = None,
     dtype: opt.Dtype = None,
     optional: opt.With = None,
+    inputs: opt.Inputs = None,
     types: opt.Types = None,
+    dims: opt.Dims = None,
     settings: opt.Settings = None,
     grid: Annotated[
         opt.Pairs,
@@ -91,6 +115,12 @@ def explore(
         int | None, Option(min=1, help="Processes to use; by default, one per core.")
     ] = None,
     prune: Annotated[bool, Option(help="Give up early on candidates that cannot win.")] = True,
+    front: Annotated[
+        bool, Option("--front", help="Find the whole front of time against memory and cores.")
+    ] = False,
+    values: Annotated[
+        bool, Option("--values", help="Time with values, if the calls depend on computed ones.")
+    ] = False,
     verify: Annotated[bool, Option(help="Run the winner with values and checks.")] = True,
     max_instructions: opt.MaxInstructions = MAX_INSTRUCTIONS,
     as_json: opt.Json = False,
@@ -113,11 +143,27 @@ def explore(
         "options": opt.values(settings, "--set"),
         "workers": workers,
         "prune": prune,
+        "front": front,
+        "values": values,
         "verify": verify,
     }
     found: Exploration | Sweep
     with prints_aside(as_json):
         searched = _target(target)
+        if inputs or dims:
+            if isinstance(searched, str):
+                operator = find_operator(searched)
+                options = shared["options"]
+                operator.require_options(options)
+                shape = shapes[0] if shapes and len(shapes) == 1 else None
+                described = Described.by(operator, shape, dtype, optional, types, dims, options)
+                files = named_files(inputs, operator.input_names, "input")
+                shared["inputs"] = _operator_inputs(operator, files, described)
+            else:
+                files = named_files(inputs, _parameter_names(searched), "input")
+                shared["inputs"] = read_plainly(files, _parameter_names(searched), types, dims)
+                shared["types"] = {}
+            opt.require_writable([csv, html], [path for _, path in files])
         parts = _parts(devices, opt.values(overrides, "--override"))
         is_warm = warm or active().warm
         try:

@@ -236,6 +236,29 @@ def gather_inputs(
     return tensors, notes
 
 
+def read_plainly(
+    files: Named, names: Collection[str], types: opt.Pairs, dims: opt.Pairs
+) -> dict[str, Array]:
+    """For a user's function, of whose inputs only the files and the options tell anything."""
+    shapes = {name: opt.shape(text) for name, text in opt.pairs(dims, "--dims").items()}
+    stated = {name: type_name(text) for name, text in opt.pairs(types, "--type").items()}
+    arrays = {}
+    for name, (array, path) in _read_with_headers(files, names, ()).items():
+        if shapes.get(name, array.shape) != array.shape:
+            raise ValueError(
+                f"{path} has the shape {list(array.shape)}, and --dims says {list(shapes[name])}"
+            )
+        arrays[name] = as_type(array, host_type(stated[name]), path) if name in stated else array
+    for name, path in _raw_files(files).items():
+        if name not in shapes or name not in stated:
+            raise ValueError(
+                f"{path} has no header: give --type {name}=DTYPE and --dims {name}=SHAPE"
+            )
+        arrays[name] = tensor_files.read_raw(path, shapes[name], host_type(stated[name]))
+    require_known([*shapes, *stated], arrays, "input that --input gives")
+    return arrays
+
+
 def _as_output(found: _Read, output: Array, is_hifloat8: bool) -> Array:
     """Packed int4 and the codes of hifloat8 are bytes, which people also save as int8."""
     array = found.array

@@ -26,6 +26,13 @@ With = Annotated[
     Pairs, pairs_option("--with", "INPUT", "Generate an optional input too, such as beta.")
 ]
 Types = Annotated[Pairs, pairs_option("--type", "INPUT=DTYPE", "The type of one input.")]
+Inputs = Annotated[
+    Pairs,
+    pairs_option("--input", "NAME=FILE", "A .npy, .npz or raw .bin; or a bare .npz of several."),
+]
+Dims = Annotated[
+    Pairs, pairs_option("--dims", "INPUT=SHAPE", "The shape of one raw or generated input.")
+]
 Settings = Annotated[
     Pairs,
     pairs_option("--set", "OPTION=VALUE", "An option of the operator, such as dst_type=int4."),

@@ -39,17 +39,9 @@ def run(
     tiling: Annotated[
         opt.Pairs, opt.pairs_option("--tiling", "FIELD=VALUE", "Such as cores=8,buffers=1.")
     ] = None,
-    inputs: Annotated[
-        opt.Pairs,
-        opt.pairs_option(
-            "--input", "NAME=FILE", "A .npy, .npz or raw .bin; or a bare .npz of several."
-        ),
-    ] = None,
+    inputs: opt.Inputs = None,
     types: opt.Types = None,
-    dims: Annotated[
-        opt.Pairs,
-        opt.pairs_option("--dims", "INPUT=SHAPE", "The shape of one raw or generated input."),
-    ] = None,
+    dims: opt.Dims = None,
     outputs: Annotated[
         opt.Pairs,
         opt.pairs_option("--output", "NAME=FILE", "Write an output; a bare .npz takes all."),

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Final, Literal, NamedTuple
 
+import numpy as np
+
+from ascendsim.report.profile import Profile
 from ascendsim.toolkit.operators import Parameters
 
 # Durations closer than this are ties: the bar that docs/accuracy.md holds the mean error to.
@@ -15,6 +19,8 @@ TIMED: Final = "timed"
 PRUNED: Final = "pruned"
 SKIPPED: Final = "skipped"
 FAILED: Final = "failed"
+
+_KEYWORDS = ("true", "false", "none")  # The command line does not take these for text.
 
 
 class Cost(NamedTuple):
@@ -47,6 +53,28 @@ class Candidate:
     same_bits: bool | None = None
     l1_bytes: int = 0
 
+    def __post_init__(self) -> None:
+        self.profiles: list[Profile] = []  # One for each launch, of the best and the default.
+
+    def __getstate__(self) -> dict[str, object]:
+        """A profile refers to its kernel's code, which cannot be pickled."""
+        return vars(self) | {"profiles": []}
+
+    @property
+    def profile(self) -> Profile:
+        """That of its longest launch. A search keeps it for the best candidate and the default."""
+        if not self.profiles:
+            raise ValueError(
+                "a search keeps the profiles of its best candidate and its default alone; launch "
+                f"this one yourself, with {self.tiling_text}"
+            )
+        return max(self.profiles, key=lambda profile: profile.cycles)
+
+    @property
+    def tiling_text(self) -> str:
+        """Its tiling as `--tiling` takes it, such as cores=8,buffers=1."""
+        return ",".join(f"{name}={_as_text(value)}" for name, value in self.tiling.items())
+
     @property
     def cost(self) -> Cost:
         return Cost(self.cycles, self.ub_bytes, self.l1_bytes, self.cores)
@@ -54,6 +82,16 @@ class Candidate:
     def dominates(self, other: "Candidate") -> bool:
         no_worse = self.cycles <= other.cycles and self.cost.needs_no_more_than(other.cost)
         return no_worse and self.cost != other.cost
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str) and value.isidentifier() and value.lower() not in _KEYWORDS:
+        return value
+    return repr(value)
 
 
 def memory_use(candidates: Sequence[Candidate]) -> dict[str, list[int]]:

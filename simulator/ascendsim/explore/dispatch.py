@@ -11,6 +11,8 @@ from ascendsim.explore.board import Board, UnfitWorkersError
 
 # A search that is over by then is not worth starting processes for.
 _ALONE_SECONDS = 0.5
+# One that seems to need this long, going by its default tiling, starts them at once.
+_SURELY_LONG_SECONDS = 5.0
 _QUEUED_ON_AN_EXECUTOR = 256
 
 
@@ -20,14 +22,16 @@ def run_all(board: Board, executor: Executor | None, workers: int | None) -> Non
         _try_executor(board, executor, workers or _QUEUED_ON_AN_EXECUTOR)
         _try_local_processes(board, None)
     elif workers != 1:
-        deadline = time.monotonic() + _ALONE_SECONDS
+        deadline = time.monotonic()
+        if len(board.waiting) * board.baseline.seconds < _SURELY_LONG_SECONDS:
+            deadline += _ALONE_SECONDS
         while board.waiting and time.monotonic() < deadline:
-            board.run_here(board.waiting.popleft())
+            board.run_here(board.waiting.take())
         _try_local_processes(board, workers)
     board.waiting.extend(board.for_the_caller)
     board.for_the_caller.clear()
     while board.waiting:
-        board.run_here(board.waiting.popleft())
+        board.run_here(board.waiting.take())
 
 
 def _try_executor(board: Board, executor: Executor, queued: int) -> None:
@@ -59,7 +63,7 @@ def _try_local_processes(board: Board, workers: int | None) -> None:
         # A process can die of what its neighbour did, so each of these has another try, alone.
         for index in list(suspects):
             del suspects[index]
-            board.waiting.append(index)
+            board.waiting.add(index)
             _run_locally(board, 1)
             if index in board.lost:
                 suspects[index] = board.lost.pop(index)

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ascendsim.explore.board import Board, UnfitWorkersError
-from ascendsim.explore.candidate import Cost
 from ascendsim.explore.parcel import Contents, Parcel, is_plain
+from ascendsim.explore.pruning import Terms
 from ascendsim.explore.trial import Outcome, attempt, reason
 from ascendsim.toolkit.operators import Parameters
 
@@ -47,17 +47,18 @@ def run_on_executor(board: Board, executor: Executor, queued: int) -> None:
     try:
         while running or (board.waiting and not board.lost):
             while board.waiting and not board.lost and len(running) < queued:
-                index = board.waiting.popleft()
+                index = board.waiting.take()
                 point = None if index in with_objects else board.points[index]
+                terms = board.terms(index)
                 try:
-                    running[executor.submit(_work, order, index, point, board.rivals())] = index
+                    running[executor.submit(_work, order, index, point, terms)] = index
                 except RuntimeError as error:  # It is broken, or has been shut down.
                     board.lost[index] = reason(error)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 _collect(board, future, running[future])
                 del running[future]
     finally:
-        board.waiting.extendleft(running.values())
+        board.waiting.extend(running.values())
         for future in running:
             future.cancel()
         with _ONE_AT_A_TIME:
@@ -75,7 +76,7 @@ def _collect(board: Board, future: Future[Outcome | str], index: int) -> None:
     board.receive(index, answer)
 
 
-def _work(order: _Order, index: int, point: Parameters | None, rivals: list[Cost]) -> Outcome | str:
+def _work(order: _Order, index: int, point: Parameters | None, terms: Terms) -> Outcome | str:
     """In a worker: the outcome, or else why this worker cannot stand in for the caller."""
     with _ONE_AT_A_TIME:
         try:
@@ -84,7 +85,7 @@ def _work(order: _Order, index: int, point: Parameters | None, rivals: list[Cost
             return str(error)
         if point is None:
             point = contents.points[index]
-        return attempt(contents.setting, point, rivals)
+        return attempt(contents.setting, point, terms)
 
 
 def _opened(order: _Order) -> Contents:

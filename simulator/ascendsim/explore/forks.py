@@ -55,16 +55,16 @@ def run_on_forks(board: Board, count: int) -> None:
         while board.waiting or busy:
             while board.waiting and len(busy) < count:
                 worker = idle.pop() if idle else _start(board)
-                busy[worker] = board.waiting.popleft()
+                busy[worker] = board.waiting.take()
                 with suppress(OSError):  # If it has died, reading its answer will show that.
-                    worker.connection.send((busy[worker], board.rivals()))
+                    worker.connection.send((busy[worker], board.terms(busy[worker])))
             ready = wait([worker.connection for worker in busy])
             for worker in [worker for worker in busy if worker.connection in ready]:
                 if _collect(board, worker, busy[worker]):
                     idle.append(worker)
                 del busy[worker]
     finally:
-        board.waiting.extendleft(busy.values())
+        board.waiting.extend(busy.values())
         for worker in {*idle, *busy}:
             worker.stop()
 
@@ -102,9 +102,9 @@ def _serve(board: Board, connection: Connection) -> None:
     patience_seconds = _LEAST_PATIENCE_SECONDS + 4 * board.slowest_seconds
     threading.Thread(target=_watch, args=(patience_seconds,), daemon=True).start()
     while True:
-        index, rivals = connection.recv()
+        index, terms = connection.recv()
         try:
-            connection.send(attempt(board.setting, board.points[index], rivals))
+            connection.send(attempt(board.setting, board.points[index], terms))
         except BaseException:
             connection.send(None)
 

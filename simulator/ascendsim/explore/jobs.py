@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
+from ascendsim.run.simulator import active
 from ascendsim.toolkit.operators import (
     Derived,
     Grid,
@@ -13,6 +16,7 @@ from ascendsim.toolkit.operators import (
     Parameters,
     generate,
 )
+from ascendsim_isa.formats.dtypes import Array
 
 
 class Returned(NamedTuple):
@@ -23,9 +27,13 @@ class Returned(NamedTuple):
 
 @dataclass(frozen=True)
 class OperatorJob:
+    """`given` holds the user's inputs. The others are generated."""
+
     operator: Operator
     derived: Derived
     options: Mapping[str, object]
+    given: Mapping[str, Array]
+    _generated: dict[str, Array] = field(default_factory=dict)
 
     @property
     def function(self) -> Callable[..., OperatorResult]:
@@ -39,8 +47,19 @@ class OperatorJob:
         self.derived.require_room()
         inputs = self.derived.inputs
         required = [name for name, spec in inputs.items() if not spec.optional]
-        tensors = {name: generate(name, inputs) for name in required}
+        tensors = {name: self._input(name) for name in required}
         return self.function(**tensors, **self.options, tiling=parameters)
+
+    def _input(self, name: str) -> object:
+        """A run with values gets a copy, as an operator may work in place."""
+        inputs = self.derived.inputs
+        if not active().values:
+            return self.given[name] if name in self.given else generate(name, inputs)
+        if name in self.given:
+            return self.given[name].copy()
+        if name not in self._generated:
+            self._generated[name] = np.asarray(generate(name, inputs))
+        return self._generated[name].copy()
 
     def run(self, parameters: Parameters) -> Returned:
         result = self._call(parameters)
@@ -57,7 +76,8 @@ class OperatorJob:
     def grid(self) -> Grid:
         return self.operator.grid(self._call({}).tiling)
 
-    def spelled(self, parameters: Parameters) -> str:
+    @staticmethod
+    def spelled(parameters: Parameters) -> str:
         given = {name: value for name, value in parameters.items() if value is not None}
         return f"tiling={given}"
 
@@ -107,7 +127,8 @@ class FunctionJob:
             "--grid tile=256,512"
         )
 
-    def spelled(self, parameters: Parameters) -> str:
+    @staticmethod
+    def spelled(parameters: Parameters) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
 
 

@@ -2,8 +2,9 @@
 
 import json
 import math
+import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from ascendsim.explore.candidate import (
     PRUNED,
     SKIPPED,
     Candidate,
+    Cost,
     Status,
     front_of,
     memory_use,
 )
+from ascendsim.explore.pruning import is_off_the_front
 from ascendsim.report.text import table
 from ascendsim.support.files import FilePath, csv_text, write_text
 from ascendsim.toolkit.operators import Parameters
@@ -39,7 +42,8 @@ def _json_text(content: object) -> str:
 
 def _fields(candidate: Candidate) -> dict[str, object]:
     """Not `asdict`, whose deep copy fails on some values that a grid may hold."""
-    return vars(candidate) | {"tiling": dict(candidate.tiling)}
+    found = {one.name: getattr(candidate, one.name) for one in fields(candidate)}
+    return found | {"tiling": dict(candidate.tiling), "tiling_text": candidate.tiling_text}
 
 
 @dataclass(repr=False)
@@ -57,6 +61,9 @@ class Exploration:
     doubts: list[str] = field(default_factory=list)  # Cautions that the candidates do not show.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # Of the kernels. The notes list them too.
+    is_of_an_operator: bool = False
+    # The least costs of the pruned candidates that may be on the front.
+    unsettled: list[Cost] = field(default_factory=list)
 
     @property
     def best(self) -> Candidate:
@@ -67,8 +74,17 @@ class Exploration:
 
     @property
     def front(self) -> list[Candidate]:
-        """The candidates that no other beats on cycles, UB, L1 and cores at once."""
-        return front_of(self.candidates)
+        """The candidates that no other beats on cycles, UB, L1 and cores at once.
+
+        Unless `front_is_whole`, these are the ones of which that is certain.
+        """
+        timed_front = front_of(self.candidates)
+        return [one for one in timed_front if not is_off_the_front(one.cost, self.unsettled)]
+
+    @property
+    def front_is_whole(self) -> bool:
+        """Whether no pruned candidate can be on the front. `front=True` sees to that."""
+        return not self.unsettled
 
     def ties(self, candidate: Candidate) -> bool:
         """Whether it is closer to the best than the model can tell."""
@@ -131,6 +147,11 @@ class Exploration:
             if group:
                 example = f"{self.spell(group[0].tiling)}: {group[0].reason}"
                 remarks.append(f"{len(group)} {status}, such as {example}")
+        if self.unsettled:
+            remarks.append(
+                f"{len(self.unsettled)} of the pruned may be on the front; --front or front=True "
+                "times them."
+            )
         if self.candidates:
             remarks.append(
                 f"=1 marks a tie: within {MODEL_ERROR:.0%} of the best, which is the model's error."
@@ -138,7 +159,11 @@ class Exploration:
             verdict = self.verification
             if self.best.same_bits is False:
                 verdict += "; its bits differ from the default's"
-            remarks.append(f"Winner ({verdict}):\n  {self.spell(self.best.tiling)}")
+            lines = [f"Winner ({verdict}):"]
+            if self.is_of_an_operator:
+                lines.append(f"--tiling {shlex.quote(self.best.tiling_text)}")
+            lines.append(self.spell(self.best.tiling))
+            remarks.append("\n  ".join(lines))
         return remarks
 
     def __str__(self) -> str:
@@ -153,11 +178,12 @@ class Exploration:
         memories = memory_use(self.candidates)
         figure_columns = range(3 + len(memories))
         costs = f"{', '.join(memories)} and cores"
+        extent = "The front" if self.front_is_whole else "Part of the front"
         lines = [
             self.title,
             table(self._rows(top), figure_columns, "  "),
             "",
-            f"The front of cycles against {costs} ({len(some_of_front)} of {len(front)})",
+            f"{extent} of cycles against {costs} ({len(some_of_front)} of {len(front)})",
             table(self._rows(some_of_front), figure_columns, "  "),
             "",
             *self._remarks(),
@@ -183,6 +209,7 @@ class Exploration:
                 {"tiling": one.tiling, "status": one.status, "reason": one.reason}
                 for one in self.others
             ],
+            "front_is_whole": self.front_is_whole,
             "verification": self.verification,
             "interrupted": self.interrupted,
             "notes": self.notes,

@@ -1,6 +1,6 @@
 """Runs a search: times the candidates, ranks them, and verifies the winner."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import product
@@ -9,66 +9,23 @@ from typing import Any
 from ascendsim.device import device as find_device
 from ascendsim.explore import dispatch, kernel_warnings, verification
 from ascendsim.explore.board import Board
-from ascendsim.explore.candidate import FAILED, PRUNED, TIMED, Candidate
+from ascendsim.explore.candidate import FAILED, TIMED, Candidate
 from ascendsim.explore.grid import as_lists, identity, points_of
-from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob
+from ascendsim.explore.jobs import FunctionJob, OperatorJob
 from ascendsim.explore.results import Exploration, Sweep
-from ascendsim.explore.trial import Outcome, Setting, Trial, attempt, measure, reason
+from ascendsim.explore.targets import Target, job_for
+from ascendsim.explore.trial import Outcome, Setting, Trial, measure, reason
 from ascendsim.run.simulator import Part, active
 from ascendsim.support.progress import LazyProgress
-from ascendsim.toolkit.operators import Grid, Operator, Parameters, find_operator, operator_names
+from ascendsim.toolkit.operators import Grid, Parameters
 from ascendsim_isa.errors import KernelError
 
-Target = str | Operator | Callable[..., object]
-
+# Timing this many takes about a second, which is spent on the front without being asked.
+_INSTRUCTIONS_FOR_THE_FRONT = 150_000
 _TIMED_WITH_VALUES = (
     "Candidates were timed with values, which is slower, because a Simulator of the function's own "
     "computes them. If you do not need that, give it values=False."
 )
-
-
-def _operator_or_function(target: Target) -> Operator | Callable[..., object]:
-    if isinstance(target, str):
-        return find_operator(target)
-    name = getattr(target, "__name__", "")
-    if name in operator_names() and find_operator(name).function is target:
-        return find_operator(name)
-    return target
-
-
-def _job(
-    target: Target,
-    shape: Sequence[int] | None,
-    dtype: str | None,
-    optional: list[str],
-    types: Mapping[str, str],
-    options: Mapping[str, object],
-) -> Job:
-    searched = _operator_or_function(target)
-    if isinstance(searched, Operator):
-        searched.require_options(options)
-        request = searched.request(shape, dtype, optional, types, options)
-        derived = searched.derive(request)
-        for name in types:
-            if derived.inputs[name].optional:
-                raise ValueError(
-                    f"{name} is given a type but is left out: add --with {name}, or "
-                    f"optional=[{name!r}]"
-                )
-        return OperatorJob(searched, derived, options)
-    if optional or types:
-        raise ValueError(
-            "optional inputs and their types (--with, --type) are for operators; a function "
-            "takes options (--set)"
-        )
-    fixed = dict(options)
-    for name, value in (("shape", shape), ("dtype", dtype)):
-        if value is None:
-            continue
-        if name in fixed:
-            raise ValueError(f"{name} is given twice: by itself, and as an option")
-        fixed[name] = value
-    return FunctionJob(searched, fixed)
 
 
 def _baseline_and_points(
@@ -78,7 +35,7 @@ def _baseline_and_points(
     job = setting.job
     points = points_of(grid)
     if not points:
-        with Trial(setting).running():
+        with Trial(setting, setting.values).running():
             points = points_of(job.grid())
     names = dict.fromkeys(name for point in [*points, default] for name in point)
     declared = job.defaults(names)
@@ -101,6 +58,7 @@ class _Search:
         self._setting = board.setting
         self._default = board.baseline.candidate
         self._default.same_bits = True
+        self._default.profiles = list(board.baseline.profiles)
         self._executor = executor
         self._workers = workers
         self._rejected: list[Candidate] = []  # Winners that failed when they ran again.
@@ -108,13 +66,18 @@ class _Search:
         self._winners_warnings: dict[str, Parameters] = {}
         self._verification = "not run with values or checks"
 
-    def time_all(self) -> None:
+    def time_all(self, front: bool) -> None:
+        """Finds the winner and its ties; and then the rest of the front, if asked or if cheap."""
         board = self._board
+        board.whole_front = front
         dispatch.run_all(board, self._executor, self._workers)
-        if not board.used_workers:
-            return
-        best = self.result().best
-        if attempt(self._setting, best.tiling).candidate.cycles != best.cycles:
+        unsettled = board.may_reach_the_front()
+        instructions = sum(board.bounds[index].instructions for index in unsettled)
+        if unsettled and instructions <= _INSTRUCTIONS_FOR_THE_FRONT:
+            board.whole_front = True
+            board.reopen(unsettled)
+            dispatch.run_all(board, self._executor, self._workers)
+        if board.used_workers and not self._takes_its_time_here(self.result().best):
             board.notes.append(
                 "The search was done again in this process, because the winner's time on a worker "
                 "was not its time here."
@@ -123,12 +86,27 @@ class _Search:
             self._workers = 1
             self._time_again(list(board.outcomes))
 
+    def _takes_its_time_here(self, candidate: Candidate) -> bool:
+        """If so, it now has its profiles."""
+        try:
+            again = measure(self._setting, candidate.tiling)
+        except (Exception, SystemExit):
+            return False
+        if again.candidate.cycles != candidate.cycles:
+            return False
+        candidate.profiles = list(again.profiles)
+        return True
+
+    def profile_the_winner(self) -> None:
+        """For a search that does not verify it."""
+        best = self.result().best
+        if not (best.profiles or self._takes_its_time_here(best)):
+            self._cautions.append("the winner did not take the same time when it ran again")
+
     def _time_again(self, indices: list[int]) -> None:
         """Without pruning, since the times that it went by have proved unsound."""
         self._board.prune = False
-        for index in indices:
-            del self._board.outcomes[index]
-        self._board.waiting.extend(indices)
+        self._board.reopen(indices)
         dispatch.run_all(self._board, self._executor, self._workers)
 
     def verify(self) -> None:
@@ -140,8 +118,7 @@ class _Search:
                 run = verification.run_in_full(self._setting, winner)
             except (Exception, SystemExit) as error:
                 self._rejected.append(replace(winner, status=FAILED, reason=reason(error)))
-                outcomes = self._board.outcomes
-                pruned = [k for k in outcomes if outcomes[k].candidate.status == PRUNED]
+                pruned = self._board.pruned()
                 if pruned:
                     self._time_again(pruned)
                     ranked = self.result().candidates
@@ -152,6 +129,7 @@ class _Search:
 
     def _accept(self, winner: Candidate, run: verification.FullRun) -> None:
         self._verification = run.verdict
+        winner.profiles = run.trial.profiles
         self._winners_warnings = dict.fromkeys(run.trial.warnings, winner.tiling)
         if winner is self._default:
             return
@@ -216,6 +194,8 @@ class _Search:
             doubts=[*cautions, *self._cautions],
             notes=notes,
             warnings=list(warned),
+            is_of_an_operator=isinstance(self._setting.job, OperatorJob),
+            unsettled=[board.bounds[index].least for index in board.may_reach_the_front()],
         )
 
     def _warnings(self, outcomes: list[Outcome]) -> dict[str, Parameters]:
@@ -236,11 +216,14 @@ def explore(
     optional: Iterable[str] = (),
     types: Mapping[str, str] | None = None,
     options: Mapping[str, object] | None = None,
+    inputs: Mapping[str, object] | None = None,
     default: Mapping[str, object] | None = None,
     device: Part = None,
     executor: Executor | None = None,
     workers: int | None = None,
     prune: bool = True,
+    front: bool = False,
+    values: bool = False,
     verify: bool = True,
 ) -> Exploration:
     """Ranks the tilings in `grid` against the default one. Ctrl-C returns what is done.
@@ -251,23 +234,30 @@ def explore(
         receives them as arguments.
     optional, types: an operator's optional inputs to include, and input types to override.
     options: further arguments for the operator or function.
+    inputs: arrays by name, in place of an operator's generated ones; a function receives them as
+        arguments.
     default: the tiling to compare with; otherwise the operator's own, or the function's defaults.
     executor: any concurrent.futures executor; otherwise `workers` local processes, one per core.
+    prune: pass over the tilings whose lower bound shows that they cannot win or tie.
+    front: time those too that may be on the front, however long that takes.
+    values: time with values, for a kernel whose calls depend on what it computes.
     """
     if workers is not None and workers < 1:
         raise ValueError(f"workers is {workers}; give 1 or more, or None for one per core")
     simulator = active()
-    job = _job(target, shape, dtype, list(optional), types or {}, options or {})
+    job = job_for(target, shape, dtype, list(optional), types or {}, options or {}, inputs or {})
     part = find_device(device or simulator.device)
-    setting = Setting(job, part, simulator.warm, simulator.max_instructions)
+    setting = Setting(job, part, simulator.warm, simulator.max_instructions, values)
     baseline, points = _baseline_and_points(setting, grid, default or {})
     interrupted = False
     with LazyProgress(f"exploring {job.name}", simulator.progress) as progress:
         search = _Search(Board(setting, points, baseline, prune, progress), executor, workers)
         try:
-            search.time_all()
+            search.time_all(front)
             if verify:
                 search.verify()
+            else:
+                search.profile_the_winner()
         except KeyboardInterrupt:
             interrupted = True
     found = search.result()

@@ -1,5 +1,6 @@
 """Runs one candidate, and counts every launch that it makes. This is what workers do."""
 
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,6 @@ from ascendsim.device import Device
 from ascendsim.explore import kernel_warnings
 from ascendsim.explore.candidate import (
     FAILED,
-    MODEL_ERROR,
     PRUNED,
     SKIPPED,
     TIMED,
@@ -18,8 +18,8 @@ from ascendsim.explore.candidate import (
     Status,
 )
 from ascendsim.explore.jobs import FunctionJob, Job
+from ascendsim.explore.pruning import NO_PRUNING, Bound, Terms, bytes_in, is_worth_a_pause
 from ascendsim.profile.paths import shareable_paths
-from ascendsim.profile.result import used_bytes
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import (
     MAX_INSTRUCTIONS,
@@ -33,7 +33,7 @@ from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
 from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.errors import ARGUMENT, CAPACITY, KernelError
-from ascendsim_isa.machine import L1, UB, Memory
+from ascendsim_isa.machine import L1, UB
 from ascendsim_isa.places import Buffer
 
 
@@ -45,6 +45,7 @@ class Setting:
     device: Device
     warm: bool
     max_instructions: int
+    values: bool = False
 
 
 class Outcome(NamedTuple):
@@ -58,14 +59,20 @@ class Outcome(NamedTuple):
     cautions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     needed_values: bool = False
+    profiles: Sequence[Profile] = ()
+    seconds: float = 0.0  # That it took this machine to time.
+    bound: Bound | None = None  # Of one that was stopped.
 
     def at(self, point: Parameters) -> "Outcome":
         tiling = self.candidate.tiling or point
         return self._replace(candidate=replace(self.candidate, tiling=tiling))
 
 
-class _Beaten(BaseException):
+class _Stopped(BaseException):
     """Not an Exception, so that a user's handler does not take it for a fault."""
+
+    def __init__(self, bound: Bound) -> None:
+        self.bound = bound
 
 
 class Trial(Supervisor):
@@ -114,9 +121,9 @@ class Trial(Supervisor):
         self.all_checked &= active().checks
 
     @contextmanager
-    def running(self, rivals: Sequence[Cost] = ()) -> Iterator[None]:
+    def running(self, terms: Terms = NO_PRUNING) -> Iterator[None]:
         strays = PROCESS.launches_outside_a_simulator
-        with kernel_warnings.held_back(), supervised_by(self), _Pruning(self, rivals):
+        with kernel_warnings.held_back(), supervised_by(self), _Pruning(self, terms):
             yield
         if PROCESS.launches_outside_a_simulator != strays:
             self.cautions.add("launches on other threads are not counted")
@@ -131,40 +138,30 @@ class Trial(Supervisor):
                 )
 
 
-def _used_bytes(buffers: list[Buffer], memory: Memory) -> int:
-    return used_bytes(
-        memory.name, [(x.address, x.size_bytes) for x in buffers if x.memory is memory]
-    )
-
-
 class _Pruning(Simulator):
-    """Gives up after the first block of a launch that cannot win, tie, or reach the front."""
+    """Stops a candidate after the first block of a launch, if the terms say so."""
 
-    def __init__(self, trial: Trial, rivals: Sequence[Cost]) -> None:
+    def __init__(self, trial: Trial, terms: Terms) -> None:
         # The trial adjusts these settings to its own. The search draws the only progress bar.
         super().__init__(values=False, checks=False, progress=lambda done, total: None)
         self._trial = trial
-        self._rivals = rivals
+        self._terms = terms
 
     def core_finished(self, index: int, cores: int, plan: Plan, buffers: list[Buffer]) -> None:
-        if index or not self._rivals:
+        if index or not self._terms.rivals:
             return
         cycles, limit = lower_bound(plan, self.device, cores)
-        cycles += self._trial.cycles
+        if not self.warm:
+            cycles += self.device.cold_code_cycles
         least = Cost(
-            cycles=int(cycles),
-            ub_bytes=_used_bytes(buffers, UB),
-            l1_bytes=_used_bytes(buffers, L1),
+            cycles=self._trial.cycles + int(cycles),
+            ub_bytes=bytes_in(UB, buffers),
+            l1_bytes=bytes_in(L1, buffers),
             cores=cores * len(plan.tape.group.seats),
         )
-        dominated = any(
-            rival.cycles < cycles and rival.needs_no_more_than(least) for rival in self._rivals
-        )
-        if dominated and cycles > (1 + MODEL_ERROR) * min(self._rivals).cycles:
-            raise _Beaten(
-                f"at least {cycles:.0f} cycles from its {limit}, and a faster tiling needs no "
-                "more memory or cores"
-            )
+        pauses = self._terms.may_pause and is_worth_a_pause(plan, cores)
+        if pauses or self._terms.beat(least):
+            raise _Stopped(Bound(least, limit, cores * len(plan.tape.instructions)))
 
 
 def reason(error: BaseException) -> str:
@@ -195,23 +192,25 @@ def refuses_an_argument(error: KernelError) -> bool:
     return error.kind == ARGUMENT and error.core is None
 
 
-def measure(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
+def measure(setting: Setting, point: Parameters, terms: Terms = NO_PRUNING) -> Outcome:
     """Times a point without checks, and raises what it raises.
 
-    It runs without values too, unless a Simulator of the function's own asks for them. That one
-    keeps its values, since the next launch may depend on them, so it needs real arrays.
+    It runs without values too, unless the search or a Simulator of the function's own asks for
+    them. That one keeps its values, since the next launch may depend on them, so it needs real
+    arrays.
     """
     try:
-        return _measure(setting, point, rivals, values=False)
+        return _measure(setting, point, terms, setting.values)
     except KernelError as error:
         if not (isinstance(setting.job, FunctionJob) and refuses_an_argument(error)):
             raise
-    return _measure(setting, point, rivals, values=True)
+    return _measure(setting, point, terms, values=True)
 
 
-def _measure(setting: Setting, point: Parameters, rivals: Sequence[Cost], values: bool) -> Outcome:
+def _measure(setting: Setting, point: Parameters, terms: Terms, values: bool) -> Outcome:
+    started = time.monotonic()
     trial = Trial(setting, values)
-    with trial.running(rivals):
+    with trial.running(terms):
         returned = setting.job.run(point)
     longest = max(trial.profiles, key=lambda profile: profile.cycles)
     candidate = Candidate(
@@ -224,15 +223,22 @@ def _measure(setting: Setting, point: Parameters, rivals: Sequence[Cost], values
         l1_bytes=max(profile.used_bytes(L1.name) for profile in trial.profiles),
         cores=max(profile.cores for profile in trial.profiles),
     )
-    cautions = tuple(sorted(trial.cautions))
-    return Outcome(candidate, returned.bits, cautions, tuple(trial.warnings), values)
+    return Outcome(
+        candidate,
+        returned.bits,
+        cautions=tuple(sorted(trial.cautions)),
+        warnings=tuple(trial.warnings),
+        needed_values=values and not setting.values,
+        profiles=trial.profiles,
+        seconds=time.monotonic() - started,
+    )
 
 
-def attempt(setting: Setting, point: Parameters, rivals: Sequence[Cost] = ()) -> Outcome:
-    """As `measure`, but whatever goes wrong concerns this point alone."""
+def attempt(setting: Setting, point: Parameters, terms: Terms = NO_PRUNING) -> Outcome:
+    """As `measure`, but whatever goes wrong concerns this point alone, and no profile is kept."""
     try:
-        return measure(setting, point, rivals)
-    except _Beaten as beaten:
-        return Outcome(Candidate({}, PRUNED, str(beaten)))
+        return measure(setting, point, terms)._replace(profiles=())
+    except _Stopped as stopped:
+        return Outcome(Candidate({}, PRUNED), bound=stopped.bound)
     except (Exception, SystemExit) as error:
         return Outcome(Candidate({}, _status_after(error), reason(error)))
