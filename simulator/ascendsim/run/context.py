@@ -29,7 +29,6 @@ class KernelOptions(NamedTuple):
     from_pyasc: bool = False  # The kernel was written against `import asc`.
     has_int32_arguments: bool = False
     insert_sync: bool = False
-    names_its_type: bool = False
     matmul_cube_only: bool = False
 
 
