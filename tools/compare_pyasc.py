@@ -18,7 +18,7 @@ import ascendsim
 Definition = ast.FunctionDef | ast.ClassDef
 # These serve pyasc's compiler.
 _INNER_METHODS = {"to_ir", "from_ir", "get_ir_type", "ensure_shape", "name", "value"}
-_INNER_PARAMETERS = {"handle", "arg0"}
+_INNER_PARAMETERS = {"handle"}
 
 
 def _exported(module: Path) -> list[str]:
@@ -42,15 +42,24 @@ def _definitions(paths: list[Path]) -> dict[str, list[Definition]]:
 
 
 def _forms(definitions: list[Definition]) -> Iterator[ast.arguments]:
-    """The overloads, and the function itself unless it only picks among them."""
+    """The overloads; and the function itself, or those inside it among which it picks."""
+    forms = []
     for node in definitions:
-        if isinstance(node, ast.FunctionDef) and not node.args.vararg and not node.args.kwarg:
-            names = [argument.arg for argument in node.args.args]
-            if _INNER_PARAMETERS.isdisjoint(names) or len(definitions) == 1:
-                yield node.args
+        assert isinstance(node, ast.FunctionDef)
+        if not node.args.vararg and not node.args.kwarg:
+            forms.append(node.args)
+            continue
+        for inner in _by_name(node.body).get("_", []):
+            assert isinstance(inner, ast.FunctionDef)
+            own = [argument.arg for argument in inner.args.args]
+            inner.args.args[:0] = [x for x in node.args.args if x.arg not in own]
+            forms.append(inner.args)
+    for form in forms:
+        if "handle" not in [argument.arg for argument in form.args] or len(forms) == 1:
+            yield form
 
 
-def _difference(form: ast.arguments, ours: Callable[..., object]) -> str | None:
+def _difference(form: ast.arguments, ours: Callable[..., object], is_alone: bool) -> str | None:
     names = [x.arg for x in form.args if x.arg not in {"self", "cls", *_INNER_PARAMETERS}]
     required = [x.arg for x in form.args[: len(form.args) - len(form.defaults)] if x.arg in names]
     signature = inspect.signature(ours)
@@ -62,6 +71,8 @@ def _difference(form: ast.arguments, ours: Callable[..., object]) -> str | None:
         placed = signature.bind(*names).arguments
     except TypeError as error:
         return f"({', '.join(names)}): {error}"
+    if not is_alone:  # Ours tells overloads apart by their values, whatever the places are called.
+        return None
     moved = [f"{value} is our {name}" for name, value in placed.items() if _is_moved(name, value)]
     return f"({', '.join(names)}): by position, {', '.join(moved)}" if moved else None
 
@@ -73,8 +84,10 @@ def _is_moved(name: str, value: object) -> bool:
 def _of_function(label: str, definitions: list[Definition], ours: object) -> Iterator[str]:
     if not callable(ours):
         return
-    for form in _forms(definitions):
-        difference = _difference(form, ours)
+    forms = list(_forms(definitions))
+    is_alone = len({tuple(argument.arg for argument in form.args) for form in forms}) == 1
+    for form in forms:
+        difference = _difference(form, ours, is_alone)
         if difference:
             yield label + difference
 

@@ -13,6 +13,7 @@ from ascendsim_isa.formats.casts import Cast
 from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.formats.fast_casts import converter
 from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.spelling import Listing
 
 _SCALE_BITS = 0xFFFFE000
 _OFFSET_SHIFT = 37
@@ -21,7 +22,7 @@ _SIGNED_SHIFT = 46
 _NINE_BIT_RANGE = (-256, 255)
 
 
-class QuantModes(IntEnum):
+class QuantModes(IntEnum, metaclass=Listing):
     """What Fixpipe converts, and how. Those that begin with V take a word for each column."""
 
     NoQuant = 0

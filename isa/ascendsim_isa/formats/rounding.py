@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendsim_isa.formats.dtypes import Array
+from ascendsim_isa.spelling import Listing
 
 
-class RoundMode(IntEnum):
+class RoundMode(IntEnum, metaclass=Listing):
     """How a cast rounds. Where CAST_NONE is legal and the result is inexact, it is CAST_RINT."""
 
     CAST_NONE = 0

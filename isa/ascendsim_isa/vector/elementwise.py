@@ -17,6 +17,7 @@ import numpy as np
 from ascendsim_isa.formats import control
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.dtypes import Array, DataType
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import arithmetic as lane
 from ascendsim_isa.vector import rules
 from ascendsim_isa.vector.arithmetic import Lanewise
@@ -47,7 +48,7 @@ class Form(Enum):
     ACCUMULATE_SCALAR = auto()
 
 
-class Precision(IntEnum):
+class Precision(IntEnum, metaclass=Listing):
     """How div, sqrt, exp and ln treat subnormals. All modes give the correctly rounded result."""
 
     INTRINSIC = 0

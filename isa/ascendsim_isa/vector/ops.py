@@ -12,6 +12,7 @@ from ascendsim_isa.formats.casts import Cast
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, REGISTER_BYTES, Array, DataType, unsigned
 from ascendsim_isa.formats.fast_casts import converter
 from ascendsim_isa.formats.rounding import RoundMode, round_to_integer
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import arithmetic as lane
 from ascendsim_isa.vector.elementwise import ELEMENTWISE, Elementwise, flushing, under_control
 from ascendsim_isa.vector.lanes import Lanes, Meaning
@@ -23,7 +24,7 @@ Meanings = tuple[Meaning, ...]
 _BLOCKS = REGISTER_BYTES // BLOCK_BYTES
 
 
-class CMPMODE(IntEnum):
+class CMPMODE(IntEnum, metaclass=Listing):
     """The relation that a comparison tests. With a NaN only NE holds."""
 
     LT = 0

@@ -15,6 +15,7 @@ from ascendsim_isa.formats.dtypes import (
     DataType,
     unsigned,
 )
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.lanes import Lanes, Meaning
 
 
@@ -36,7 +37,7 @@ class _Layout(Enum):
 _LANE_SPACING = {_Layout.PLAIN: 1, _Layout.EVERY_SECOND_LANE: 2, _Layout.EVERY_FOURTH_LANE: 4}
 
 
-class LoadDist(Enum):
+class LoadDist(Enum, metaclass=Listing):
     """How a load spreads UB bytes over a register. The suffix is the element width in bits."""
 
     NORM = (_Layout.PLAIN, 0)
@@ -59,7 +60,7 @@ class LoadDist(Enum):
     DINTLV_B32 = (_Layout.INTERLEAVED, 4)
 
 
-class StoreDist(Enum):
+class StoreDist(Enum, metaclass=Listing):
     """How a store lays a register into UB. The suffix is the lane width in bits."""
 
     NORM = (_Layout.PLAIN, 0)
@@ -78,7 +79,7 @@ class StoreDist(Enum):
     INTLV_B32 = (_Layout.INTERLEAVED, 4)
 
 
-class MaskDist(Enum):
+class MaskDist(Enum, metaclass=Listing):
     """How a mask register maps to bits in UB. US and DS are for loads, PACK for stores."""
 
     NORM = 0
@@ -245,7 +246,7 @@ def mask_distribution(dist: MaskDist, *, store: bool) -> Transfer:
     return mask_transfer(bits, store=store, repeat=repeat, skip=skip)
 
 
-class MaskPattern(Enum):
+class MaskPattern(Enum, metaclass=Listing):
     """The lanes that create_mask turns on. H and Q are the low half and quarter."""
 
     ALL = "ALL"

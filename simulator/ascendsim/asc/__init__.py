@@ -298,4 +298,4 @@ else:
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
                 return globals()[name]
-        raise lacking("asc", name, __dir__())
+        raise lacking("asc", name)

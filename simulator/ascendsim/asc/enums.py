@@ -1,20 +1,11 @@
 """The enumerations of the DSL, with the members that the 950 has."""
 
-from enum import Enum, EnumType, IntEnum
-from typing import Any
+from enum import Enum, IntEnum
+
+from ascendsim_isa.spelling import Listing
 
 
-class _Listing(EnumType):
-    def __getattr__(cls, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        members = cls.__dict__.get("_member_map_", {})
-        if name in members:
-            return members[name]
-        raise AttributeError(f"there is no {cls.__name__}.{name}; it has {', '.join(members)}.")
-
-
-class KernelType(Enum, metaclass=_Listing):
+class KernelType(Enum, metaclass=Listing):
     """The cores of each block: a vector core (AIV), a cube core (AIC), or a cube and 1 or 2 AIVs.
 
     Cross-core flags do not work in the two ONLY types.
@@ -24,7 +15,7 @@ class KernelType(Enum, metaclass=_Listing):
     MIX_AIV_1_0, MIX_AIC_1_0, MIX_AIC_1_1, MIX_AIC_1_2 = 4, 5, 6, 7
 
 
-class TPosition(IntEnum, metaclass=_Listing):
+class TPosition(IntEnum, metaclass=Listing):
     """Where a tensor lives. For a queue, this picks the two pipes that it links.
 
     VECIN, VECOUT and VECCALC are UB. A1, B1, C1 and TSCM are L1. A2 is L0A, B2 is L0B, CO1 is L0C,
@@ -35,7 +26,7 @@ class TPosition(IntEnum, metaclass=_Listing):
     VECIN, VECOUT, VECCALC, TSCM, C2PIPE2GM = 9, 10, 11, 13, 14
 
 
-class HardEvent(IntEnum, metaclass=_Listing):
+class HardEvent(IntEnum, metaclass=Listing):
     """A flag from the first pipe to the second. A core that lacks either pipe drops it."""
 
     MTE2_MTE1, MTE1_MTE2, MTE1_M, M_MTE1 = 0, 1, 2, 3
@@ -46,56 +37,56 @@ class HardEvent(IntEnum, metaclass=_Listing):
     FIX_S, M_S, FIX_MTE3, MTE1_FIX, FIX_MTE1, FIX_FIX = 29, 30, 31, 32, 33, 34
 
 
-class PipeID(IntEnum, metaclass=_Listing):
+class PipeID(IntEnum, metaclass=Listing):
     """A pipe, or all of a core's. V and MTE3 are a vector core's; M, MTE1 and FIX a cube core's."""
 
     PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3 = 0, 1, 2, 3, 4, 5
     PIPE_ALL, PIPE_FIX = 6, 10
 
 
-class SelMode(IntEnum):
+class SelMode(IntEnum, metaclass=Listing):
     """What select takes as src1, and whether it reuses the first bits of its mask."""
 
     VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE = 0, 1, 2
 
 
-class ReduceOrder(IntEnum):
+class ReduceOrder(IntEnum, metaclass=Listing):
     """What whole_reduce_max and whole_reduce_min write for each repeat."""
 
     ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX = 0, 1, 2, 3
 
 
-class MaskMergeMode(IntEnum):
+class MaskMergeMode(IntEnum, metaclass=Listing):
     """What inactive lanes of the destination hold afterwards: zero, or what they held before."""
 
     ZEROING, MERGING = 0, 1
 
 
-class PaddingMode(IntEnum):
+class PaddingMode(IntEnum, metaclass=Listing):
     """Whether data_copy_pad rounds every burst up to 32 bytes in UB, or only the last."""
 
     Normal, Compact = 0, 1
 
 
-class CacheMode(IntEnum):
+class CacheMode(IntEnum, metaclass=Listing):
     """An L2 hint. Only CACHE_MODE_DISABLE changes the model."""
 
     CACHE_MODE_NORMAL, CACHE_MODE_DISABLE, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 0, 1, 2, 4
 
 
-class CacheRwMode(IntEnum):
+class CacheRwMode(IntEnum, metaclass=Listing):
     """The direction that an L2 hint applies to."""
 
     READ, WRITE, RW = 1, 2, 3
 
 
-class CacheLine(IntEnum):
+class CacheLine(IntEnum, metaclass=Listing):
     """How much of the scalar data cache to flush."""
 
     SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE = 0, 1
 
 
-class DcciDst(IntEnum):
+class DcciDst(IntEnum, metaclass=Listing):
     """Which memory a cache flush is for."""
 
     CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC = 0, 1, 2, 3

@@ -10,6 +10,7 @@ from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.instructions import ScalarStep
 from ascendsim_isa.machine import S
 from ascendsim_isa.source import here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.rules import ANY, of_width
 
 MASK_PLACEHOLDER = 0
@@ -17,7 +18,7 @@ WORD_BITS = 64
 FULL_WORD = (1 << WORD_BITS) - 1
 
 
-class MaskMode(IntEnum):
+class MaskMode(IntEnum, metaclass=Listing):
     """Whether a mask has a bit for each element of a repeat, or is a count of elements in all."""
 
     NORMAL = 0

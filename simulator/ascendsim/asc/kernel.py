@@ -68,7 +68,7 @@ def _changed(
     if matmul_cube_only is not None:
         options = options._replace(matmul_cube_only=bool(matmul_cube_only))
     if kernel_type is not None:
-        options = _of_type(options, kernel_type)._replace(names_its_type=True)
+        options = _of_type(options, kernel_type)
     return options
 
 

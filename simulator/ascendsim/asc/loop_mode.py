@@ -13,6 +13,7 @@ from ascendsim_isa.grids import Grid, any_overlap
 from ascendsim_isa.instructions import ScalarStep
 from ascendsim_isa.machine import S
 from ascendsim_isa.source import here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.transfers import Copy
 
 _LARGEST_FIELD = (1 << 21) - 1
@@ -20,7 +21,7 @@ _WIDEST_GM_STRIDE = (1 << 40) - 1
 _MOST_BURSTS = 1 << 22  # A limit of the simulator's: it keeps each burst for the checks.
 
 
-class DataCopyMVType(IntEnum):
+class DataCopyMVType(IntEnum, metaclass=Listing):
     """The direction of the copies that loop mode repeats. OUT is GM."""
 
     UB_TO_OUT = 0

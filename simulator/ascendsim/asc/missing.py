@@ -1,73 +1,120 @@
-"""What to say about a name that the DSL lacks."""
+"""What to say about a name that the DSL lacks.
 
-import difflib
+A hint is another spelling of the very same thing. Names that only look alike, such as mula and mul,
+mostly compute different things, so nothing is suggested for its looks.
+"""
+
+import importlib
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterator
+from enum import EnumType
+from importlib.util import find_spec
+from types import ModuleType
 
-_NOT_MODELLED = {
-    "embeds C++, which a Python simulator cannot run": "inline",
-    "belongs to the high-level library; see asc.adv in docs/library.md": (
-        "layer_norm normalize welford_update welford_finalize softmax rms_norm sigmoid tanh "
-        "log power sign broadcast SoftmaxMode"
-    ),
-    "serves convolutions and images, which are not modelled": (
-        "AippChannelPaddingParams AippColorSpaceConvParams AippDataTypeConvParams AippInputFormat "
-        "AippPaddingParams AippParams AippSingleLineParams AippSwapParams LoadData3DParamsV1 "
-        "LoadData3DParamsV2 LoadData3DParamsV2Pro LoadDataRepeatParam LoadImageToLocalParams "
-        "load_image_to_local pad_t set_aipp_functions set_load_data_boundary "
-        "set_load_data_padding_value set_load_data_repeat"
-    ),
-    "is for sparse operands, which the 950 does not have": "load_data_with_sparse mmad_with_sparse",
-    "is not modelled; fixpipe takes a result out of L0C in any layout": (
-        "BlockMode DataCopyEnhancedParams DeqScale Nz2NdParamsFull"
-    ),
-    "keeps a comparison in a hidden register; give compare a dst, and pass that to select": (
-        "get_cmp_mask set_cmp_mask"
-    ),
-    "is not modelled; use sync_all, or a cross-core flag": (
-        "ib_set ib_wait notify_next_block wait_pre_block"
-    ),
-    "is not modelled; asc.gather and reg.gather can rearrange data": "gatherb GatherRepeatParams",
-    "is for earlier chips; sort with sort32 and mrg_sort": (
-        "mrg_sort4 rp_sort16 proposal_concat proposal_extract"
-    ),
-    "is not modelled; gather_mask returns the count": "get_gather_mask_remain_count",
-    "is not modelled; use the plain operation and then asc.cast": "add_deq_relu cast_deq VdeqInfo",
-    "would make values depend on time; read the Profile": (
-        "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
-    ),
-    "belongs to the runtime, which is not modelled; pass a workspace as an array": (
-        "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"
-    ),
-    "is not modelled; use set_atomic_add, set_atomic_max or set_atomic_min with a copy": (
-        "AtomicDtype AtomicOp get_store_atomic_config set_store_atomic_config"
-    ),
-    "fetches ahead into a cache, which is not modelled; drop the call": (
-        "data_cache_preload icache_preload get_icache_preload_status"
-    ),
-    "is a debugging aid of the device; the checks and dump_tensor stand in for it": (
-        "CheckLocalMemoryIAParam check_local_memory_ia dump_acc_chk_point"
-    ),
-    "counts bits on the scalar unit; use Python's int.bit_count and int.bit_length": (
-        "count_bits_cnt_same_as_sign_bit scalar_count_leading_zero scalar_get_count_of_value "
-        "scalar_get_sff_value"
-    ),
-    "serves pyasc's compiler; here a kernel is plain Python": "void",
-    "is for pyasc programs, which get it from `import asc`": "number",
+from ascendsim.asc.vendor_names import NOT_MODELLED, RENAMED, RENAMED_ON_REGISTERS
+from ascendsim_isa.spelling import letters, member_meant, no_such_name
+
+# By the names under which users know them.
+_MODULES = {
+    "asc": "ascendsim.asc",
+    "asc.adv": "ascendsim.asc.adv",
+    "reg": "ascendsim.asc.reg",
+    "asc.lib.host": "ascendsim.asc.lib.host",
 }
-_REASONS = {name: reason for reason, names in _NOT_MODELLED.items() for name in names.split()}
-_RENAMED = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not"}
-_RENAMED["float8_e8m0fnuz"] = "float8_e8m0"
+_WHERE = {
+    ("reg", "asc"): " It is not a call on registers.",
+    ("reg", "asc.adv"): " It is not a call on registers.",
+    ("asc", "reg"): " It belongs in a vector function.",
+    ("asc.adv", "reg"): " It belongs in a vector function.",
+}
+_SHORTEST_WITH_A_SLIP = 6
 
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
-def lacking(module: str, name: str, offered: Iterable[str]) -> AttributeError:
-    snake = snake_case(name).replace("un_", "un").rstrip("_")
-    if reason := _REASONS.get(name) or _REASONS.get(snake):
-        return AttributeError(f"ascendsim does not offer {module}.{name}: it {reason}.")
-    close = difflib.get_close_matches(_RENAMED.get(snake, snake), list(offered), 1, 0.75)
-    hint = f" Did you mean {module}.{close[0]}?" if close else ""
-    return AttributeError(f"ascendsim has no {module}.{name}; docs/api.md lists what it has.{hint}")
+def lacking(module: str, name: str) -> AttributeError:
+    # Python itself asks for these: the second kind just before it imports one.
+    if name.startswith("_") or (name.isidentifier() and find_spec(f"{_MODULES[module]}.{name}")):
+        return no_such_name(f"ascendsim has no {module}.{name}.")
+    reason = _look_up(NOT_MODELLED, name)
+    if reason:
+        return no_such_name(f"ascendsim does not offer {module}.{name}: it {reason}.")
+    meant = None
+    if module == "reg":
+        meant = _look_up(RENAMED_ON_REGISTERS, name)
+    meant = meant or _respelled(module, name) or _look_up(RENAMED, name)
+    hint = f" Did you mean {meant}?" if meant else next(_hints_from_elsewhere(module, name), "")
+    return no_such_name(f"ascendsim has no {module}.{name}; docs/api.md lists what it has.{hint}")
+
+
+def _look_up(table: dict[str, str], name: str) -> str | None:
+    for answer, names in table.items():
+        if letters(name) in map(letters, names.split()):
+            return answer
+    return None
+
+
+def _offered(module: str) -> list[str]:
+    """Python also lists the modules that a package is made of, and what it has imported."""
+    package = importlib.import_module(_MODULES[module])
+    public_modules = [sys.modules.get(path) for path in _MODULES.values()]
+    names = []
+    for name in vars(package).get("__all__") or dir(package):
+        value = vars(package).get(name)
+        is_inner = isinstance(value, ModuleType) and value not in public_modules
+        if not (is_inner or name.startswith("_") or value is lacking):
+            names.append(name)
+    return names
+
+
+def _respelled(module: str, name: str) -> str | None:
+    spellings = {letters(name), letters(name.removesuffix("_t"))}  # The second is for C++ types.
+    for offered in _offered(module):
+        if letters(offered) in spellings:
+            return f"{module}.{offered}"
+    return None
+
+
+def _hints_from_elsewhere(module: str, name: str) -> Iterator[str]:
+    modules = [module, *(other for other in _MODULES if other != module)]
+    for other in modules[1:]:
+        meant = _respelled(other, name)
+        if meant:
+            yield f" Did you mean {meant}?{_WHERE.get((module, other), '')}"
+    for other in modules:
+        members = list(_members_called(other, name))
+        if members:
+            yield f" Did you mean {' or '.join(members)}?"
+    for offered in _offered(module):
+        if len(offered) >= _SHORTEST_WITH_A_SLIP and name in _slips(offered):
+            yield f" Did you mean {module}.{offered}?"
+
+
+def _members_called(module: str, name: str) -> Iterator[str]:
+    package = importlib.import_module(_MODULES[module])
+    for owner in _offered(module):
+        kind = getattr(package, owner)
+        members = []
+        if isinstance(kind, EnumType) and (name.isupper() or name in kind.__members__):
+            meant = member_meant(name, list(kind.__members__))
+            members = [meant] if meant else []
+        elif isinstance(kind, type) and not issubclass(kind, tuple | int):
+            methods = [x for x in dir(kind) if x[0] != "_" and callable(getattr(kind, x, None))]
+            members = [method for method in methods if letters(method) == letters(name)]
+        for member in members:
+            yield f"{module}.{owner}.{member}"
+
+
+def _slips(name: str) -> Iterator[str]:
+    """A letter that is dropped, doubled, or swapped with the next.
+
+    Not at the ends of its words, where one letter tells adds from add, and rsqrt from sqrt.
+    """
+    for at in range(1, len(name) - 1):
+        if name[at - 1 : at + 2].isalpha():
+            yield name[:at] + name[at + 1 :]
+            yield name[:at] + name[at] + name[at:]
+            yield name[:at] + name[at + 1] + name[at] + name[at + 2 :]

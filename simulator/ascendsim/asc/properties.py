@@ -1,7 +1,9 @@
 """The vendor's compile-time constants, which `asc.property` reads."""
 
+from ascendsim.asc.run_time import as_the_kernel_sees
 from ascendsim.run.core import NO_CORE, current
 from ascendsim.run.simulator import active
+from ascendsim_isa.formats.dtypes import int32
 from ascendsim_isa.machine import L0C, L1, Memory
 
 
@@ -29,6 +31,5 @@ def memory_bytes(memory: Memory) -> int:
 
 def constant(prop: int) -> int:
     """The value of a compile-time constant, such as ONE_BLK_SIZE or TOTAL_L1_SIZE."""
-    if isinstance(prop, MemorySize):
-        return memory_bytes(prop.memory)
-    return prop
+    value = memory_bytes(prop.memory) if isinstance(prop, MemorySize) else prop
+    return as_the_kernel_sees(value, int32)

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import TPosition
-from ascendsim.asc.positions import link_between
+from ascendsim.asc.positions import Link, link_between
 from ascendsim.asc.tensors import LocalTensor, require_not_dropped
 from ascendsim.run.allocator import Lease
 from ascendsim.run.core import Core, current
@@ -92,8 +92,19 @@ class TQueBind:
             core.issue(sync)
         return handle
 
-    def enque(self, tensor: LocalTensor) -> None:
-        """Hands the tensor on, once the producer pipe's earlier work is done."""
+    def enque(
+        self,
+        tensor: LocalTensor,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+    ) -> None:
+        """Hands the tensor on, once the producer pipe's earlier work is done.
+
+        Given two positions, that pipe is the producer of a queue between those.
+        """
+        producer = self._producer
+        if src_user_pos is not None:
+            producer = _users_link(src_user_pos, dst_user_pos).producer
         if type(tensor) is not LocalTensor or tensor.lease.holder is not self:
             self._refuse(tensor, "enque")
         buffer = tensor.buffer
@@ -107,14 +118,25 @@ class TQueBind:
         core = current()
         tensor.lease.holder = None
         self._queued.append((buffer, tensor.lease, tensor.address, tensor.end, tensor.given_end))
-        sync = core.interned[_signal_filled, self._producer, buffer, here()]
+        sync = core.interned[_signal_filled, producer, buffer, here()]
         if sync:
             core.issue(sync)
 
     def deque(
-        self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None
+        self,
+        dtype: DataType | LocalTensor | None = None,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+        *,
+        tensor: LocalTensor | None = None,
     ) -> LocalTensor:
-        """The oldest tensor in the queue. The consumer pipe waits until it is ready."""
+        """The oldest tensor in the queue. The consumer pipe waits until it is ready.
+
+        Given two positions, the pipe that waits is the consumer of a queue between those.
+        """
+        consumer = self._consumer
+        if src_user_pos is not None:
+            consumer = _users_link(src_user_pos, dst_user_pos).consumer
         if not self._queued or self._lease.dropped:
             self._refuse_deque()
         core = current()
@@ -126,7 +148,7 @@ class TQueBind:
         fields = self._queued.pop(0)
         handle.buffer, handle.lease, handle.address, handle.end, handle.given_end = fields
         handle.lease.holder = self
-        sync = core.interned[_await_filled, self._consumer, handle.buffer, here()]
+        sync = core.interned[_await_filled, consumer, handle.buffer, here()]
         if sync:
             core.issue(sync)
         return handle
@@ -223,6 +245,10 @@ class TQue(TQueBind):
 
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
         super().__init__(pos, pos, depth)
+
+
+def _users_link(src: TPosition, dst: TPosition | None) -> Link:
+    return link_between(src, of_type(dst, TPosition, "dst_user_pos"))
 
 
 def _handle(wanted: DataType | LocalTensor | None) -> LocalTensor:

@@ -26,6 +26,7 @@ from ascendsim_isa.instructions import (
 from ascendsim_isa.machine import S
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.elementwise import ELEMENTWISE
 
 _UNSIGNED = (t.uint32, t.uint64)
@@ -34,7 +35,7 @@ _NUMBERS = (t.int32, t.uint32, t.float32, t.int64, t.uint64)
 _ANY_SCALAR_ATOMIC = Atomic("scalar", t.uint8)
 
 
-class MemDsbT(IntEnum):
+class MemDsbT(IntEnum, metaclass=Listing):
     """The scalar accesses that data_sync_barrier waits for: all, those to GM, or those to UB."""
 
     ALL = 0

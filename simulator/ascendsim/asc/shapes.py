@@ -6,11 +6,12 @@ from enum import IntEnum
 
 from ascendsim.asc.arguments import UINT32_MAX, of_type, whole
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.spelling import Listing
 
 _MOST_AXES = 8
 
 
-class DataFormat(IntEnum):
+class DataFormat(IntEnum, metaclass=Listing):
     """The layout that a ShapeInfo names. It moves no data."""
 
     ND = 0

@@ -12,9 +12,10 @@ from ascendsim_isa import machine
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.source import here
+from ascendsim_isa.spelling import Listing
 
 
-class Hardware(IntEnum):
+class Hardware(IntEnum, metaclass=Listing):
     """A memory, for a LocalMemAllocator."""
 
     GM = 0

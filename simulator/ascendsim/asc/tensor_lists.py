@@ -64,12 +64,14 @@ class TensorDesc:
         self._filled()
         return as_the_kernel_sees(self._index, uint64)
 
-    def get_shape(self, axis: int) -> int:
-        """The size of one axis."""
+    def get_shape(self, offset: int) -> int:
+        """The size of the axis with this number."""
         entry = self._filled()
-        if whole(axis, "axis") >= len(entry.shape):
-            raise KernelError("bounds", f"{entry.name} has {len(entry.shape)} axes, and no {axis}")
-        return as_the_kernel_sees(entry.shape[axis], uint64)
+        if whole(offset, "offset") >= len(entry.shape):
+            raise KernelError(
+                "bounds", f"{entry.name} has {len(entry.shape)} axes, and no {offset}"
+            )
+        return as_the_kernel_sees(entry.shape[offset], uint64)
 
     def get_data_ptr(self) -> GlobalAddress:
         """The address of the first element."""

@@ -216,6 +216,8 @@ def add_pyasc_modules() -> None:
         setattr(sys.modules["asc"], package, sys.modules[f"asc.language.{package}"])
         for part in parts:
             _add_module(f"asc.language.{package}.{part}", language | _types())
+    for part in ("array", "range"):  # In their package, the calls of these names hide them.
+        sys.modules[f"asc.language.core.{part}"] = sys.modules["asc.language.core"]
     library = _on_first_use("ascendsim.asc.adv")
     _add_module("asc.adv", library)
     _add_module("asc.language.adv", library)

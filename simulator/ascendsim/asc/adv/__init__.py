@@ -56,4 +56,4 @@ from ascendsim.asc.missing import lacking
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        raise lacking("asc.adv", name, globals())
+        raise lacking("asc.adv", name)

@@ -38,6 +38,7 @@ from ascendsim_isa.machine import S, V
 from ascendsim_isa.rearranging.compaction import Compaction, FixedCompaction, require_legal_picks
 from ascendsim_isa.rearranging.work import Cost, Place
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.rules import ANY, of_width
 
 _CALL = "gather_mask"
@@ -56,7 +57,7 @@ _MOST_ELEMENTS = 1 << 21
 _COUNT_BYTES = 4
 
 
-class GatherMaskMode(IntEnum):
+class GatherMaskMode(IntEnum, metaclass=Listing):
     """The only mode of gather_mask."""
 
     DEFAULT = 0

@@ -23,6 +23,7 @@ from ascendsim_isa.places import Buffer
 from ascendsim_isa.rearranging.transposes import BLOCKS, HALF_BLOCK_BYTES, AxisSwap, BlockTranspose
 from ascendsim_isa.rearranging.work import Cost, Place, overlap_error, require_apart
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.rules import ANY, of_width
 
 _MNEMONIC = "VNCHWCONV"
@@ -35,7 +36,7 @@ _BY_BLOCKS = "trans_data_to_5hd"
 Entries = Sequence[LocalTensor] | LocalTensor
 
 
-class TransposeType(IntEnum):
+class TransposeType(IntEnum, metaclass=Listing):
     """What transpose does. The basic call has 10 to 12; TRANSPOSE_TYPE_NONE does nothing."""
 
     TRANSPOSE_TYPE_NONE = 0

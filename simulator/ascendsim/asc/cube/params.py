@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 
 from ascendsim.asc.params import Number, Record
 from ascendsim_isa.cube.quant import QuantModes
+from ascendsim_isa.spelling import Listing
 
 
-class CO2Layout(IntEnum):
+class CO2Layout(IntEnum, metaclass=Listing):
     """How fixpipe lays out its result: in fractals, row by row, or column by column."""
 
     NZ, ROW_MAJOR, COLUMN_MAJOR = 0, 1, 2

@@ -63,7 +63,7 @@ class _Choice(NamedTuple):
 class MatmulApiTiling:
     """Tiles a Matmul for one core. Set the types and the shape, then call get_tiling."""
 
-    def __init__(self, platform: PlatformAscendC | None = None) -> None:
+    def __init__(self, platform: PlatformAscendC | None = None, /) -> None:
         self._platform = platform or get_ascendc_platform()
         self._room = self._platform.capacities
         self._cores = 1
@@ -273,7 +273,7 @@ class BatchMatmulTiling(MatmulApiTiling):
 class MultiCoreMatmulTiling(MatmulApiTiling):
     """Also cuts C among the cores that make Matmul calls: vector cores, unless it is cube-only."""
 
-    def __init__(self, platform: PlatformAscendC | None = None) -> None:
+    def __init__(self, platform: PlatformAscendC | None = None, /) -> None:
         super().__init__(platform)
         self._cores = self._platform.vector_cores
 

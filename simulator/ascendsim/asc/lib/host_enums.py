@@ -3,18 +3,19 @@
 from enum import Enum, auto
 
 from ascendsim.asc import enums, matmul_enums
+from ascendsim_isa.spelling import Listing
 
 TPosition = enums.TPosition
 ScheduleType = matmul_enums.ScheduleType
 
 
-class CubeFormat(Enum):
+class CubeFormat(Enum, metaclass=Listing):
     """How a matrix lies in memory."""
 
     ND, NZ, ZN, ZZ, NN, ND_ALIGN, SCALAR, VECTOR, ROW_MAJOR, COLUMN_MAJOR = range(10)
 
 
-class DataType(Enum):
+class DataType(Enum, metaclass=Listing):
     """The type of a matrix."""
 
     DT_FLOAT = auto()
@@ -26,19 +27,19 @@ class DataType(Enum):
     DT_INT32 = auto()
 
 
-class MatrixTraverse(Enum):
+class MatrixTraverse(Enum, metaclass=Listing):
     """Which axis runs fastest through a core's tiles. NOSET means m."""
 
     NOSET, FIRSTM, FIRSTN = 0, 1, 2
 
 
-class MatrixMadType(Enum):
+class MatrixMadType(Enum, metaclass=Listing):
     """A hint. The kernel's set_hf32 decides how a Matmul rounds."""
 
     NORMAL, HF32, MXMODE = 0, 1, 2
 
 
-class DequantType(Enum):
+class DequantType(Enum, metaclass=Listing):
     """A hint. The kernel's set_quant_scalar or set_quant_vector decides."""
 
     SCALAR, TENSOR = 0, 1

@@ -70,4 +70,4 @@ globals().update(_also_on_pairs(globals()))
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        raise lacking("reg", name, globals())
+        raise lacking("reg", name)

@@ -11,25 +11,26 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.formats.cast_rules import REGISTER_CASTS, require_cast, require_truncation
 from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.ops import CMPMODE
 from ascendsim_isa.vector.program import Op, Register, Scalar
 from ascendsim_isa.vector.rules import ANY, of_width, summed
 
 
-class RegLayout(IntEnum):
+class RegLayout(IntEnum, metaclass=Listing):
     """Which of the 2 or 4 narrow lanes inside each wide lane a cast reads or writes."""
 
     ZERO, ONE, TWO, THREE = 0, 1, 2, 3
 
 
-class SatMode(IntEnum):
+class SatMode(IntEnum, metaclass=Listing):
     """Whether a cast saturates. It counts only while control bit 60 is clear."""
 
     NO_SAT, SAT = 0, 1
 
 
-class HighLowPart(IntEnum):
+class HighLowPart(IntEnum, metaclass=Listing):
     """A half of a register."""
 
     LOWEST, HIGHEST = 0, 1

@@ -7,18 +7,19 @@ from ascendsim.asc.reg.compute import record
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, predicate, vector
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import counting
 from ascendsim_isa.vector.program import Op
 
 
-class HistogramsBinType(IntEnum):
+class HistogramsBinType(IntEnum, metaclass=Listing):
     """Whether the 128 lanes count the values from 0, or those from 128."""
 
     BIN0 = 0
     BIN1 = 1
 
 
-class HistogramsType(IntEnum):
+class HistogramsType(IntEnum, metaclass=Listing):
     """Whether a lane counts the bytes that equal its value, or those up to it."""
 
     FREQUENCY = 0

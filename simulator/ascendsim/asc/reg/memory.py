@@ -9,6 +9,7 @@ from ascendsim.asc.reg.registers import MaskReg, RegTensor, UnalignReg, either, 
 from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import ops, patterns
 from ascendsim_isa.vector.patterns import LoadDist, MaskDist, StoreDist, Transfer
 from ascendsim_isa.vector.program import Op, Register
@@ -18,7 +19,7 @@ Registers = RegTensor | MaskReg | tuple[RegTensor, RegTensor]
 Dist = LoadDist | StoreDist | MaskDist
 
 
-class MemType(Enum):
+class MemType(Enum, metaclass=Listing):
     """The accesses on one side of a local_mem_bar. The values say which are stores."""
 
     VEC_LOAD = (False,)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ascendsim import KernelError, asc
 from ascendsim.asc.adv.matmul import link
@@ -210,6 +210,11 @@ class Matmul(MatmulSettings):
         """Gives up its room on the cube core."""
         self._drop_pending()
         self._remaining = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise link.lacking_method(self, name)
 
     @property
     def _link(self) -> Link:
