@@ -45,7 +45,8 @@ def _forms(definitions: list[Definition]) -> Iterator[ast.arguments]:
     """The overloads; and the function itself, or those inside it among which it picks."""
     forms = []
     for node in definitions:
-        assert isinstance(node, ast.FunctionDef)
+        if not isinstance(node, ast.FunctionDef):
+            continue
         if not node.args.vararg and not node.args.kwarg:
             forms.append(node.args)
             continue

@@ -134,6 +134,9 @@ def described(name, thing):
     return [(f"`{name}{parameters}`", text)]
 
 
+MATMUL = "ascendsim.asc.adv.matmul"
+
+
 def described_class(name, thing, text):
     is_library_record = thing.__module__.startswith("ascendsim.asc.adv") and tuple in thing.__mro__
     made_by_users = ("__init__" in vars(thing) or is_library_record) and len(signature(thing)) < 300
@@ -143,8 +146,8 @@ def described_class(name, thing, text):
     rows = [(f"`{name}{parameters}`", text)]
     members = {}
     for base in reversed(thing.__mro__):
-        # A Profile inherits its figures from a class that has no entry of its own.
-        if base is thing or base.__module__.startswith("ascendsim.profile"):
+        # A Profile and a Matmul inherit from classes that have no entry of their own.
+        if base is thing or base.__module__.startswith(("ascendsim.profile", MATMUL)):
             members |= vars(base)
     for member, value in members.items():
         if isinstance(value, staticmethod):
@@ -155,12 +158,13 @@ def described_class(name, thing, text):
     return rows
 
 
-def reference(module, prefix):
+def reference(module, prefix, only=None):
     rows = [(f"`{prefix}`", "")]
     for name, thing in inspect.getmembers(module):
         is_public = not name.startswith("_") and name not in ("lacking", "hardware_range")
         if (
             is_public
+            and (only is None or name in only)
             and callable(thing)
             and getattr(thing, "__module__", "").startswith("ascendsim")
         ):
@@ -316,7 +320,11 @@ def quick_files():
         files[f"simulator/ascendsim/asc/{package}/elementwise.pyi"] = stub(package)
     files["docs/api.md"] = api_page()
     calls = reference(asc.adv, "asc.adv.")
-    files["docs/library.md"] = with_blocks("docs/library.md", calls=calls)
+    files["docs/library.md"] = with_blocks(
+        "docs/library.md",
+        calls=calls,
+        host=reference(asc.lib.host, "asc.lib.host.", asc.lib.host.__all__),
+    )
     files["docs/mistakes.md"] = with_blocks("docs/mistakes.md", mistakes=mistakes_block())
     files["docs/devices.md"] = with_blocks("docs/devices.md", constants=constants_table())
     files["docs/timeline.svg"] = timeline_picture()
