@@ -5,7 +5,7 @@ import json
 import sys
 import threading
 from dataclasses import replace
-from html import escape
+from html import unescape
 
 import numpy as np
 import pytest
@@ -42,7 +42,7 @@ def search(function, grid, **how):
 def assert_in_every_headline(found, phrase):
     assert phrase in str(found).splitlines()[0]
     assert phrase in json.loads(found.json())["headline"]
-    assert escape(phrase) in found.html().partition("<h1>")[2].partition("</h1>")[0]
+    assert phrase in unescape(found.html()).partition("<h1>")[2].partition("</h1>")[0]
     assert phrase in str(ascendsim.Sweep([found])).splitlines()[0]
 
 

@@ -27,11 +27,6 @@ ODD_TEXTS = ["", "S", "AIC", "cube", "{x}", "\ud800", "\x00\x1b[2J\n", "../..", 
 ODD_VALUES = [*ODD_NUMBERS, *ODD_TEXTS, None, True, [], {}, [[]], [0, 0]]
 
 
-@pytest.fixture(autouse=True)
-def small_pages(monkeypatch):
-    monkeypatch.setattr("plotly.offline.get_plotlyjs", lambda: "")
-
-
 def opened(path):
     """The profile, or None if it was refused as it should be."""
     try:
@@ -50,7 +45,7 @@ def survives(path):
         views = views_of(profile)
         for text in (views["text"], views["explanation"], *views["timelines"], repr(profile)):
             assert text.replace("\n", "").isprintable()
-        profile.save_html(path.with_suffix(".html"))
+        profile._repr_html_()
         profile.save(path)
         assert str(ascendsim.load_profile(path)) == views["text"]
     return profile is not None

@@ -9,7 +9,7 @@ import pytest
 import ascendsim
 from ascendsim.profile.trace import Kind, Reason
 from command import ascendsim_command
-from profile_views import views_of
+from profile_views import lasting, views_of
 from saved_files import unpack
 
 DATA = Path(__file__).parents[1] / "data"
@@ -22,9 +22,8 @@ def test_a_file_from_before_the_cube_gives_the_views_that_it_gave():
     expected = json.loads(gzip.decompress((DATA / "format_2_vector.json.gz").read_bytes()))
     profile = ascendsim.load_profile(path)
     # A title lists where the device differs from today's part, whose constants may be refitted.
-    for view in ("text", "page words"):
-        expected[view] = expected[view].replace(profile.device.name, profile.device.label)
-    assert views_of(profile) == expected
+    expected["text"] = expected["text"].replace(profile.device.name, profile.device.label)
+    assert lasting(views_of(profile)) == lasting(expected)
     assert profile.operations == 0
 
 
@@ -70,4 +69,5 @@ def test_the_command_sets_a_mixed_profile_beside_a_vector_one(tmp_path):
     shown = ascendsim_command("report", *files, "--timeline", "--explain", "--html", page).stdout
     for words in ("of the peak of 433", "AIV1.MTE3", "Idle time on block 1", "Idle time on core"):
         assert words in shown
-    assert page.read_text("utf-8").count('<section class="run">') == 2
+    assert page.read_text("utf-8").count('<svg class="timeline"') == 2
+    assert "format_2_cube.profile against format_2_vector.profile" in page.read_text("utf-8")

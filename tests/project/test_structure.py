@@ -47,7 +47,7 @@ def test_no_view_knows_how_launches_are_recorded_and_timed(imports):
 
 
 def test_no_view_but_msprof_names_a_pipe():
-    sources = [*(PACKAGE / "report").glob("*.py"), *(PACKAGE / "report" / "page").glob("*.js")]
+    sources = [x for x in (PACKAGE / "report").rglob("*") if x.suffix in (".py", ".js", ".html")]
     naming = {path.name for path in sources if re.search(r'MTE\d|"[SV]"', path.read_text("utf-8"))}
     assert naming == {"msprof_core.py"}
 

@@ -10,8 +10,10 @@ import pytest
 
 import ascendsim
 from ascendsim import asc
+from ascendsim.report.causes import memory_waits
+from ascendsim.report.page.roofline import roofline_of
 from cube_launches import attention, handed_over, launched, product
-from profile_views import page_data, page_words, views_of
+from profile_views import views_of
 
 CUBE_PIPES = ["S", "MTE2", "MTE1", "M", "FIX"]
 VECTOR_PIPES = ["S", "MTE2", "V", "MTE3"]
@@ -71,7 +73,7 @@ def test_a_timeline_shows_a_block_unless_a_core_is_asked_for(mixed, tmp_path):
     picture = ElementTree.parse(tmp_path / "block.svg")
     assert [text.text for text in picture.findall("{*}text")][1:14] == LANES
     bars = [path.get("d").count("M") for path in picture.findall("{*}path")]
-    assert bars == [0, 1, 2, 1, 1, 0, 0, 0, 1, 0, 0, 0, 2]
+    assert bars == [1, 1, 2, 1, 1, 1, 0, 0, 1, 1, 0, 0, 2]
 
 
 def test_a_dense_lane_is_drawn_as_high_as_it_is_busy(tmp_path):
@@ -113,8 +115,8 @@ def test_a_copy_from_ub_to_l1_does_not_wait_for_memory():
     copies = profile.trace.work_on(core, VECTOR_PIPES.index("MTE3"))
     stores = [x for x in copies if not tables.subjects[x["subject"]].startswith("weights")]
     assert 0 < len(stores) < len(copies)
-    idle = [part for part in explanation.idle if part.where == "AIV0.MTE3"]
-    (waiting,) = [part.cycles for part in idle if part.what.startswith("memory")]
+    parts = memory_waits(profile, profile.block_of(core))
+    (waiting,) = [part.cycles for part in parts if part.where == "AIV0.MTE3"]
     assert waiting < sum(store["end"] - store["start"] for store in stores)
 
 
@@ -126,8 +128,7 @@ def test_the_critical_path_accounts_for_every_cycle(name):
 
 
 @pytest.mark.parametrize("name", LAUNCHES)
-def test_a_launch_is_saved_whole(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("plotly.offline.get_plotlyjs", lambda: "")
+def test_a_launch_is_saved_whole(name, tmp_path):
     profile = LAUNCHES[name]()
     profile.save(tmp_path / "saved")
     assert views_of(ascendsim.load_profile(tmp_path / "saved")) == views_of(profile)
@@ -135,15 +136,19 @@ def test_a_launch_is_saved_whole(name, tmp_path, monkeypatch):
 
 def test_the_page_maps_the_memories_in_use_and_its_roofline_holds():
     profile = product(1024, 1024, 1024, warm=False)
-    html = profile.html()
-    assert "L1 map L0A map L0B map L0C map Roofline" in " ".join(page_words(html))
-    roofline = page_data(html)["runs"][0]["roofline"]
-    hbm, l2 = roofline["levels"]
-    assert hbm["bytes"] == 2 * 2 * 1024**2
-    assert l2["bytes"] > 3 * hbm["bytes"]
+    assert re.findall(r'class="memory">\n<div class="title">(\w+)', profile.html()) == [
+        "L1",
+        "L0A",
+        "L0B",
+        "L0C",
+    ]
+    roofline = roofline_of(profile)
+    hbm, l2 = roofline.levels
+    assert hbm.size_bytes == 2 * 2 * 1024**2
+    assert l2.size_bytes > 3 * hbm.size_bytes
     for level in (hbm, l2):
-        roof = min(roofline["peak"], level["slope"] * 2 * 1024**3 / level["bytes"])
-        assert roof / 4 < roofline["rate"] < roof
+        roof = min(roofline.peak, level.slope * 2 * 1024**3 / level.size_bytes)
+        assert roof / 4 < roofline.rate < roof
 
 
 def test_perfetto_has_every_pipe_and_an_arrow_to_each_vector_core(mixed, tmp_path):

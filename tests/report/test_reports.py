@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 from collections import Counter, defaultdict
 from itertools import pairwise
 from pathlib import Path
@@ -9,36 +8,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 import ascendsim
-import vector_add
-from ascendsim import asc
 from ascendsim.profile.result import Change
-from cube_launches import attention, product
-
-SCRIPT = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>"
-
-
-def add(**tiling):
-    with ascendsim.Simulator(values=False, checks=False) as simulator:
-        vector_add.launch(**tiling)
-    return simulator.profiles[0]
-
-
-def named(name):
-    @asc.jit(name=name)
-    def kernel(x):
-        queue = asc.TQue()
-        asc.TPipe().init_buffer(queue, 1, 256, name=name)
-        tile = queue.alloc_tensor(asc.float32)
-        asc.data_copy(tile, asc.GlobalTensor(x), 64)  # </script>
-        queue.enque(tile)
-        tile = queue.deque(asc.float32)
-        asc.abs(tile, tile, 64)
-        queue.free_tensor(tile)
-
-    return kernel[1](np.ones(64, np.float32))
+from vector_launches import SCRIPT, add, named
 
 
 def test_advice_matches_what_the_change_gives():
@@ -145,93 +118,3 @@ def test_names_stay_text_in_csv_svg_and_the_terminal(tmp_path):
     assert SCRIPT in "".join(ElementTree.parse(tmp_path / "picture.svg").getroot().itertext())
     loud = named("\x1b[2J")
     assert "\x1b" not in f"{loud}{loud.explain()}{loud!r}"
-
-
-@pytest.fixture
-def visit(tmp_path):
-    """Opens a page in Chromium, offline. Any console error or request fails the test."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("chromium is not on PATH")
-    problems = []
-
-    def note_error(message):
-        if message.type == "error":
-            problems.append(message.text)
-
-    def note_request(request):
-        if request.url.startswith("http"):
-            problems.append(request.url)
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        context = browser.new_context(offline=True, viewport={"width": 1500, "height": 1000})
-        page = context.new_page()
-        page.on("console", note_error)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", note_request)
-
-        def open_page(html):
-            (tmp_path / "page.html").write_text(html, "utf-8")
-            page.goto((tmp_path / "page.html").as_uri())
-            page.frames[-1].wait_for_selector("body[data-ready]", state="attached")
-            return page
-
-        yield open_page
-        browser.close()
-    assert not problems
-
-
-def test_the_report_zooms_and_links_to_the_source(visit):
-    profile = add(cores=64, tile=256, size=1_700_000)
-    assert len(profile.trace.events) > 100_000
-    page = visit(profile.html(add(buffers=1)))
-    assert page.locator(".run").count() == 2
-    assert page.locator(".timeline .point").count() < 6000
-    timeline = page.locator(".timeline").first
-    timeline.scroll_into_view_if_needed()
-    box = timeline.locator(".nsewdrag").bounding_box()
-    page.mouse.move(box["x"] + 100, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 120, box["y"] + 50, steps=3)
-    page.mouse.up()
-    page.wait_for_function("document.querySelector('.cores').layout.xaxis.range[0] > 0")
-    page.wait_for_timeout(400)  # Or the click would count as a double click.
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] * 3 / 8)
-    assert "asc." in page.locator(".chosen").inner_text()
-
-
-def test_the_page_shows_all_cores_of_the_chosen_block(visit):
-    mixed = attention()
-    page = visit(mixed.html(product(256, 256, 256, warm=False)))
-    left = page.locator(".run").first
-    lanes = left.locator(".timeline .ytick text").all_text_contents()
-    assert lanes == [line.split()[0] for line in mixed.timeline().splitlines()[:-1]]
-    assert left.locator(".pipe option:checked").text_content() == "AIC.M"
-    assert left.locator(".memory .point").count() == sum(map(len, mixed.memory_maps.values()))
-    # The repeated launch has no point for HBM, since it finds everything in L2.
-    assert page.locator(".roofline .scatterlayer .point").count() == 1 + 2
-
-    hovers = "".join(left.locator(".timeline").evaluate("x => x.data.flatMap(y => y.hovertext)"))
-    assert "Mutex.lock mutex " in hovers
-    assert "cross_core_wait_flag cross-core id " in hovers
-
-    # Each vector core has half of its block's row.
-    left.locator(".pipe").select_option(label="AIV.V")
-    page.wait_for_function("document.querySelector('.cores').data[0].z.length == 4")
-    chart = left.locator(".cores .nsewdrag")
-    height = chart.bounding_box()["height"]
-    for block, share in [(1, 5 / 8), (0, 3 / 8)]:
-        chart.click(position={"x": 100, "y": height * share}, force=True)
-        expect(left.locator(".core")).to_have_value(str(block))
-        page.wait_for_timeout(400)  # Or the next click would count as a double click.
-
-
-def test_names_stay_text_in_every_page(visit):
-    profile = named(SCRIPT)
-    search = ascendsim.explore(lambda k: named(k), {"k": [SCRIPT, "b"]})
-    for html in (profile.html(), profile._repr_html_(), search.html()):
-        frame = visit(html).frames[-1]
-        assert frame.evaluate("window.hacked") is None
-        assert SCRIPT in frame.locator("body").inner_text()
-        assert SCRIPT in "".join(frame.locator(".xtick text, .ytick text").all_text_contents())

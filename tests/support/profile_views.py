@@ -7,29 +7,20 @@ import tempfile
 from pathlib import Path
 
 
-def page_data(html):
-    held = re.search(r'<script type="application/json" id="data">(.*?)</script>', html, re.S)
-    return json.loads(held[1])
-
-
 def page_words(html):
     body = html[html.index("<main>") : html.index("</main>")]
     return re.sub(r"<[^>]*>", " ", body).split()
 
 
 def views_of(profile):
-    html = profile.html()
-    drawn = page_data(html)["runs"][0]
     views = {
         "text": str(profile),
         "summary": profile.summary(),
         "timelines": [profile.timeline(core) for core in range(profile.cores)],
         "explanation": str(profile.explain()),
         "buffers": profile.buffers,
-        "page words": " ".join(page_words(html)),
+        "page": profile.html(),
     }
-    for part in ("events", "names", "subjects", "lines", "listing", "roofline", "endUs"):
-        views[f"page {part}"] = drawn[part]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         profile.save_svg(folder / "picture.svg")
@@ -43,3 +34,19 @@ def views_of(profile):
                 content = json.loads(text) if path.suffix == ".json" else text
                 views[path.relative_to(folder).as_posix()] = content
     return json.loads(json.dumps(views, allow_nan=False))
+
+
+def lasting(views):
+    """The views, less what has been mended since they were pinned, which other tests hold."""
+    kept = {name: view for name, view in views.items() if not name.startswith("page")}
+    # A copy that waits for memory is busy, not idle.
+    lines = kept["explanation"].splitlines()
+    kept["explanation"] = [line.split() for line in lines if "memory: latency" not in line]
+    # The scalar lane now shows the issuing of instructions.
+    kept["timelines"] = [text.splitlines()[1:] for text in kept["timelines"]]
+    kept["picture.svg"] = [x for x in kept["picture.svg"].splitlines() if "#8a8f98" not in x]
+    # Arrows have numbers for ids, and each end stands inside its slice.
+    events = kept["msprof/simulator/trace.json"]["traceEvents"]
+    slices = [x if x["ph"] in "XM" else x["name"] for x in events if x["name"] != "flow"]
+    kept["msprof/simulator/trace.json"] = (slices, len(events))
+    return kept

@@ -25,6 +25,10 @@ def report(
     opt.require_writable([html, perfetto, second_trace], [saved, other])
     views = Views(timeline, explain, perfetto=perfetto, msprof=msprof)
     if html:
-        profiles[0].save_html(html, *profiles[1:])
+        if other:
+            names = [saved.name, other.name] if saved.name != other.name else None
+            profiles[0].save_html(html, profiles[1], names)
+        else:
+            profiles[0].save_html(html)
     for number, profile in enumerate(profiles):
         views.show(profile, number)

@@ -1,73 +1,166 @@
-"""The HTML page of a search: a heat map, the front, and the ranking."""
+"""A search as a page, and in a notebook: the winner, a heat map, the front and the ranking."""
 
-from collections.abc import Callable, Sequence
-from html import escape
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from ascendsim.explore.candidate import Candidate, front_of, memory_use
-from ascendsim.report.html import document, html_table
-from ascendsim.toolkit.operators import Parameters
+from markupsafe import Markup
 
+from ascendsim.explore.candidate import Candidate, memory_use
+from ascendsim.report.page.markup import document, fragment, render
+from ascendsim.report.page.scales import Scale
+from ascendsim.report.text import one_line
 
-def _axis_values(candidates: Sequence[Candidate], name: str) -> list[str]:
-    """The values that a parameter took, as text: numbers by size, and the rest by spelling."""
-
-    def order(value: object) -> tuple[float, str]:
-        if isinstance(value, int | float):
-            return value, ""
-        return 0, str(value)
-
-    values = sorted((candidate.tiling.get(name) for candidate in candidates), key=order)
-    return list(dict.fromkeys(map(str, values)))
+_ROWS_IN_A_NOTEBOOK = 10
+_MOST_HEAT_COLUMNS = 10  # They fit a narrow window.
+_MOST_HEAT_ROWS = 24
+_BITS = {True: "same", False: "differ", None: "unchecked"}
 
 
-def plots(
-    candidates: Sequence[Candidate], names: Sequence[str], spell: Callable[[Parameters], str]
-) -> dict[str, object]:
-    """What search.js draws. The heat map has the two parameters with the most values."""
-    richest = sorted(names, key=lambda name: -len(_axis_values(candidates, name)))
-    across = richest[0] if richest else ""
-    down = richest[1] if len(richest) > 1 else ""
-    columns = _axis_values(candidates, across)
-    rows = _axis_values(candidates, down)
-    best_us: dict[tuple[str, str], float] = {}
-    for candidate in candidates:  # They come best first.
-        cell = str(candidate.tiling.get(across)), str(candidate.tiling.get(down))
-        best_us.setdefault(cell, candidate.duration_us)
-    front = set(map(id, front_of(candidates)))
-    use = memory_use(candidates)
-    total_bytes = [sum(sizes) for sizes in zip(*use.values(), strict=True)]
-    return {
-        "memories": " and ".join(use),
-        "axes": [
-            {"name": across, "values": columns},
-            {"name": down, "values": rows if down else [""]},
-        ],
-        "cells": [[best_us.get((column, row)) for column in columns] for row in rows],
-        "points": [
-            {
-                "us": candidate.duration_us,
-                "bytes": size_bytes,
-                "cores": candidate.cores,
-                "front": id(candidate) in front,
-                "label": spell(candidate.tiling),
-            }
-            for candidate, size_bytes in zip(candidates, total_bytes, strict=True)
-        ],
+class Search(Protocol):
+    """What these views read of an Exploration."""
+
+    default: Candidate
+    candidates: list[Candidate]
+
+    @property
+    def title(self) -> str: ...
+    @property
+    def front(self) -> list[Candidate]: ...
+    @property
+    def parameter_names(self) -> list[str]: ...
+    def ties(self, candidate: Candidate) -> bool: ...
+
+
+class Entry(NamedTuple):
+    """A timed candidate, as the templates and search.js read it."""
+
+    rank: int
+    us: float
+    speed_up: float
+    sizes_bytes: list[int]
+    parameters: list[float | str]
+    bottleneck: str
+    bits: str
+    tiling: str
+    is_default: bool
+    is_tied: bool
+    is_on_front: bool
+
+    @property
+    def marks(self) -> list[str]:
+        marks = {"best": self.rank == 1, "default": self.is_default}
+        return [mark for mark, applies in marks.items() if applies]
+
+
+def _shown(value: object) -> float | str:
+    """Numbers stay numbers, so that they sort by size."""
+    if value is None:
+        return "–"
+    if type(value) in (int, float) and isinstance(value, int | float) and abs(value) < 2**53:
+        return value
+    return one_line(str(value))
+
+
+def _entries(found: Search) -> list[Entry]:
+    front = set(map(id, found.front))
+    use = memory_use(found.candidates)
+    names = found.parameter_names
+    return [
+        Entry(
+            rank=place + 1,
+            us=candidate.duration_us,
+            speed_up=found.default.cycles / (candidate.cycles or 1),
+            sizes_bytes=[sizes[place] for sizes in use.values()],
+            parameters=[_shown(candidate.tiling.get(name)) for name in names],
+            bottleneck=candidate.bottleneck,
+            bits=_BITS[candidate.same_bits],
+            tiling=candidate.tiling_text,
+            is_default=candidate is found.default,
+            is_tied=found.ties(candidate),
+            is_on_front=id(candidate) in front,
+        )
+        for place, candidate in enumerate(found.candidates)
+    ]
+
+
+def _axis(entries: list[Entry], index: int, most: int) -> list[float | str]:
+    """A parameter's values in order. Of too many, it keeps the default's and the fastest."""
+    ranked = sorted(entries, key=lambda entry: not entry.marks)
+    values = list(dict.fromkeys(entry.parameters[index] for entry in ranked))[:most]
+    return sorted(values, key=lambda value: (isinstance(value, str), value))
+
+
+def _heat_map(entries: list[Entry], names: list[str]) -> Markup:
+    """Of the two parameters with the most values. Each cell has the best of its tilings."""
+    counts = [len({entry.parameters[index] for entry in entries}) for index in range(len(names))]
+    varied = [index for index in range(len(names)) if counts[index] > 1]
+    if len(varied) < 2:
+        return Markup()
+    down, across, *_ = sorted(varied, key=lambda index: -counts[index])
+    cells: dict[tuple[float | str, float | str], list[Entry]] = {}
+    for entry in entries:  # They come best first.
+        cells.setdefault((entry.parameters[down], entry.parameters[across]), []).append(entry)
+    return render(
+        "heat.html",
+        down=names[down],
+        across=names[across],
+        rows=_axis(entries, down, _MOST_HEAT_ROWS),
+        columns=_axis(entries, across, _MOST_HEAT_COLUMNS),
+        is_cut=counts[down] > _MOST_HEAT_ROWS or counts[across] > _MOST_HEAT_COLUMNS,
+        cells=cells,
+        best_us=entries[0].us,
+    )
+
+
+def _front(entries: list[Entry], memories: list[str]) -> Markup:
+    timed = [entry for entry in entries if 0 < entry.us < math.inf]
+    if not timed:
+        return Markup()
+    margin = max(1.02, (timed[-1].us / timed[0].us) ** 0.14)  # Room for the marks.
+    most_kib = max(sum(entry.sizes_bytes) for entry in timed) / 1024
+    return render(
+        "front.html",
+        entries=sorted(timed, key=lambda entry: (bool(entry.marks), entry.is_on_front, -entry.us)),
+        memories=" and ".join(memories),
+        x=Scale(0, 1.08 * most_kib or 1, 58, 510),
+        y=Scale(timed[0].us / margin, timed[-1].us * margin, 256, 10, logarithmic=True),
+    )
+
+
+def _headline(found: Search, entries: list[Entry]) -> Markup:
+    default = next((entry for entry in entries if entry.is_default), None)
+    return render("search_headline.html", entries=entries, default=default, found=found)
+
+
+def page(found: Search, remarks: Sequence[str]) -> str:
+    entries = _entries(found)
+    names = found.parameter_names
+    memories = list(memory_use(found.candidates))
+    body = render(
+        "search.html",
+        title=found.title,
+        headline=_headline(found, entries),
+        heat_map=_heat_map(entries, names),
+        front=_front(entries, memories),
+        remarks=remarks,
+    )
+    data = {
+        "names": [one_line(name) for name in names],
+        "memories": memories,
+        "entries": [entry._asdict() | {"marks": entry.marks} for entry in entries],
     }
+    return document(found.title, body, ["search.js"], data)
 
 
-def page(
-    headline: str,
-    remarks: Sequence[str],
-    ranking: Sequence[Sequence[object]],
-    data: dict[str, object],
-) -> str:
-    items = "".join(f"<li>{escape(remark)}</li>" for remark in remarks)
-    body = f"""<article><h1>{escape(headline)}</h1><ul>{items}</ul>
-<h2>Best time in µs</h2>
-<p class="hint">Over the other parameters. Blank cells were not tried, or do not fit.</p>
-<div class="heat"></div>
-<h2>Time against {data["memories"]}</h2>
-<p class="hint">Larger dots use more cores.</p><div class="front"></div>
-<h2>Ranking</h2>{html_table(ranking)}</article>"""
-    return document(headline, body, "search.js", data)
+def cell(found: Search, remarks: Sequence[str]) -> str:
+    entries = _entries(found)
+    shown = [entry for entry in entries if entry.rank <= _ROWS_IN_A_NOTEBOOK or entry.marks]
+    body = render(
+        "search_cell.html",
+        title=found.title,
+        headline=_headline(found, entries),
+        entries=shown,
+        remarks=remarks,
+    )
+    return fragment(body)

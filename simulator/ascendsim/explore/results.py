@@ -28,7 +28,6 @@ from ascendsim.toolkit.operators import Parameters
 from ascendsim_isa.errors import printable
 
 _CANDIDATES_IN_TEXT = 10
-_CANDIDATES_ON_A_PAGE = 500
 _BITS = {True: "same", False: "differ", None: "?"}
 _CSV_FIGURES = ("cycles", "duration_us", "bottleneck", "ub_bytes", "l1_bytes", "same_bits")
 
@@ -225,20 +224,18 @@ class Exploration:
 
     def html(self) -> str:
         """A self-contained page: a heat map, the front, and the ranking."""
-        from ascendsim.explore.page import page, plots
+        from ascendsim.explore.page import page
 
-        ranking = self._rows(self.candidates[:_CANDIDATES_ON_A_PAGE])
-        data = plots(self.candidates, self.parameter_names, self.spell)
-        return page(self.title, self._remarks(), ranking, data)
+        return page(self, self._remarks())
 
     def save_html(self, path: FilePath) -> None:
         """Writes `html`."""
         write_text(path, self.html())
 
     def _repr_html_(self) -> str:
-        from ascendsim.report.html import framed
+        from ascendsim.explore.page import cell
 
-        return framed(self.html(), 900)
+        return cell(self, self._remarks())
 
 
 class Sweep(list[Exploration]):

@@ -1,6 +1,7 @@
 """Compares two arrays the way a kernel writer needs: how many differ, by how much, and where."""
 
 from dataclasses import dataclass
+from html import escape
 
 import ml_dtypes
 import numpy as np
@@ -42,6 +43,15 @@ class Comparison:
             f"{unit}; the first is at {list(self.first_index)}: {self.actual}, expected "
             f"{self.expected}"
         )
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        verdict = "✓ Equal" if self else "✗ Different"
+        colour = "#009e73" if self else "#d55e00"
+        style = f"border-left:4px solid {colour};padding:6px 12px"
+        return f'<div style="{style}"><b>{verdict}</b>: {escape(str(self))}.</div>'
 
 
 def _is_float(array: Array) -> bool:

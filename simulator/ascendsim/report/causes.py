@@ -3,13 +3,22 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from ascendsim.profile.cores import Role
 from ascendsim.profile.critical_path import Hop, Leg, critical_path
 from ascendsim.profile.result import Result
-from ascendsim.profile.trace import NO_INDEX, Event, Kind, Reason
-from ascendsim.report.text import block_noun
+from ascendsim.profile.trace import NO_INDEX, Kind, Reason
+from ascendsim.report.stretches import State, is_busy, kinds_of, memory_wait_cycles, stretches_of
+from ascendsim.report.text import block_noun, shown
 
 _HOPS = {Hop.BETWEEN_PIPES: "between pipes", Hop.BETWEEN_CORES: "between cores"}
+_WORDS = {
+    State.ISSUING: "issuing instructions",
+    State.QUEUE_FULL: "a place in a pipe's full queue",
+    State.STARVED: "the scalar pipe to issue its next instruction",
+    State.FINISHED: "nothing: it has finished",
+}
 
 
 class Part(NamedTuple):
@@ -26,63 +35,52 @@ def _ranked(totals: dict[tuple[str, str], float]) -> list[Part]:
 
 
 def idle_time(result: Result, block: int) -> list[Part]:
-    """Core by core and pipe by pipe, what each one waited for while it did no work."""
+    """Core by core and pipe by pipe, what each one waited for while it was not busy."""
     parts = []
-    for core in result.cores_in(block):
-        events = result.trace.events_of(core)
-        for pipe in range(len(result.kind_of(core).pipes)):
-            parts += _idle_on(result, core, pipe, events)
+    for label, core, pipe in shown(result, None, block).lanes:
+        stretches = stretches_of(result, core, pipe)
+        idle = stretches[~is_busy(stretches)]
+        examples, groups = kinds_of(result, idle)
+        cycles = np.bincount(groups, idle["end"] - idle["start"])
+        totals: dict[tuple[str, str], float] = defaultdict(float)
+        for example, spent in zip(examples, cycles, strict=True):
+            totals[label, describe(result, example)] += float(spent)
+        parts += _ranked(totals)
     return parts
 
 
-def _idle_on(result: Result, core: int, pipe: int, events: list[Event]) -> list[Part]:
-    kind = result.kind_of(core)
-    role = kind.pipes[pipe].role
-    tables = result.trace.tables
-    now, block_end = result.block_span(result.block_of(core))
-    bytes_per_cycle = result.device.dma_bytes_per_cycle
-    memory = "memory: latency, and the other cores' requests"
-    if kind.has(Role.CUBE):
-        bytes_per_cycle = result.device.cube_dma_bytes_per_cycle
-        memory = "memory: latency, short rows, and the other cores' requests"
-    totals: dict[str, float] = defaultdict(float)
-    for event in events:
-        if event.pipe != pipe:
-            continue
-        if role is not Role.SCALAR:
-            totals["the scalar pipe to issue its next instruction"] += max(0, event.start - now)
-        spent = event.end - max(now, event.start)
-        now = max(now, event.end)
-        if spent <= 0:
-            continue
-        if event.kind == Kind.WAIT:
-            totals[_awaited(result, core, event)] += spent
-        elif event.kind == Kind.COPY and role in (Role.LOAD, Role.STORE):
-            if event.name not in tables.local_copies:
-                totals[memory] += max(0, spent - event.bytes / bytes_per_cycle)
-        elif event.kind in (Kind.BARRIER, Kind.RENDEZVOUS):
-            totals[tables.names[event.name]] += spent
-    if role is Role.SCALAR:  # It works until it has issued the last instruction of any pipe.
-        now = max([now, *(event.issue for event in events)])
-    totals["nothing: it has finished"] += block_end - now
-    where = result.lane_label(core, pipe)
-    return _ranked({(where, what): cycles for what, cycles in totals.items()})
+def memory_waits(result: Result, block: int) -> list[Part]:
+    """The part of each pipe's busy time in which its copies waited for memory."""
+    parts = []
+    for label, core, pipe in shown(result, None, block).lanes:
+        cycles = memory_wait_cycles(result, core, pipe, stretches_of(result, core, pipe)).sum()
+        what = "memory: latency, and the other cores' requests"
+        if result.kind_of(core).has(Role.CUBE):
+            what = "memory: latency, short rows, and the other cores' requests"
+        parts += _ranked({(label, what): float(cycles)})
+    return parts
 
 
-def _awaited(result: Result, core: int, wait: Event) -> str:
+def describe(result: Result, stretch: np.void) -> str:
+    """What the pipe is busy with, or what it waits for."""
+    if stretch["row"] == NO_INDEX:
+        return _WORDS[State(int(stretch["state"]))]
     tables = result.trace.tables
-    if wait.reason in (Reason.BARRIER, Reason.AUTO_SYNC):
-        subject = "a barrier"
+    event = result.trace.events[stretch["row"]]
+    name: str = tables.names[event["name"]]
+    if event["kind"] != Kind.WAIT:
+        return name
+    if event["reason"] in (Reason.BARRIER, Reason.AUTO_SYNC):
+        text = f"a barrier ({name})"
     else:
-        subject = tables.subjects[wait.subject]
-    text = f"{subject} ({tables.names[wait.name]})"
-    if wait.cause == NO_INDEX:
+        text = f"{tables.subjects[event['subject']]} ({name})"
+    if event["cause"] == NO_INDEX:
         return text
-    cause = result.trace.events[wait.cause]
+    cause = result.trace.events[event["cause"]]
     source_core = int(cause["core"])
     text += f", from {result.lane_label(source_core, int(cause['pipe']))}"
     source_block = result.block_of(source_core)
-    if source_block != result.block_of(core):
+    if source_block != result.block_of(int(event["core"])):
         text += f" of {block_noun(result)} {source_block}"
     return text
 

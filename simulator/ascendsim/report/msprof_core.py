@@ -1,6 +1,7 @@
 """The timeline and the hot spots of one core, as the vendor's profiler writes them."""
 
 import json
+from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
@@ -45,13 +46,14 @@ _FLAG_LOOKS: dict[int, tuple[str, str]] = {
     Kind.WAIT: ("WAIT_FLAG", "yellow"),
 }
 _VECTOR_CORES_PER_CORE = 2  # The profiler's "core" is a cube core with its two vector cores.
+_NANOSECOND_US = 0.001
 _TOTALS = ("call_count", "cycles", "running_time(us)")
 
 
 class _Arrow(NamedTuple):
     """From what a wait waited for, to the wait."""
 
-    number: int
+    number: int  # No other in the launch has it.
     source: Slice
     wait: Slice
 
@@ -106,6 +108,12 @@ def _instructions(result: Result, core: int) -> Iterator[Slice]:
             yield item
 
 
+def _start_that_nests(start_us: float, end_us: float, earlier_ends_us: list[float]) -> float:
+    """Perfetto cuts a wait short, and drops its arrow, if something under it ends before it."""
+    ended = bisect_right(earlier_ends_us, end_us)
+    return max(start_us, earlier_ends_us[ended - 1]) if ended else start_us
+
+
 class CoreFiles:
     """A core can have millions of events, so their JSON is put together from cached pieces."""
 
@@ -116,13 +124,14 @@ class CoreFiles:
         self._threads = [_THREADS[pipe.role] for pipe in result.kind_of(core).pipes]
         lines = result.trace.tables.lines
         self._addresses = {line: f"{4 * index:#010x}" for index, line in enumerate(lines)}
-        self._arrows: list[_Arrow] = []
+        self._arrows_at: dict[int, list[_Arrow]] = defaultdict(list)  # By the row of either end.
         self._arrow_of_row: dict[int, _Arrow] = {}
         by_row = {item.row: item for item in self.items}
         for wait in self.items:
             if wait.cause in by_row:
-                arrow = _Arrow(len(self._arrows), by_row[wait.cause], wait)
-                self._arrows.append(arrow)
+                arrow = _Arrow(wait.row, by_row[wait.cause], wait)
+                self._arrows_at[wait.cause].append(arrow)
+                self._arrows_at[wait.row].append(arrow)
                 self._arrow_of_row[wait.row] = arrow
                 if arrow.source.kind in _FLAG_LOOKS:
                     self._arrow_of_row[arrow.source.row] = arrow
@@ -163,23 +172,38 @@ class CoreFiles:
         for x in self._threads:
             order.append(metadata("thread_sort_index", self.name, x.name, sort_index=x.place))
         events = [batch_of(order)]
-        places = [f'"pid":"{self.name}","tid":"{thread.name}"' for thread in self._threads]
+        ends_us: list[list[float]] = [[] for _ in self._threads]  # By pipe, and sorted.
         for item, look, lasts_us in zip(self.items, self._looks, self._durations_us, strict=True):
-            common = f"{look},{places[item.pipe]}"
-            arrow = self._arrow_of_row.get(item.row)
-            if arrow is not None:
-                common += f',"id":"{self.name}_{arrow.number}"'
-                events.append(f'{{"ph":"B",{common},"ts":{item.start_us}}}')
-                events.append(f'{{"ph":"E",{common},"ts":{item.start_us + lasts_us}}}')
+            common = f"{look},{self._place(item)}"
+            start_us = item.start_us
+            end_us = round(start_us + lasts_us, 3)
+            is_end_of_arrow = item.row in self._arrow_of_row
+            if item.kind == Kind.WAIT and is_end_of_arrow:
+                start_us = _start_that_nests(start_us, end_us, ends_us[item.pipe])
+            if is_end_of_arrow:
+                common += f',"id":{self._arrow_of_row[item.row].number}'
+                events.append(f'{{"ph":"B",{common},"ts":{start_us}}}')
+                events += self._ends_of_arrows(item)
+                events.append(f'{{"ph":"E",{common},"ts":{end_us}}}')
             elif item.kind not in _FLAG_LOOKS or item.reason == Reason.CROSS_CORE_FLAG:
-                events.append(f'{{"ph":"X",{common},"ts":{item.start_us},"dur":{lasts_us}}}')
-        for number, source, wait in self._arrows:
-            category = f"{self._threads[source.pipe].name}To{self._threads[wait.pipe].name}"
-            common = f'"name":"flow","id":"{self.name}_{number}","cat":"{category}"'
-            set_us = source.end_us + 1 / self._mhz
-            events.append(f'{{"ph":"s",{common},{places[source.pipe]},"ts":{set_us}}}')
-            events.append(f'{{"ph":"t",{common},{places[wait.pipe]},"ts":{wait.end_us}}}')
+                events.append(f'{{"ph":"X",{common},"ts":{start_us},"dur":{lasts_us}}}')
+                events += self._ends_of_arrows(item)
+            insort(ends_us[item.pipe], end_us)
         return ",".join(events)
+
+    def _place(self, item: Slice) -> str:
+        return f'"pid":"{self.name}","tid":"{self._threads[item.pipe].name}"'
+
+    def _ends_of_arrows(self, item: Slice) -> Iterator[str]:
+        """Perfetto needs a number for an id, and binds each end to the slice that is open then."""
+        for number, source, wait in self._arrows_at.get(item.row, ()):
+            category = f"{self._threads[source.pipe].name}To{self._threads[wait.pipe].name}"
+            common = f'"name":"flow","id":{number},"cat":"{category}",{self._place(item)}'
+            if item is wait:
+                yield f'{{"ph":"t",{common},"ts":{wait.end_us}}}'
+            else:
+                inside_us = max(source.start_us, round(source.end_us - _NANOSECOND_US, 3))
+                yield f'{{"ph":"s",{common},"ts":{inside_us}}}'
 
     def write_own_files(self, parent: Path) -> None:
         home = parent / self.name

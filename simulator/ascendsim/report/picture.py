@@ -7,6 +7,7 @@ import numpy as np
 
 from ascendsim.profile.result import Result
 from ascendsim.profile.trace import busy_before
+from ascendsim.report.stretches import busy_parts
 from ascendsim.report.text import Lane, Shown, shown
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
@@ -73,7 +74,7 @@ def _lane_tops(panel: Shown, top: int) -> list[int]:
 
 def _lane(run: Result, lane: Lane, left_px: int, y: int, px_per_cycle: float) -> list[str]:
     colour = run.kind_of(lane.core).pipes[lane.pipe].colour
-    work = run.trace.work_on(lane.core, lane.pipe)
+    work = busy_parts(run, lane.core, lane.pipe)
     if run.cube_cores and len(work) > _MOST_BARS:
         outline = _density(work, px_per_cycle, left_px, y)
     else:
@@ -89,7 +90,7 @@ def _outline(work: Array, px_per_cycle: float, left_px: int, y: int) -> str:
     """The bars of one pipe, as an SVG path. Instructions too narrow to tell apart share a bar."""
     if not len(work):
         return ""
-    starts = np.maximum(work["start"], np.append(0, work["end"][:-1])) * px_per_cycle
+    starts = work["start"] * px_per_cycle
     ends = work["end"] * px_per_cycle
     apart = starts - np.append(-np.inf, ends[:-1]) > _OWN_BAR_DISTANCE_PX
     wide = ends - starts > _OWN_BAR_WIDTH_PX

@@ -1,13 +1,15 @@
 """What a launch returns: a Result, with a method for each view."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
 from ascendsim.profile import storage
 from ascendsim.profile.result import Result
-from ascendsim.report import chrome_trace, html, msprof, picture, text
+from ascendsim.report import chrome_trace, msprof, picture, text
 from ascendsim.report.explain import Explanation, explain
+from ascendsim.report.notebook import DrawnExplanation, Timeline
 from ascendsim.support.files import FilePath, write_text
 
 
@@ -26,21 +28,23 @@ class Profile(Result):
 
     def explain(self) -> Explanation:
         """Idle time by cause, the critical path, hot lines, vector functions, and advice."""
-        return explain(self)
+        return DrawnExplanation(**vars(explain(self)))
 
     def timeline(self, core: int | None = None, width: int = 72, block: int | None = None) -> str:
         """The pipes of one core, or of all cores of a block (by default the slowest), as text."""
-        return text.timeline(self, core, block, width)
+        return Timeline.of(self, core, block, width)
 
-    def html(self, other: "Profile | None" = None) -> str:
-        """A self-contained report; with `other`, of two runs side by side."""
-        if other is None:
-            return html.page([self])
-        return html.page([self, other])
+    def html(self, other: "Profile | None" = None, names: Sequence[str] | None = None) -> str:
+        """A self-contained page; with `other`, a comparison of two runs, which `names` can name."""
+        from ascendsim.report.page.report import page
 
-    def save_html(self, path: FilePath, other: "Profile | None" = None) -> None:
+        return page([self] if other is None else [self, other], names)
+
+    def save_html(
+        self, path: FilePath, other: "Profile | None" = None, names: Sequence[str] | None = None
+    ) -> None:
         """Writes `html`."""
-        write_text(path, self.html(other))
+        write_text(path, self.html(other, names))
 
     def save_svg(self, path: FilePath, core: int | None = None, block: int | None = None) -> None:
         """Writes the timeline as a picture."""
@@ -100,7 +104,9 @@ class Profile(Result):
         return f"<Profile of {self.kernel!r}: {self.duration_us:.2f} µs, {self.cycles} cycles>"
 
     def _repr_html_(self) -> str:
-        return html.framed(self.html(), height_px=900)
+        from ascendsim.report.page.cells import profile_cell
+
+        return profile_cell(self)
 
 
 def load_profile(path: FilePath) -> Profile:

@@ -10,6 +10,7 @@ from ascendsim.profile.cores import Role
 from ascendsim.profile.limits import LAUNCH_BOUND, MEMORY_BOUND, OVERLAP_BOUND
 from ascendsim.profile.result import Result
 from ascendsim.profile.trace import busy_before
+from ascendsim.report.stretches import busy_parts
 from ascendsim_isa.errors import printable
 
 # By `Result.bottleneck`. {pipe} stands for the pipe that is busiest.
@@ -145,18 +146,20 @@ def _rate_text(tb_s: float, peak_tb_s: float) -> str:
     return f"{tb_s:.2f} TB/s, {tb_s / peak_tb_s:.0%} of {peak_tb_s:g}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def title(result: Result) -> str:
+def launched(result: Result) -> str:
     if len(result.group) == 1:
-        launched = _counted(result.cores, "cube core" if result.cube_cores else "core")
-    else:
-        members = Counter(kind.name for kind in result.group)
-        group = " + ".join(f"{count} {name}" for name, count in members.items())
-        launched = f"{_counted(result.blocks, 'block')} ({group})"
-    return f"{result.kernel} on {launched} of {result.device.label}"
+        return counted(result.cores, "cube core" if result.cube_cores else "core")
+    members = Counter(kind.name for kind in result.group)
+    group = " + ".join(f"{count} {name}" for name, count in members.items())
+    return f"{counted(result.blocks, 'block')} ({group})"
+
+
+def title(result: Result) -> str:
+    return f"{result.kernel} on {launched(result)} of {result.device.label}"
 
 
 def core_label(result: Result, core: int) -> str:
@@ -221,7 +224,7 @@ def timeline(result: Result, core: int | None, block: int | None, width: int) ->
     darkest = len(_SHADES) - 1
     lines = []
     for lane in lanes:
-        busy_cycles = np.diff(busy_before(result.trace.work_on(lane.core, lane.pipe), edges))
+        busy_cycles = np.diff(busy_before(busy_parts(result, lane.core, lane.pipe), edges))
         # Any work at all shows, but an error of rounding does not.
         shades = np.ceil(busy_cycles / cell_cycles * darkest - 1e-6).clip(0, darkest)
         cells = "".join(_SHADES[int(shade)] for shade in shades)

@@ -1,0 +1,167 @@
+"""The sections of a profile's page. Each is a function of one run."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from ascendsim.profile.limits import MEMORY_BOUND
+from ascendsim.profile.result import Result
+from ascendsim.report.causes import critical_parts
+from ascendsim.report.explain import NO_ADVICE
+from ascendsim.report.page import words
+from ascendsim.report.page.lanes import launch_cycles
+from ascendsim.report.page.markup import percent, render, table, whole
+from ascendsim.report.page.memory_map import memory_maps
+from ascendsim.report.page.roofline import roofline
+from ascendsim.report.text import block_noun, bottleneck_text, facts
+
+_MOST_ROWS = 12
+_SMALLEST_SHOWN_SHARE = 0.005
+
+
+def headline(result: Result) -> Markup:
+    """The duration, the bottleneck and the best advice; then the other advice."""
+    limit = result.limit
+    bottleneck, meaning = words.BOTTLENECKS[limit.name]
+    meaning = meaning.format(pipe=limit.pipe)
+    if limit.name == MEMORY_BOUND and result.cube_cores:
+        meaning += f" The limit is {bottleneck_text(result)}."
+    if limit.runner_up:
+        meaning += f" {limit.runner_up} is close behind."
+    return render(
+        "headline.html",
+        result=result,
+        launch_us=launch_cycles(result) / result.device.clock_mhz,
+        bottleneck=bottleneck,
+        meaning=meaning,
+        no_advice=NO_ADVICE,
+    )
+
+
+def pipes(result: Result) -> Markup:
+    return render("pipes.html", uses=result.pipe_uses, purposes=words.PIPES)
+
+
+def timeline(result: Result) -> Markup:
+    return render("timeline.html", noun=block_noun(result))
+
+
+def filled_by_script(name: str) -> Callable[[Result], Markup]:
+    """A part that follows the chosen core, so that the browser has to work it out."""
+    return lambda result: Markup('<div class="{}"></div>').format(name)
+
+
+def critical_path(result: Result) -> Markup:
+    parts = critical_parts(result)
+    least_cycles = _SMALLEST_SHOWN_SHARE * result.cycles
+    shown = [part for part in parts if part.cycles >= least_cycles][:_MOST_ROWS]
+    rows = [(part.cycles, part.where, part.what) for part in shown]
+    rest_cycles = sum(part.cycles for part in parts[len(shown) :])
+    if rest_cycles >= 1:
+        rows.append((rest_cycles, "", "all the rest"))
+    rows.append((launch_cycles(result), "", "the launch"))
+    cells = [(whole(cycles), percent(cycles / (result.cycles or 1)), *x) for cycles, *x in rows]
+    return table(("cycles", "of the duration", "where", "what"), cells, figures=2)
+
+
+def vector_functions(result: Result) -> Markup:
+    functions = sorted(result.trace.tables.functions, key=lambda x: -x.total_cycles)
+    if not functions:
+        return Markup()
+    headings = ("cycles per call", "calls, all cores", "cycles per core", "IPC of 2")
+    rows = []
+    for x in functions[:_MOST_ROWS]:
+        per_core = x.total_cycles / (result.vector_cores or 1)
+        figures = (whole(x.cycles), whole(x.calls), whole(per_core), f"{x.ipc:.2f}")
+        rows.append((*figures, x.name, x.limit))
+    return table((*headings, "function", "limited by"), rows, figures=len(headings))
+
+
+def inside_functions(result: Result) -> Markup:
+    return Markup(render("inside.html", tables=result.trace.tables).strip())
+
+
+def details(result: Result) -> Markup:
+    """The rows of the summary that no other section shows."""
+    shown = {"duration", "bottleneck", "warning"}
+    shown |= {use.label for use in result.pipe_uses} | {x.name for x in result.memories}
+    notes = list(result.notes.items())
+    rows = [row for row in facts(result) if row[0] not in shown or row in notes]
+    return render("details.html", rows=rows, meanings=words.FACTS)
+
+
+class Section(NamedTuple):
+    name: str  # Its id in the page.
+    title: str
+    meaning: str
+    body: Callable[[Result], Markup]  # If it is empty for every run, the section is left out.
+    wide: bool = False  # Two runs then stand one above the other.
+
+
+BUSY = (
+    "A pipe is a unit of a core that works through its own queue of instructions. It is busy from "
+    "when it starts one until that is complete, so a copy is busy until its data lands."
+)
+
+SECTIONS = [
+    Section(
+        "pipes",
+        "How busy the pipes are",
+        f"{BUSY} Shares are of the time that a core, or the block of cores that it is in, "
+        "runs. These are means over all cores.",
+        pipes,
+    ),
+    Section(
+        "timeline",
+        "Timeline",
+        "Drag to zoom, and double-click to see it all. Point at a bar for its length, and click it "
+        "for its line. Where steps are too short to draw, a bar is as high as its pipe is busy.",
+        timeline,
+        wide=True,
+    ),
+    Section(
+        "time",
+        "Where each pipe's time goes",
+        "Busy and idle add up to 100% of the time of the core that is chosen above.",
+        filled_by_script("pipe-time"),
+    ),
+    Section(
+        "lines",
+        "Lines of the kernel",
+        "The cycles for which each line keeps a pipe busy, or waiting. Click one to find it in "
+        "the timeline.",
+        filled_by_script("lines"),
+    ),
+    Section(
+        "path",
+        "Critical path",
+        "The chain of steps, through any pipe of any core, that the end of the whole launch "
+        "waited for. Only shortening one of these shortens the launch.",
+        critical_path,
+    ),
+    Section(
+        "functions",
+        "Vector functions",
+        "A vector function is a small program that the vector unit runs on its registers. IPC is "
+        "its compute instructions per cycle. Cycles per core are a mean over the vector cores.",
+        vector_functions,
+    ),
+    Section(
+        "inside",
+        "Inside the vector functions",
+        "Each instruction of a few trips of the loop, in cycles from the start of the function. It "
+        "waits (sand) until its operands and a port, the part that executes it, are "
+        "ready. Then it issues and runs (orange).",
+        inside_functions,
+    ),
+    Section(
+        "roofline",
+        "Roofline",
+        "A roof is the highest rate that a memory (the slope) and the cores (the flat part) allow. "
+        "The launch has a dot for each memory, placed by the bytes that this memory moved.",
+        roofline,
+    ),
+    Section("memory", "On-chip memory", "The buffers of one core, by address.", memory_maps),
+    Section("details", "Details", "", details),
+]
