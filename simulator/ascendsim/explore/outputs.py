@@ -11,6 +11,7 @@ from ascendsim.report.profile import Profile
 from ascendsim_isa.formats.dtypes import Array
 
 _PLAIN = (bool, int, float, complex, str)
+_COMPARED_AT_ONCE = 1 << 15  # Elements.
 
 
 class Outputs:
@@ -87,5 +88,10 @@ def _parts_of(value: object) -> list[tuple[str, object]] | None:
 
 
 def _identical(first: Array, second: Array) -> bool:
-    same_form = first.shape == second.shape and first.dtype == second.dtype
-    return same_form and first.tobytes() == second.tobytes()
+    """In parts, which is several times quicker than making a copy of each whole array."""
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    first = first.reshape(-1)
+    second = second.reshape(-1)
+    parts = (slice(at, at + _COMPARED_AT_ONCE) for at in range(0, first.size, _COMPARED_AT_ONCE))
+    return all(first[part].tobytes() == second[part].tobytes() for part in parts)

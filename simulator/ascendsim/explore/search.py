@@ -77,14 +77,21 @@ class _Search:
             board.whole_front = True
             board.reopen(unsettled)
             dispatch.run_all(board, self._executor, self._workers)
-        if board.used_workers and not self._takes_its_time_here(self.result().best):
-            board.notes.append(
-                "The search was done again in this process, because the winner's time on a worker "
-                "was not its time here."
-            )
-            self._executor = None
-            self._workers = 1
-            self._time_again(list(board.outcomes))
+
+    def _redo_if_workers_differ(self) -> bool:
+        """Returns whether the winner took another time here, so that all was timed again."""
+        board = self._board
+        if not board.used_workers or self._takes_its_time_here(self.result().best):
+            return False
+        board.notes.append(
+            "The search was done again in this process, because the winner's time on a worker "
+            "was not its time here."
+        )
+        board.used_workers = False
+        self._executor = None
+        self._workers = 1
+        self._time_again(list(board.outcomes))
+        return True
 
     def _takes_its_time_here(self, candidate: Candidate) -> bool:
         """If so, it now has its profiles."""
@@ -99,6 +106,7 @@ class _Search:
 
     def profile_the_winner(self) -> None:
         """For a search that does not verify it."""
+        self._redo_if_workers_differ()
         best = self.result().best
         if not (best.profiles or self._takes_its_time_here(best)):
             self._cautions.append("the winner did not take the same time when it ran again")
@@ -117,6 +125,9 @@ class _Search:
             try:
                 run = verification.run_in_full(self._setting, winner)
             except (Exception, SystemExit) as error:
+                if self._redo_if_workers_differ():
+                    ranked = self.result().candidates
+                    continue
                 self._rejected.append(replace(winner, status=FAILED, reason=reason(error)))
                 pruned = self._board.pruned()
                 if pruned:
