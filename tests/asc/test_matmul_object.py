@@ -91,7 +91,8 @@ def test_tiles_come_to_ub_densely_and_in_their_order(order, kernel_type):
         out = asc.GlobalTensor(tiles)[asc.get_block_idx() * 4 * 1024 :]
         for count in matmul.iterate():
             tile = asc.LocalTensorAuto(tiles.dtype, 1024)
-            asc.duplicate(tile, 0, 1024)
+            if count == 0:
+                asc.duplicate(tile, 0, 1024)
             matmul.get_tensor_c(tile, en_sequential_write=True)
             asc.data_copy(out[count * 1024 :], tile, 1024)
 
@@ -267,7 +268,7 @@ def test_misuse_is_refused():
     assert "base_m" in fault("argument", launch, all_of_it, tiling_of(16, 16, 16, (0, 16, 16)))
     assert "L0A" in fault("capacity", launch, all_of_it, tiling_of(16, 16, 16, (256, 16, 256)))
     assert "A is float32" in fault("argument", launch, lambda matmul, c: matmul.set_tensor_a(c))
-    fault("bounds", launch, all_of_it, tiling_of(32, 16, 16))
+    assert "iterate_all" in fault("bounds", launch, all_of_it, tiling_of(32, 16, 16))
     fault("deadlock", launch, keeps_its_tile)
 
 

@@ -163,6 +163,10 @@ class Core:
         if self._cached_regions and work.gm and self.block.recorder is None:
             self._note_gm_access()
 
+    @property
+    def inserts_syncs(self) -> bool:
+        return self._gm_syncs is not None
+
     def start_inserting_syncs(self, site: Site) -> None:
         """What the core has done so far was not followed, so all that is waited for."""
         if self._gm_syncs is None:

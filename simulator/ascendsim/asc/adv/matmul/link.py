@@ -25,7 +25,7 @@ from ascendsim.run.service import EndOfService, NeedsCubeCores
 from ascendsim_isa import machine
 from ascendsim_isa.instructions import CrossCoreFlag
 from ascendsim_isa.machine import AIC, AIV, FIX, MTE2, MTE3, S, Unit, V
-from ascendsim_isa.source import here
+from ascendsim_isa.source import Site, here
 from ascendsim_isa.spelling import letters as letters_of
 from ascendsim_isa.spelling import no_such_name
 
@@ -98,6 +98,7 @@ class Request(NamedTuple):
 class _Letter(NamedTuple):
     request: Request
     link: "Link"
+    site: Site
 
 
 class Mailbox:
@@ -124,7 +125,7 @@ class Mailbox:
 
     def serve(self) -> None:
         core = current()
-        engine = self.engine
+        engine = self.engine  # It is made now, while this core is the running one.
         self.is_served = True
         while not self._is_over():
             # Waiting for both keeps the one that Python runs first from being served to its end.
@@ -136,8 +137,14 @@ class Mailbox:
                 return  # The vector cores are stuck, and will say why.
             for letters in self.letters.values():
                 if self._can_start(letters):
-                    request, link = letters.popleft()
-                    link.answer(request, engine)
+                    self._answer(letters.popleft(), engine)
+
+    def _answer(self, letter: _Letter, engine: Engine) -> None:
+        try:
+            letter.link.answer(letter.request, engine)
+        except KernelError as error:
+            error.add_place("requested", letter.site)
+            raise
 
     def _can_start(self, letters: deque[_Letter]) -> bool:
         return bool(letters) and letters[0].request.has_room(self.engine)
@@ -231,12 +238,17 @@ class Link:
         self.wait()
         core = current()
         if has_server():
+            if core.inserts_syncs and request.has_result:
+                # The core's own copies may still be using the bytes that the result will replace.
+                follower = V if request.fills_ub else S
+                core.order(MTE2, follower, _NAME, here())
+                core.order(MTE3, follower, _NAME, here())
             if request.fills_ub:
                 cross_core.send(core, self._flag(1), V, _NAME, here())
             # Only the mode for one peer can be set by the scalar pipe.
             unit = S if self._has_peer_flags else MTE3
             cross_core.send(core, self._flag(0), unit, _NAME, here())
-            self._mailbox.letters[core.seat.index].append(_Letter(request, self))
+            self._mailbox.letters[core.seat.index].append(_Letter(request, self, here()))
         elif core.seat.kind is AIC:
             if not request.has_room(self.engine):
                 raise _no_room()
