@@ -100,6 +100,7 @@ def test_the_tables_are_current():
         (reg, "RoundMode", "asc.RoundMode"),
         (reg, "DIST_BRC_B32", "reg.LoadDist.BRC_B32"),
         (asc, "QuePosition", "asc.TPosition"),
+        (asc, "MaskPack", "reg.pack"),
         (asc, "Log", "asc.adv.log"),
         (asc, "Copy", "asc.copy"),
         (asc, "PIPE_V", "asc.PipeID.PIPE_V"),

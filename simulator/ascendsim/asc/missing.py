@@ -88,6 +88,9 @@ def _hints_from_elsewhere(module: str, name: str) -> Iterator[str]:
         members = list(_members_called(other, name))
         if members:
             yield f" Did you mean {' or '.join(members)}?"
+    on_registers = _look_up(RENAMED_ON_REGISTERS, name)
+    if on_registers:
+        yield f" Did you mean {on_registers}?{_WHERE[module, 'reg']}"
     for offered in _offered(module):
         if len(offered) >= _SHORTEST_WITH_A_SLIP and name in _slips(offered):
             yield f" Did you mean {module}.{offered}?"
