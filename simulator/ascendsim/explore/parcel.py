@@ -156,6 +156,9 @@ def _digest(value: object) -> str:
 
 def _module_digest(module: ModuleType) -> str:
     """Of its functions, classes and constants: it changes with an edit or a monkeypatch."""
+    if module.__name__.partition(".")[0] in OUR_PACKAGES:
+        for name in dir(module):
+            getattr(module, name)  # Some names are bound only on first use.
     return _digest(_marks(module, module.__name__))
 
 
