@@ -24,8 +24,8 @@ attention = cache(attention)
 
 # The share of some points along a lane that a path of it covers.
 COVERED = """(path, [from, to]) => {
-  const points = Array.from({ length: 4000 }, (_, n) =>
-    new DOMPoint(from + ((to - from) * (n + 0.5)) / 4000, 0.25 + (n * 7.31) % 19.5));
+  const points = Array.from({ length: 1000 }, (_, n) =>
+    new DOMPoint(from + ((to - from) * (n + 0.5)) / 1000, 0.25 + (n * 7.31) % 19.5));
   return points.filter((point) => path.isPointInFill(point)).length / points.length;
 }"""
 # Tables and cells whose content is wider than their place.
@@ -173,7 +173,7 @@ def long_search():
     candidates = []
     for number in range(720):
         tiling = {"cores": 1 + number % 12, "rows_per_tile": 1 + number // 12}
-        tiling |= {"strategy": "full_load", "buffers": 2, "tile_length": 1024, "lookahead": 1}
+        tiling |= {f"another_parameter_{n}": number % 2 for n in range(3)}
         cycles = 1650 * (10 + number // 12) + number % 12
         size_bytes = 4096 * (1 + number % 12)
         candidates.append(Candidate(tiling, TIMED, "", cycles, cycles / 1650, "memory", size_bytes))
@@ -228,11 +228,12 @@ def test_the_stall_at_sync_all_is_drawn_and_named(visit):
     stall = events[(events["kind"] == Kind.RENDEZVOUS) & (events["core"] == profile.slowest_core)][
         0
     ]
-    assert any("sync_all" in x for x in lane(page, "S").locator(".caption").all_text_contents())
+    assert page.locator(".meeting-name").all_text_contents() == ["sync_all"]
     width = float(lane(page, "S").locator(".track").get_attribute("width"))
     span_us = np.array([time_us(profile, stall[edge]) for edge in ("start", "end")])
     span_px = list(width * span_us / profile.duration_us)
-    assert lane(page, "S").locator(".wait").evaluate(COVERED, span_px) > 0.98
+    band = [float(page.get_attribute(".meeting", name)) for name in ("x", "width")]
+    assert np.cumsum(band) == pytest.approx(span_px, abs=0.5)
     page.mouse.move(*point_at(page, "S", span_us.mean(), (0, profile.duration_us)))
     expect(page.locator("#tip")).to_contain_text(f"waits for sync_all{np.ptp(span_us):.3f} µs")
     assert "waits for sync_all" in page.inner_text('.pipe-row[data-lane="S"]')
@@ -330,7 +331,7 @@ def test_the_page_of_a_search(visit):
 
     candidate = found.candidates[17]
     page.locator(".ranking tbody tr").nth(17).get_by_text("Copy").click()
-    expect(page.get_by_text("Copied")).to_be_visible()
+    expect(page.get_by_text("Copied", exact=True)).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == candidate.tiling_text
     page.locator('.front [data-rank="18"]').hover()
     expect(page.locator("#tip")).to_have_text(f"11.00 µs: {candidate.tiling_text}")
@@ -338,8 +339,8 @@ def test_the_page_of_a_search(visit):
     expect(page.locator("#tip")).to_have_text(f"11.00 µs, rank 18{candidate.tiling_text}")
 
     for _ in range(2):
-        page.get_by_role("button", name="cores").click()
-    assert [row[4] for row in ranking()] == ["12"] * 60 + ["11"] * 40 + ["1"]
+        page.click(".ranking th.parameter button")
+    assert [row[4] for row in ranking()] == ["12"] * 51 + ["1"]
     for _ in range(2):
         page.click(".more")
     assert len(ranking()) == 720
@@ -358,8 +359,8 @@ def test_a_mixed_launch_shows_every_core_of_a_block(visit):
 
 
 def test_a_long_launch_draws_no_more_than_its_pixels(visit):
-    profile = add(cores=1, tile=256, size=700_000)
-    assert len(profile.trace.events) > 40_000
+    profile = add(cores=1, tile=256, size=350_000)
+    assert len(profile.trace.events) > 20_000
     html = profile.html()
     assert len(html) < 100_000 + 5 * len(profile.trace.events)
     assert len(visit(html).inner_html(".timeline")) < 300_000

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from ascendsim.profile.result import Result
-from ascendsim.profile.trace import NO_INDEX
+from ascendsim.profile.trace import NO_INDEX, Kind
 from ascendsim.report.causes import describe
 from ascendsim.report.page import words
 from ascendsim.report.stretches import (
@@ -97,6 +97,7 @@ def _kind(result: Result, stretch: np.void) -> dict[str, object]:
         event = result.trace.events[stretch["row"]]
         kind["line"] = int(event["line"])
         kind["subject"] = one_line(result.trace.tables.subjects[event["subject"]])
+        kind["isMeeting"] = bool(event["kind"] == Kind.RENDEZVOUS)
         kind["bytes"] = int(event["bytes"])
     return kind
 

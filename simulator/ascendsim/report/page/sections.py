@@ -40,7 +40,7 @@ def headline(result: Result) -> Markup:
 
 
 def pipes(result: Result) -> Markup:
-    return render("pipes.html", uses=result.pipe_uses, purposes=words.PIPES)
+    return render("pipes.html", uses=result.pipe_uses, purposes=words.PIPES, group=result.group)
 
 
 def timeline(result: Result) -> Markup:
@@ -123,7 +123,9 @@ SECTIONS = [
     Section(
         "time",
         "Where each pipe's time goes",
-        "Busy and idle add up to 100% of the time of the core that is chosen above.",
+        "Busy and idle add up to 100% of the time of the core that is chosen above. Pipes hand "
+        "buffers to one another through queues, flags, mutexes and barriers, and each wait names "
+        "the pipe that it waits on.",
         filled_by_script("pipe-time"),
     ),
     Section(
@@ -159,7 +161,8 @@ SECTIONS = [
         "roofline",
         "Roofline",
         "A roof is the highest rate that a memory (the slope) and the cores (the flat part) allow. "
-        "The launch has a dot for each memory, placed by the bytes that this memory moved.",
+        "The launch has a dot for each memory, placed by the bytes that this memory moved. "
+        "HBM is the device's main memory, and L2 is the cache in front of it.",
         roofline,
     ),
     Section("memory", "On-chip memory", "The buffers of one core, by address.", memory_maps),

@@ -1,8 +1,9 @@
 const { names, memories, entries } = DATA;
-const ROWS_AT_A_TIME = 100;
+const ROWS_AT_A_TIME = 50;
 const REACH = 12; // How near the pointer must be to a dot, in the chart's units.
 const MOST_IN_A_TIP = 4;
 const COPIED_MS = 1500;
+const VARIED = [...names.keys()].filter((index) => entries.some((entry) => entry.parameters[index] !== entries[0].parameters[index]));
 
 const COLUMNS = [
   { heading: "rank", value: (entry) => entry.rank, text: rankText },
@@ -14,9 +15,9 @@ const COLUMNS = [
     value: (entry) => entry.sizes_bytes[index],
     text: (entry) => whole(entry.sizes_bytes[index]),
   })),
-  // A narrow window shows the tiling as one column, in place of its parameters.
-  ...names.map((name, index) => ({ heading: name, style: "parameter", value: (entry) => entry.parameters[index] })),
-  { heading: "tiling", style: "tiling", value: (entry) => entry.tiling, text: (entry) => html("code", {}, entry.tiling) },
+  // Where the parameters do not fit side by side, they share one column.
+  ...VARIED.map((index) => ({ heading: names[index], style: "parameter", value: (entry) => entry.parameters[index] })),
+  { heading: "tiling", style: "tiling", value: (entry) => VARIED.map((index) => `${names[index]}=${entry.parameters[index]}`).join(" ") },
   { heading: "bottleneck", value: (entry) => entry.bottleneck },
   { heading: "bits", value: (entry) => entry.bits },
 ];
@@ -24,7 +25,7 @@ const order = { column: COLUMNS[0], sign: 1, rows: ROWS_AT_A_TIME };
 
 function rankText(entry) {
   if (entry.marks.length) return [`${entry.rank} `, html("b", {}, entry.marks.join(", "))];
-  return [`${entry.rank} `, html("span", { class: "note" }, entry.is_tied ? "=1" : "")];
+  return [`${entry.rank} `, html("span", { class: "note" }, entry.is_tied ? "(=1)" : "")];
 }
 
 // Numbers go by size, and before text.
@@ -66,6 +67,12 @@ function headingOf(column) {
   return heading;
 }
 
+function fitRanking() {
+  const table = document.querySelector(".ranking");
+  table.classList.remove("compact");
+  table.classList.toggle("compact", table.offsetWidth > table.parentElement.clientWidth);
+}
+
 // The best and the default are shown wherever the order puts them.
 function drawRanking() {
   const { column, sign } = order;
@@ -76,6 +83,7 @@ function drawRanking() {
   const more = document.querySelector(".more");
   more.hidden = shown.length === entries.length;
   more.textContent = `Show more (${whole(shown.length)} of ${whole(entries.length)})`;
+  fitRanking();
 }
 
 function connectFront(chart) {
@@ -120,5 +128,6 @@ document.querySelector(".more").onclick = () => {
   drawRanking();
 };
 drawRanking();
+addEventListener("resize", fitRanking);
 document.querySelectorAll(".front").forEach(connectFront);
 document.body.dataset.ready = "true";

@@ -65,6 +65,27 @@ function laneShapes(view, lane, range, width) {
   ];
 }
 
+// While a core waits for all the others, none of its pipes gets work: the wait spans its lanes.
+function meetings(view, range, width) {
+  const { run } = view;
+  const shapes = [];
+  run.lanes.forEach(({ seat }, lane) => {
+    if (![...view.totals[lane].kinds.keys()].some((kind) => kind.isMeeting)) return;
+    const y = LANE_PX * run.lanes.findIndex((other) => other.seat === seat);
+    const height = LANE_PX * (run.lanes.filter((other) => other.seat === seat).length - 1) + BAR_PX;
+    eachVisible(run, view.block, lane, range, width, (index, left, right) => {
+      const kind = kindAt(run, index);
+      if (!kind.isMeeting || right - left < OWN_BAR_PX) return;
+      shapes.push(svg("rect", { class: "meeting", x: left, y, width: right - left, height }));
+      if (right - left < 2 * LETTER_PX) return;
+      const turn = right - left < LETTER_PX * (kind.text.length + 1) ? -90 : 0;
+      const transform = `translate(${(left + right) / 2} ${y + height / 2}) rotate(${turn})`;
+      shapes.push(svg("text", { class: "meeting-name", transform, y: 4, "text-anchor": "middle" }, kind.text));
+    });
+  });
+  return shapes;
+}
+
 function timeAxis(run, range, width, bottom) {
   const [from, to] = range;
   const leastStep = ((to - from) * TICK_PX) / width;
@@ -114,7 +135,7 @@ function drawTimeline(chart, view, range) {
     }
     plot.append(group);
   });
-  plot.append(...launchBand(run, range, width, bottom), ...timeAxis(run, range, width, bottom));
+  plot.append(...meetings(view, range, width), ...launchBand(run, range, width, bottom), ...timeAxis(run, range, width, bottom));
   plot.append(svg("rect", { class: "outline hovered" }), svg("rect", { class: "selection", height: bottom }));
   chart.setAttribute("height", bottom + AXIS_PX);
   chart.replaceChildren(plot);
