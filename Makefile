@@ -13,6 +13,8 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@# Many tests start a process, which would compile it all again where Python writes no bytecode.
+	$(BIN)/python -m compileall -q isa simulator kernels
 	$(BIN)/pytest -q -n auto
 
 # The editor stubs, the reference pages and the pictures, which tests hold to the code.

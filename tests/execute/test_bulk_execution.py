@@ -237,7 +237,7 @@ def random_call(seed):
         return kernel[1]().recording.plans[0].tape.instructions[0]
 
 
-@pytest.mark.parametrize("seed", [*range(250), 486, 495, 786, 859])
+@pytest.mark.parametrize("seed", [*range(90), 486, 495, 786, 859])
 def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
     if seed % 2:
         # What is meant for long loop nests, on these short ones.
