@@ -173,11 +173,14 @@ def long_search():
     candidates = []
     for number in range(720):
         tiling = {"cores": 1 + number % 12, "rows_per_tile": 1 + number // 12}
-        tiling |= {f"another_parameter_{n}": number % 2 for n in range(3)}
+        tiling |= {f"another_parameter_{n}": number % 2 for n in range(6)}
         cycles = 1650 * (10 + number // 12) + number % 12
         size_bytes = 4096 * (1 + number % 12)
         candidates.append(Candidate(tiling, TIMED, "", cycles, cycles / 1650, "memory", size_bytes))
-    return Exploration("made up", ascendsim.device(), candidates[-1], candidates, [], str)
+    default = candidates[-1]
+    return Exploration(
+        "made up", ascendsim.device(), default, candidates, [], str, is_of_an_operator=True
+    )
 
 
 def test_narrow_pages_are_stacked_and_do_not_scroll_sideways(visit):

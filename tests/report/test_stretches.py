@@ -28,7 +28,7 @@ def test_stretches_fill_the_block_s_time_and_are_as_busy_as_the_model_says(name)
 
 
 def test_time_between_issues_that_is_not_busy_is_a_stall():
-    profile = add(cores=1, size=20_000)
+    profile = add(cores=1, size=4096)
     issuing, *others = profile.busy_cycles[0]
     stalled = replace(profile, busy_cycles=[[issuing - 100, *others]])
     found = stretches_of(stalled, 0, 0)

@@ -1,7 +1,7 @@
 """A search as a page, and in a notebook: the winner, a heat map, the front and the ranking."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from markupsafe import Markup
@@ -10,6 +10,7 @@ from ascendsim.explore.candidate import Candidate, memory_use
 from ascendsim.report.page.markup import document, fragment, render
 from ascendsim.report.page.scales import Scale
 from ascendsim.report.text import one_line
+from ascendsim.toolkit.operators import Parameters
 
 _ROWS_IN_A_NOTEBOOK = 10
 _MOST_HEAT_COLUMNS = 10  # They fit a narrow window.
@@ -22,6 +23,8 @@ class Search(Protocol):
 
     default: Candidate
     candidates: list[Candidate]
+    is_of_an_operator: bool
+    spell: Callable[[Parameters], str]
 
     @property
     def title(self) -> str: ...
@@ -62,6 +65,11 @@ def _shown(value: object) -> float | str:
     return one_line(str(value))
 
 
+def _copied_text(found: Search, candidate: Candidate) -> str:
+    """What `--tiling` takes; or, for a function of the user's, its arguments."""
+    return candidate.tiling_text if found.is_of_an_operator else found.spell(candidate.tiling)
+
+
 def _entries(found: Search) -> list[Entry]:
     front = set(map(id, found.front))
     use = memory_use(found.candidates)
@@ -75,7 +83,7 @@ def _entries(found: Search) -> list[Entry]:
             parameters=[_shown(candidate.tiling.get(name)) for name in names],
             bottleneck=candidate.bottleneck,
             bits=_BITS[candidate.same_bits],
-            tiling=candidate.tiling_text,
+            tiling=_copied_text(found, candidate),
             is_default=candidate is found.default,
             is_tied=found.ties(candidate),
             is_on_front=id(candidate) in front,
@@ -140,6 +148,7 @@ def page(found: Search, remarks: Sequence[str]) -> str:
     body = render(
         "search.html",
         title=found.title,
+        is_of_an_operator=found.is_of_an_operator,
         headline=_headline(found, entries),
         heat_map=_heat_map(entries, names),
         front=_front(entries, memories),

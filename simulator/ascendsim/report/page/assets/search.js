@@ -17,11 +17,16 @@ const COLUMNS = [
   })),
   // Where the parameters do not fit side by side, they share one column.
   ...VARIED.map((index) => ({ heading: names[index], style: "parameter", value: (entry) => entry.parameters[index] })),
-  { heading: "tiling", style: "tiling", value: (entry) => VARIED.map((index) => `${names[index]}=${entry.parameters[index]}`).join(" ") },
+  { heading: "differs from the best in", style: "tiling", value: changesFromTheBest },
   { heading: "bottleneck", value: (entry) => entry.bottleneck },
   { heading: "bits", value: (entry) => entry.bits },
 ];
 const order = { column: COLUMNS[0], sign: 1, rows: ROWS_AT_A_TIME };
+
+function changesFromTheBest({ parameters }) {
+  const changed = VARIED.filter((index) => parameters[index] !== entries[0].parameters[index]);
+  return changed.map((index) => `${names[index]}=${parameters[index]}`).join(" ");
+}
 
 function rankText(entry) {
   if (entry.marks.length) return [`${entry.rank} `, html("b", {}, entry.marks.join(", "))];
@@ -56,7 +61,7 @@ function rowOf(entry) {
 }
 
 function headingOf(column) {
-  const button = html("button", {}, column.heading);
+  const button = html("button", {}, column.heading.split(/(?<=_)/).flatMap((word) => [word, html("wbr")]));
   button.onclick = () => {
     order.sign = order.column === column ? -order.sign : 1;
     order.column = column;
