@@ -10,7 +10,7 @@ from ascendsim.asc.arguments import of_type, require_dtype
 from ascendsim.asc.run_time import as_the_kernel_sees
 from ascendsim.asc.tensors import GlobalAddress, require_element_alignment
 from ascendsim.check.undefined import UndefinedScalar
-from ascendsim.execute.opaque import OPAQUE, Opaque
+from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
@@ -26,6 +26,7 @@ from ascendsim_isa.instructions import (
 from ascendsim_isa.machine import S
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.elementwise import ELEMENTWISE
 
 _UNSIGNED = (t.uint32, t.uint64)
@@ -34,7 +35,7 @@ _NUMBERS = (t.int32, t.uint32, t.float32, t.int64, t.uint64)
 _ANY_SCALAR_ATOMIC = Atomic("scalar", t.uint8)
 
 
-class MemDsbT(IntEnum):
+class MemDsbT(IntEnum, metaclass=Listing):
     """The scalar accesses that data_sync_barrier waits for: all, those to GM, or those to UB."""
 
     ALL = 0
@@ -122,7 +123,7 @@ def _update(
         operands = [_operand(value, address, site) for value in values]
     core.issue_work(core.interned[_instruction, name, site, array, dtype], address.offset)
     if core.values is None:
-        return OPAQUE
+        return BECAUSE[Unknown.ATOMIC]
     core.values.settled()
     assert array.data is not None
     element = array.data[address.offset : address.offset + dtype.sizeof()].view(dtype.storage)

@@ -67,7 +67,7 @@ class CoreChecker:
         if follows_values:
             self.shadow = Shadow(local_bytes, track.tape.instructions)
             self.flow = Flow(self.shadow, gm, track.tape)
-            self._cube_flow = CubeFlow(self.flow)
+            self._cube_flow = CubeFlow(self.flow, gm.warn)
         self._cube_review = None
         if group.seats_of(AIC):
             self._cube_review = CubeReview(self.clocks, local_bytes, gm.warn)
@@ -228,7 +228,7 @@ class CoreChecker:
                 self._cube_flow.follow(work, self._touches, position, operand)
             return None
         if work.buffer.memory is L1:
-            self._cube_flow.note_tile(work, self._touches[0].footprint)
+            self._cube_flow.stale.wrote(work, self._touches[0].footprint)
         self.flow.copy(work, self._touches, position, operand)
         return None
 
@@ -246,6 +246,10 @@ class CoreChecker:
         self._require_no_race(touch, work, position)
         self._claims.meet(work, [touch])
         self._claims.follow(work, [touch])
+
+    def finish(self) -> None:
+        if self._cube_review:
+            self._cube_review.finish()
 
     def watcher_for(
         self, call: RunnableCall, binding: Binding, position: int, scalars: Scalars

@@ -7,8 +7,9 @@ import numpy as np
 from ascendsim.check.clocks import Clocks
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape
-from ascendsim_isa.cube.mmad import Mmad
+from ascendsim_isa.cube.mmad import Factor, Mmad
 from ascendsim_isa.cube.moves import Move
+from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.machine import L0A, L0B, L1
@@ -17,9 +18,10 @@ from ascendsim_isa.transfers import Copy
 
 # From so many fractals on, the hardware orders one Mmad after the last by itself.
 _SELF_ORDERING_FRACTALS = 10
+_AXES_OF_A_TRANSPOSE = 4
 _LABELS = 15  # For each axis: a label has 4 bits for each, and 0 for a byte of no tile.
 
-# A load to L0A, with the copy that made the tile which it reads.
+# A load to L0, with the copy that made the tile which it reads.
 _Load = tuple[Move, Move]
 
 
@@ -33,13 +35,18 @@ class CubeReview:
         self._replaced: dict[int, tuple[Mmad, Mmad]] = {}  # Such a product, and what replaced it.
         self._tiles: dict[int, tuple[Move, int]] = {}  # In L1, by start: the copy, and its end.
         self._loads: list[_Load] = []  # Since the last Mmad.
+        self._last_loads: dict[int, _Load] = {}  # To L0A and L0B, by the start there.
+        # By the address of a product: the Fixpipe that has read it, with its position.
+        self._stored: dict[int, tuple[Fixpipe, int]] = {}
+        self._overtaken: tuple[Mmad, Fixpipe] | None = None
+        self._continued: dict[int, Mmad] = {}  # What has added to such a product.
         self._reviewed: set[object] = set()
 
     def see(self, work: Work, position: int) -> None:
         if isinstance(work, Mmad):
             self._mmad(work, position)
         elif isinstance(work, Fixpipe):
-            self._fixpipe(work)
+            self._fixpipe(work, position)
         elif isinstance(work, Move):
             memory = work.destination.memory
             if memory is L1 and work.gm:
@@ -60,9 +67,12 @@ class CubeReview:
     def _mmad(self, mmad: Mmad, position: int) -> None:
         if mmad.accumulates:
             self._review_barrier(mmad)
+            if mmad.address in self._stored:
+                self._note_late_step(mmad, position)
         elif mmad.address in self._unread:
             self._replaced.setdefault(mmad.address, (self._unread[mmad.address], mmad))
         self._unread[mmad.address] = mmad
+        self._stored.pop(mmad.address, None)
         self._last_mmad = mmad, position
         if self._loads:
             key = (mmad, *self._loads)
@@ -70,6 +80,52 @@ class CubeReview:
                 self._reviewed.add(key)
                 self._review_layout(mmad)
             self._loads = []
+        for factor in (mmad.left, mmad.right):
+            if factor.place.start in self._last_loads:
+                self._review_pitch(mmad, factor, *self._last_loads.pop(factor.place.start))
+
+    def _note_late_step(self, mmad: Mmad, position: int) -> None:
+        fixpipe, stored_at = self._stored[mmad.address]
+        if stored_at < position:
+            self._continued.setdefault(mmad.address, mmad)
+        elif self._overtaken is None:
+            self._overtaken = mmad, fixpipe
+
+    def finish(self) -> None:
+        """Not before the end: mostly such a kernel hangs, and that says more."""
+        if self._overtaken is not None:
+            mmad, fixpipe = self._overtaken
+            raise KernelError(
+                "sync",
+                "a fixpipe stores a sum before its last K step has been added",
+                places=[("late step", mmad.site), ("stored", fixpipe.site)],
+                rule="an Mmad with unit_flag 3 marks L0C as full. The Fixpipe then starts, and the "
+                "next K step waits for it.",
+                fix="give unit_flag 2 to every K step but the last, and 3 to the last.",
+            )
+
+    def _review_pitch(self, mmad: Mmad, factor: Factor, load: Move, tile: Move) -> None:
+        """Only a load whose strips are those of its tile tells which pitch the operand has."""
+        place = factor.place
+        _, target, _, source = load.pairs[0]
+        if target.strides[0] == place.strip_pitch_bytes or place.row_bytes <= BLOCK_BYTES:
+            return
+        is_transposed = len(target.shape) == _AXES_OF_A_TRANSPOSE
+        if target.shape[0] == 1 or not (is_transposed or len(target.shape) == 1):
+            return
+        source_pitch = source.strides[1] if is_transposed else source.strides[0]
+        if source_pitch != tile.pairs[0].target.strides[2] or (
+            mmad.is_gemv and factor is mmad.left
+        ):
+            return
+        size = "m" if factor is mmad.left else "n"
+        self._warn(
+            f"{self._where(load)} wrote strips that are {target.strides[0] // BLOCK_BYTES} rows "
+            f"high, and with {size} = {place.rows} this multiply takes them to be "
+            f"{place.strip_pitch_bytes // BLOCK_BYTES} high. Make the two agree: dst_stride is "
+            f"{size} / 16, rounded up; or give mmad the larger {size}, and store the real part.",
+            mmad.site,
+        )
 
     def _where(self, work: Work) -> str:
         return f"the {work.name} at {short_location(work.site)}"
@@ -90,7 +146,7 @@ class CubeReview:
                 mmad.site,
             )
 
-    def _fixpipe(self, fixpipe: Fixpipe) -> None:
+    def _fixpipe(self, fixpipe: Fixpipe, position: int) -> None:
         if fixpipe.destination.memory is L1:
             self._forget_tile(fixpipe.pieces[0].target.start)
         start = fixpipe.matrices[0].start
@@ -98,8 +154,18 @@ class CubeReview:
         for address, mmad in list(self._unread.items()):
             if address < end and start < mmad.written.end:
                 del self._unread[address]
+                self._stored[address] = fixpipe, position
                 if address in self._replaced:
                     self._warn_of_loss(*self._replaced.pop(address))
+                if address in self._continued:
+                    self._warn_of_running_sum(self._continued.pop(address))
+
+    def _warn_of_running_sum(self, mmad: Mmad) -> None:
+        self._warn(
+            "this multiply adds to a product that a fixpipe has already stored. That is right for "
+            "a running sum; a new tile needs cmatrix_init_val=True on its first K step.",
+            mmad.site,
+        )
 
     def _warn_of_loss(self, lost: Mmad, mmad: Mmad) -> None:
         """Not before a Fixpipe has run: one that hangs would be the real reason."""
@@ -118,6 +184,7 @@ class CubeReview:
 
     def _load(self, load: Move) -> None:
         address = load.pairs[0].source.start
+        self._last_loads.pop(load.pairs[0].target.start, None)
         for start, (tile, end) in reversed(self._tiles.items()):
             if start <= address < end:
                 self._load_from(load, tile, address - start)
@@ -126,6 +193,7 @@ class CubeReview:
     def _load_from(self, load: Move, tile: Move, offset_bytes: int) -> None:
         if load.destination.memory is L0A:
             self._loads.append((load, tile))
+        self._last_loads[load.pairs[0].target.start] = load, tile
         if (load, tile) in self._reviewed:
             return
         self._reviewed.add((load, tile))

@@ -1,11 +1,14 @@
 """One block of a launch: the cores that share a tape, and how it comes by that tape."""
 
+import functools
 from collections.abc import Callable
 from typing import Protocol
 
+from ascendsim.execute.known import KnownScalars
 from ascendsim.execute.values import Values
 from ascendsim.run.context import Context
 from ascendsim.run.recorder import Recorder
+from ascendsim.run.service import Service
 from ascendsim_isa.instructions import Instruction
 from ascendsim_isa.tape import Track
 
@@ -29,6 +32,7 @@ class Block:
         self.values = Values(self.track, launch.crew) if launch.crew else None
         self.recorder: Recorder | None = None
         self.ended: set[int] = set()  # The seats whose kernel has returned.
+        self.service: Service | None = None
         self._launch = launch
         self._members: list[Member] = []
         self._path = launch.root
@@ -36,6 +40,14 @@ class Block:
         self._followed = 0
         if launch.gm_checker:
             launch.gm_checker.add(self.track)
+        if launch.known_gm:
+            launch.known_gm.add(self.track)
+
+    @functools.cached_property
+    def known_scalars(self) -> KnownScalars:
+        """What a run without values has in their place."""
+        assert self._launch.known_gm is not None
+        return KnownScalars(self.track, self._launch.known_gm, self._launch.space.size_bytes)
 
     def join(self, member: Member) -> None:
         self._members.append(member)
@@ -65,11 +77,15 @@ class Block:
             self._launch.gm_checker.retire(self.track)
         if self.values:
             self.values.finish()
+        elif self._launch.known_gm:
+            self._launch.known_gm.retire(self.track)
 
     def release(self) -> None:
         """Frees its memories now: these objects refer to each other, and would linger."""
         if self.recorder:
             vars(self.recorder).clear()
+        if self.service:
+            vars(self.service).clear()
         for member in self._members:
             vars(member).clear()
         vars(self).clear()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascendsim.check.global_memory import GlobalChecker
+from ascendsim.execute.known import KnownGm
 from ascendsim.execute.values import Crew
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
@@ -23,9 +24,12 @@ class KernelOptions(NamedTuple):
     auto_sync: bool
     vf_fusion: bool
     group: Group = VECTOR_ONLY
+    names_its_type: bool = False
     cores_are_alone: bool = False  # Its kernel_type has no cross-core flags.
     from_pyasc: bool = False  # The kernel was written against `import asc`.
     has_int32_arguments: bool = False
+    insert_sync: bool = False
+    matmul_cube_only: bool = False
 
 
 class Warnings:
@@ -70,9 +74,14 @@ class Context:
     warn: Callable[[str, Site], None]
     root: Path
     interned: list[Interned]  # By seat.
+    known_gm: KnownGm | None = None  # None with values.
     tally: Tally = field(default_factory=Tally)
+    asked_for_cube_at: Site | None = None  # A call of ascend_is_aic, in a kernel of no type.
     sync_all_site: Site | None = None
     barrier_id_use: tuple[int, Site] | None = None  # Of an id of sync_all's, by the kernel itself.
+    # Cross-core ids, each with the first place that uses it.
+    kernels_ids: dict[int, Site] = field(default_factory=dict)
+    matmuls_ids: dict[int, Site] = field(default_factory=dict)
     written_regions: set[int] = field(default_factory=set)  # Of GM, by any core so far.
     instructions: int = 0
 

@@ -2,10 +2,11 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import TracebackType
 
 from ascendsim.check.global_memory import GlobalChecker
+from ascendsim.execute.known import KnownGm
 from ascendsim.execute.values import Crew
 from ascendsim.host.arrays import map_into_gm, mark_filled
 from ascendsim.profile.from_launch import result_of_launch
@@ -18,13 +19,14 @@ from ascendsim.run.context import Context, KernelOptions, Path, Warnings
 from ascendsim.run.core import NO_CORE, RUNNING, Core, current
 from ascendsim.run.cross_core import Counters
 from ascendsim.run.interning import Interned
-from ascendsim.run.simulator import Simulator, active
+from ascendsim.run.service import EndOfService
+from ascendsim.run.simulator import Simulator, active, skipped_stores
 from ascendsim.run.turns import Turns
 from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.plan import Job, Planner
 from ascendsim.timing.replay import replay
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.machine import CoreKind
+from ascendsim_isa.machine import AIC, CoreKind
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site, is_users
 from ascendsim_isa.tape import Tape
@@ -70,7 +72,10 @@ def launch(
     try:
         with LazyProgress(options.name, simulator.progress) as progress:
             run = _Run(body, blocks, arrays, options, simulator, progress)
-            run.all_cores()
+            if simulator.values:
+                run.all_cores()
+            else:
+                run.all_cores_without_values(arguments)
     except KernelError as error:
         if error.core is not None:
             error.core_name = options.group.core_name(error.core)
@@ -165,7 +170,7 @@ class _Run:
                 # A core that has yet to run may write those bytes; then the fault is a race.
                 context.turns.let_the_others_run()
                 try:
-                    checker.end_epoch()
+                    self._end_epoch()
                 except KernelError as race:
                     raise race from None
             raise
@@ -173,17 +178,33 @@ class _Run:
             context.turns.close()
             for block in self._running.values():
                 block.release()
+        did_nothing = not any(job.operands for job in self.jobs.values())
+        if context.asked_for_cube_at and did_nothing and not context.group.seats_of(AIC):
+            context.warn(
+                "this launch did nothing, and it has no cube core, so ascend_is_aic() was never "
+                "true. Give asc.jit a kernel_type, such as asc.KernelType.AIC_ONLY.",
+                context.asked_for_cube_at,
+            )
         if checker:
             context.counters.require_clear()
             context.counters.require_orderly(checker)
             checker.require_fresh_nd_reads()
             checker.outputs.require_filled()
 
+    def all_cores_without_values(self, arguments: Mapping[str, object]) -> None:
+        skipped = skipped_stores()
+        written_regions = self.context.written_regions
+        self.context.known_gm = KnownGm(arguments, written_regions, skipped)
+        self.all_cores()
+        for name, array in self._arrays.items():
+            if array.region in written_regions:
+                skipped.add(arguments[name])
+
     def _end_epoch(self) -> None:
         if self.context.crew:
             self.context.crew.settle()
         if self.context.gm_checker:
-            self.context.gm_checker.end_epoch()
+            self.context.gm_checker.end_epoch(self.context.crew)
 
     def _one_core(self, number: int) -> None:
         context = self.context
@@ -196,7 +217,10 @@ class _Run:
         self._allocators[index].append(core.allocator)
         RUNNING.set(core)
         try:
-            self._body(self._arrays)
+            with suppress(EndOfService):
+                self._body(self._arrays)
+            if block.service:
+                block.service.leave()
             is_last = len(block.ended) == context.group.size - 1
             core.finish()
         except KernelError as error:

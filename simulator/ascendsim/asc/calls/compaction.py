@@ -26,7 +26,7 @@ from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.run_time import as_the_kernel_sees
 from ascendsim.asc.tensors import LocalTensor
-from ascendsim.execute.opaque import OPAQUE, Opaque
+from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.footprint import Footprint, strided
@@ -38,6 +38,7 @@ from ascendsim_isa.machine import S, V
 from ascendsim_isa.rearranging.compaction import Compaction, FixedCompaction, require_legal_picks
 from ascendsim_isa.rearranging.work import Cost, Place
 from ascendsim_isa.source import Site, here
+from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.rules import ANY, of_width
 
 _CALL = "gather_mask"
@@ -56,7 +57,7 @@ _MOST_ELEMENTS = 1 << 21
 _COUNT_BYTES = 4
 
 
-class GatherMaskMode(IntEnum):
+class GatherMaskMode(IntEnum, metaclass=Listing):
     """The only mode of gather_mask."""
 
     DEFAULT = 0
@@ -120,7 +121,7 @@ def gather_mask(
     if isinstance(work, FixedCompaction):
         return as_the_kernel_sees(work.picks.size, t.int64)
     if not is_taken:
-        return OPAQUE
+        return BECAUSE[Unknown.COMPUTED]
     size_bytes = reserved_tensor("AR", t.uint32).get_value(0)
     if isinstance(size_bytes, Opaque):
         return size_bytes
