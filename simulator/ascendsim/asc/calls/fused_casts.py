@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ascendsim.asc import reg
-from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, Repeats, extent
-from ascendsim.asc.calls.library import run, trips
+from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
+from ascendsim.asc.calls.library import ordered_trips, run, trips
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
@@ -30,9 +30,7 @@ def _narrowed(value: reg.RegTensor, dtype: t.DataType, mask: reg.MaskReg) -> reg
 def _body(
     span: Extent, combine: _Binary, rectifies: bool, dst: Pointer, src0: Pointer, src1: Pointer
 ) -> None:
-    for trip in trips(span, src0.dtype):
-        if isinstance(span, Repeats):
-            reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+    for trip in ordered_trips(span, src0.dtype):
         value = trip.load(src0, 1)
         combine(value, value, trip.load(src1, 2), trip.mask)
         if rectifies:

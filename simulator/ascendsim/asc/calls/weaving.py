@@ -5,7 +5,7 @@ from typing import Any
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, given_mask, repeats
-from ascendsim.asc.calls.library import Trip, counter_of, run, trips
+from ascendsim.asc.calls.library import Trip, counter_of, ordered_trips, run, trips
 from ascendsim.asc.params import Record
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.tracer import Pointer
@@ -29,9 +29,7 @@ def _copy(span: Extent, dst: Pointer, src: Pointer) -> None:
     if isinstance(span, Repeats) and span.total is not None:
         _copy_counted(span, dst, src)
         return
-    for trip in trips(span, dst.dtype):
-        if isinstance(span, Repeats):
-            reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+    for trip in ordered_trips(span, dst.dtype):
         trip.store(dst, trip.load(src, 1))
 
 
