@@ -24,8 +24,9 @@ class Search(Protocol):
     default: Candidate
     candidates: list[Candidate]
     is_of_an_operator: bool
-    spell: Callable[[Parameters], str]
 
+    @property
+    def spell(self) -> Callable[[Parameters], str]: ...
     @property
     def title(self) -> str: ...
     @property
