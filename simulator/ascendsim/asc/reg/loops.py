@@ -15,16 +15,18 @@ from typing import Any
 from ascendsim.asc.arguments import UINT16_MAX, as_number, whole
 from ascendsim.asc.reg.bytecode import Habit, is_at_plain_loop
 from ascendsim.asc.reg.fingerprint import Fingerprint
-from ascendsim.asc.reg.inductions import DraftLoop
+from ascendsim.asc.reg.inductions import Draft, DraftLoop
 from ascendsim.asc.reg.symbols import Index, OpenLoop
 from ascendsim.asc.reg.tracer import MOST_STEPS, Tracer, is_tracing, tracing
-from ascendsim.asc.reg.uneven import as_loops, instructions_of, size_of
+from ascendsim.asc.reg.uneven import as_loops, instructions_of, may_be_grouped, size_of
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.source import Site, here
 
 _DEEPEST_LOOPS = 4
 MOST_TRIPS = 1 << 20
 MOST_REPEATED_STEPS = 1_000_000
+# After these trips, a loop that can only end in a refusal gets it at once.
+_TRIPS_TO_LOOK_AHEAD = (256, 4096)
 
 
 class _State:
@@ -109,6 +111,10 @@ class _Trips:
                         raise _other_instructions(site, self._state().suspects(earlier))
                     if tracer.repeated_steps > MOST_REPEATED_STEPS:
                         raise _too_long_to_compare(site, self._state().suspects(earlier))
+                if trip in _TRIPS_TO_LOOK_AHEAD:
+                    steps_if_apart = steps_before + count * len(instructions_of(first))
+                    if steps_if_apart > MOST_STEPS and _stand_alone(bodies, len(tracer.loops)):
+                        raise _too_uneven(site)
                 if trip == 1 and count > 2:
                     state = self._state()
                     if bodies[-1] is first and state.is_proved_equal(earlier):
@@ -138,6 +144,11 @@ class _Trips:
         yield Index(self._trips.start, {loop: self._trips.step})
         tracer.require_depth(depth)
         tracer.loops.pop()
+
+
+def _stand_alone(bodies: list[list[Draft]], depth: int) -> bool:
+    are_alike = all(body is bodies[0] for body in bodies)
+    return not are_alike and not may_be_grouped(bodies, depth)
 
 
 def _require_room(tracer: Tracer, trips: int) -> None:

@@ -100,6 +100,12 @@ def _has_period(trips: list[_Trip], period: int) -> bool:
     return True
 
 
+def may_be_grouped(bodies: Sequence[list[Draft]], depth: int) -> bool:
+    """Whether a loop that starts with these trips could have a period."""
+    trips = [_Trip.of(body, depth, number) for number, body in enumerate(bodies)]
+    return any(_has_period(trips, period) for period in range(1, _LONGEST_PERIOD + 1))
+
+
 def as_loops(bodies: Sequence[list[Draft]], depth: int, unroll: int) -> list[Draft]:
     """`bodies` holds what each trip recorded, inside `depth` other loops."""
     trips = [_Trip.of(body, depth, number) for number, body in enumerate(bodies)]
