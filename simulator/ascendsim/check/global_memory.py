@@ -25,6 +25,7 @@ from ascendsim.execute.values import Crew
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
+from ascendsim_isa.instructions import ScalarAtomic
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place, Tape, Track
@@ -33,6 +34,10 @@ _MOST_RISES_KEPT = 64
 _NOT_KNOWN_EQUAL = (
     "Equal bytes would get only a warning. These cannot be compared, since the launch has no "
     "values or has overwritten what they were computed from."
+)
+_ATOMICS_ORDER_NOTHING = (
+    "A lock or a counter made of scalar atomics is not modelled as a sync, though it may work on a "
+    "device. If the last core to arrive finishes the job, call asc.sync_all() and let core 0 do it."
 )
 
 
@@ -287,7 +292,13 @@ class GlobalChecker:
         error = core_race(first, second, access.array.name, conflict.span, self._uses_flags)
         if access.writes and other.writes and access.place.block == other.place.block:
             error.details += self._left_out(access.array)
+        if self._uses_scalar_atomics(first) and self._uses_scalar_atomics(second):
+            error.details.append(_ATOMICS_ORDER_NOTHING)
         return error
+
+    def _uses_scalar_atomics(self, access: GmAccess) -> bool:
+        works = self.tracks[access.place.block].tape.works
+        return any(isinstance(work, ScalarAtomic) for work in works)
 
     def _left_out(self, array: GmArray) -> list[str]:
         """Where two cores take one share, another share is often left."""
