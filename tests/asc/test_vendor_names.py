@@ -121,7 +121,7 @@ def test_the_right_name_is_given(owner, name, meant):
 @pytest.mark.parametrize("module", MODULES)
 def test_nothing_is_suggested_for_its_looks(module):
     names = "sinh atan log1p expm1 mulh addn set_atomic_and atomic_sub bitwise_nand reduce_xor"
-    for name in [*names.split(), "fused_mul_sub", "gatherb", "Stack", "Padding"]:
+    for name in [*names.split(), "fused_mul_sub", "Stack", "Padding"]:
         assert hint(MODULES[module], name) is None, name
 
 

@@ -59,6 +59,7 @@ ON_TENSORS = {
     "add_relu_cast sub_relu_cast": (F + "s16 s64", F + "s16"),
     "muls_cast": ("f32", None),
     "bilinear_interpolation": (None, "f16"),
+    "gatherb": (None, WHOLE_BYTES),
     "brcb": (None, WORDS),
     "gather scatter": (WHOLE_BYTES, WORDS + I64 + "f64"),
     "reduce_sum": (F + I64, F),
@@ -141,6 +142,8 @@ def call_on_tensors(name, repeat, y, a, b):
         function(y, y[2 * lanes], a, b, 8)
     elif name == "bilinear_interpolation":
         function(y, a, b.reinterpret_cast(asc.uint32), a, 8, 1, False, 1, 128, 1, b)
+    elif name == "gatherb":
+        function(y, a, b.reinterpret_cast(asc.uint32), 1, asc.GatherRepeatParams())
     elif name in ("gather", "scatter"):
         function(y, a, b.reinterpret_cast(asc.uint32), 0, *((1, 1, 8) if repeat else (1,)))
     elif name == "compare":

@@ -134,11 +134,13 @@ class ByteOffsets:
     """The mode of a gather or scatter that stands for a tensor call.
 
     Its last source holds the byte offsets that the kernel gave, from which the indices before it
-    were computed. They count from `base_bytes`, and must lie below `limit_bytes`.
+    were computed. They count from `base_bytes`, and must lie below `limit_bytes`. With
+    `whole_blocks`, each lane holds the offset of its block, and takes its own place in that block.
     """
 
     base_bytes: int
     limit_bytes: int
+    whole_blocks: bool = False
 
 
 def _element(dtype: DataType, size_bytes: int) -> np.dtype[Any]:

@@ -103,6 +103,7 @@ _WOVEN = CallForm(_WHOLE_BYTES, (*_TWO_DSTS, Operand("src0"), Operand("src1")))
 _COPY_FIELDS = Fields(repeats=0xFF, block_stride=0xFFFF, repeat_stride=0xFFF)
 _COPY = CallForm(_WORDS, (_DST, Operand("src", overlap=Overlap.EACH_REPEAT)), fields=_COPY_FIELDS)
 _BLENDED = _DST, Operand("src0"), Operand("src0_offset", one_of(t.uint32, t.int32)), Operand("src1")
+_PICKED = _DST, Operand("src0"), Operand("offset", one_of(t.uint32, t.int32))
 _CAST = CallForm(ANY, (Operand("dst", one_of(*ANY)), _SRC))
 _DUPLICATE = CallForm(_WHOLE_BYTES, (_DST, Operand("scalar", overlap=Overlap.UNREAD)), _HALF_BYTES)
 _BRCB = CallForm(_WORDS, (_DST, Operand("src0")), of_width(ANY, 8, 64), _WIDE_FIELDS)
@@ -130,6 +131,7 @@ _ROWS = (
     _fused_cast("sub_relu_cast", _RECTIFIED),
     Call("muls_cast", CallForm((t.float32,), (Operand("dst", one_of(t.float16)), _SRC))),
     Call("bilinear_interpolation", None, CallForm((t.float16,), _BLENDED, fields=_WIDE_FIELDS)),
+    Call("gatherb", None, CallForm(_WHOLE_BYTES, _PICKED, fields=_WIDE_FIELDS)),
     Call("brcb", None, _BRCB),
     _indexed("gather", "src_offset", Overlap.UNREAD, _WIDE_FIELDS),
     _indexed("scatter", "dst_offset", Overlap.NONE, _DUPLICATE_FIELDS),

@@ -199,6 +199,7 @@ _ON_FIRST_USE = {
     "slices": ("SliceInfo",),
     "tensor_lists": ("ListTensorDesc", "TensorDesc"),
     "calls.bilinear": ("bilinear_interpolation",),
+    "calls.blocks": ("GatherRepeatParams", "gatherb"),
     "calls.compaction": ("GatherMaskMode", "GatherMaskParams", "gather_mask"),
     "calls.fused_casts": ("add_relu_cast", "mul_cast", "muls_cast", "sub_relu_cast"),
     "calls.sorting": (
@@ -227,6 +228,7 @@ if TYPE_CHECKING:
     from ascendsim.asc import adv
     from ascendsim.asc.auto_tensors import LocalTensorAuto
     from ascendsim.asc.calls.bilinear import bilinear_interpolation
+    from ascendsim.asc.calls.blocks import GatherRepeatParams, gatherb
     from ascendsim.asc.calls.compaction import GatherMaskMode, GatherMaskParams, gather_mask
     from ascendsim.asc.calls.fused_casts import add_relu_cast, mul_cast, muls_cast, sub_relu_cast
     from ascendsim.asc.calls.sorting import (

@@ -33,7 +33,6 @@ NOT_MODELLED = {
     "is not modelled; use sync_all, or a cross-core flag": (
         "ib_set ib_wait notify_next_block wait_pre_block"
     ),
-    "is not modelled; asc.gather and reg.gather can rearrange data": "gatherb GatherRepeatParams",
     "is for earlier chips; sort with sort32 and mrg_sort": (
         "mrg_sort4 rp_sort16 proposal_concat proposal_extract"
     ),

@@ -12,7 +12,7 @@ from ascendsim.execute.vector.memory import lanes_moved, marked
 from ascendsim.execute.vector.reach import Reach, as_slice
 from ascendsim.execute.vector.tasks import Frame, Visits
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats.dtypes import Array
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import VectorCall
 from ascendsim_isa.vector.patterns import ByteOffsets
 
@@ -45,6 +45,8 @@ class Addressing:
             if isinstance(mode, ByteOffsets):
                 _require_legal_offsets(frame.call, reach, mode, index, active)
                 distances = index.astype(np.int64) + mode.base_bytes
+                if mode.whole_blocks:
+                    distances += np.arange(self._shape[-1]) * size % BLOCK_BYTES
             else:
                 is_wide = index.itemsize == 8  # Narrower indices are never huge.
                 bounded = np.minimum(index, np.uint64(_HUGE_INDEX)) if is_wide else index
@@ -126,11 +128,19 @@ def _first(values: Array, marks: Array) -> int:
 def _require_legal_offsets(
     call: VectorCall, reach: Reach, mode: ByteOffsets, offsets: Array, active: Array
 ) -> None:
-    size = reach.element_bytes
+    size = BLOCK_BYTES if mode.whole_blocks else reach.element_bytes
     every_bit = int(np.bitwise_or.reduce(offsets, axis=None))
     if every_bit % size == 0 and 0 <= every_bit < mode.limit_bytes:
         return
     off_grid = active & (offsets % size != 0)
+    if off_grid.any() and mode.whole_blocks:
+        raise KernelError(
+            "alignment",
+            f"byte offset {_first(offsets, off_grid)} of {call.name} is not a multiple of {size}",
+            places=places(call, reach.node.step),
+            rule=f"each offset of asc.{call.name} counts bytes, and names a whole block.",
+            fix=f"multiply block numbers by {size}. asc.gather picks single elements.",
+        )
     if off_grid.any():
         raise KernelError(
             "alignment",

@@ -9,7 +9,7 @@ from ascendsim.timing.vector.instruction_table import ANY_TYPE, routine_for
 from ascendsim_isa.formats.dtypes import MASK, REGISTER_BYTES
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.elementwise import Precision
-from ascendsim_isa.vector.patterns import Transfer
+from ascendsim_isa.vector.patterns import ByteOffsets, Transfer
 from ascendsim_isa.vector.program import Affine, Body, Loop, Register, Scalar, Step
 
 # The register files, by the letter with which a listing names their registers.
@@ -132,6 +132,8 @@ def _mnemonics(step: Step, dtype: str) -> list[str]:
     mnemonics = list(step.op.mnemonics)
     if isinstance(step.mode, Transfer) and step.address:
         mnemonics = [step.mode.mnemonic] if step.mode.mnemonic else []
+    elif isinstance(step.mode, ByteOffsets) and step.mode.whole_blocks:
+        mnemonics = ["VGATHERB"]
     elif step.mode is ops.ScatterMode.APPEND:
         mnemonics = ["VSTUS"]
     elif step.mode is ops.ScatterMode.APPEND_REST:
