@@ -24,17 +24,26 @@ def _host_span(argument: object) -> tuple[int, int]:
 
 
 class SkippedStores:
-    """It keeps no array alive. Memory that has been freed is forgotten, as it will be reused."""
+    """Memory that has been freed is forgotten, as it will be reused.
+
+    An array that borrows its memory, as from a bytearray, may die before that memory does. Only
+    such arrays are kept alive, since nothing tells when their memory is freed.
+    """
 
     def __init__(self) -> None:
         self._owners: weakref.WeakValueDictionary[tuple[int, int], object]
         self._owners = weakref.WeakValueDictionary()
+        self._borrowers: dict[tuple[int, int], object] = {}
 
     def add(self, argument: object) -> None:
         if isinstance(argument, Placeholder):
             argument.make_contents = None
-        else:
-            self._owners[_host_span(argument)] = _owner(argument)
+            return
+        span = _host_span(argument)
+        owner = _owner(argument)
+        self._owners[span] = owner
+        if isinstance(owner, np.ndarray) and not owner.flags.owndata:
+            self._borrowers[span] = owner
 
     def __contains__(self, argument: object) -> bool:
         if isinstance(argument, Placeholder):
