@@ -258,7 +258,8 @@ def explore(
     simulator = active()
     job = job_for(target, shape, dtype, list(optional), types or {}, options or {}, inputs or {})
     part = find_device(device or simulator.device)
-    setting = Setting(job, part, simulator.warm, simulator.max_instructions, values)
+    keep_l2 = simulator.kept_l2 is not None
+    setting = Setting(job, part, simulator.warm, simulator.max_instructions, values, keep_l2)
     baseline, points = _baseline_and_points(setting, grid, default or {})
     interrupted = False
     with LazyProgress(f"exploring {job.name}", simulator.progress) as progress:

@@ -21,6 +21,7 @@ from ascendsim.explore.jobs import FunctionJob, Job
 from ascendsim.explore.pruning import NO_PRUNING, Bound, Terms, bytes_in, is_worth_a_pause
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.report.profile import Profile
+from ascendsim.run.kept_l2 import KeptL2
 from ascendsim.run.simulator import (
     MAX_INSTRUCTIONS,
     PROCESS,
@@ -46,6 +47,7 @@ class Setting:
     warm: bool
     max_instructions: int
     values: bool = False
+    keep_l2: bool = False
 
 
 class Outcome(NamedTuple):
@@ -82,6 +84,8 @@ class Trial(Supervisor):
         self._setting = setting
         self._values = values
         self._checks = checks
+        # Each run starts with L2 empty, so that no candidate profits from the one before.
+        self._kept_l2 = KeptL2() if setting.keep_l2 else None
         self.profiles: list[Profile] = []
         self.cautions: set[str] = set()
         # A Simulator that was made before the trial has escaped `adjust`.
@@ -107,6 +111,8 @@ class Trial(Supervisor):
         if simulator.max_instructions == MAX_INSTRUCTIONS:
             simulator.max_instructions = self._setting.max_instructions
         simulator.warm |= self._setting.warm
+        if simulator.kept_l2 is None:
+            simulator.kept_l2 = self._kept_l2
         simulator.values |= self._values
         simulator.checks |= self._checks
 
