@@ -60,6 +60,11 @@ def critical_path(result: Result) -> Markup:
     rest_cycles = sum(part.cycles for part in parts[len(shown) :])
     if rest_cycles >= 1:
         rows.append((rest_cycles, "", "all the rest"))
+    # The path ends where its block starts, which in a later wave is after the first block's start.
+    earlier_cycles = result.core_cycles - sum(part.cycles for part in parts)
+    has_waves = any(start > 0 for start, _ in result.core_spans)
+    if has_waves and earlier_cycles >= 1:
+        rows.append((earlier_cycles, "", "earlier waves of blocks, until a core was free"))
     rows.append((launch_cycles(result), "", "the launch"))
     cells = [(whole(cycles), percent(cycles / (result.cycles or 1)), *x) for cycles, *x in rows]
     return table(("cycles", "of the duration", "where", "what"), cells, figures=2)
