@@ -380,3 +380,9 @@ def test_names_stay_text_in_every_page(visit):
         assert page.evaluate("window.hacked") is None
         assert page.locator("img").count() == 0
         assert SCRIPT in page.inner_text("body")
+
+
+def test_the_winners_two_spellings_stand_on_lines_of_their_own(visit):
+    found = ascendsim.explore("softmax", {"cores": [1]}, shape=(2, 64))
+    lines = visit(found.html()).inner_text("#remarks").splitlines()
+    assert f"--tiling {found.best.tiling_text}" in lines
