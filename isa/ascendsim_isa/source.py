@@ -3,8 +3,11 @@
 import linecache
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,12 +73,27 @@ _codes: list[CodeType] = []  # Kept, so that those ids stay their own.
 _MOST_KNOWN = 10_000
 
 
-def here(known_ours: int = 1) -> Site:
+_helpers: WeakValueDictionary[int, CodeType] = WeakValueDictionary()  # By id.
+_frame_at = sys._getframe
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def helper(function: _Function) -> _Function:
+    """Marks a small wrapper, so that profiles, advice and errors name the line that calls it."""
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"helper marks a plain function, not {type(function).__name__}")
+    _helpers[id(function.__code__)] = function.__code__
+    _sites.pop(id(function.__code__), None)
+    return function
+
+
+def here(depth: int = 2) -> Site:
     """The innermost place on the call stack that is the user's; or else its outermost frame.
 
-    `known_ours` frames are skipped unseen. That only saves time: fewer gives the same place.
+    The search begins `depth` frames up, past frames that are known to be ours. That only saves
+    time: a smaller depth gives the same place.
     """
-    frame = sys._getframe(1 + known_ours)
+    frame = _frame_at(depth)
     while True:
         try:
             sites = _sites[id(frame.f_code)]
@@ -106,7 +124,8 @@ def _learn(frame: FrameType) -> None:
     code = frame.f_code
     if id(code) not in _sites:
         _codes.append(code)
-        _sites[id(code)] = {} if is_users(frame) else None
+        has_sites = is_users(frame) and id(code) not in _helpers
+        _sites[id(code)] = {} if has_sites else None
     sites = _sites[id(code)]
     if sites is not None:
         sites[frame.f_lasti] = Site(code, frame.f_lasti)

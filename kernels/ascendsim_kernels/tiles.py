@@ -31,6 +31,7 @@ def row_bytes(elements: int, dtype: asc.DataType) -> int:
     return pitch(elements, dtype) * dtype.bits // 8
 
 
+@asc.helper
 def make_queue(position: asc.TPosition, buffers: int, size_bytes: int, name: str) -> asc.TQue:
     """A queue with `buffers` buffers in UB, each of `size_bytes`."""
     queue = asc.TQue(position)
@@ -39,6 +40,7 @@ def make_queue(position: asc.TPosition, buffers: int, size_bytes: int, name: str
     return queue
 
 
+@asc.helper
 def make_scratch(floats: int, name: str) -> asc.LocalTensor:
     """Room in UB for float32 values that only V uses, and that therefore need no queue."""
     buffer = asc.TBuf()
@@ -47,6 +49,7 @@ def make_scratch(floats: int, name: str) -> asc.LocalTensor:
     return buffer.get(asc.float32)
 
 
+@asc.helper
 def load_tile(
     queue: asc.TQue, source: asc.GlobalTensor, rows: int, length: int, gap: int = 0
 ) -> asc.LocalTensor:
@@ -62,6 +65,7 @@ def load_tile(
     return queue.deque(dtype)  # V waits until the copy has landed.
 
 
+@asc.helper
 def store_tile(
     queue: asc.TQue,
     target: asc.GlobalTensor,
@@ -100,6 +104,7 @@ def _one_to_all_lanes(dtype: asc.DataType) -> reg.LoadDist:
     return reg.LoadDist.BRC_B32
 
 
+@asc.helper
 def load_float(
     source: asc.LocalTensor, mask: reg.MaskReg, *, broadcast: bool = False
 ) -> reg.RegTensor:
@@ -126,6 +131,7 @@ def load_float(
     return wide
 
 
+@asc.helper
 def store_float(target: asc.LocalTensor, value: reg.RegTensor, mask: reg.MaskReg) -> None:
     """Stores 64 float32 lanes in the type of `target`: to nearest, and saturating integers.
 
@@ -155,6 +161,7 @@ def store_float(target: asc.LocalTensor, value: reg.RegTensor, mask: reg.MaskReg
         reg.store_align(target, narrow, mask, reg.StoreDist.PACK_B32)
 
 
+@asc.helper
 def chunks(length: int) -> Iterator[tuple[int, reg.MaskReg]]:
     """A hardware loop along a row: the offset of each 64 elements, and their mask.
 
@@ -166,6 +173,7 @@ def chunks(length: int) -> Iterator[tuple[int, reg.MaskReg]]:
         yield trip * LANES, mask
 
 
+@asc.helper
 def constant(value: float, dtype: asc.DataType = asc.float32) -> reg.RegTensor:
     """A new register, with `value` in every lane."""
     register = reg.RegTensor(dtype)
@@ -173,11 +181,13 @@ def constant(value: float, dtype: asc.DataType = asc.float32) -> reg.RegTensor:
     return register
 
 
+@asc.helper
 def store_first(target: asc.LocalTensor, value: reg.RegTensor) -> None:
     """Stores lane 0 alone, which is where a reduction leaves its result."""
     reg.store_align(target, value, dist=reg.StoreDist.FIRST_ELEMENT_B32)
 
 
+@asc.helper
 def stores_then_loads() -> None:
     """Makes later loads wait for earlier stores. V does not do that by itself."""
     reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)

@@ -73,7 +73,7 @@ def test_shared_paths_stay_apart_and_never_climb(tmp_path, monkeypatch):
 
 @asc.jit
 def doubtful():
-    current().launch.warn("this <b>may</b> differ \x1b[2J", here(0))
+    current().launch.warn("this <b>may</b> differ \x1b[2J", here(1))
 
 
 def test_warnings_are_listed_once_and_saved(tmp_path):

@@ -161,6 +161,7 @@ from ascendsim_isa.formats.dtypes import (
     uint64,
 )
 from ascendsim_isa.formats.rounding import RoundMode
+from ascendsim_isa.source import helper
 from ascendsim_isa.vector.ops import CMPMODE
 
 range = hardware_range

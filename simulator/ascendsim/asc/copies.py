@@ -280,7 +280,7 @@ def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:
     if local.lease.ended_at:
         local.require_alive()
     made = core.interned[
-        _copy, name, here(2), bursts, local is src, far.array, bypass_l2, atomic,
+        _copy, name, here(3), bursts, local is src, far.array, bypass_l2, atomic,
         local.buffer, local.address, local.end,
     ]  # fmt: skip
     if core.copy_loops and made and local.buffer.memory is UB:

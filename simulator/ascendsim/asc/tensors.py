@@ -417,7 +417,7 @@ class LocalTensor(_Labelled):
             self.require_alive()
         span = (self.buffer.address, self.address, self.end)
         address = _element_address(self.buffer, span, self.dtype, index)
-        key = (_local_scalar, here(2), self.buffer, address, self.dtype, writes)
+        key = (_local_scalar, here(3), self.buffer, address, self.dtype, writes)
         access: ScalarAccess = current().interned[key]
         return access
 

@@ -10,9 +10,20 @@ import numpy as np
 from ascendsim.device import Device
 from ascendsim.profile.cores import Role
 from ascendsim.profile.paths import shareable_paths
-from ascendsim.profile.trace import EVENT, NO_INDEX, Function, Kind, Line, Reason, Tables, Trace
+from ascendsim.profile.trace import (
+    EVENT,
+    NO_INDEX,
+    Function,
+    Kind,
+    Line,
+    Reason,
+    Slot,
+    Tables,
+    Trace,
+)
 from ascendsim.timing.chip import Times
 from ascendsim.timing.plan import Plan
+from ascendsim.timing.vector.first_trips import Issued, first_trips
 from ascendsim.timing.vector.vector_time import VectorTiming
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Group
@@ -52,7 +63,7 @@ def trace_of(blocks: Sequence[Times], device: Device) -> Trace:
             events[first_rows[block] : first_rows[block + 1]] = own
         else:
             events[row_at] = own
-    return Trace(events, builder.tables())
+    return Trace(events, builder.tables(device))
 
 
 def _issues(plan: Plan) -> tuple[Array, Array]:
@@ -85,6 +96,7 @@ class _TraceBuilder:
         self._subjects: dict[str, int] = {}
         self._lines: dict[tuple[str, int], int] = {}
         self._functions: dict[VectorTiming, int] = {}
+        self._callers: dict[int, Site] = {}  # By function, the first line that calls it.
         self._calls: Counter[int] = Counter()
         self._codes: dict[int, CodeType] = {}  # By id, since equal code can lie in two files.
         self._line_of_site: dict[Site, int] = {}
@@ -105,6 +117,7 @@ class _TraceBuilder:
             functions[position] = function
             if share.leads:
                 self._calls[function] += blocks
+                self._callers.setdefault(function, tape.instructions[position].site)
         events["function"] = functions
         return events
 
@@ -150,12 +163,19 @@ class _TraceBuilder:
             self._codes[id(site.code)] = site.code
         return self._line_of_site[site]
 
-    def tables(self) -> Tables:
+    def tables(self, device: Device) -> Tables:
         listed = sorted({place for code in self._codes.values() for place in _source_of(code)})
-        shared = shareable_paths(path for path, _ in self._lines)
+        schedules = [self._schedule(timing, device) for timing in self._functions]
+        inner_sites = dict.fromkeys(site for rows in schedules for _, site in rows if site)
+        inner_lines = {site: file_and_line(site) for site in inner_sites}
+        shared = shareable_paths(path for path, _ in [*self._lines, *inner_lines.values()])
 
         def line_at(path: str, number: int) -> Line:
             return Line(shared[path], number, linecache.getline(path, number).rstrip())
+
+        def slot(issued: Issued, site: Site | None) -> Slot:
+            line = line_at(*inner_lines[site]) if site else None
+            return Slot(issued.item.mnemonic, line, *issued[1:])
 
         return Tables(
             names=[name for name, _ in self._names],
@@ -164,7 +184,18 @@ class _TraceBuilder:
             functions=[_function(x, self._calls[index]) for x, index in self._functions.items()],
             listing=[line_at(path, number) for path, number in listed],
             local_copies=[index for (_, is_local), index in self._names.items() if is_local],
+            schedules=[[slot(*row) for row in rows] for rows in schedules],
         )
+
+    def _schedule(self, timing: VectorTiming, device: Device) -> list[tuple[Issued, Site | None]]:
+        """The instructions of a tensor call have no lines, so they get that of the call."""
+        if timing.source is None:
+            return []
+        issued = first_trips(timing.source.code, timing.source.addresses, device)
+        if any(row.item.site for row in issued):
+            return [(row, row.item.site) for row in issued]
+        caller = self._callers.get(self._functions[timing])
+        return [(row, caller) for row in issued]
 
 
 def _is_local_copy(instruction: Instruction) -> bool:

@@ -93,6 +93,20 @@ class Function(NamedTuple):
         return self.calls * self.cycles
 
 
+class Slot(NamedTuple):
+    """One instruction inside a vector function. Cycles count from the function's start."""
+
+    name: str
+    line: Line | None  # None for what the compiler adds, such as a spill.
+    trip: Count | None  # Of the innermost loop around it.
+    port: str
+    dispatch: Count
+    issue: Count
+    done: Count
+    wait_cycles: Count  # How much later it issues than its dispatch allows.
+    waits_for: str
+
+
 class Tables(BaseModel):
     names: list[str]
     subjects: list[str]
@@ -101,6 +115,7 @@ class Tables(BaseModel):
     listing: list[Line]  # The source of every function that issued something.
     # The entries of `names` that stand for copies inside a block, on a pipe that also reaches GM.
     local_copies: list[int] = []
+    schedules: list[list[Slot]] = []  # For each of `functions`, the first trips of its loops.
 
 
 class Event(NamedTuple):

@@ -9,6 +9,7 @@ from ascendsim.profile import storage
 from ascendsim.profile.result import Result
 from ascendsim.report import chrome_trace, msprof, picture, text
 from ascendsim.report.explain import Explanation, explain
+from ascendsim.report.inside import Inside, inside
 from ascendsim.report.notebook import DrawnExplanation, Timeline
 from ascendsim.support.files import FilePath, write_text
 
@@ -29,6 +30,10 @@ class Profile(Result):
     def explain(self) -> Explanation:
         """Idle time by cause, the critical path, hot lines, vector functions, and advice."""
         return DrawnExplanation(**vars(explain(self)))
+
+    def inside(self, function: str | None = None) -> Inside:
+        """Each instruction's issue, port and wait in a vector function (by default the longest)."""
+        return inside(self, function)
 
     def timeline(self, core: int | None = None, width: int = 72, block: int | None = None) -> str:
         """The pipes of one core, or of all cores of a block (by default the slowest), as text."""

@@ -134,7 +134,7 @@ def run(
     number: so check the type of each mode before it goes in.
     """
     core = current()
-    key = [_instruction, here(2), core.control, row, body, fixed, len(scalars), fusable]
+    key = [_instruction, here(3), core.control, row, body, fixed, len(scalars), fusable]
     for tensor in tensors:
         if type(tensor) is not LocalTensor:
             of_type(tensor, LocalTensor, f"an operand of {TENSOR_CALLS[row].name}")

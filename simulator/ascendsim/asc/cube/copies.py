@@ -51,7 +51,7 @@ def copy_to_fractals(
     dst: LocalTensor, src: GlobalTensor | LocalTensor, params: Nd2NzParams | Dn2NzParams
 ) -> None:
     core = current()
-    described = (here(2), key_of(dst, "dst"), type(params), *vars(params).values())
+    described = (here(3), key_of(dst, "dst"), type(params), *vars(params).values())
     if isinstance(src, GlobalTensor):
         made = core.interned[_from_gm, src.array, src.dtype, src.bypass_reads, described]
         issue_with_gm(core, made, src)
@@ -173,7 +173,7 @@ def copy_between_memories(
     dst: LocalTensor, src: LocalTensor, sizes: int | tuple[int, ...], sub_block: int = 0
 ) -> None:
     core = current()
-    key = (_between, here(2), key_of(dst, "dst"), key_of(src, "src"), sizes, sub_block)
+    key = (_between, here(3), key_of(dst, "dst"), key_of(src, "src"), sizes, sub_block)
     core.issue_work(core.interned[key], None)
 
 

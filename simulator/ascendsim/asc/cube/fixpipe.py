@@ -132,7 +132,7 @@ def _issue(
     table: LocalKey | None,
     has_barrier: bool,
 ) -> None:
-    site = here(2)
+    site = here(3)
     destination: Far | LocalKey
     if isinstance(dst, GlobalTensor):
         is_on_the_cube = FIX in core.seat.pipes

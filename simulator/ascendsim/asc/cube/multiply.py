@@ -75,7 +75,7 @@ def _multiply(
     bias = key_of(rest[0], "bias") if len(rest) == 2 and rest[0] is not None else None
     registers = core.cube
     made: _Multiply | None = core.interned[
-        _instructions, here(2), is_mx, core.control, registers.switches,
+        _instructions, here(3), is_mx, core.control, registers.switches,
         key_of(dst, "dst"), key_of(fm, "fm"), key_of(filter, "filter"), bias,
         *vars(rest[-1]).values(),
     ]  # fmt: skip

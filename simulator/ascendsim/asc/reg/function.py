@@ -65,7 +65,7 @@ def _call(core: Core, program: Program, tensors: list[LocalTensor], scalars: lis
         tensors.insert(program.special_pointer, reserved_tensor("AR", uint32))
     if program.moves_mask:
         program = with_hidden_mask(program, held_mask(core))
-    site = here(2)
+    site = here(3)
     key: list[object] = [vector_call, site, program, core.control]
     for tensor in tensors:
         if tensor.lease.ended_at:

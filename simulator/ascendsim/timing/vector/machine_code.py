@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ascendsim.timing.vector.instruction_table import ANY_TYPE, routine_for
 from ascendsim_isa.formats.dtypes import MASK, REGISTER_BYTES
+from ascendsim_isa.source import Site
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.elementwise import Precision
 from ascendsim_isa.vector.patterns import Transfer
@@ -56,6 +57,7 @@ class Machine(NamedTuple):
     barrier: Barrier | None = None
     moved_pointer: int | None = None  # The pointer that it post-updates.
     assumption: str = ""  # What it is a part of, if the instructions of that are not published.
+    site: Site | None = None
 
 
 class Repeat(NamedTuple):
@@ -182,11 +184,11 @@ def _lower_step(step: Step) -> list[Machine]:
     between = ((VECTOR, (id(step), "between")),)
     code = []
     for mnemonic in mnemonics[:-1]:
-        code.append(Machine(mnemonic, dtype, between, srcs, memory, varies))
+        code.append(Machine(mnemonic, dtype, between, srcs, memory, varies, site=step.site))
         srcs = between
     if step.merging:
         srcs += dsts
-    last = Machine(mnemonics[-1], dtype, dsts, srcs, memory, varies)
+    last = Machine(mnemonics[-1], dtype, dsts, srcs, memory, varies, site=step.site)
     if _routine(step, dtype):
         last = last._replace(assumption=f"{step.op.name}.{dtype} with {step.mode.name}")
     code.append(last._replace(moved_pointer=step.moved_pointer))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 from operator import attrgetter
@@ -34,6 +35,14 @@ VECTOR_CONSTANTS = tuple(name for name in Device.model_fields if name.startswith
 _Calls = tuple[tuple[Program, tuple[int, ...]], ...]
 
 
+@dataclass(frozen=True)
+class Source:
+    """What was scheduled. It has no part in comparing two timings."""
+
+    code: Code = field(compare=False)
+    addresses: tuple[int, ...] = field(compare=False)
+
+
 class VectorTiming(NamedTuple):
     name: str
     cycles: float
@@ -41,6 +50,7 @@ class VectorTiming(NamedTuple):
     compute_instructions: int
     limit: str
     assumed: tuple[str, ...]  # What in it has no published timing.
+    source: Source | None = None
 
 
 class Share(NamedTuple):
@@ -87,6 +97,7 @@ def _limit(code: Code, cycles: float, device: Device) -> str:
 
 
 def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device) -> VectorTiming:
+    source = Source(code, addresses)
     schedule = Scheduler(code, addresses, device)
     assumed = set()
     if schedule.spilled:
@@ -108,9 +119,8 @@ def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device)
     limit = _limit(code, schedule.cycles, device)
     if schedule.spilled and limit == _BARRIERS:
         limit = "register spills to UB"
-    return VectorTiming(
-        name, schedule.cycles, instructions, compute_instructions, limit, tuple(sorted(assumed))
-    )
+    counts = (instructions, compute_instructions)
+    return VectorTiming(name, schedule.cycles, *counts, limit, tuple(sorted(assumed)), source)
 
 
 def _code(program: Program) -> Code:
