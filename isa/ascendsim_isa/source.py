@@ -94,16 +94,25 @@ def here(depth: int = 2) -> Site:
     time: a smaller depth gives the same place.
     """
     frame = _frame_at(depth)
-    while True:
-        try:
-            sites = _sites[id(frame.f_code)]
-            if sites is not None:
-                return sites[frame.f_lasti]
+    try:
+        while (sites := _sites[id(frame.f_code)]) is None:
             frame = frame.f_back  # type: ignore[assignment]
-        except KeyError:
-            _learn(frame)
-        except AttributeError:  # The stack has ended, so `frame` is None.
-            return _outermost_place()
+        return sites[frame.f_lasti]
+    except KeyError:
+        return _new_site(frame)
+    except AttributeError:  # The stack has ended, so `frame` is None.
+        return _outermost_place()
+
+
+def _new_site(innermost: FrameType) -> Site:
+    frame: FrameType | None = innermost
+    while frame is not None:
+        _learn(frame)
+        sites = _sites[id(frame.f_code)]
+        if sites is not None:
+            return sites[frame.f_lasti]
+        frame = frame.f_back
+    return _outermost_place()
 
 
 def call_chain() -> tuple[tuple[CodeType, int], ...]:
@@ -127,7 +136,7 @@ def _learn(frame: FrameType) -> None:
         has_sites = is_users(frame) and id(code) not in _helpers
         _sites[id(code)] = {} if has_sites else None
     sites = _sites[id(code)]
-    if sites is not None:
+    if sites is not None and frame.f_lasti not in sites:
         sites[frame.f_lasti] = Site(code, frame.f_lasti)
 
 

@@ -40,9 +40,10 @@ def test_no_view_knows_how_launches_are_recorded_and_timed(imports):
         module
         for module, imported in imports.items()
         if module.startswith(("ascendsim.profile", "ascendsim.report"))
+        and not module.startswith("ascendsim.profile.changes")
         and any(name.startswith(internals) for name in imported)
     }
-    expected = ("calibration", "contents", "events", "from_launch", "retime")
+    expected = ("advice", "calibration", "contents", "events", "from_launch", "retime")
     assert knowing == {f"ascendsim.profile.{name}" for name in expected}
 
 

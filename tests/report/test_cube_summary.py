@@ -155,10 +155,5 @@ def test_advice_on_buffers_comes_true(case):
 
 def test_advice_names_the_memory_that_is_too_small():
     profile = product(512, 256, 1024, unit_flag=False, **LARGE)
-    assert "in L0C (for which L0C is 262144 bytes short" in profile.advice[0].text
-
-
-def test_advice_counts_only_copies_to_and_from_gm():
-    texts = {x.change: x.text for x in launched(with_queues, 1, 1).advice}
-    mean_bytes = (40 * 8192 + 16384) // 41
-    assert texts[Change.HALF_THE_LATENCY].startswith(f"The mean copy is {mean_bytes} bytes")
+    assert "in L0C (for which L0C is 262144 bytes short" in profile.limits[0].text
+    assert profile.advice[0].change is Change.UNIT_FLAGS

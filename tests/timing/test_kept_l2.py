@@ -93,8 +93,8 @@ def test_advice_starts_from_the_same_l2_and_a_saved_profile_says_so(tmp_path):
     x, y = placeholder(16), placeholder(16)
     with ascendsim.Simulator(ascendsim.device(hbm_tb_s=0.2), values=False, keep_l2=True):
         first, second = copy[32](y, x), copy[32](x, y)
-    assert "twice_the_bandwidth" in [advice.change for advice in first.advice]
-    assert "twice_the_bandwidth" not in [advice.change for advice in second.advice]
-    assert all(advice.duration_us > second.duration_us / 3 for advice in second.advice)
+    assert "twice_the_bandwidth" in [advice.change for advice in first.limits]
+    assert "twice_the_bandwidth" not in [advice.change for advice in second.limits]
+    assert all(advice.duration_us > second.duration_us / 3 for advice in second.limits)
     second.save(tmp_path / "second.profile")
     assert "kept in L2" in str(ascendsim.load_profile(tmp_path / "second.profile"))

@@ -1,11 +1,11 @@
 """Turns a timed launch into a Result. The trace is built only when a view asks for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from ascendsim.device import Device
 from ascendsim.profile import calibration, contents
-from ascendsim.profile.advice import advise
 from ascendsim.profile.cores import CoreKind, Memory, Pipe, Role
 from ascendsim.profile.cube_work import CubeWork
 from ascendsim.profile.events import trace_of
@@ -15,6 +15,9 @@ from ascendsim.profile.trace import Trace
 from ascendsim.timing.replay import Timing
 from ascendsim_isa import machine
 from ascendsim_isa.tape import OWN_BLOCK
+
+if TYPE_CHECKING:
+    from ascendsim.profile.advice import Findings
 
 _OVERFILLED = (
     "over {depth} instructions queue behind a wait whose signal is issued after them. If the "
@@ -88,6 +91,7 @@ class LaunchDetails:
     recording: Recording
     timing: Timing
     device: Device
+    _found: list["Findings"] = field(default_factory=list)
 
     def trace(self) -> Trace:
         return trace_of(self.timing.blocks, self.device)
@@ -115,4 +119,15 @@ class LaunchDetails:
         return contents.working_cycles(self.recording)
 
     def advice(self, result: Result) -> list[Advice]:
-        return advise(result, self.recording)
+        return self._findings(result).advice
+
+    def limits(self, result: Result) -> list[Advice]:
+        return self._findings(result).limits
+
+    def _findings(self, result: Result) -> "Findings":
+        # Most programs never ask, and need not load the trials.
+        from ascendsim.profile.advice import advise
+
+        if not self._found:
+            self._found.append(advise(result, self.recording, self.timing))
+        return self._found[0]

@@ -44,6 +44,7 @@ class Header(BaseModel):
     # The first files of format 2 lack these.
     cube_work: list[CubeWork] = []
     working_cycles: list[list[Cycles]] = []
+    limits: list[Advice] = []
 
     def cores_of_a_block(self) -> tuple[CoreKind, ...]:
         by_name = {kind.name: kind for kind in self.core_kinds}

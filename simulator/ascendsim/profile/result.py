@@ -7,12 +7,19 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from ascendsim.device import Device
-from ascendsim.profile import limits
 from ascendsim.profile.cores import CoreKind, Memory, Pipe, Role
 from ascendsim.profile.cube_work import CubeWork, peak_operations_per_cycle
-from ascendsim.profile.limits import LAUNCH_BOUND, Limit, Strain
+from ascendsim.profile.limits import (
+    LAUNCH_BOUND,
+    Block,
+    Limit,
+    Strain,
+    of_vector_cores,
+    path_of,
+    with_cube_cores,
+)
 from ascendsim.profile.ranges import Amount, Count, Cycles
-from ascendsim.profile.trace import Function, Trace
+from ascendsim.profile.trace import Function, Line, Trace
 
 UB = "UB"
 
@@ -39,6 +46,25 @@ class Change(StrEnum):
     """What a piece of advice tried. Saved profiles hold these values."""
 
     MORE_BUFFERS = "more_buffers"
+    WEAKER_SYNC = "weaker_sync"
+    NO_SCALAR_STALL = "no_scalar_stall"
+    VECTOR_CALL = "vector_call"
+    LARGER_COPIES = "larger_copies"
+    LONGER_BURSTS = "longer_bursts"
+    ALIGNED_BURSTS = "aligned_bursts"
+    ONE_WAVE = "one_wave"
+    EVEN_SHARES = "even_shares"
+    OTHER_BANKS = "other_banks"
+    NO_SPILLS = "no_spills"
+    COUNT_FORM = "count_form"
+    SHORTER_CHAINS = "shorter_chains"
+    LARGER_CUBE_TILES = "larger_cube_tiles"
+    TILE_ORDER = "tile_order"
+    SPLIT_LAST_ROUND = "split_last_round"
+    UNIT_FLAGS = "unit_flags"
+    MORE_SLOTS = "more_slots"
+    # What no change to a line gives.
+    MORE_CORES = "more_cores"
     HALF_VECTOR_TIME = "half_vector_time"
     TWICE_THE_BANDWIDTH = "twice_the_bandwidth"
     HALF_THE_LATENCY = "half_the_latency"
@@ -46,9 +72,13 @@ class Change(StrEnum):
 
 
 class Advice(NamedTuple):
+    """A change, and the launch's duration with it. `opening` is `text` up to that time."""
+
     text: str
     duration_us: Amount
     change: Change
+    line: Line | None = None
+    opening: str = ""
 
 
 class PipeUse(NamedTuple):
@@ -87,6 +117,7 @@ class Details(Protocol):
     def cube_work(self) -> list[CubeWork]: ...
     def working_cycles(self) -> list[list[float]]: ...
     def advice(self, result: "Result") -> list[Advice]: ...
+    def limits(self, result: "Result") -> list[Advice]: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -279,20 +310,20 @@ class Result:
         if self.core_cycles < self.cycles / 2:
             return Limit(LAUNCH_BOUND)
         strains = [Strain(use.label, use.pipe.role, use.share) for use in self.pipe_uses]
-        return limits.of_vector_cores(strains, self.traffic.busy_cycles / (self.core_cycles or 1))
+        return of_vector_cores(strains, self.traffic.busy_cycles / (self.core_cycles or 1))
 
     def _limit_with_cube_cores(self) -> Limit:
         block = self._slowest_block()
         translation_cycles = 0.0
         if not self.warm and block.span[0] == 0:  # Later waves find their addresses translated.
             translation_cycles = self.device.cold_translation_cycles
-        path = limits.path_of(block, translation_cycles, self.device)
+        path = path_of(block, translation_cycles, self.device)
         if self.core_cycles - path.cold_cycles < self.cycles / 2:
             return Limit(LAUNCH_BOUND)
         memory_share = self.traffic.busy_cycles / max(1, self.core_cycles - path.cold_cycles)
-        return limits.with_cube_cores(block, path, memory_share)
+        return with_cube_cores(block, path, memory_share)
 
-    def _slowest_block(self) -> limits.Block:
+    def _slowest_block(self) -> Block:
         """A summary should not have to wait for the trace of every block."""
         block = self.block_of(self.slowest_core)
         cores = self.cores_in(block)
@@ -300,11 +331,9 @@ class Result:
         labels = [[self.pipe_label(x, pipe) for pipe in range(len(x.pipes))] for x in self.group]
         alone = self.details.trace_of_block(block)
         if alone is None:
-            return limits.Block(
-                self.trace, self.core_spans, cores, self.group, labels, working_cycles
-            )
+            return Block(self.trace, self.core_spans, cores, self.group, labels, working_cycles)
         spans = [self.core_spans[core] for core in cores]
-        return limits.Block(alone, spans, range(len(cores)), self.group, labels, working_cycles)
+        return Block(alone, spans, range(len(cores)), self.group, labels, working_cycles)
 
     @property
     def recording(self) -> object:
@@ -356,5 +385,10 @@ class Result:
 
     @cached_property
     def advice(self) -> list[Advice]:
-        """Changes worth making, each with the time that the model gives for it."""
+        """Changes to the kernel, the best first: each has `line`, `text` and `duration_us`."""
         return self.details.advice(self)
+
+    @cached_property
+    def limits(self) -> list[Advice]:
+        """As `advice`, for what a kernel cannot change: how far it is from each bound."""
+        return self.details.limits(self)

@@ -68,6 +68,9 @@ class SavedDetails:
     def advice(self, result: Result) -> list[Advice]:
         return self.header.advice
 
+    def limits(self, result: Result) -> list[Advice]:
+        return self.header.limits
+
 
 def save(result: Result, path: FilePath) -> None:
     header = Header(
@@ -88,6 +91,7 @@ def save(result: Result, path: FilePath) -> None:
         assumed_timings=result.assumed_timings,
         caveats=result.caveats,
         advice=result.advice,
+        limits=result.limits,
         tables=result.trace.tables,
         cube_work=result.cube_work,
         working_cycles=result.working_cycles,

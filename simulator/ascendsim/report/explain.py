@@ -42,6 +42,7 @@ class Explanation:
     hot_lines: list[HotLine]
     functions: list[Function]
     advice: list[Advice]
+    limits: list[Advice]
 
     def tables(self) -> dict[str, list[Row]]:
         """By title. The first row of each holds the headings."""
@@ -76,9 +77,18 @@ class Explanation:
         for title, rows in self.tables().items():
             if len(rows) > 1:
                 sections.append(f"{title}\n{table(rows, right=(0, 1), indent='  ')}")
-        advice = [item.text for item in self.advice] or [NO_ADVICE]
+        advice = [row for item in self.advice for row in _advice_rows(item)] or [NO_ADVICE]
         sections.append("\n  ".join(["Advice", *map(printable, advice)]))
+        if self.limits:
+            limits = [printable(item.text) for item in self.limits]
+            sections.append("\n  ".join(["Limits, which no line of the kernel changes", *limits]))
         return "\n\n".join(sections)
+
+
+def _advice_rows(item: Advice) -> list[str]:
+    if item.line is None:
+        return [item.text]
+    return [f"{item.line.location}  {item.line.text.strip()[:70]}", f"  {item.text}"]
 
 
 def _hot_line_row(hot: HotLine) -> Row:
@@ -105,6 +115,7 @@ def explain(result: Result) -> Explanation:
         hot_lines=_hot_lines(result),
         functions=sorted(functions, key=lambda function: -function.total_cycles),
         advice=result.advice,
+        limits=result.limits,
     )
 
 

@@ -86,7 +86,7 @@ class Exercise:
         text = f"{cycles:,.0f} cycles, of a budget of {self.budget_cycles:,}."
         if not fast:
             slowest = max(profiles, key=lambda profile: profile.core_cycles)
-            text += f"\nHint: {_hint(slowest)}"
+            text += f"\nHint: {_hint(slowest, cycles)}"
         return Grade(self.title, safe=True, correct=True, fast=fast, text=text)
 
 
@@ -95,7 +95,7 @@ def _describe_crash(error: Exception) -> str:
     return f"{type(error).__name__}: {error}\n  in {frame.name}, line {frame.lineno}: {frame.line}"
 
 
-def _hint(profile: Profile) -> str:
+def _hint(profile: Profile, total_cycles: float) -> str:
     """Where the time went, what limits the kernel, and the best change that a student can make."""
     sentences = []
     explanation = profile.explain()
@@ -105,10 +105,12 @@ def _hint(profile: Profile) -> str:
         sentences.append(f"{share:.0%} of the critical path is {longest.what} ({longest.where}).")
     if profile.bottleneck != LAUNCH_BOUND:
         sentences.append(f"The limit is {bottleneck_text(profile)}.")
-    for advice in profile.advice:
-        if advice.change is not Change.REPEATED_LAUNCH:
-            sentences.append(advice.text)
-            break
+    more_cores = [item for item in profile.limits if item.change is Change.MORE_CORES]
+    for best in (profile.advice or more_cores)[:1]:
+        saved_cycles = profile.cycles - best.duration_us * profile.device.clock_mhz
+        place = f"At {best.line.location}: " if best.line else ""
+        after_cycles = total_cycles - saved_cycles
+        sentences.append(f"{place}{best.opening} this takes {after_cycles:,.0f} cycles.")
     return " ".join(sentences)
 
 

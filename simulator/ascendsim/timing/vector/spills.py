@@ -58,7 +58,7 @@ def compiled(code: Code) -> Allocated:
         numbers = allocate(wide)
         if _fits(numbers):
             return Allocated(wide, numbers)
-        wide = _one_name_a_value(wide)
+        wide = one_name_a_value(wide)
         numbers = allocate(wide)
         if _fits(numbers):
             return Allocated(wide, numbers)
@@ -73,7 +73,7 @@ def least_stack_bytes(body: Body) -> int:
     written = {register.number for step, _ in walk(body) for register in step.dsts}
     if len(written) <= FILES[VECTOR].registers:
         return 0  # So few cannot come near the stack's size, and need no analysis.
-    code = _one_name_a_value(lower(body, hoist=False))
+    code = one_name_a_value(lower(body, hoist=False))
     constants = _constants(code)
     changes: Counter[tuple[int, str]] = Counter()
     for name, life in lives_in(code).items():
@@ -96,7 +96,7 @@ def _fits(numbers: dict[Name, int]) -> bool:
     return True
 
 
-def _one_name_a_value(code: Code) -> Code:
+def one_name_a_value(code: Code) -> Code:
     """A variable that is written afresh is free in between, so it gets a new name."""
     versions = count()
     latest: dict[Name, Name] = {}

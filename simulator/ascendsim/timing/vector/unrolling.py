@@ -7,7 +7,7 @@ from ascendsim.timing.vector.machine_code import Code, Machine, Name, Repeat, ex
 from ascendsim_isa.vector.program import Affine
 
 
-def _copy_of(
+def copy_of(
     item: Machine, shared: set[Name], depth: int, copy: int, copies: int, first: int
 ) -> Machine:
     """Copy number `copy` of `copies`, in a loop that begins at trip `first` of the original."""
@@ -49,12 +49,12 @@ def unrolled(code: Code, interleave: bool = True, depth: int = 0) -> Code:
         if trips:
             copies = []
             for copy in range(item.unroll):
-                copies.append([_copy_of(x, shared, depth, copy, item.unroll, 0) for x in body])
+                copies.append([copy_of(x, shared, depth, copy, item.unroll, 0) for x in body])
             groups = zip(*copies, strict=True) if interleave else copies
             wide = tuple(chain.from_iterable(groups))
             result.append(Repeat(trips, wide, counters=item.counters))
         if rest:
             first = item.trips - rest
-            tail = [_copy_of(x, shared, depth, copy=0, copies=1, first=first) for x in body]
+            tail = [copy_of(x, shared, depth, copy=0, copies=1, first=first) for x in body]
             result.append(Repeat(rest, tuple(tail)))
     return tuple(result)

@@ -1,0 +1,261 @@
+"""Each cause has a slow kernel and its cured twin, which is written and run on its own."""
+
+from functools import cache
+
+import pytest
+
+import ascendsim
+import slow_kernels as slow
+import sum_across_cores
+from ascendsim.profile.result import Change
+from cube_launches import launched
+from slow_kernels import in_ub, once, run, stream, thrice
+from slow_products import in_bands, in_turns, last_in_strips, multiplied
+
+SIZE = 1 << 18
+
+
+def pair(launch, slow_value, cured_value):
+    return lambda: launch(slow_value), lambda: launch(cured_value)
+
+
+def streamed(tile, compute, **options):
+    return run(
+        stream, 1, SIZE, tile, compute, options.get("buffers", 2), None, options.get("after")
+    )
+
+
+def function_pair(function, slow_value, cured_value):
+    return pair(lambda value: run(in_ub, 1, 64, function, value), slow_value, cured_value)
+
+
+# By case: the change, words of the advice, the comment on its line, and the two launches.
+CASES = {
+    "buffers": (
+        Change.MORE_BUFFERS,
+        "2 buffers in x",
+        "buffers",
+        *pair(lambda n: streamed(8192, thrice, buffers=n), 1, 2),
+    ),
+    "barrier": (
+        Change.WEAKER_SYNC,
+        "barrier",
+        "barrier",
+        *pair(lambda x: streamed(8192, thrice, after=x), slow.barrier, None),
+    ),
+    "barriers for flags": (
+        Change.WEAKER_SYNC,
+        "MTE3_MTE2 from",
+        "barrier",
+        *pair(lambda x: run(slow.by_hand, 1, SIZE, x), True, False),
+    ),
+    "flag": (
+        Change.WEAKER_SYNC,
+        "flag",
+        "flag",
+        *pair(lambda x: streamed(12288, thrice, after=x), slow.needless_flag, None),
+    ),
+    "scalar stall": (
+        Change.NO_SCALAR_STALL,
+        "get_value",
+        "get_value",
+        *pair(lambda x: streamed(12288, x), slow.by_get_value, slow.by_tensor),
+    ),
+    "scalars from GM": (
+        Change.NO_SCALAR_STALL,
+        "from GM",
+        "from GM",
+        *pair(lambda x: run(slow.scaled_rows, 1, SIZE, x), True, False),
+    ),
+    "scalar loop": (
+        Change.VECTOR_CALL,
+        "scalar loop",
+        "scalar loop",
+        *pair(lambda x: run(stream, 1, 2048, 512, x), slow.one_at_a_time, once),
+    ),
+    "small tiles": (
+        Change.LARGER_COPIES,
+        "small",
+        "load",
+        *pair(lambda tile: streamed(tile, once), 256, 8192),
+    ),
+    "a copy for each row": (
+        Change.LARGER_COPIES,
+        "small",
+        "rows",
+        *pair(lambda x: run(slow.rows_of_a_tile, 1, SIZE // 2, x), False, True),
+    ),
+    "short bursts": (
+        Change.LONGER_BURSTS,
+        "short bursts",
+        "bursts",
+        *pair(
+            lambda x: run(slow.bursts, 64, 1 << 23, *x), (1024, 8, 128, 8), (1, 8192, 8192, 8192)
+        ),
+    ),
+    "misaligned bursts": (
+        Change.ALIGNED_BURSTS,
+        "misaligned",
+        "bursts",
+        *pair(lambda x: run(slow.bursts, 64, 1024 * 256 * x, 256, 32, x, 256 * x), 65, 96),
+    ),
+    "waves": (
+        Change.ONE_WAVE,
+        "waves",
+        "load",
+        *pair(lambda blocks: run(stream, blocks, 1 << 20, 2048, once), 512, 64),
+    ),
+    "uneven cores": (
+        Change.EVEN_SHARES,
+        "uneven",
+        "load",
+        *pair(lambda x: run(stream, 64, 192 * 8192, 8192, thrice, 2, x), slow.lopsided, None),
+    ),
+    "banks of a stride": (
+        Change.OTHER_BANKS,
+        "bank conflict",
+        "stride",
+        *function_pair(slow.columns, 16, 17),
+    ),
+    "banks of two buffers": (
+        Change.OTHER_BANKS,
+        "banks",
+        "banks",
+        *pair(lambda x: run(slow.two_operands, 1, 64, x), 32, 256),
+    ),
+    "spills": (Change.NO_SPILLS, "spills", "spills", *function_pair(slow.many_values, 1, 0)),
+    "mask and repeat": (
+        Change.COUNT_FORM,
+        "mask and repeat",
+        "repeats",
+        *pair(lambda x: streamed(8192, x), slow.by_repeats, once),
+    ),
+    "one accumulator": (
+        Change.SHORTER_CHAINS,
+        "8 accumulators",
+        "chain",
+        *function_pair(slow.summed, 1, 8),
+    ),
+    "a long chain": (
+        Change.SHORTER_CHAINS,
+        "unroll=",
+        "unroll",
+        *function_pair(slow.long_chain, 1, 8),
+    ),
+    "tile shape": (
+        Change.LARGER_CUBE_TILES,
+        "256 by 256",
+        "mmad",
+        *pair(lambda x: multiplied((512, 512, 512), x, 2), (64, 64), (256, 256)),
+    ),
+    "L2 reuse": (
+        Change.TILE_ORDER,
+        "L2",
+        "fetch",
+        *pair(
+            lambda x: multiplied((2048, 1024, 8192), (256, 256), 32, x, l2_mib=8, hbm_tb_s=0.6),
+            list,
+            in_bands,
+        ),
+    ),
+    "last round": (
+        Change.SPLIT_LAST_ROUND,
+        "last round",
+        "mmad",
+        *pair(lambda x: multiplied((768, 2048, 768), (256, 256), 8, x), list, last_in_strips),
+    ),
+    "unit flags": (
+        Change.UNIT_FLAGS,
+        "unit flags",
+        "fixpipe",
+        *pair(lambda x: multiplied((1024, 256, 1024), (256, 256), 1, unit_flags=x), False, True),
+    ),
+    "taking turns": (
+        Change.MORE_SLOTS,
+        "take turns",
+        "turns",
+        *pair(lambda slots: launched(in_turns, slots), 1, 2),
+    ),
+}
+
+
+@cache
+def twins(case):
+    *_, launch_slow, launch_cured = CASES[case]
+    return launch_slow(), launch_cured()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_first_advice_names_the_cause_and_the_line_and_comes_true(case):
+    change, words, comment, _, _ = CASES[case]
+    before, after = twins(case)
+    first = before.advice[0]
+    assert (first.change, words in first.text) == (change, True), before.advice
+    assert first.line.text.endswith(f"# {comment}")
+    assert first.duration_us == pytest.approx(after.duration_us, rel=0.1)
+    assert abs(first.duration_us - after.duration_us) < (before.duration_us - after.duration_us) / 2
+    assert not [x for x in after.advice if x.change is change and words in x.text]
+    times = [item.duration_us for item in before.advice]
+    assert times == sorted(times)
+
+
+def test_a_barrier_that_the_data_needs_is_not_advised_away():
+    _, needed = pair(lambda x: run(slow.by_hand, 1, SIZE, x), False, True)
+    text = needed().advice[0].text
+    assert all(f"{flag} from" in text for flag in ("MTE2_V", "V_MTE3", "MTE3_MTE2"))
+
+
+def test_trips_that_add_to_one_sum_are_not_dealt_out_and_queues_are_counted_once():
+    x = ascendsim.placeholder(1_000_000, "float32")
+    outputs = [ascendsim.placeholder(size, "float32") for size in (1, 8)]
+    with ascendsim.Simulator(values=False):
+        advice = sum_across_cores.with_a_barrier[8](*outputs, x).advice
+    assert Change.EVEN_SHARES not in [item.change for item in advice]
+    (more,) = [item for item in advice if item.change is Change.MORE_BUFFERS]
+    assert "with 3 buffers in queue this" in more.text
+
+
+def test_what_no_line_changes_stands_apart_and_all_is_saved(tmp_path):
+    profile = run(stream, 64, 1 << 23, 8192, once, 1, warm=False)
+    assert {x.change for x in profile.limits} == {
+        Change.REPEATED_LAUNCH,
+        Change.TWICE_THE_BANDWIDTH,
+    }
+    assert all(item.line for item in profile.advice)
+    profile.save(tmp_path / "saved")
+    again = ascendsim.load_profile(tmp_path / "saved")
+    assert (again.advice, again.limits) == (profile.advice, profile.limits)
+    assert str(again.inside()) == str(profile.inside())
+
+
+def test_the_cores_that_a_launch_leaves_unused_are_a_limit():
+    few = run(stream, 4, 1 << 20, 8192, thrice)
+    (limit,) = [item for item in few.limits if item.change is Change.MORE_CORES]
+    assert limit.duration_us == pytest.approx(run(stream, 64, 1 << 20, 8192, thrice).duration_us)
+
+
+def test_time_goes_to_the_line_that_calls_a_helper():
+    profile, _ = twins("buffers")
+    assert {line.path.rpartition("/")[2] for line in profile.trace.tables.lines} == {
+        "slow_kernels.py"
+    }
+
+
+def test_an_error_in_a_helper_shows_its_frame_and_its_callers():
+    with pytest.raises(ascendsim.KernelError) as caught:
+        run(slow.bursts, 1, 64, 1, 8192, 8192, 8192)
+    assert [entry.name for entry in caught.traceback][-2:] == ["bursts", "load_tile"]
+
+
+def test_the_inside_of_a_function_shows_the_chain():
+    profile, _ = twins("one accumulator")
+    view = profile.inside("summed")
+    adds = [slot for slot in view.slots if slot.name == "VADD"]
+    assert [slot.trip for slot in adds] == [0, 1, 2, 3]
+    assert all(x.waits_for == "an operand" and x.line.text.endswith("# chain") for x in adds)
+    assert {slot.port for slot in adds} == {"compute 0", "compute 1"}
+    cycles_per_trip = (adds[3].issue - adds[1].issue) / 2
+    assert 512 * cycles_per_trip == pytest.approx(view.function.cycles, rel=0.1)
+    assert "reg.add(total" in str(view)
+    with pytest.raises(ValueError, match="there are summed"):
+        profile.inside("other")
