@@ -119,7 +119,7 @@ CASES = {
     ),
     "banks of two buffers": (
         Change.OTHER_BANKS,
-        "banks",
+        "bank conflicts",
         "banks",
         *pair(lambda x: run(slow.two_operands, 1, 64, x), 32, 256),
     ),

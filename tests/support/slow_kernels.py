@@ -155,14 +155,13 @@ def in_ub(y, x, function, *arguments):
         function(result, source, *arguments)
 
 
-@asc.jit
+@asc.jit(vf_fusion=False)
 def two_operands(y, x, pad_bytes):
     asc.TPipe()
     left = tiles.make_scratch(8192 + pad_bytes // 4, "left")  # banks
     right = tiles.make_scratch(8192, "right")  # banks
     for _ in range(20):
         asc.muls(right, left, 2.0, 8192)
-        hand_over(EVENT.V_MTE3, with_barriers=False)
 
 
 @asc.vf

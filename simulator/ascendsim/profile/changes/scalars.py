@@ -141,7 +141,8 @@ def _left_in_ub(bench: Bench, shares: Counter[Site], waited: float) -> Iterator[
         opening = (
             f"The scalar pipe stalls for {waited:.0%} of the time, and issues nothing until "
             f"get_value has its element; with the value of {places(dropped)} left in UB for the "
-            f"vector call (a tensor as its scalar, or a broadcast load){needs},"
+            "vector call (a tensor as its scalar, or a broadcast load), no flags with the scalar "
+            f"pipe{needs},"
         )
         yield Trial(Change.NO_SCALAR_STALL, site, opening, bench.cycles(jobs))
 
