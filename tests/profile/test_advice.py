@@ -7,8 +7,9 @@ import pytest
 import ascendsim
 import slow_kernels as slow
 import sum_across_cores
+from ascendsim import asc
 from ascendsim.profile.result import Change
-from cube_launches import launched
+from cube_launches import attention, launched
 from slow_kernels import in_ub, once, run, stream, thrice
 from slow_products import in_bands, in_turns, last_in_strips, multiplied
 
@@ -234,11 +235,44 @@ def test_the_cores_that_a_launch_leaves_unused_are_a_limit():
     assert limit.duration_us == pytest.approx(run(stream, 64, 1 << 20, 8192, thrice).duration_us)
 
 
+def test_cores_that_need_each_others_results_get_a_bound_and_no_more_buffers():
+    profile = attention(512, buffers=1)
+    (limit,) = [item for item in profile.limits if item.change is Change.MORE_SLOTS]
+    assert limit.duration_us <= attention(512, buffers=2).duration_us < profile.duration_us
+    assert Change.MORE_SLOTS not in [item.change for item in profile.advice]
+
+
+@pytest.mark.parametrize("with_barriers", [False, True])
+def test_a_load_stays_behind_the_store_of_what_it_reads(with_barriers):
+    advice = run(slow.round_trips, 1, 8192, with_barriers).advice
+    assert Change.MORE_BUFFERS not in [item.change for item in advice]
+    assert all("MTE3_MTE2 from" in x.text for x in advice if x.change is Change.WEAKER_SYNC)
+
+
+def test_a_hint_gives_the_advice_in_the_cycles_of_the_budget():
+    x = ascendsim.sample(65536, "float32")
+    exercise = ascendsim.Exercise("Double", [x], lambda x: 2 * x, budget_cycles=1)
+    hint = exercise.check(lambda y, x: stream[1](y, x, 8192, once, 2, None, slow.barrier)).text
+    cured = exercise.check(lambda y, x: stream[1](y, x, 8192, once)).text
+    assert f"without it, this takes {cured.split()[0][:-2]}" in hint
+    assert "µs" not in hint
+
+
 def test_time_goes_to_the_line_that_calls_a_helper():
     profile, _ = twins("buffers")
     assert {line.path.rpartition("/")[2] for line in profile.trace.tables.lines} == {
         "slow_kernels.py"
     }
+
+
+def test_a_wrapper_of_ones_own_can_be_marked():
+    @asc.helper
+    def doubled(y, x, count):
+        asc.muls(y, x, 2.0, 64, count // 64, asc.UnaryRepeatParams())
+
+    assert streamed(8192, doubled).advice[0].line.text.strip() == "compute(result, source, tile)"
+    with pytest.raises(TypeError, match="plain function"):
+        asc.helper(stream)
 
 
 def test_an_error_in_a_helper_shows_its_frame_and_its_callers():

@@ -40,7 +40,8 @@ def lasting(views):
     """The views, less what has been mended since they were pinned, which other tests hold."""
     kept = {name: view for name, view in views.items() if not name.startswith("page")}
     # A copy that waits for memory is busy, not idle.
-    lines = kept["explanation"].splitlines()
+    sections = kept["explanation"].split("\n\n")
+    lines = "\n\n".join(x for x in sections if not x.startswith("Busy, but")).splitlines()
     kept["explanation"] = [line.split() for line in lines if "memory: latency" not in line]
     # The scalar lane now shows the issuing of instructions.
     kept["timelines"] = [text.splitlines()[1:] for text in kept["timelines"]]

@@ -87,6 +87,17 @@ def hand_over(event, with_barriers):
         asc.wait_flag(event, 0)
 
 
+@asc.jit
+def round_trips(y, x, with_barriers):
+    """Each trip loads what the last one stored, into another buffer."""
+    for index in range(16):
+        tile = asc.LocalTensor(F32, asc.TPosition.VECCALC, index % 2 * 32768, 8192)
+        asc.data_copy(tile, asc.GlobalTensor(y if index else x), 8192)
+        hand_over(EVENT.MTE2_MTE3, with_barriers)
+        asc.data_copy(asc.GlobalTensor(y), tile, 8192)
+        hand_over(EVENT.MTE3_MTE2, with_barriers)
+
+
 def by_get_value(y, x, count):
     thrice(y, x, count)
     scale = y.get_value(0)  # get_value

@@ -193,13 +193,15 @@ def data_copy_pad(
     unless `pad_params` supplies a value.
     """
     params = data_copy_params
-    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+    dst_kind = type(dst)
+    src_kind = type(src)
+    if (dst_kind, src_kind) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
         _refuse_tensors(dst, src, "data_copy_pad")
-    if type(dst) is type(src) or not isinstance(params, _BURST_PARAMS):
+    if dst_kind is src_kind or not isinstance(params, _BURST_PARAMS):
         raise KernelError(
             "argument", "data_copy_pad takes one GM and one UB tensor, and DataCopyExtParams"
         )
-    loads = type(dst) is LocalTensor
+    loads = dst_kind is LocalTensor
     compact = mode is not _NORMAL and of_type(mode, PaddingMode, "mode") is not _NORMAL
     padding = None
     if pad_params is not None:

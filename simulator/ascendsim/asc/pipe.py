@@ -86,7 +86,8 @@ class TPipe:
             raise _destroyed()
         allocator = core.allocator
         if isinstance(target, TQueBind):
-            size_bytes, slots = len, num
+            size_bytes = len
+            slots = num
             if type(size_bytes) is not int or type(slots) is not int or size_bytes < 0 or slots < 1:
                 size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
             buffers = allocator.allocate(

@@ -1,5 +1,6 @@
 """What a TPosition means on the machine: a memory, and the pipes that fill and empty it."""
 
+from functools import cache
 from typing import NamedTuple
 
 from ascendsim.asc.enums import TPosition
@@ -74,6 +75,7 @@ def _links() -> dict[tuple[TPosition, TPosition], Link]:
 _LINKS = _links()
 
 
+@cache
 def link_between(src: TPosition, dst: TPosition) -> Link:
     link = _LINKS.get((src, dst))
     if link is None:

@@ -53,7 +53,9 @@ class TQueBind:
         mask: int = 0,
     ) -> None:
         self._producer, self._consumer, self.position, self.memory = link_between(src, dst)
-        self._depth = whole(depth, "depth")
+        if type(depth) is not int or depth < 0:
+            depth = whole(depth, "depth")
+        self._depth = depth
         self._buffers: Sequence[Buffer] = ()
         self._lease = _UNATTACHED
         self._free: list[Buffer] = []  # The one that has been free the longest comes first.

@@ -196,7 +196,9 @@ class GlobalTensor(_Labelled):
         """Points the tensor at `buffer`. With a size in elements, accesses are held to it."""
         if type(buffer) is not GlobalAddress:
             of_type(buffer, GlobalAddress, "buffer")
-        self.array, self.offset, self.dtype = buffer.array, buffer.offset, buffer.dtype
+        self.array = buffer.array
+        self.offset = buffer.offset
+        self.dtype = buffer.dtype
         self.end = self.array.size_bytes
         self.given_end: int | None = None
         if buffer_size is not None:

@@ -3,7 +3,17 @@
 import linecache
 from typing import NamedTuple
 
-from ascendsim.profile.changes import blocks, bounds, buffers, copies, cube, scalars, syncs, vector
+from ascendsim.profile.changes import (
+    blocks,
+    bounds,
+    buffers,
+    copies,
+    cube,
+    scalars,
+    syncs,
+    turns,
+    vector,
+)
 from ascendsim.profile.changes.bench import Bench, Trial
 from ascendsim.profile.paths import shareable_paths
 from ascendsim.profile.result import Advice, Result
@@ -16,7 +26,7 @@ from ascendsim_isa.source import Site, file_and_line
 _TRIALS = (
     buffers.more_buffers_in_ub,
     buffers.more_buffers_for_the_cube,
-    buffers.more_slots_between_cores,
+    turns.taking_turns,
     syncs.weaker_syncs,
     syncs.unit_flags,
     scalars.scalar_stalls,

@@ -27,7 +27,7 @@ from ascendsim.timing.vector.first_trips import Issued, first_trips
 from ascendsim.timing.vector.vector_time import VectorTiming
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Group
-from ascendsim_isa.instructions import Instruction, Sync, UnitFlags, Work
+from ascendsim_isa.instructions import Instruction, Sync, UnitFlags, VectorCall, Work
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site, file_and_line
 from ascendsim_isa.tape import OWN_BLOCK, Place
@@ -96,7 +96,7 @@ class _TraceBuilder:
         self._subjects: dict[str, int] = {}
         self._lines: dict[tuple[str, int], int] = {}
         self._functions: dict[VectorTiming, int] = {}
-        self._callers: dict[int, Site] = {}  # By function, the first line that calls it.
+        self._callers: dict[int, Instruction] = {}  # By function, its first call.
         self._calls: Counter[int] = Counter()
         self._codes: dict[int, CodeType] = {}  # By id, since equal code can lie in two files.
         self._line_of_site: dict[Site, int] = {}
@@ -117,7 +117,7 @@ class _TraceBuilder:
             functions[position] = function
             if share.leads:
                 self._calls[function] += blocks
-                self._callers.setdefault(function, tape.instructions[position].site)
+                self._callers.setdefault(function, tape.instructions[position])
         events["function"] = functions
         return events
 
@@ -192,10 +192,11 @@ class _TraceBuilder:
         if timing.source is None:
             return []
         issued = first_trips(timing.source.code, timing.source.addresses, device)
-        if any(row.item.site for row in issued):
+        call = self._callers[self._functions[timing]]
+        is_users = isinstance(call, VectorCall) and not call.program.library
+        if is_users and any(row.item.site for row in issued):
             return [(row, row.item.site) for row in issued]
-        caller = self._callers.get(self._functions[timing])
-        return [(row, caller) for row in issued]
+        return [(row, call.site) for row in issued]
 
 
 def _is_local_copy(instruction: Instruction) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ascendsim.profile.result import Advice, Result
 from ascendsim.profile.trace import Function, Line, is_work
-from ascendsim.report.causes import Part, critical_parts, idle_time
+from ascendsim.report.causes import Part, critical_parts, idle_time, memory_waits
 from ascendsim.report.text import block_noun, table
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
@@ -38,6 +38,7 @@ class Explanation:
     place: str
     cycles: float
     idle: list[Part]
+    memory_waits: list[Part]
     critical_path: list[Part]
     hot_lines: list[HotLine]
     functions: list[Function]
@@ -50,6 +51,10 @@ class Explanation:
             f"Idle time on {self.place}": [
                 ("cycles", "share", "pipe", "waiting for"),
                 *self._part_rows(self.idle),
+            ],
+            f"Busy, but waiting for memory on {self.place}": [
+                ("cycles", "share", "pipe", "waiting for"),
+                *self._part_rows(self.memory_waits),
             ],
             "Critical path": [
                 ("cycles", "share", "where", "what"),
@@ -111,6 +116,7 @@ def explain(result: Result) -> Explanation:
         place=f"{block_noun(result)} {block}",
         cycles=max(1, end - start),
         idle=idle_time(result, block),
+        memory_waits=memory_waits(result, block),
         critical_path=critical_parts(result),
         hot_lines=_hot_lines(result),
         functions=sorted(functions, key=lambda function: -function.total_cycles),

@@ -9,6 +9,7 @@ from ascendsim_isa.errors import printable
 
 _WIDTH = 60
 _HEADINGS = ("trip", "issue", "wait", "for", "port", "instruction", "cycles", "line", "source")
+_GAP = ("", "", "", "", "", "", "(later)", "", "")
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,28 @@ class Inside:
         )
         if not self.slots:
             return f"{title}\nThis profile holds no schedule of its instructions."
-        first = self.slots[0].dispatch
-        span = max(slot.done for slot in self.slots) - first
+        stretches = _stretches(self.slots)
+        span = max(max(x.done for x in slots) - slots[0].dispatch for slots in stretches)
         step = max(1, -(-span // _WIDTH))
-        rows = [_HEADINGS, *(_row(slot, first, step) for slot in self.slots)]
+        rows: list[tuple[str, ...]] = [_HEADINGS]
+        for slots in stretches:
+            if len(rows) > 1:
+                rows.append(_GAP)
+            rows += [_row(slot, slots[0].dispatch, step) for slot in slots]
         legend = f"= dispatched, not yet issued   # running   cycles to a column: {step}"
         return f"{title}\n{table(rows, right=(0, 1, 2), indent='  ')}\n  {legend}"
 
     __repr__ = __str__
+
+
+def _stretches(slots: list[Slot]) -> list[list[Slot]]:
+    """After trips that are left out, the columns start again."""
+    stretches = [[slots[0]]]
+    for slot in slots[1:]:
+        if slot.dispatch > max(earlier.done for earlier in stretches[-1]):
+            stretches.append([])
+        stretches[-1].append(slot)
+    return stretches
 
 
 def _row(slot: Slot, first: int, step: int) -> tuple[str, ...]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from ascendsim.profile import cores
 from ascendsim.profile.changes.bench import Bench, Trial, listed, simplest
+from ascendsim.profile.changes.ordering import gm_extents
 from ascendsim.profile.result import Change, Result
 from ascendsim.profile.trace import busy_before, busy_stretches
 from ascendsim.timing.plan import Plan
-from ascendsim_isa.instructions import Flag, Reason, Signal, UnitFlags, Wait
+from ascendsim_isa.instructions import Flag, Reason, UnitFlags, Wait
 from ascendsim_isa.machine import AIC, AIV, HANDOVERS, UB, Role
 from ascendsim_isa.places import Buffer
-from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Place
+from ascendsim_isa.tape import NO_CAUSE
 
 _MOST_TRIED_ALONE = 3
 # For each pipe that fills buffers of a cube core, the copies that more of them would let overlap
@@ -44,7 +45,7 @@ def more_buffers_in_ub(bench: Bench) -> Iterator[Trial]:
     for wait in dict.fromkeys(x for x, cause in pairs if cause != NO_CAUSE):
         if isinstance(wait, Wait) and seats[wait.pipe.seat].kind is AIV:
             pool = _pool_awaited(wait)
-            if pool is not None:
+            if pool is not None and not _guards_gm(bench, wait):
                 shares[pool] += bench.spent[wait]
                 waits.setdefault(pool, wait)
     if not bench.could_gain(sum(shares.values())) or not bench.has_room:
@@ -62,6 +63,21 @@ def more_buffers_in_ub(bench: Bench) -> Iterator[Trial]:
         return
     alone = [_one_more(bench, [queue]) for queue in queues[:_MOST_TRIED_ALONE]]
     yield from _possible_and_not([*alone, together])
+
+
+def _guards_gm(bench: Bench, wait: Wait) -> bool:
+    """A flag from MTE3 to MTE2 may also keep a load behind the store of what it reads."""
+    if not isinstance(wait.subject, Flag) or wait.subject.source.role is not Role.STORE:
+        return False
+    if wait.subject.target.role is not Role.LOAD:
+        return False
+    stored = set()
+    for extent in gm_extents(bench.slowest.plan, bench.jobs).values():
+        if extent.writes:
+            stored.add(extent.start)
+        elif extent.start in stored:
+            return True
+    return False
 
 
 def _possible_and_not(trials: list[Trial]) -> Iterator[Trial]:
@@ -235,68 +251,3 @@ def _with_twins(bench: Bench, fillers: tuple[Role, ...]) -> Trial | None:
         opening += f" (for which {listed(shortages)})"
     cycles = bench.cycles(jobs)
     return Trial(Change.MORE_BUFFERS, filled[0].site, opening, cycles, is_limit=bool(shortages))
-
-
-def more_slots_between_cores(bench: Bench) -> Iterator[Trial]:
-    """Where data flows only from the cube to the vector cores, it waits for them only for room."""
-    seats = bench.recording.group.seats
-    waits: Counter[Wait] = Counter()
-    for wait, share in bench.spent.items():
-        on_cube = seats[wait.pipe.seat].kind is AIC
-        if on_cube and isinstance(wait, Wait) and wait.reason is Reason.CROSS_CORE_FLAG:
-            waits[wait] = share
-    if len(seats) == 1 or not bench.could_gain(sum(waits.values())) or not bench.has_room:
-        return
-    slot_bytes = _slot_bytes(bench)
-    if slot_bytes is None:
-        return
-
-    jobs = bench.substituted({})
-    for plan in {job.plan for job in jobs}:
-        # The ids of the slots take turns, but a slot needs one id of each vector core.
-        previous: dict[tuple[int, ...], tuple[Place, ...]] = {}
-        remote_causes = plan.tape.remote_causes
-        for position, sets in sorted(remote_causes.items()):
-            if seats[plan.tape.instructions[position].pipe.seat].kind is AIC:
-                setters = tuple(plan.tape.instructions[x.position].pipe.seat for x in sets)
-                remote_causes[position] = previous.get(setters, ())
-                previous[setters] = sets
-    ((wait, share),) = waits.most_common(1)
-    opening = (
-        f"The cube core waits here for {share:.0%} of the time; with one more buffer for the tile "
-        "that it hands over, and flags for each,"
-    )
-    signals = [x for x in bench.spent if isinstance(x, Signal) and _frees_a_slot(x, bench)]
-    if len({(x.pipe.seat, x.subject) for x in signals}) < len(seats):
-        opening = f"The cube and vector cores take turns. {opening}"
-    missing_bytes = slot_bytes - bench.free_bytes(UB.name)
-    if missing_bytes > 0:
-        opening = f"{opening[:-1]} (for which UB is {missing_bytes} bytes short)"
-    yield Trial(Change.MORE_SLOTS, wait.site, opening, bench.cycles(jobs), missing_bytes > 0)
-
-
-def _slot_bytes(bench: Bench) -> int | None:
-    """What one more buffer takes of a UB; or None if the cube may be waiting for data."""
-    for plan in bench.recording.plans:
-        if any(x.block != OWN_BLOCK for sets in plan.tape.remote_causes.values() for x in sets):
-            return None
-    seats = bench.recording.group.seats
-    stored = set()
-    loaded = set()
-    slot_bytes = 0
-    for work in bench.recording.calls():
-        on_cube = seats[work.pipe.seat].kind is AIC
-        if work.gm and on_cube and not work.gm.writes:
-            loaded.add(work.gm.array.region)
-        elif work.gm and not on_cube and work.gm.writes:
-            stored.add(work.gm.array.region)
-        elif work.destination and on_cube and work.destination.memory is UB:
-            slot_bytes = max(slot_bytes, *(x.end - x.start for x in work.extents if x.writes))
-        elif work.destination and not on_cube and work.destination.memory is not UB:
-            return None
-    return slot_bytes if stored.isdisjoint(loaded) else None
-
-
-def _frees_a_slot(signal: Signal, bench: Bench) -> bool:
-    on_a_vector_core = bench.recording.group.seats[signal.pipe.seat].kind is AIV
-    return on_a_vector_core and signal.reason is Reason.CROSS_CORE_FLAG

@@ -70,7 +70,7 @@ def odd_strides(code: Code, call: VectorCall) -> Iterator[Rewrite]:
 
 def late_loads(code: Code, call: VectorCall) -> Iterator[Rewrite]:
     """Values that are loaded long before their use take registers that others need."""
-    if not _has_lines(code) or not compiled(code).spilled:
+    if not _is_users(code, call) or not compiled(code).spilled:
         return
     stored = {item.memory.pointer for item, _ in flatten(code) if item.memory and not item.dsts}
     starts = call.spans[::2]
@@ -124,9 +124,9 @@ def late_loads(code: Code, call: VectorCall) -> Iterator[Rewrite]:
         yield Rewrite(Change.NO_SPILLS, next(iter(loads.values())).site, opening, changed)
 
 
-def _has_lines(code: Code) -> bool:
+def _is_users(code: Code, call: VectorCall) -> bool:
     """Whether the user wrote it, and so can change it."""
-    return any(item.site for item, _ in flatten(code))
+    return not call.program.library and any(item.site for item, _ in flatten(code))
 
 
 def _innermost(code: Code, change: Callable[[Repeat, int], Code], depth: int = 0) -> Code:
@@ -153,7 +153,7 @@ def _accumulations(loop: Repeat) -> list[Machine]:
 
 
 def several_accumulators(code: Code, call: VectorCall) -> Iterator[Rewrite]:
-    for copies in _COPIES_TRIED if _has_lines(code) else ():
+    for copies in _COPIES_TRIED if _is_users(code, call) else ():
         chains: list[Machine] = []
         changed = _innermost(code, partial(_with_accumulators, copies, chains))
         if chains:
@@ -186,7 +186,7 @@ def _with_accumulators(copies: int, chains: list[Machine], loop: Repeat, depth: 
 
 
 def unrolled_loops(code: Code, call: VectorCall) -> Iterator[Rewrite]:
-    for copies in _COPIES_TRIED if _has_lines(code) else ():
+    for copies in _COPIES_TRIED if _is_users(code, call) else ():
         loops: list[Repeat] = []
         changed = _innermost(code, partial(_unrolled, copies, loops))
         if loops:

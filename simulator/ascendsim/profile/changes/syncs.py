@@ -106,6 +106,8 @@ def _drains_each_sum_at_once(works: list[Work]) -> bool:
         elif isinstance(later, Fixpipe):
             if not isinstance(earlier, Mmad) or later.columns < earlier.n:
                 return False
+            if not any(x.start == earlier.address for x in later.extents):
+                return False
             if later.moved_bytes < earlier.m * earlier.n * later.target_dtype.sizeof():
                 return False
     return True
