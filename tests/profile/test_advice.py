@@ -9,7 +9,7 @@ import slow_kernels as slow
 import sum_across_cores
 from ascendsim import asc
 from ascendsim.profile.result import Change
-from cube_launches import attention, launched
+from cube_launches import attention, launched, product
 from slow_kernels import in_ub, once, run, stream, thrice
 from slow_products import in_bands, in_turns, last_in_strips, multiplied
 
@@ -79,6 +79,12 @@ CASES = {
         "small",
         "load",
         *pair(lambda tile: streamed(tile, once), 256, 8192),
+    ),
+    "small tiles of a vector function": (
+        Change.LARGER_COPIES,
+        "small",
+        "load",
+        *pair(lambda tile: streamed(tile, slow.in_registers), 256, 8192),
     ),
     "a copy for each row": (
         Change.LARGER_COPIES,
@@ -171,6 +177,18 @@ CASES = {
         "fixpipe",
         *pair(lambda x: multiplied((1024, 256, 1024), (256, 256), 1, unit_flags=x), False, True),
     ),
+    "unit flags under a mutex": (
+        Change.UNIT_FLAGS,
+        "set_mm_layout_transform(True)",
+        None,
+        *pair(
+            lambda x: product(
+                1024, 512, 1024, cores=4, base_m=256, base_n=256, base_k=64, unit_flag=x
+            ),
+            False,
+            True,
+        ),
+    ),
     "taking turns": (
         Change.MORE_SLOTS,
         "take turns",
@@ -192,7 +210,7 @@ def test_the_first_advice_names_the_cause_and_the_line_and_comes_true(case):
     before, after = twins(case)
     first = before.advice[0]
     assert (first.change, words in first.text) == (change, True), before.advice
-    assert first.line.text.endswith(f"# {comment}")
+    assert first.line.text.endswith(f"# {comment}") if comment else "fixpipe" in first.line.text
     assert first.duration_us == pytest.approx(after.duration_us, rel=0.1)
     assert abs(first.duration_us - after.duration_us) < (before.duration_us - after.duration_us) / 2
     assert not [x for x in after.advice if x.change is change and words in x.text]

@@ -98,6 +98,12 @@ def round_trips(y, x, with_barriers):
         hand_over(EVENT.MTE3_MTE2, with_barriers)
 
 
+@asc.vf
+def in_registers(y, x, count):
+    for start, mask in tiles.chunks(count):
+        tiles.store_float(y[start:], tiles.load_float(x[start:], mask), mask)
+
+
 def by_get_value(y, x, count):
     thrice(y, x, count)
     scale = y.get_value(0)  # get_value

@@ -37,6 +37,7 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
     a_l0 = queue_at(POSITION.A2, 2, 2 * most_rows * K_STEP)
     b_l0 = queue_at(POSITION.B2, 2, 2 * columns * K_STEP)
     in_l0c = queue_at(POSITION.CO1, l0c_buffers, 4 * most_rows * columns)
+    asc.set_mm_layout_transform(unit_flags)
     sums = in_l0c.alloc_tensor(asc.float32) if unit_flags else None
     for top, left, rows in places[asc.get_block_idx() :: asc.get_block_num()]:
         if not unit_flags:

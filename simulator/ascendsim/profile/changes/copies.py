@@ -194,8 +194,8 @@ def _merged_trips(jobs: list[Job], loop: Loop, factor: int) -> Draft | None:
                 return [work]
             return [replace(work, gm=several(work.gm, times, step_bytes))]
         assert isinstance(work, VectorCall)
-        if not work.program.fusable:
-            return [work] * times  # It may be a function of one row.
+        if not _is_one_loop(work.program):
+            return [work] * times  # It is a function of one row, such as a reduction.
         spans = tuple(address * factor for address in work.spans)
         return [replace(work, program=_longer(work.program, times), spans=spans)]
 
@@ -210,6 +210,12 @@ def _grows_with_its_tile(instruction: Instruction) -> bool:
     if isinstance(instruction, Sync):
         return instruction.reason is not Reason.BARRIER or instruction.name == "pipe_barrier"
     return isinstance(instruction, Copy | VectorCall) or instruction.name == "pipe_barrier"
+
+
+def _is_one_loop(function: program.Program) -> bool:
+    loops = [node for node in function.body if isinstance(node, program.Loop)]
+    outside = [node for node in function.body if isinstance(node, program.Step)]
+    return len(loops) == 1 and not any(step.address and not step.dsts for step in outside)
 
 
 def _longer(original: program.Program, times: int) -> program.Program:
@@ -252,7 +258,8 @@ def whole_sectors(bench: Bench) -> Iterator[Trial]:
     else:
         opening = (
             f"This copy's bursts are misaligned, so {sectors}; with each burst at "
-            f"{places(wasteful)} starting on a multiple of {sector_bytes} bytes (pad the rows),"
+            f"{places(wasteful)} starting on a multiple of {sector_bytes} bytes (pad the rows, or "
+            "cut the tiles elsewhere),"
         )
         yield from _aligned(bench, wasteful, Trial(Change.ALIGNED_BURSTS, site, opening, 0))
 

@@ -92,7 +92,13 @@ def unit_flags(bench: Bench) -> Iterator[Trial]:
         "The cube and Fixpipe wait for each other's whole tile; with unit flags in place of the "
         "syncs between them (unit_flag 2 on each Mmad, and 3 on the last of a sum and on fixpipe),"
     )
-    cycles = bench.cycles(bench.rewritten(_with_unit_flags))
+    # Fixpipe can follow close behind the cube only if both take the fractals in one order.
+    row_major = drains[0].row_major
+    mmads = [work for work in works if isinstance(work, Mmad) and work.row_major != row_major]
+    if mmads:
+        opening += f" and set_mm_layout_transform({row_major}) first,"
+    in_order = bench.substituted({mmad: replace(mmad, row_major=row_major) for mmad in mmads})
+    cycles = bench.cycles(bench.rewritten(_with_unit_flags, in_order))
     yield Trial(Change.UNIT_FLAGS, drains[0].site, opening, cycles)
 
 
