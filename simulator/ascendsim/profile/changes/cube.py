@@ -158,8 +158,13 @@ def _grown(grid: _Product, taller: int, wider: int) -> Trial:
             if side and times > 1:
                 step_bytes = grid.grid[neighbour][number] - grid.grid[0, 0][number]
                 side = several(side, times, step_bytes)
+        if isinstance(work, Fixpipe):
+            count = down * across
+            return replace(
+                work, gm=side, matrices=work.matrices * count, pieces=work.pieces * count
+            )
         large = replace(work, gm=side)
-        if isinstance(work, Fixpipe) or side is None:
+        if side is None:
             bench.give_cycles(large, down * across * cube.work_cycles(work, bench.device)[0])
         return large
 
