@@ -3,8 +3,11 @@
 import linecache
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,22 +73,46 @@ _codes: list[CodeType] = []  # Kept, so that those ids stay their own.
 _MOST_KNOWN = 10_000
 
 
-def here(known_ours: int = 1) -> Site:
+_helpers: WeakValueDictionary[int, CodeType] = WeakValueDictionary()  # By id.
+_frame_at = sys._getframe
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def helper(function: _Function) -> _Function:
+    """Marks a small wrapper, so that profiles, advice and errors name the line that calls it."""
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"helper marks a plain function, not {type(function).__name__}")
+    _helpers[id(function.__code__)] = function.__code__
+    _sites.pop(id(function.__code__), None)
+    return function
+
+
+def here(depth: int = 2) -> Site:
     """The innermost place on the call stack that is the user's; or else its outermost frame.
 
-    `known_ours` frames are skipped unseen. That only saves time: fewer gives the same place.
+    The search begins `depth` frames up, past frames that are known to be ours. That only saves
+    time: a smaller depth gives the same place.
     """
-    frame = sys._getframe(1 + known_ours)
-    while True:
-        try:
-            sites = _sites[id(frame.f_code)]
-            if sites is not None:
-                return sites[frame.f_lasti]
+    frame = _frame_at(depth)
+    try:
+        while (sites := _sites[id(frame.f_code)]) is None:
             frame = frame.f_back  # type: ignore[assignment]
-        except KeyError:
-            _learn(frame)
-        except AttributeError:  # The stack has ended, so `frame` is None.
-            return _outermost_place()
+        return sites[frame.f_lasti]
+    except KeyError:
+        return _new_site(frame)
+    except AttributeError:  # The stack has ended, so `frame` is None.
+        return _outermost_place()
+
+
+def _new_site(innermost: FrameType) -> Site:
+    frame: FrameType | None = innermost
+    while frame is not None:
+        _learn(frame)
+        sites = _sites[id(frame.f_code)]
+        if sites is not None:
+            return sites[frame.f_lasti]
+        frame = frame.f_back
+    return _outermost_place()
 
 
 def call_chain() -> tuple[tuple[CodeType, int], ...]:
@@ -106,9 +133,10 @@ def _learn(frame: FrameType) -> None:
     code = frame.f_code
     if id(code) not in _sites:
         _codes.append(code)
-        _sites[id(code)] = {} if is_users(frame) else None
+        has_sites = is_users(frame) and id(code) not in _helpers
+        _sites[id(code)] = {} if has_sites else None
     sites = _sites[id(code)]
-    if sites is not None:
+    if sites is not None and frame.f_lasti not in sites:
         sites[frame.f_lasti] = Site(code, frame.f_lasti)
 
 

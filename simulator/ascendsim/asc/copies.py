@@ -193,13 +193,15 @@ def data_copy_pad(
     unless `pad_params` supplies a value.
     """
     params = data_copy_params
-    if (type(dst), type(src)) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
+    dst_kind = type(dst)
+    src_kind = type(src)
+    if (dst_kind, src_kind) not in _TENSOR_PAIRS or dst.dtype is not src.dtype:
         _refuse_tensors(dst, src, "data_copy_pad")
-    if type(dst) is type(src) or not isinstance(params, _BURST_PARAMS):
+    if dst_kind is src_kind or not isinstance(params, _BURST_PARAMS):
         raise KernelError(
             "argument", "data_copy_pad takes one GM and one UB tensor, and DataCopyExtParams"
         )
-    loads = type(dst) is LocalTensor
+    loads = dst_kind is LocalTensor
     compact = mode is not _NORMAL and of_type(mode, PaddingMode, "mode") is not _NORMAL
     padding = None
     if pad_params is not None:
@@ -280,7 +282,7 @@ def _issue(core: Core, name: str, dst: Any, src: Any, bursts: Bursts) -> None:
     if local.lease.ended_at:
         local.require_alive()
     made = core.interned[
-        _copy, name, here(2), bursts, local is src, far.array, bypass_l2, atomic,
+        _copy, name, here(3), bursts, local is src, far.array, bypass_l2, atomic,
         local.buffer, local.address, local.end,
     ]  # fmt: skip
     if core.copy_loops and made and local.buffer.memory is UB:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ascendsim.profile.result import Advice, Result
 from ascendsim.profile.trace import Function, Line, is_work
-from ascendsim.report.causes import Part, critical_parts, idle_time
+from ascendsim.report.causes import Part, critical_parts, idle_time, memory_waits
 from ascendsim.report.text import block_noun, table
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
@@ -38,10 +38,12 @@ class Explanation:
     place: str
     cycles: float
     idle: list[Part]
+    memory_waits: list[Part]
     critical_path: list[Part]
     hot_lines: list[HotLine]
     functions: list[Function]
     advice: list[Advice]
+    limits: list[Advice]
 
     def tables(self) -> dict[str, list[Row]]:
         """By title. The first row of each holds the headings."""
@@ -49,6 +51,10 @@ class Explanation:
             f"Idle time on {self.place}": [
                 ("cycles", "share", "pipe", "waiting for"),
                 *self._part_rows(self.idle),
+            ],
+            f"Busy, but waiting for memory on {self.place}": [
+                ("cycles", "share", "pipe", "waiting for"),
+                *self._part_rows(self.memory_waits),
             ],
             "Critical path": [
                 ("cycles", "share", "where", "what"),
@@ -76,9 +82,18 @@ class Explanation:
         for title, rows in self.tables().items():
             if len(rows) > 1:
                 sections.append(f"{title}\n{table(rows, right=(0, 1), indent='  ')}")
-        advice = [item.text for item in self.advice] or [NO_ADVICE]
+        advice = [row for item in self.advice for row in _advice_rows(item)] or [NO_ADVICE]
         sections.append("\n  ".join(["Advice", *map(printable, advice)]))
+        if self.limits:
+            limits = [printable(item.text) for item in self.limits]
+            sections.append("\n  ".join(["Limits, which no line of the kernel changes", *limits]))
         return "\n\n".join(sections)
+
+
+def _advice_rows(item: Advice) -> list[str]:
+    if item.line is None:
+        return [item.text]
+    return [f"{item.line.location}  {item.line.text.strip()[:70]}", f"  {item.text}"]
 
 
 def _hot_line_row(hot: HotLine) -> Row:
@@ -101,10 +116,12 @@ def explain(result: Result) -> Explanation:
         place=f"{block_noun(result)} {block}",
         cycles=max(1, end - start),
         idle=idle_time(result, block),
+        memory_waits=memory_waits(result, block),
         critical_path=critical_parts(result),
         hot_lines=_hot_lines(result),
         functions=sorted(functions, key=lambda function: -function.total_cycles),
         advice=result.advice,
+        limits=result.limits,
     )
 
 
