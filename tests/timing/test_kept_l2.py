@@ -98,3 +98,22 @@ def test_advice_starts_from_the_same_l2_and_a_saved_profile_says_so(tmp_path):
     assert all(advice.duration_us > second.duration_us / 3 for advice in second.limits)
     second.save(tmp_path / "second.profile")
     assert "kept in L2" in str(ascendsim.load_profile(tmp_path / "second.profile"))
+
+
+def test_a_chain_of_like_launches_that_overflow_l2_settles_at_the_second():
+    small = ascendsim.device(l2_mib=8)
+    x, y = placeholder(5), placeholder(5)
+    with ascendsim.Simulator(small, values=False, checks=False, keep_l2=True):
+        read_bytes = [copy[8](y, x).traffic.hbm_read_bytes for _ in range(10)]
+    assert read_bytes[1] > 2 * MIB
+    assert np.mean(read_bytes[-4:]) == pytest.approx(read_bytes[1], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: np.frombuffer(memoryview(x), x.dtype), np.lib.stride_tricks.as_strided]
+)
+def test_a_view_is_known_through_an_object_that_is_no_array(view):
+    x = array()
+    with ascendsim.Simulator(keep_l2=True):
+        copy[4](x, array())
+        assert copy[4](array(), view(x)).traffic.hbm_read_bytes == 0

@@ -17,6 +17,7 @@ import numpy as np
 from ascendsim.device import Device
 from ascendsim.host.arrays import GM_ALIGNMENT_BYTES, Placeholder, as_numpy
 from ascendsim.timing.l2 import Held
+from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.places import GmArray
 
 
@@ -28,13 +29,22 @@ class _Home(NamedTuple):
     offset_bytes: int
 
 
+def _viewed_by(array: Array) -> Array | None:
+    base = array.base
+    if isinstance(base, memoryview):
+        base = base.obj
+    elif hasattr(base, "__array_interface__") and not isinstance(base, np.ndarray):
+        base = getattr(base, "base", None)  # as_strided puts an object of its own between.
+    return base if isinstance(base, np.ndarray) else None
+
+
 def _home_of(argument: object) -> _Home:
     if isinstance(argument, Placeholder):
         return _Home(argument, argument.nbytes, 0)
     array = as_numpy(argument)
     whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
+    while (viewed := _viewed_by(whole)) is not None:
+        whole = viewed
     torch = sys.modules.get("torch")
     if torch and torch.is_tensor(whole.base):  # Each launch sees it through a new NumPy array.
         storage = torch.Tensor.untyped_storage(whole.base)

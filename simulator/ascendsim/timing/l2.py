@@ -81,7 +81,7 @@ class L2:
         self._may_evict = held is not None or len(self._states) > self._capacity
         self._hit_at = np.zeros(len(self._states) if self._may_evict else 0, np.int64)
         self._fills: list[Fill] = []  # A heap: the first is due first.
-        self._fills_made = 0
+        self._lifetimes_drawn = 0
         self._clock = 0
         self._last_hit_at = 0
         # Cores often read the same tile at about the same time. For each that has been read in
@@ -92,7 +92,10 @@ class L2:
             self._states[fill.first :][fill.sectors] = np.frombuffer(states, np.uint8)
             heapq.heappush(self._fills, fill)
             self.room -= len(states)
-            self._clock = max(self._clock, fill.filled_at + len(states))
+            self._clock = max(self._clock, fill.used_at + len(states))
+        self._began_at = self._clock
+        # The sectors that an earlier launch left, and that this one has not yet used.
+        self._inherited = self._states != ABSENT if held else None
 
     def use(self, side: GmSide, address: int, state: int) -> tuple[int, int]:
         """How often a copy touches a sector, and how many sectors were absent.
@@ -131,6 +134,8 @@ class L2:
         if self._may_evict:
             self._hit_at[first:][sectors] = self._clock
             self._last_hit_at = self._clock
+        if self._inherited is not None:
+            self._age_by_first_uses(self._inherited[first:], sectors)
         if absent:
             new = _absent_among(sectors, states)
             states[new] = CLEAN
@@ -140,11 +145,20 @@ class L2:
             states[sectors] = DIRTY
         return touched, absent
 
+    def _age_by_first_uses(self, inherited: Array, sectors: Sectors) -> None:
+        """An old line that is used again pushes the others of its set down, as a fill does."""
+        self._clock += int(np.count_nonzero(inherited[sectors]))
+        inherited[sectors] = False
+
+    def _next_lifetime(self) -> float:
+        multiple = _lifetimes(self._ways)[self._lifetimes_drawn % _LIFETIMES]
+        self._lifetimes_drawn += 1
+        return self._capacity * multiple
+
     def _add_fill(self, first: int, sectors: Sectors, count: int) -> None:
-        lifetime = self._capacity * _lifetimes(self._ways)[self._fills_made % _LIFETIMES]
         clock = self._clock
-        heapq.heappush(self._fills, Fill(clock + lifetime, clock, clock, first, sectors))
-        self._fills_made += 1
+        due = clock + self._next_lifetime()
+        heapq.heappush(self._fills, Fill(due, clock, clock, first, sectors))
         self._clock += count
         self.room -= count
         if self._clock - self._moment_began > _MOMENT_SHARE * self._capacity:
@@ -178,6 +192,8 @@ class L2:
             states = self._states[fill.first :]
             dropped = states[fill.sectors].tobytes()
             states[fill.sectors] = ABSENT
+            if self._inherited is not None:
+                self._inherited[fill.first :][fill.sectors] = False
             self.room += len(dropped)
             if DIRTY in dropped:
                 written_back.append(dropped.count(DIRTY) * self._sector_bytes)
@@ -187,7 +203,11 @@ class L2:
         found = []
         for fill in self._fills:
             states = self._states[fill.first :][fill.sectors].tobytes()
-            found.append(Held(self._renewed(fill), states))
+            kept = self._renewed(fill)
+            if kept.filled_at < self._began_at <= kept.used_at:
+                # Were it to keep its lifetime, a chain of launches would collect the long ones.
+                kept = kept._replace(due=kept.used_at + self._next_lifetime())
+            found.append(Held(kept, states))
         return found
 
 
