@@ -6,6 +6,7 @@ import types
 import numpy as np
 import pytest
 
+import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
 from harness import assert_same, fault, in_ub
@@ -196,16 +197,15 @@ def zipped(x):
 @pytest.mark.parametrize(
     "make", [iter, reversed, itertools.chain, lambda x: map(float, x), lambda x: (k for k in x)]
 )
-def test_an_iterator_feeds_each_trip_of_a_hardware_loop(make):
+def test_an_iterator_cannot_feed_floats_to_a_hardware_loop(make):
     def body(x):
         factors = make([1.0, 1.0, 5.0, 5.0])
         for trip in asc.range(4):
             scale(x, next(factors), 64 * trip)
 
-    factors = np.repeat([1, 1, 5, 5], 64)
-    in_order = factors[::-1] if make is reversed else factors
-    assert_same(in_ub(asc.vf(body), X)[0], X * in_order)
-    assert_same(in_ub(asc.vf(zipped), X)[0], X * factors)
+    for function in (body, zipped):
+        with pytest.raises(ascendsim.KernelError, match="change from one trip"):
+            in_ub(asc.vf(function), X)
 
 
 def test_a_hardware_range_can_be_named_and_used_again():

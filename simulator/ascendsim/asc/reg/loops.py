@@ -18,7 +18,13 @@ from ascendsim.asc.reg.fingerprint import Fingerprint
 from ascendsim.asc.reg.inductions import Draft, DraftLoop
 from ascendsim.asc.reg.symbols import Index, OpenLoop
 from ascendsim.asc.reg.tracer import MOST_STEPS, Tracer, is_tracing, tracing
-from ascendsim.asc.reg.uneven import as_loops, instructions_of, may_be_grouped, size_of
+from ascendsim.asc.reg.uneven import (
+    as_loops,
+    float_constants_of,
+    instructions_of,
+    may_be_grouped,
+    size_of,
+)
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.source import Site, here
 
@@ -89,6 +95,13 @@ class _Trips:
         is_read = any(loop.is_read for loop in self._loops)
         return _State(self._asker, self._started_plainly, is_read)
 
+    def _may_share_a_body(self, first: list[Draft], later: list[Draft]) -> bool:
+        if instructions_of(later) != instructions_of(first):
+            return False
+        # A compiled body holds its floats as constants, unless it works them out from the counter.
+        is_read = any(loop.is_read for loop in self._loops)
+        return is_read or float_constants_of(later) == float_constants_of(first)
+
     def _all_trips(self, tracer: Tracer) -> Iterator[Index]:
         count, site = len(self._trips), here()
         _require_room(tracer, count)
@@ -107,7 +120,7 @@ class _Trips:
                 yield from self._one_trip(tracer, number, site)
                 bodies.append(first if tracer.body == first else tracer.body)
                 if bodies[-1] is not first:
-                    if instructions_of(tracer.body) != instructions_of(first):
+                    if not self._may_share_a_body(first, tracer.body):
                         raise _other_instructions(site, self._state().suspects(earlier))
                     if tracer.repeated_steps > MOST_REPEATED_STEPS:
                         raise _too_long_to_compare(site, self._state().suspects(earlier))
@@ -169,7 +182,7 @@ def _other_instructions(site: Site, suspects: str) -> KernelError:
         f"the instructions change from one trip of this loop to the next: {suspects}",
         places=[("loop", site)],
         rule="an asc.range loop runs the same instructions on every trip. Only offsets, counts, "
-        "constants and the trips of inner loops may change.",
+        "numbers made from its counter and the trips of inner loops may change.",
         fix="take the trips that differ out of the loop, or use the builtin range, which unrolls. "
         "For a tail, use left = reg.counter(n) and reg.update_mask(dtype, left).",
     )

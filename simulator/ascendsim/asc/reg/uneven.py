@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ascendsim.asc.reg.inductions import Draft, DraftLoop, Start, Take, Use
 from ascendsim_isa.vector.program import Affine, Formula, Register, Scalar, Step
 
@@ -26,6 +28,13 @@ def instructions_of(body: list[Draft]) -> list[object]:
             formulas = [value for value in scalars if isinstance(value, Formula)]
             found.append((step.op, step.site, formulas))
     return found
+
+
+def float_constants_of(body: list[Draft]) -> list[float]:
+    steps = [item for item in body if isinstance(item, Step)]
+    scalars = [source for step in steps for source in step.srcs if isinstance(source, Scalar)]
+    floats = [x.value for x in scalars if isinstance(x.value, float | np.floating)]
+    return [float(value) for value in floats if not np.isnan(value)]
 
 
 def size_of(body: list[Draft]) -> int:
