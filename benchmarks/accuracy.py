@@ -43,6 +43,9 @@ PANELS = (
     ("Cube and mixed kernels", (CUBE_DURATION,), "µs"),
     ("Vector functions and loops", (VECTOR_FUNCTIONS, VECTOR_LOOPS), "cycles"),
 )
+# The latencies of M and MTE1, and the cost of an L1 conflict, were read from these pipe times.
+SOURCES_OF_CONSTANTS = ("matmul_api/", "matmul_basic/")
+FIGURES_READ = ("aic_mac_us", "aic_mte1_us")
 BLUE = "#0072b2"
 GREY = "#b9bdc4"
 
@@ -65,11 +68,16 @@ def predictions(cases: list[Case], device: ascendsim.Device) -> dict[str, dict[s
     return found
 
 
+def _supplies_a_constant(point: Point) -> bool:
+    return point.id.startswith(SOURCES_OF_CONSTANTS) and point.measure in FIGURES_READ
+
+
 def scored(found: list[Point], measure: str) -> list[Point]:
     """The points that count towards a measure. Those of cube kernels are kept apart."""
     figures = (MEASURES | CUBE_MEASURES)[measure]
     of_cube = measure in CUBE_MEASURES
     counted = [point for point in found if point.scored and point.measure in figures]
+    counted = [point for point in counted if not _supplies_a_constant(point)]
     return [point for point in counted if (point.id in CUBE_WORKLOADS) == of_cube]
 
 
@@ -107,6 +115,8 @@ def notes_on(case: Case) -> str:
             notes.append(f"scaled from {CUBE_WORKLOADS[name].scaled_from}")
         if CUBE_WORKLOADS[name].racy:
             notes.append("racy")
+    if name.startswith(SOURCES_OF_CONSTANTS):
+        notes.append("M and MTE1 not scored: they supply constants")
     if not case.get("scored", True):
         notes.append(f"not scored: {case['reason']}" if "reason" in case else "not scored")
     return ", ".join(notes)
