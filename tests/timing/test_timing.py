@@ -114,7 +114,7 @@ def test_blocks_beyond_the_cores_run_in_waves():
 def test_an_assumed_timing_is_named():
     with ascendsim.Simulator() as simulator:
         in_ub(lambda x: asc.div(x, x, x, 64), np.ones(64, np.int32))
-    assert "no published timing for VDIV.s32" in str(simulator.profiles[0])
+    assert "not checked against a published timing: VDIV.s32" in str(simulator.profiles[0])
 
 
 @pytest.mark.parametrize(

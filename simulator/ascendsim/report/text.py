@@ -117,7 +117,12 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows.append(("bottleneck", bottleneck_text(result)))
     rows += result.notes.items()
     if result.assumed_timings:
-        rows.append(("assumed", f"no published timing for {', '.join(result.assumed_timings)}"))
+        rows.append(
+            (
+                "assumed",
+                f"not checked against a published timing: {', '.join(result.assumed_timings)}",
+            )
+        )
     if result.caveats:
         rows.append(("accuracy", "; ".join(result.caveats)))
     rows += [("warning", warning) for warning in result.warnings]
