@@ -186,7 +186,7 @@ def transpose_kernel(
 def _as_perm(perm: Sequence[int] | None, rank: int) -> list[int]:
     if perm is None:
         return list(reversed(range(rank)))
-    problem = f"perm is {perm!r}; it must name each of the {rank} axes once"
+    problem = f"perm is {perm!r}; it must be a sequence that names each of the {rank} axes once"
     try:
         given = [operator.index(axis) for axis in perm]
     except TypeError:

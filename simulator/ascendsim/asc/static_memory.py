@@ -60,7 +60,7 @@ class LocalMemAllocator:
         if memory_at(pos) is not memory:
             raise KernelError(
                 "argument",
-                f"this allocator divides {memory.name}, and {pos!r} does not lie there",
+                f"this allocator divides {memory.name}, and {TPosition(pos).name} is not in it",
                 fix=f"give one of {positions_of(memory)}, or make another LocalMemAllocator.",
             )
         dtype = as_dtype(data_type)
