@@ -85,6 +85,19 @@ def test_trans_data_to_5hd(seed):
     assert_same(in_ub(body, dst, src)[0], wanted)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_a_list_of_addresses_carries_no_type(dtype):
+    halves = np.arange(256, dtype=np.int16).reshape(16, 16)
+    src = halves.ravel().view(dtype)
+    per_block = src.size // 16
+
+    def body(y, x):
+        lists = ([t.get_phy_addr(per_block * k) for k in range(16)] for t in (y, x))
+        asc.trans_data_to_5hd(*lists, asc.TransDataTo5HDParams())
+
+    assert in_ub(body, np.zeros_like(src), src)[0].tobytes() == halves.T.tobytes()
+
+
 def test_a_single_repeat_starts_one_stride_on():
     src = np.arange(512, dtype=np.int16)
 

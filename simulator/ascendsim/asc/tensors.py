@@ -287,7 +287,9 @@ class _UnsetGlobalTensor(GlobalTensor):
 class LocalTensor(_Labelled):
     """A view of a core's memory. Queues and TBufs hand these out; or place one at byte `addr`."""
 
-    __slots__ = ("address", "buffer", "dtype", "end", "given_end", "lease")
+    # Only get_phy_addr sets is_bare_address, so that other views cost nothing more to make.
+    __slots__ = ("address", "buffer", "dtype", "end", "given_end", "is_bare_address", "lease")
+    is_bare_address: bool
     __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
 
     def __init__(
@@ -333,7 +335,10 @@ class LocalTensor(_Labelled):
 
     def get_phy_addr(self, offset: int = 0) -> "LocalTensor":
         """What a vector function takes as a pointer: here, simply the view from `offset`."""
-        return self[offset]
+        part = self[offset]
+        if isinstance(part, LocalTensor):  # In a vector function it is a pointer.
+            part.is_bare_address = True
+        return part
 
     def get_size(self) -> int:
         """The number of elements."""

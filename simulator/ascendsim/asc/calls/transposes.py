@@ -190,8 +190,8 @@ def trans_data_to_5hd(
 ) -> None:
     """Transposes 16 blocks of 32 bytes, which may lie anywhere, into 16 others.
 
-    A list holds 16 tensors; or it is a uint64 tensor into which set_value has put their
-    get_phy_addr(). `dtype` is by default that of the tensors, and float16 for addresses.
+    A list holds 16 tensors or their get_phy_addr(); or it is a uint64 tensor into which set_value
+    has put those. `dtype` is by default that of the tensors, and float16 for addresses.
     """
     core = current()
     given = of_type(params, TransDataTo5HDParams, "params")
@@ -200,11 +200,17 @@ def trans_data_to_5hd(
     tables = [place("a list", x) for x in (dst_list, src_list) if isinstance(x, LocalTensor)]
     targets = _entries("dst_list", dst_list)
     sources = _entries("src_list", src_list)
-    if dtype is None and tables:
+    if dtype is None and (_holds_addresses(dst_list) or _holds_addresses(src_list)):
         dtype = t.float16
     fields = tuple(vars(given).values())
     key = (_by_blocks, here(), targets, sources, tuple(tables), dtype, *fields)
     core.issue_work(core.interned[key], ())
+
+
+def _holds_addresses(entries: Entries) -> bool:
+    if isinstance(entries, LocalTensor):
+        return True
+    return any(hasattr(entry, "is_bare_address") for entry in entries)
 
 
 def _entries(name: str, entries: Entries) -> tuple[Place, ...]:
