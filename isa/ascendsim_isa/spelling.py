@@ -18,6 +18,14 @@ def no_such_name(message: str) -> AttributeError:
     return AttributeError(message, name="", obj=None)
 
 
+def lacking_method(owner: object, name: str) -> AttributeError:
+    kind = type(owner)
+    methods = [method for method in dir(kind) if not method.startswith("_")]
+    meant = [method for method in methods if letters(method) == letters(name)]
+    hint = f"Did you mean {meant[0]}?" if meant else f"It has {', '.join(methods)}."
+    return no_such_name(f"ascendsim's {kind.__name__} has no {name}. {hint}")
+
+
 def member_meant(name: str, members: list[str]) -> str | None:
     """It may have the vendor's DIST_ before it, or lack what all the members begin with."""
     words = zip(*(member.split("_")[:-1] for member in members), strict=False)

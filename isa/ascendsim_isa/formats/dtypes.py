@@ -46,6 +46,11 @@ class DataType:
         """Lanes in a 256-byte register."""
         return REGISTER_BYTES // self.storage.itemsize
 
+    @property
+    def bitwidth(self) -> int:
+        """pyasc's name for `bits`."""
+        return self.bits
+
     def is_float(self) -> bool:
         return self.kind is NumberKind.FLOAT
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 from ascendsim.asc.integers import INT32_LIMIT, Int32, Wide, watched
 from ascendsim.asc.run_time import INTEGER_TYPES, RunTime, as_the_kernel_sees, runs_pyasc
 from ascendsim_isa.formats.dtypes import DataType, as_dtype, int32, integer_range, to_element
+from ascendsim_isa.spelling import letters
 
 T = TypeVar("T")
 
@@ -105,7 +106,9 @@ class Struct:
     def __setattr__(self, name: str, value: Any) -> None:
         label = f"{type(self).__name__}.{name}"
         if name not in self._fields:
-            raise AttributeError(f"{label} is not a field")
+            meant = [field for field in self._fields if letters(field) == letters(name)]
+            hint = f". Did you mean {meant[0]}?" if meant else ""
+            raise AttributeError(f"{label} is not a field{hint}")
         vars(self)[name] = self._fields[name].convert(label, value)
 
     def create_local(self) -> "Struct":

@@ -38,8 +38,9 @@ NOT_MODELLED = {
     ),
     "is not modelled; gather_mask returns the count": "get_gather_mask_remain_count",
     "is not modelled; use the plain operation and then asc.cast": "add_deq_relu cast_deq VdeqInfo",
-    "would make values depend on time; read the Profile": (
-        "get_system_cycle get_program_counter metrics_prof_start metrics_prof_stop print_time_stamp"
+    "would make values depend on time; read the Profile": "get_system_cycle get_program_counter",
+    "serves the vendor's profiler; drop the call, since every launch gives a whole Profile": (
+        "metrics_prof_start metrics_prof_stop print_time_stamp"
     ),
     "belongs to the runtime, which is not modelled; pass a workspace as an array": (
         "get_sys_workspace set_sys_workspace get_hccl_context set_hccl_context get_arch_version"

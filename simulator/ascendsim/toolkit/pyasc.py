@@ -33,6 +33,7 @@ _OLDER_PARTS = (
     "_9391",
     "_9392",
 )
+_OLDER_NAMES = tuple(f"Ascend910{suffix}" for suffix in _OLDER_PARTS)
 # A launch has finished when it returns, so there is nothing to a stream.
 _CALLS_WITHOUT_EFFECT = (
     "current_stream",
@@ -62,6 +63,14 @@ class Backend(Enum):
     NPU = "NPU"
 
 
+class CompilationArch(Enum):
+    C220 = "c220"
+    C310 = "c310"
+
+    def __str__(self) -> str:
+        return self.value
+
+
 class DeviceModuleType(Enum):
     RT_MODULE_TYPE_AICORE = 4
     RT_MODULE_TYPE_VECTOR_CORE = 7
@@ -89,6 +98,10 @@ def say_once(text: str) -> None:
     print(printable(f"ascendsim: {text}"), file=sys.stderr)
 
 
+def _do_nothing(*_: object, **__: object) -> None:
+    pass
+
+
 def set_platform(
     backend: Backend | str,
     soc_version: Enum | str | None = None,
@@ -108,6 +121,15 @@ def set_platform(
         say_once(f"{what} is not simulated; running on the model of {simulator.device.name}")
     if on_hardware and "torch" in sys.modules:
         _keep_torch_on_the_cpu(sys.modules["torch"])
+
+
+def platform_to_arch(platform: Enum | str) -> CompilationArch:
+    name = platform.value if isinstance(platform, Enum) else platform
+    if name in _OLDER_NAMES:
+        return CompilationArch.C220
+    if name in part_names():
+        return CompilationArch.C310
+    raise ValueError(f"{name} is not a platform")
 
 
 def _keep_torch_on_the_cpu(torch: ModuleType) -> None:
@@ -131,6 +153,13 @@ def _keep_torch_on_the_cpu(torch: ModuleType) -> None:
 
     if not hasattr(torch.Tensor, "npu"):
         torch.Tensor.npu = lambda tensor, *_, **__: tensor
+        vars(torch)["npu"] = SimpleNamespace(
+            is_available=lambda: True,
+            device_count=lambda: 1,
+            current_device=lambda: 0,
+            set_device=_do_nothing,
+            synchronize=_do_nothing,
+        )
         OnHost().__enter__()
 
 
@@ -179,8 +208,7 @@ def _device_info(module_type: DeviceModuleType, info_type: DeviceInfoType, *_: i
 
 def add_pyasc_modules() -> None:
     """Makes `asc` and its modules importable."""
-    older_names = [f"Ascend910{suffix}" for suffix in _OLDER_PARTS]
-    members = {name.replace("-", "_"): name for name in [*older_names, *part_names()]}
+    members = {name.replace("-", "_"): name for name in [*_OLDER_NAMES, *part_names()]}
     platforms = Enum("Platform", members)  # type: ignore[misc]
     language = {
         name: value
@@ -192,6 +220,8 @@ def add_pyasc_modules() -> None:
         "Backend": Backend,
         "Platform": platforms,
         "KernelType": asc.KernelType,
+        "CompilationArch": CompilationArch,
+        "platform_to_arch": platform_to_arch,
         "set_platform": set_platform,
     }
     runtime: dict[str, Callable[..., object]] = {
@@ -208,7 +238,7 @@ def add_pyasc_modules() -> None:
         "get_soc_version": lambda: platforms[active().device.name],
     }
     for name in _CALLS_WITHOUT_EFFECT:
-        runtime[name] = lambda *_, **__: None
+        runtime[name] = _do_nothing
     _add_module("asc", language)
     _add_module("asc.language", language)
     for package, parts in _PARTS_OF_THE_LANGUAGE.items():

@@ -1,6 +1,6 @@
 """Makes the TCubeTiling of a Matmul. As the vendor's do, the methods give 0, or -1 on failure."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ascendsim.asc.adv.matmul.engine import FRACTAL_ROWS, Capacities
 from ascendsim.asc.adv.matmul.link import capacities
@@ -16,6 +16,7 @@ from ascendsim.asc.lib.host_enums import (
     TPosition,
 )
 from ascendsim.run.simulator import active
+from ascendsim_isa.spelling import lacking_method
 
 __all__ = [
     "BatchMatmulTiling",
@@ -221,6 +222,11 @@ class MatmulApiTiling:
     def get_base_k(self) -> int:
         """That of the last get_tiling."""
         return self._choice.depths.base_k if self._choice else _FAILED
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise lacking_method(self, name)
 
     def _wish(self, field: str, *sizes: int) -> int:
         for axis, size in enumerate(sizes):

@@ -26,8 +26,7 @@ from ascendsim_isa import machine
 from ascendsim_isa.instructions import CrossCoreFlag
 from ascendsim_isa.machine import AIC, AIV, FIX, MTE2, MTE3, S, Unit, V
 from ascendsim_isa.source import Site, here
-from ascendsim_isa.spelling import letters as letters_of
-from ascendsim_isa.spelling import no_such_name
+from ascendsim_isa.spelling import lacking_method as lacking_method
 
 _NAME = "Matmul"
 _IDS_EACH = 2
@@ -41,13 +40,6 @@ def capacities() -> Capacities:
 
 def warn(text: str) -> None:
     current().launch.warn(text, here())
-
-
-def lacking_method(matmul: object, name: str) -> AttributeError:
-    methods = [method for method in dir(matmul) if not method.startswith("_")]
-    meant = [method for method in methods if letters_of(method) == letters_of(name)]
-    hint = f"Did you mean {meant[0]}?" if meant else f"It has {', '.join(methods)}."
-    return no_such_name(f"ascendsim's Matmul has no {name}. {hint}")
 
 
 class CountedLoop(DeviceLoop):
