@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import ascendsim
 from ascendsim import asc
+from ascendsim.asc import reg
 
 Event = asc.HardEvent
 Tile = TypeVar("Tile")  # Whatever tells a kernel where a tile lies.
@@ -28,6 +29,12 @@ class Workload:
 
 def tensor_at(dtype: asc.DataType, address: int, size_bytes: int) -> asc.LocalTensor:
     return asc.LocalTensor(dtype, asc.TPosition.VECCALC, address, size_bytes // dtype.sizeof())
+
+
+def loaded(tensor: asc.LocalTensor, offset: int = 0, post_update: int = 0) -> reg.RegTensor:
+    value = reg.RegTensor(tensor.dtype)
+    reg.load_align(value, tensor, offset=offset, post_update=post_update)
+    return value
 
 
 def pipeline(

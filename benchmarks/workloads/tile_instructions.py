@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ascendsim import asc
 from ascendsim.asc import reg
-from workloads.vector_loops import VectorLoop, loaded, registers_for
+from workloads.skeleton import loaded
+from workloads.vector_loops import VectorLoop, registers_for
 
 F32 = asc.float32
 F16 = asc.float16

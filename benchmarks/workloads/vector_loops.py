@@ -12,7 +12,7 @@ import numpy as np
 
 from ascendsim import asc
 from ascendsim.asc import reg
-from workloads.skeleton import tensor_at
+from workloads.skeleton import loaded, tensor_at
 
 F32 = asc.float32
 LANES = 64
@@ -35,12 +35,6 @@ class VectorLoop(NamedTuple):
 
 def registers_for(elements: int, lanes: int = LANES) -> int:
     return -(-elements // lanes)
-
-
-def loaded(tensor: asc.LocalTensor, offset: int = 0, post_update: int = 0) -> reg.RegTensor:
-    value = reg.RegTensor(tensor.dtype)
-    reg.load_align(value, tensor, offset=offset, post_update=post_update)
-    return value
 
 
 def _floats(address: int, count: int) -> asc.LocalTensor:

@@ -20,7 +20,7 @@ from workloads.cube.fractals import BOTH_SIDES, ROWS_TO_UB, SPLIT_BY_ROWS, UB, S
 from workloads.cube.main_loop import MainLoop
 from workloads.cube.orders import Blocks, Tile, by_rows
 from workloads.cube.scaling import CubeWorkload, Rounds, scaled_by_tiles
-from workloads.elementwise import gelu
+from workloads.gelu import gelu
 from workloads.skeleton import PHYSICAL_UB
 
 Pipe = asc.PipeID

@@ -1,8 +1,7 @@
-"""add, the second half of l2_mode, gelu, gelu_eltwise and gelu_one_core."""
+"""gelu, gelu_eltwise and gelu_one_core."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from ascendsim import asc, placeholder
 from ascendsim.asc import reg
@@ -15,101 +14,16 @@ from ascendsim_kernels.tiles import (
     make_scratch,
     store_tile,
 )
-from workloads.skeleton import PHYSICAL_UB, Workload, pipeline, tensor_at
+from workloads.skeleton import Workload, pipeline, tensor_at
 
 SIDE = 8192
-TILE = 8192  # Of the gelu families, in elements.
+TILE = 8192
 ONE_CORE_SIZE = 50 * TILE
 CUBIC = 0.044715
 STEEPNESS = -1.595769
 
-Add = Callable[[asc.LocalTensor, asc.LocalTensor, asc.LocalTensor, int], None]
 Formula = Callable[[reg.RegTensor, reg.MaskReg], reg.RegTensor]
 Compute = Callable[[asc.LocalTensor, asc.LocalTensor], None]
-
-
-class Part(NamedTuple):
-    start: int
-    count: int
-
-
-def _scalar_add(z: asc.LocalTensor, x: asc.LocalTensor, y: asc.LocalTensor, count: int) -> None:
-    for k in range(count):
-        z.set_value(k, x.get_value(k).astype("float32") + y.get_value(k).astype("float32"))
-
-
-@asc.vf
-def _unaligned_add(z: asc.LocalTensor, x: asc.LocalTensor, y: asc.LocalTensor, count: int) -> None:
-    a = reg.RegTensor(asc.float16)
-    b = reg.RegTensor(asc.float16)
-    left = reg.counter(count)
-    stream = reg.UnalignReg()
-    for trip in asc.range(count // 128):
-        mask = reg.update_mask(asc.float16, left)
-        reg.load(a, x[trip * 128 :])
-        reg.load(b, y[trip * 128 :])
-        reg.add(a, a, b, mask)
-        reg.store_unalign(z, a, stream, 128)
-        reg.store_unalign_post(z, stream)
-
-
-@asc.jit(auto_sync=False)
-def add_kernel(
-    z: asc.GlobalAddress,
-    x: asc.GlobalAddress,
-    y: asc.GlobalAddress,
-    size: int,
-    buffers: int,
-    tile: int,
-    slot_bytes: int,
-    add: Add,
-    bypass: bool,
-) -> None:
-    x_gm = asc.GlobalTensor(x)
-    y_gm = asc.GlobalTensor(y)
-    z_gm = asc.GlobalTensor(z)
-    if bypass:
-        x_gm.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
-        y_gm.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
-    share = size // asc.get_block_num()
-    start = asc.get_block_idx() * share
-    x_local = []
-    y_local = []
-    z_local = []
-    for slot in range(buffers):
-        address = 3 * slot * slot_bytes
-        x_local.append(tensor_at(asc.float16, address, slot_bytes))
-        y_local.append(tensor_at(asc.float16, address + slot_bytes, slot_bytes))
-        z_local.append(tensor_at(asc.float16, address + 2 * slot_bytes, slot_bytes))
-
-    def load(part: Part, slot: int) -> None:
-        asc.data_copy(x_local[slot], x_gm[part.start :], part.count)
-        asc.data_copy(y_local[slot], y_gm[part.start :], part.count)
-
-    def compute(part: Part, slot: int) -> None:
-        add(z_local[slot], x_local[slot], y_local[slot], part.count)
-
-    def store(part: Part, slot: int) -> None:
-        asc.data_copy(z_gm[part.start :], z_local[slot], part.count)
-
-    parts = [Part(start + at, min(tile, share - at)) for at in range(0, share, tile)]
-    pipeline(parts, buffers, load, compute, store)
-
-
-def _add(
-    cores: int,
-    buffers: int,
-    tile: int,
-    add: Add = asc.add,
-    bypass: bool = False,
-    slot_bytes: int = 43680,
-    shortened_by: int = 1,
-    racy: str = "",
-) -> Workload:
-    size = SIDE * SIDE // shortened_by
-    arrays = [placeholder(size, "float16") for _ in range(3)]
-    launch = partial(add_kernel[cores], *arrays, size, buffers, tile, slot_bytes, add, bypass)
-    return Workload(launch, shortened_by, racy, device=PHYSICAL_UB)
 
 
 def gelu(x: reg.RegTensor, mask: reg.MaskReg) -> reg.RegTensor:
@@ -265,21 +179,6 @@ def _gelu_one_core(fused: bool) -> Workload:
 
 _NO_BARRIER = "its second loop reads what the first stored, with no barrier"
 WORKLOADS = {
-    "add/case0": _add(
-        1,
-        1,
-        4096,
-        _scalar_add,
-        shortened_by=2048,
-        racy="nothing orders its scalar loop against the copies",
-    ),
-    "add/case1": _add(1, 1, 4096),
-    "add/case2": _add(64, 1, 4096),
-    "add/case3": _add(64, 1, 21760),
-    "add/case4": _add(64, 2, 21760),
-    "add/case5": _add(64, 2, 21760, bypass=True),
-    "l2_mode/case3": _add(64, 2, 20992, _unaligned_add, slot_bytes=41984),
-    "l2_mode/case4": _add(64, 2, 20992, _unaligned_add, bypass=True, slot_bytes=41984),
     "gelu/case0": _gelu_workload(_gelu_calls),
     "gelu/case1": _gelu_workload(_passes(gelu)),
     "gelu/case2": _gelu_workload(_passes(gelu, unroll=6)),
