@@ -1,7 +1,6 @@
 """A copy between GM and UB with any number of strides: an N-D copy, or one in loop mode."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from ascendsim_isa.grids import Grid, evenly_spaced, footprint_of
 from ascendsim_isa.instructions import Atomic, GmSide, Kind, ScalarStep, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.transfers import store
 
 
@@ -44,7 +44,7 @@ class Margin(NamedTuple):
     edge: Grid
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class GridCopy(Work):
     """Cell by cell between `near` in UB and `far` in GM; and then the margins, in their order."""
 
@@ -109,7 +109,7 @@ def _as_bytes(cells: Array) -> Array:
     return cells[..., None].view(np.uint8)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class NdCopy(GridCopy):
     """It reads through a cache of its own. It takes its pipe as long as `equal_bytes` would."""
 

@@ -15,6 +15,7 @@ from ascendsim_isa.groups import Pipe
 from ascendsim_isa.machine import Unit
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site
 from ascendsim_isa.vector.program import Program
 
@@ -85,7 +86,7 @@ class UnitFlags(NamedTuple):
         return "unit flags"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Instruction:
     kind: ClassVar[Kind]
     pipe: Pipe
@@ -98,7 +99,7 @@ class Instruction:
         return None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Sync(Instruction):
     """The k-th wait on a channel is for the k-th signal on it."""
 
@@ -107,28 +108,28 @@ class Sync(Instruction):
     subject: Buffer | Flag | CrossCoreFlag | MutexId | UnitFlags | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Signal(Sync):
     """Fires when the earlier work of its pipe is done."""
 
     kind = Kind.SIGNAL
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Wait(Sync):
     """Holds its pipe until its signal has fired."""
 
     kind = Kind.WAIT
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Barrier(Instruction):
     """Later work on its pipe starts after the earlier work has ended."""
 
     kind = Kind.BARRIER
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Rendezvous(Barrier):
     """The scalar pipe waits until every core has come this far."""
 
@@ -145,7 +146,7 @@ class ScalarStep(Barrier):
         return self.name
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Discard(Barrier):
     """A step of the scalar unit, after which `buffer` holds nothing."""
 
@@ -200,7 +201,7 @@ class GmSide:
         self.is_one_run = is_dense and len(self.planes) == 1
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Work(Instruction):
     """An instruction that touches memory. The checks, the syncs and the views read only this."""
 
@@ -248,7 +249,7 @@ class Work(Instruction):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class VectorCall(Work):
     """One vector function. `spans` holds the start and end in UB of each pointer, in turn."""
 
@@ -267,7 +268,7 @@ class VectorCall(Work):
         ]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class ScalarAccess(Work):
     """The scalar unit reads or writes one element: of GM, or else the one in `local`."""
 
@@ -284,7 +285,7 @@ class ScalarAccess(Work):
         """Nothing is left to do: the kernel's Python needs the value, so it was moved at once."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class ScalarAtomic(Work):
     """The scalar unit updates one element of GM, past its cache and unseen by auto_sync."""
 

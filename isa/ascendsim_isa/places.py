@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.machine import Memory
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site, short_location, source_text
 
 _NAME_IN_SOURCE = re.compile(
@@ -21,7 +22,7 @@ def variable_at(site: Site) -> str:
     return found[1] or found[2]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Claim:
     """Bytes whose place the kernel chose itself, so that they may overlap those of others."""
 
@@ -31,7 +32,7 @@ class Claim:
     whole: "Buffer | None"  # The TBuf that they are a part of.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Buffer:
     """A stretch of a core's memory. Cores that allocate alike share these records."""
 

@@ -1,7 +1,6 @@
 """A copy between GM and a core's memory: what it touches, and what it does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ascendsim_isa.grids import evenly_spaced
 from ascendsim_isa.instructions import Atomic, GmSide, Kind, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.vector.elementwise import ELEMENTWISE, under_control
 
 
@@ -31,7 +31,7 @@ def _rows(memory: Array, start: int, number: int, length: int, pitch: int) -> Ar
     return np.ndarray((cores, number, length), np.uint8, memory, start, (size_bytes, pitch, 1))
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Copy(Work):
     """Bursts that start at `address` in the core, and lie `pitch` bytes apart there."""
 

@@ -1,7 +1,6 @@
 """Fixpipe: takes a result out of L0C, converts it, and stores it in GM, L1 or UB."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from ascendsim_isa.grids import Grid, evenly_spaced, footprint_of
 from ascendsim_isa.instructions import Kind, Operand, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.transfers import store
 
 WORD_BYTES = 8
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     target: Grid
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Fixpipe(Work):
     """It scales by `word`, or by a word for each column from `table`, or not at all."""
 

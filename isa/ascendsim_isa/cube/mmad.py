@@ -1,7 +1,6 @@
 """The matrix multiply: L0A times L0B, added to L0C."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
@@ -26,6 +25,7 @@ from ascendsim_isa.grids import Grid, footprint_of
 from ascendsim_isa.instructions import Kind, Operand, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.records import shared_record
 
 ELEMENTS_PER_SCALE = 32
 ELEMENTS_PER_SCALE_PAIR = 64
@@ -71,7 +71,7 @@ class Factor(NamedTuple):
         return touches
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Mmad(Work):
     """Starts from the bias if it has one, else from L0C if it `accumulates`, else from zero."""
 

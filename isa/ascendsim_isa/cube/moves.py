@@ -1,7 +1,6 @@
 """Copies into and between the cube's memories. Each pairs a source's cells with a target's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ascendsim_isa.grids import Grid, evenly_spaced, footprint_of
 from ascendsim_isa.instructions import GmSide, Kind, Operand, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.records import shared_record
 
 
 class Pair(NamedTuple):
@@ -23,7 +23,7 @@ class Pair(NamedTuple):
     source: Grid
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Move(Work):
     """`zeros` lie in the first pair's target buffer, and are written first."""
 
@@ -83,7 +83,7 @@ def _load(pair: Pair, local: Array, gm: GmSide, offsets: Sequence[int]) -> None:
         target[rows] = pair.source.view_at(gm.array.data, offset, count, spacing)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class OrderedMove(Move):
     """One that its pipe starts only after the earlier ones, though others may overlap there."""
 
@@ -92,7 +92,7 @@ class OrderedMove(Move):
         return False
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class OverlappingMove(Move):
     """One that may overlap the earlier ones on its pipe, though others keep their order there."""
 
@@ -101,7 +101,7 @@ class OverlappingMove(Move):
         return True
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class WideningMove(Move):
     """Each cell of the source is a 16-bit float, and becomes a float32."""
 
@@ -113,12 +113,12 @@ class WideningMove(Move):
         target[...] = worse * np.uint32(0x01010101)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class SquareTransposingMove(Move):
     """The separate instruction that transposes, which is slower than the plain load."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class NibbleTransposingMove(Move):
     """For 4-bit elements. The last two axes of their grids are a square's rows and bytes."""
 
@@ -137,7 +137,7 @@ class NibbleTransposingMove(Move):
         target[...] = np.maximum(swapped[..., ::2], swapped[..., 1::2])
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Fill(Work):
     """Each cell of `target` is an element, and gets the bits `pattern`."""
 

@@ -1,12 +1,11 @@
 """GatherMask: some elements of a tensor, packed densely into another."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ascendsim_isa.formats.dtypes import Array, unsigned
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.rearranging.work import OpenEnded, Place, Rearrangement, overlap_error
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site
 
 _CALL = "gather_mask"
@@ -31,7 +30,7 @@ def _pack(target: Array, source: Array, dst: Place, picks: Array) -> None:
     target.view(element)[:, first : first + picks.size] = source.view(element).take(picks, axis=1)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class FixedCompaction(Rearrangement):
     dst: Place
     picks: Array
@@ -40,7 +39,7 @@ class FixedCompaction(Rearrangement):
         _pack(target, source, self.dst, self.picks)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Compaction(OpenEnded):
     """For each repeat: the elements that it looks at, and the addresses of its pattern's bytes."""
 

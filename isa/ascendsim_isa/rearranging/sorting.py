@@ -1,7 +1,6 @@
 """Sort32 and MrgSort. A record is 8 bytes: a score, and from byte 4 an index."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from ascendsim_isa.instructions import Operand
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.rearranging.work import OpenEnded, Rearrangement
+from ascendsim_isa.records import shared_record
 
 RECORD_BYTES = 8
 INDEX_BYTES = 4
@@ -40,7 +40,7 @@ def _spoil(records: Array, score_marks: Array) -> None:
     by_group[...] = np.where(worst, worst, by_group)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class RunSort(Rearrangement):
     """It reads the scores, and then the indices. The spare bytes of a record become 0."""
 
@@ -109,7 +109,7 @@ class Lists(NamedTuple):
         target.view(np.uint64)[:, first : first + merged.shape[1]] = merged
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Merge(Rearrangement):
     depends_on_values = True
     lists: Lists
@@ -128,7 +128,7 @@ class Merge(Rearrangement):
         self.lists.merge(local, local, order, self.written[0].footprint.start)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class SuspendedMerge(OpenEnded):
     """It stops right after the record that empties a list."""
 

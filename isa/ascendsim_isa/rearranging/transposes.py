@@ -1,16 +1,15 @@
 """Transposes: of whole axes, and of sixteen blocks that may lie anywhere."""
 
-from dataclasses import dataclass
-
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array, unsigned
 from ascendsim_isa.grids import Grid
 from ascendsim_isa.rearranging.work import Rearrangement
+from ascendsim_isa.records import shared_record
 
 BLOCKS = 16  # In a repeat of TransDataTo5HD.
 HALF_BLOCK_BYTES = BLOCK_BYTES // 2
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class AxisSwap(Rearrangement):
     """Two grids of one shape, whose strides differ."""
 
@@ -21,7 +20,7 @@ class AxisSwap(Rearrangement):
         self.target.view(target)[...] = self.source.view(source)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class BlockTranspose(Rearrangement):
     """`targets` and `sources` number cells of UB, by repeat and entry.
 

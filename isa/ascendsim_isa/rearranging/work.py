@@ -1,7 +1,6 @@
 """What the checks and the timing know of any rearrangement of UB."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from ascendsim_isa.errors import KernelError, byte_range
@@ -10,6 +9,7 @@ from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.instructions import Extent, Kind, Operand, Touch, VectorCall, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site
 
 
@@ -69,7 +69,7 @@ class Cost(NamedTuple):
     calls: int = 0
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class Rearrangement(Work):
     """It moves bytes, and computes nothing. Of what it writes, `scratch` holds no result."""
 
@@ -100,7 +100,7 @@ class Rearrangement(Work):
         self.move(memories.local, memories.local, memories.local)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class OpenEnded(Rearrangement):
     """The data decides how much of `dst` it fills. All that is in `written` is its counts."""
 

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 from ascendsim.execute.opaque import Opaque
@@ -11,12 +10,13 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import Touch, VectorCall
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.memories import Memories
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import short_location
 
 Scalars = tuple[object, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class RunnableCall(VectorCall):
     ub: range  # The addresses of its core's UB, with the reserved part.
 

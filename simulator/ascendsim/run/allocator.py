@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, groupby
 
 from ascendsim.run.interning import Interned
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import UB, Memory
 from ascendsim_isa.places import Buffer, Claim
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site, here
 
 _MOST_BUFFERS = 64
@@ -60,7 +61,7 @@ def _placed(
     return Buffer(memory, address, size_bytes, site, name, claim=claim, position=position)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class _Layout:
     """What a TPipe has handed out. Cores that allocate alike share these."""
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 from ascendsim.profile.changes.bench import NEW, Bench, Draft, Trial, places
@@ -24,13 +23,14 @@ from ascendsim_isa.instructions import (
     VectorCall,
     Work,
 )
+from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site
 
 _SHORTEST_LOOP = 16  # Accesses by one line, with no other work between them.
 _SPARE_ADDRESS = 1 << 40  # Where the buffers that a change adds lie, apart from all others.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@shared_record
 class _Pass(Work):
     """A vector call that a change adds."""
 
