@@ -5,7 +5,6 @@ become float32 scores, the library's top_k sorts each row, and the best scores b
 """
 
 import math
-import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +13,9 @@ import numpy as np
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim_kernels.attributes import as_integer, as_switch
 from ascendsim_kernels.common import (
     HostArray,
-    Refusal,
     RowPlan,
     RowTiling,
     TensorLike,
@@ -232,16 +231,11 @@ def _ub_use(x: HostArray, gate: Gate) -> UbUse:
 
 def _checked_gate(experts: int, k: int, scoring: str, renormalise: bool) -> Gate:
     require(experts <= MOST_EXPERTS, "shape", f"x has {experts} experts, of {MOST_EXPERTS} at most")
-    try:
-        k = operator.index(k)
-    except TypeError:
-        raise Refusal("attribute", f"k is {k!r}; it must be an integer") from None
+    k = as_integer(k, "k")
     require(1 <= k <= experts, "attribute", f"k is {k}, and x has {experts} experts")
     allowed = ", ".join(SCORINGS)
     require(scoring in SCORINGS, "attribute", f"scoring is {scoring!r}; allowed: {allowed}")
-    is_flag = renormalise in (False, True)
-    require(is_flag, "attribute", f"renormalise is {renormalise!r}; it must be True or False")
-    return Gate(experts, k, scoring == "softmax", bool(renormalise))
+    return Gate(experts, k, scoring == "softmax", as_switch(renormalise, "renormalise"))
 
 
 def moe_top_k_gate(

@@ -9,7 +9,6 @@ an N-D copy takes them.
 """
 
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -19,6 +18,7 @@ from pydantic import Field
 
 import ascendsim
 from ascendsim import asc
+from ascendsim_kernels.attributes import as_integer
 from ascendsim_kernels.common import (
     MOST_ROWS_PER_COPY,
     Buffers,
@@ -108,9 +108,9 @@ def tile_at(number: int, plan: Plan) -> Tile:
         x_start += first * axis.x_stride
         y_start += first * axis.y_stride
         sizes.append(min(axis.step, axis.size - first))  # The last tile may be short.
-    row_sizes = sizes[: len(plan.row_axes)]
-    outer_sizes = sizes[len(plan.row_axes) :][: len(plan.outer_axes)]
-    return Tile(x_start, y_start, row_sizes, outer_sizes)
+    first_outer = len(plan.row_axes)
+    first_other = first_outer + len(plan.outer_axes)
+    return Tile(x_start, y_start, sizes[:first_outer], sizes[first_outer:first_other])
 
 
 def dense_strides(sizes: Sequence[int], first: int) -> list[int]:
@@ -119,7 +119,7 @@ def dense_strides(sizes: Sequence[int], first: int) -> list[int]:
 
 def row_pitch_bytes(row_sizes: Sequence[int], element_bytes: int) -> int:
     """A store takes each row from a 32-byte boundary in UB."""
-    return int(asc.align_up(math.prod(row_sizes) * element_bytes, BLOCK_BYTES))
+    return asc.align_up(math.prod(row_sizes) * element_bytes, BLOCK_BYTES)
 
 
 def load_tile(local: asc.LocalTensor, x_gm: asc.GlobalTensor, tile: Tile, plan: Plan) -> None:
@@ -188,8 +188,8 @@ def _as_perm(perm: Sequence[int] | None, rank: int) -> list[int]:
         return list(reversed(range(rank)))
     problem = f"perm is {perm!r}; it must be a sequence that names each of the {rank} axes once"
     try:
-        given = [operator.index(axis) for axis in perm]
-    except TypeError:
+        given = [as_integer(axis, "an axis") for axis in perm]
+    except (TypeError, Refusal):
         raise Refusal("attribute", problem) from None
     order = [axis + rank if axis < 0 else axis for axis in given]
     require(sorted(order) == list(range(rank)), "attribute", problem)
@@ -211,8 +211,8 @@ def _merged_axes(shape: Sequence[int], order: Sequence[int]) -> list[Axis]:
     return axes or [Axis(1, 1, 1)]
 
 
-def _plan(axes: list[Axis], element_bytes: int, tile_bytes: int, row_bytes: int) -> Plan:
-    """A tile grows in the order of y until it has a row, and then in that of x until it is full."""
+def _steps_of_a_row(axes: list[Axis], element_bytes: int, row_bytes: int) -> list[int]:
+    """How much a row takes of each of the first axes: all of it, until one has to be cut."""
     steps: list[int] = []
     for axis in axes[: MOST_AXES - 1]:
         room = row_bytes // (element_bytes * math.prod(steps))
@@ -221,6 +221,12 @@ def _plan(axes: list[Axis], element_bytes: int, tile_bytes: int, row_bytes: int)
         steps.append(min(axis.size, room))
         if axis.size > room:
             break
+    return steps
+
+
+def _plan(axes: list[Axis], element_bytes: int, tile_bytes: int, row_bytes: int) -> Plan:
+    """A tile grows in the order of y until it has a row, and then in that of x until it is full."""
+    steps = _steps_of_a_row(axes, element_bytes, row_bytes)
     in_row = len(steps)
 
     outer_axes: list[Axis] = []
@@ -242,7 +248,7 @@ def _plan(axes: list[Axis], element_bytes: int, tile_bytes: int, row_bytes: int)
 
 
 def _power_of_two_within(size: int) -> int:
-    return 1 << max(size, 1).bit_length() - 1
+    return 1 << (max(size, 1).bit_length() - 1)
 
 
 def _sizes(asked: TransposeTiling, total_bytes: int, element_bytes: int) -> tuple[int, int]:

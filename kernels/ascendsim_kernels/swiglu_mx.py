@@ -16,12 +16,12 @@ from pydantic import Field
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim_kernels.attributes import output_type_name
 from ascendsim_kernels.common import (
     MOST_ROWS_PER_COPY,
     Budget,
     HostArray,
     Need,
-    Refusal,
     RowTiling,
     TensorLike,
     TilingFields,
@@ -220,8 +220,9 @@ def swiglu_mx_kernel(
     tiles_per_row = asc.ceildiv(plan.length, plan.tile_length)
     tiles = asc.ceildiv(plan.rows, plan.rows_per_tile) * tiles_per_row
     for tile_number, _ in my_tiles(tiles, 1):
-        first_row = tile_number // tiles_per_row * plan.rows_per_tile
-        first_column = tile_number % tiles_per_row * plan.tile_length
+        tile_row, tile_column = divmod(tile_number, tiles_per_row)
+        first_row = tile_row * plan.rows_per_tile
+        first_column = tile_column * plan.tile_length
         rows = min(plan.rows_per_tile, plan.rows - first_row)
         length = min(plan.tile_length, plan.length - first_column)
         padded = asc.align_up(length, PAIR)
@@ -269,12 +270,13 @@ def _rows_that_fit(x: HostArray, tile_length: int, buffers: int) -> int:
 
 def _default_tile_length(x: HostArray, rows: int, length: int, asked: SwigluMxTiling) -> int:
     """Rows are cut into equal pieces: so many that a tile fits, and that every core has one."""
+    fewest_rows = asked.rows_per_tile or 1
     longest = _LONGEST_DEFAULT_TILE
-    while longest > PAIR and _rows_that_fit(x, longest, asked.buffers) < (asked.rows_per_tile or 1):
+    while longest > PAIR and _rows_that_fit(x, longest, asked.buffers) < fewest_rows:
         longest //= 2
     cores = asked.cores or ascendsim.active().device.vector_cores
     pieces = max(asc.ceildiv(length, longest), cores // rows)
-    return int(asc.align_up(asc.ceildiv(length, pieces), PAIR))
+    return asc.align_up(asc.ceildiv(length, pieces), PAIR)
 
 
 def _plan(x: HostArray, tiling: SwigluMxTiling | TilingFields | None) -> Plan:
@@ -301,24 +303,22 @@ def _plan(x: HostArray, tiling: SwigluMxTiling | TilingFields | None) -> Plan:
     return Plan(rows, length, cores, rows_per_tile, tile_length, asked.buffers)
 
 
-def _fp8_type(out_dtype: object) -> str:
-    """`out_dtype` is a name, a dtype, or a class such as ml_dtypes.float8_e5m2."""
-    name = getattr(out_dtype, "__name__", str(out_dtype))
-    if name not in _LARGEST:
-        raise Refusal("dtype", f"out_dtype is {name}; allowed: {', '.join(_LARGEST)}")
-    return name
+def _fp8_type(out_dtype: object) -> np.dtype[np.generic]:
+    name = output_type_name(out_dtype)
+    require(name in _LARGEST, "dtype", f"out_dtype is {name}; allowed: {', '.join(_LARGEST)}")
+    return np.dtype(name)
 
 
 def swiglu_mx_quant(
     x: TensorLike,
-    out_dtype: str = "float8_e4m3fn",
+    out_dtype: object = "float8_e4m3fn",
     tiling: SwigluMxTiling | TilingFields | None = None,
 ) -> SwigluMxResult:
     """silu(gate) * up as MX, where gate and up are the two halves of each row of x."""
     x = required_input(x, "x")
     require_float_rows(x, "x")
     require(x.shape[-1] % 2 == 0, "shape", f"a row of x has {x.shape[-1]} elements, an odd number")
-    fp8_type = np.dtype(getattr(ml_dtypes, _fp8_type(out_dtype)))
+    fp8_type = _fp8_type(out_dtype)
     plan = _plan(x, tiling)
 
     pairs = asc.ceildiv(plan.length, PAIR)

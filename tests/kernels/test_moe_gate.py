@@ -60,7 +60,17 @@ def test_the_largest_tile_that_is_accepted_fits(experts):
 
 
 @pytest.mark.parametrize(
-    "options", [{"k": 0}, {"k": 9}, {"k": 1.5}, {"scoring": "relu"}, {"renormalise": "no"}]
+    "options",
+    [
+        {"k": 0},
+        {"k": 9},
+        {"k": 1.5},
+        {"k": True},
+        {"k": np.True_},
+        {"scoring": "relu"},
+        {"renormalise": "no"},
+        {"renormalise": np.ones(2)},
+    ],
 )
 def test_refusals(options):
     with pytest.raises(Refusal) as refused:

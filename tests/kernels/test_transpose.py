@@ -75,6 +75,8 @@ def test_a_large_job_uses_all_cores_with_or_without_values():
         ("attribute", np.ones((2, 3)), {"perm": (0, 0)}),
         ("attribute", np.ones((2, 3)), {"perm": (0, 2)}),
         ("attribute", np.ones((2, 3)), {"perm": 1}),
+        ("attribute", np.ones((2, 3)), {"perm": (True, False)}),
+        ("tiling", np.ones((2, 3)), {"tiling": {"cores": True}}),
         ("empty", np.ones((2, 0)), {}),
         ("dtype", np.array([None]), {}),
         ("tiling", np.ones((2, 3)), {"tiling": {"tile_bytes": 1 << 18}}),

@@ -20,6 +20,7 @@ from ascendsim_kernels.attention.handover import (
     Ring,
     Shared,
     rows_per_vector_core,
+    single,
 )
 from ascendsim_kernels.attention.plan import FRACTAL, VECTOR_CORES, Buffers, Plan
 from ascendsim_kernels.attention.schedule import Step
@@ -113,13 +114,13 @@ class CubeSide:
         self.k_gm = asc.GlobalTensor(k)
         self.v_gm = asc.GlobalTensor(v)
         self.shared = Shared(buffers, q.dtype)
-        self.q_l1 = Ring(buffers.q_l1, q.dtype)[0]
+        self.q_l1 = single(buffers.q_l1, q.dtype)
         self.k_l1 = Ring(buffers.k_l1, q.dtype)
         self.v_l1 = Ring(buffers.v_l1, q.dtype)
-        self.q_l0 = Ring(buffers.q_l0, q.dtype)[0]
-        self.k_l0 = Ring(buffers.k_l0, q.dtype)[0]
-        self.weights_l0 = Ring(buffers.weights_l0, q.dtype)[0]
-        self.v_l0 = Ring(buffers.v_l0, q.dtype)[0]
+        self.q_l0 = single(buffers.q_l0, q.dtype)
+        self.k_l0 = single(buffers.k_l0, q.dtype)
+        self.weights_l0 = single(buffers.weights_l0, q.dtype)
+        self.v_l0 = single(buffers.v_l0, q.dtype)
         self.scores_l0 = Ring(buffers.scores_l0, asc.float32)
         self.block_sums_l0 = Ring(buffers.block_sums_l0, asc.float32)
 

@@ -37,6 +37,11 @@ class Ring:
         return self._slots[turn % len(self._slots)]
 
 
+def single(buffer: Buffer, dtype: asc.DataType) -> asc.LocalTensor:
+    """A buffer of one slot, which every step uses."""
+    return Ring(buffer, dtype)[0]
+
+
 class Shared:
     """What one core writes and another reads. All three allocate it first, to agree on where."""
 

@@ -65,7 +65,8 @@ def bands_of(rows: int, keys: int, first_row_keys: int) -> tuple[Band, ...]:
     diagonal_start = min(max(-first_row_keys, 0), rows)
     diagonal_end = min(max(keys - first_row_keys, 0), rows)
     above = Band(0, diagonal_start, 0, is_diagonal=False)
-    diagonal = Band(diagonal_start, diagonal_end - diagonal_start, max(first_row_keys, 0), True)
+    diagonal_rows = diagonal_end - diagonal_start
+    diagonal = Band(diagonal_start, diagonal_rows, max(first_row_keys, 0), is_diagonal=True)
     below = Band(diagonal_end, rows - diagonal_end, keys, is_diagonal=False)
     return tuple(band for band in (above, diagonal, below) if band.rows)
 
@@ -146,7 +147,8 @@ def _store_for_the_cube(
         reg.cast(narrow, weight, every, asc.RoundMode.CAST_RINT)
         rounded.append(narrow)
 
-    # A cast leaves its results in the even lanes. This gathers those of both registers.
+    # A cast leaves its results in the even lanes. This gathers those of both registers. If there is
+    # only one, it also stands in for the second, whose lanes the mask then leaves out.
     even = reg.RegTensor(target.dtype)
     odd = reg.RegTensor(target.dtype)
     reg.de_interleave(even, odd, rounded[0], rounded[-1])

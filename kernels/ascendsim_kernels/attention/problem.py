@@ -8,6 +8,7 @@ import numpy as np
 
 from ascendsim_kernels.attention.online_softmax import LARGEST_FLOAT32
 from ascendsim_kernels.attention.schedule import Head
+from ascendsim_kernels.attributes import as_switch
 from ascendsim_kernels.common import HostArray, Refusal, require
 
 OPERAND_TYPES = ("float16", "bfloat16")
@@ -70,12 +71,6 @@ def _read_scale(scale: object, head_size: int) -> float:
     return float(scale)
 
 
-def _read_causal(causal: object) -> bool:
-    is_flag = isinstance(causal, int | np.integer | np.bool_) and causal in (0, 1)
-    require(is_flag, "attribute", f"causal is {causal!r}; it must be True or False")
-    return bool(causal)
-
-
 def _broadcast(q: HostArray, k: HostArray, v: HostArray) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
@@ -116,4 +111,6 @@ def read_problem(
         f"there must be a value for each key, but k has {k.shape[-2]} rows and v {v.shape[-2]}",
     )
     batch_shape = _broadcast(q, k, v)
-    return Problem(q, k, v, batch_shape, _read_scale(scale, q.shape[-1]), _read_causal(causal))
+    scale = _read_scale(scale, q.shape[-1])
+    causal = as_switch(causal, "causal")
+    return Problem(q, k, v, batch_shape, scale, causal)

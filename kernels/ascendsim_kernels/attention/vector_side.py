@@ -15,6 +15,7 @@ from ascendsim_kernels.attention.handover import (
     Ring,
     Shared,
     rows_per_vector_core,
+    single,
 )
 from ascendsim_kernels.attention.online_softmax import (
     ScoreTile,
@@ -50,8 +51,8 @@ class VectorSide:
         self.shared = Shared(buffers, y.dtype)
         self.weights_out = queue_for(buffers.weights_out)
         self.y_out = queue_for(buffers.y_out)
-        self.sums = Ring(buffers.sums, asc.float32)[0]
-        self.totals = Ring(buffers.totals, asc.float32)[0]
+        self.sums = single(buffers.sums, asc.float32)
+        self.totals = single(buffers.totals, asc.float32)
         self.tops = Ring(buffers.tops, asc.float32)
         self.decays = Ring(buffers.decays, asc.float32)
         self.block_totals = Ring(buffers.block_totals, asc.float32)

@@ -2,15 +2,15 @@
 
 import math
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import ascendsim
 from ascendsim import Derived, Input, Request
+from ascendsim_kernels.attributes import output_type_name
 from ascendsim_kernels.matmuls.floats import matmul
-from ascendsim_kernels.matmuls.problem import output_type_name
 from ascendsim_kernels.matmuls.quant_host import quant_matmul
 from ascendsim_kernels.matmuls.quant_rules import (
     HIFLOAT8_CODES,
@@ -88,17 +88,24 @@ def _sizes(request: Request, names: _Names) -> _Sizes:
     sizes = stated
     b_shape = request.shapes.get(names.b, ())
     if len(b_shape) >= 2:
-        k, n = reversed(b_shape[-2:]) if transpose_b else b_shape[-2:]
+        k, n = _untransposed(b_shape, transpose_b)
         sizes = sizes._replace(b_batch=b_shape[:-2], k=k, n=n)
     a_shape = request.shapes.get(names.a, ())
     if len(a_shape) >= 2:
-        m, k = reversed(a_shape[-2:]) if transpose_a else a_shape[-2:]
+        m, k = _untransposed(a_shape, transpose_a)
         sizes = sizes._replace(a_batch=a_shape[:-2], m=m, k=k)
 
     if request.shape is not None:
         _require_agreement(names.a, a_shape, stated.a_shape)
         _require_agreement(names.b, b_shape, stated.b_shape)
     return sizes
+
+
+def _untransposed(shape: tuple[int, ...], is_transposed: bool) -> tuple[int, int]:
+    """The rows and columns of the matrix that an operand stands for."""
+    if is_transposed:
+        return shape[-1], shape[-2]
+    return shape[-2], shape[-1]
 
 
 def _require_agreement(name: str, known: tuple[int, ...], stated: tuple[int, ...]) -> None:
@@ -135,16 +142,16 @@ def _derive_matmul(request: Request) -> Derived:
     return _derived(inputs, sizes, y_type)
 
 
-def _as_hifloat8(numbers: NDArray[Any]) -> NDArray[Any]:
+def _as_hifloat8(numbers: NDArray[np.float32]) -> NDArray[np.uint8]:
     """The code of the next larger value, for numbers well within its range."""
     values = ascendsim.decode_hifloat8(np.arange(256, dtype=np.uint8))
     codes = np.argsort(values).astype(np.uint8)
     return codes[np.searchsorted(values[codes], numbers)]
 
 
-def _as_words(scales: NDArray[Any]) -> NDArray[Any]:
+def _as_words(scales: NDArray[np.float32]) -> NDArray[np.uint64]:
     """Packed words with an offset of 0. The Fixpipe ignores the low bits of each scale."""
-    return scales.view(np.uint32).astype(np.uint64) | _SIGNED_BIT
+    return scales.view(np.uint32).astype(np.uint64) | np.uint64(_SIGNED_BIT)
 
 
 def _quantised_operand(shape: tuple[int, ...], dtype: str) -> Input:

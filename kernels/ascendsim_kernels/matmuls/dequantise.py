@@ -49,7 +49,9 @@ def dequantise_rows(
             column_scale = load_float(column_scales, mask, broadcast=True)
         else:
             column_scale = load_float(column_scales[at:], mask)
-        bias = None if biases is None else load_float(biases[at:], mask)
+        bias = None
+        if biases is not None:
+            bias = load_float(biases[at:], mask)
 
         for row in asc.range(rows):
             value = _load_sums(sums[row * pitch(columns, sums.dtype) + at :], mask)
@@ -65,6 +67,8 @@ def dequantise_rows(
 
 class _Factors:
     """Brings a block's part of one small input into UB. A single value serves every place."""
+
+    _tile: asc.LocalTensor  # The one that was loaded last.
 
     def __init__(self, address: asc.GlobalAddress, most: int, name: str) -> None:
         self.is_single = address.size == 1

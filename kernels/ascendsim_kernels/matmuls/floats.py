@@ -2,6 +2,7 @@
 
 import ascendsim
 from ascendsim import asc
+from ascendsim_kernels.attributes import as_switch, output_type_name
 from ascendsim_kernels.common import (
     FLOAT_TYPES,
     HostArray,
@@ -14,13 +15,7 @@ from ascendsim_kernels.matmuls.blocks import blocks_of
 from ascendsim_kernels.matmuls.main_loop import MainLoop
 from ascendsim_kernels.matmuls.operands import Operand, role_of_a, role_of_b
 from ascendsim_kernels.matmuls.plan import Plan
-from ascendsim_kernels.matmuls.problem import (
-    Extras,
-    Problem,
-    as_switch,
-    output_type_name,
-    read_problem,
-)
+from ascendsim_kernels.matmuls.problem import Extras, Problem, read_problem
 from ascendsim_kernels.matmuls.result import MatmulResult, result_of
 from ascendsim_kernels.matmuls.tiling import MatmulTiling, make_plan
 

@@ -1,7 +1,7 @@
 """The walk along k, which leaves the sums of one block in L0C."""
 
 import functools
-from itertools import count, cycle
+from itertools import cycle
 
 from ascendsim import asc
 from ascendsim_kernels.common import tiles_between
@@ -45,7 +45,7 @@ class _Bias:
         self._gm = asc.GlobalTensor(address)
         self._plan = plan
         self._slots = slots_in_turn(plan.layout.bias, address.dtype, FirstMutex.BIAS)
-        (self.table,) = place(plan.layout.bias_table, sum_type)
+        self.table = place(plan.layout.bias_table, sum_type)[0]
         self._table_mutex = int(FirstMutex.BIAS_TABLE)
 
     def fetch(self, block: Block) -> None:
@@ -74,6 +74,8 @@ def sum_type_of(operand_type: asc.DataType) -> asc.DataType:
 class MainLoop:
     """For each block: `multiply`, then one Fixpipe with `drain_params`, and `release`."""
 
+    _sums_mutex: int  # That of the block which was multiplied last.
+
     def __init__(self, a: Operand, b: Operand, bias: asc.GlobalAddress | None, plan: Plan) -> None:
         self._a = a
         self._b = b
@@ -85,7 +87,8 @@ class MainLoop:
         # A slice of A and one of B are always used together, so they share a mutex.
         a_slices = place(plan.layout.a_slices, a.dtype)
         b_slices = place(plan.layout.b_slices, b.dtype)
-        self._slices = cycle(zip(a_slices, b_slices, count(FirstMutex.SLICES.value)))
+        mutexes = range(FirstMutex.SLICES, FirstMutex.SLICES + len(a_slices))
+        self._slices = cycle(zip(a_slices, b_slices, mutexes, strict=True))
 
         self._mmad = asc.mmad
         self._padded_k = plan.problem.k
@@ -138,19 +141,16 @@ class MainLoop:
 
             is_last = first_k + size_k == self._padded_k
             flag = self._last_flag if is_last else self._inner_flag
+            from_zero = first_k == 0 and self._bias is None
+            params = _mmad_params(block.rows, block.columns, size_k, flag, from_zero)
             asc.Mutex.lock(mutex, M)
-            if first_k > 0:
-                if fractals < _FEWEST_FRACTALS_WITHOUT_BARRIER:
-                    asc.pipe_barrier(M)
-                params = _mmad_params(block.rows, block.columns, size_k, flag, False)
-                self._mmad(sums, a_slice, b_slice, params)
-            elif self._bias is None:
-                params = _mmad_params(block.rows, block.columns, size_k, flag, True)
-                self._mmad(sums, a_slice, b_slice, params)
-            else:
-                params = _mmad_params(block.rows, block.columns, size_k, flag, False)
+            if first_k > 0 and fractals < _FEWEST_FRACTALS_WITHOUT_BARRIER:
+                asc.pipe_barrier(M)
+            if first_k == 0 and self._bias is not None:
                 self._mmad(sums, a_slice, b_slice, self._bias.table, params)
                 self._bias.release()
+            else:
+                self._mmad(sums, a_slice, b_slice, params)
             asc.Mutex.unlock(mutex, M)
 
     def drain_params(self, block: Block, conversion: asc.QuantModes) -> asc.FixpipeParamsArch3510:

@@ -118,10 +118,11 @@ def _in_a_row(need: Need, position: asc.TPosition) -> Buffers:
 def lay_out(problem: Problem, extras: Extras, tiles: Tiles) -> Layout:
     """For a tiling that fits."""
     needs = _l1_needs(problem, extras, tiles)
-    a_chunks, b_chunks, a_scales, b_scales, bias, column_words = (
-        Buffers(need.name, asc.TPosition.A1, need.size_bytes, addresses)  # A1 is all of L1.
-        for need, addresses in zip(needs, _l1_addresses(needs), strict=True)
-    )
+    in_l1 = []
+    for need, addresses in zip(needs, _l1_addresses(needs), strict=True):
+        # The position A1 is all of L1, so it serves B and the small buffers too.
+        in_l1.append(Buffers(need.name, asc.TPosition.A1, need.size_bytes, addresses))
+    a_chunks, b_chunks, a_scales, b_scales, bias, column_words = in_l1
     return Layout(
         a_chunks=a_chunks,
         b_chunks=b_chunks,

@@ -117,6 +117,10 @@ def _transposing_load(
 class Operand:
     """For each block: `aim`. For each chunk: `fetch`, a `load` for each step, and `release`."""
 
+    # The buffer that was filled last.
+    _chunk: asc.LocalTensor
+    _mutex: int
+
     def __init__(self, address: asc.GlobalAddress, role: Role, plan: Plan) -> None:
         self.dtype = address.dtype
         self._gm = asc.GlobalTensor(address)
@@ -218,6 +222,8 @@ def _scale_load(padded_side: int, groups: int, first_k: int, size_k: int) -> asc
 
 class MxOperand(Operand):
     """An operand with a power of two for each 32 elements along k. These travel with its chunks."""
+
+    _scales: asc.LocalTensor  # Those of the chunk that was fetched last.
 
     def __init__(
         self, address: asc.GlobalAddress, scales: asc.GlobalAddress, role: Role, plan: Plan

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascendsim import asc
 from ascendsim_kernels.common import HostArray, Refusal, require
 
 FRACTAL_ROWS = 16  # The cube works on fractals, which are pieces of 16 rows of 32 bytes.
@@ -14,7 +13,6 @@ MX_GROUP = 64  # This many elements along k have one pair of MX scales.
 SUM_BYTES = 4  # Sums are int32 or float32.
 
 _RANKS = range(2, 7)
-_SHORT_TYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 
 
 class Problem(NamedTuple):
@@ -72,23 +70,6 @@ def broadcast_index(batch: int, batch_shape: tuple[int, ...], own_shape: tuple[i
             index += position * stride
         stride *= own_size
     return index
-
-
-def output_type_name(dtype: object) -> str:
-    """`out_dtype` may be a name, or a type of NumPy, ml_dtypes, torch or the DSL."""
-    if isinstance(dtype, asc.DataType):
-        return dtype.name
-    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    try:
-        return np.dtype(_SHORT_TYPE_NAMES.get(name, name)).name
-    except (TypeError, ValueError, SyntaxError):
-        raise Refusal("dtype", f"out_dtype is {dtype!r}, which is no element type") from None
-
-
-def as_switch(value: object, name: str) -> bool:
-    is_switch = isinstance(value, int | np.integer | np.bool_) and value in (0, 1)
-    require(is_switch, "attribute", f"{name} is {value!r}; it must be True or False")
-    return bool(value)
 
 
 def read_problem(

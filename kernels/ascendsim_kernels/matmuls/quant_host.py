@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 
 import ascendsim
+from ascendsim_kernels.attributes import as_switch, output_type_name
 from ascendsim_kernels.common import HostArray, TensorLike, TilingFields, required_input
 from ascendsim_kernels.matmuls import quantised
 from ascendsim_kernels.matmuls.plan import Plan
-from ascendsim_kernels.matmuls.problem import Extras, as_switch, output_type_name, read_problem
+from ascendsim_kernels.matmuls.problem import Extras, read_problem
 from ascendsim_kernels.matmuls.quant_rules import (
     HIFLOAT8_CODES,
     Call,
@@ -62,7 +63,7 @@ def _offset_warning(call: Call) -> str | None:
         return None
     half = _OFFSET_VALUES // 2
     field = call.scale.view(np.int64) >> _LOWEST_OFFSET_BIT
-    packed = (field + half) % _OFFSET_VALUES - half
+    packed = (field + half) % _OFFSET_VALUES - half  # The low 9 bits, as a signed number.
     as_it_would_pack = np.clip(np.rint(np.nan_to_num(call.offset)), -half, half - 1)
     differing = np.flatnonzero(packed != as_it_would_pack)
     if not differing.size:

@@ -4,7 +4,7 @@ The defaults follow the vendor's "adaptive sliding window" tiling, in hicann/ops
 matmul/quant_batch_matmul_v3.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -67,6 +67,11 @@ class _Size(NamedTuple):
     n: int
 
 
+def _loads_per_k(block: _Size) -> int:
+    """The elements of A and B that a core loads for each k. The best block has the fewest."""
+    return block.m + block.n
+
+
 def _granules(problem: Problem) -> _Size:
     """Default blocks are whole fractals, and whole 32 bytes along an axis that is contiguous."""
     m = problem.square if problem.transpose_a else FRACTAL_ROWS
@@ -96,10 +101,10 @@ def _default_block(problem: Problem, cores: int) -> _Size:
     )
     if _count_blocks(problem, largest) >= cores:
         return largest
-    # Smaller blocks give more cores work. A core loads m + n elements for each k, so the best
-    # block is the one for which that sum is smallest.
+    # Smaller blocks give more cores work.
     cuts = _cuts(_Size(problem.m, problem.n), granules, cores // problem.batches)
-    return min((cut for cut in cuts if max(cut) <= _BASE_SIDE), key=sum)
+    fitting = [cut for cut in cuts if max(cut.m, cut.n) <= _BASE_SIDE]
+    return min(fitting, key=_loads_per_k)
 
 
 def _sizes_to_try(asked: int | None, default: int, whole: int, granule: int) -> list[int]:
@@ -117,7 +122,7 @@ def _blocks_to_try(problem: Problem, asked: MatmulTiling, cores: int) -> list[_S
     heights = _sizes_to_try(asked.base_m, default.m, problem.m, FRACTAL_ROWS)
     widths = _sizes_to_try(asked.base_n, default.n, problem.n, FRACTAL_ROWS)
     blocks = [_Size(height, width) for height, width in product(heights, widths)]
-    return sorted(blocks, key=lambda block: (-block.m * block.n, sum(block)))
+    return sorted(blocks, key=lambda block: (-block.m * block.n, _loads_per_k(block)))
 
 
 def _residencies_to_try(
@@ -195,11 +200,12 @@ def _require_within_limits(problem: Problem, tiles: Tiles) -> None:
         "tiling",
         f"a slice has a side of {side}, and a load takes at most {longest_side}",
     )
+    # An operand has a row for each k if it is A transposed, or B untransposed.
     copied_rows = 0
-    if not problem.transpose_b:
+    if problem.transpose_a and tiles.a_resident:
+        copied_rows = max(tiles.chunk_k, problem.k)
+    elif problem.transpose_a or not problem.transpose_b:
         copied_rows = tiles.chunk_k
-    if problem.transpose_a:
-        copied_rows = max(tiles.chunk_k, problem.k) if tiles.a_resident else tiles.chunk_k
     require(
         copied_rows <= _MOST_ROWS_PER_COPY,
         "tiling",
@@ -228,7 +234,7 @@ def _tail_part(problem: Problem, tiles: Tiles) -> _Size:
         return block
     cuts = list(_cuts(block, _granules(problem), tiles.cores // left_over))
     # The first cut keeps all the rows of a block, and so needs no other part of A.
-    part = cuts[0] if tiles.a_resident else min(cuts, key=sum)
+    part = cuts[0] if tiles.a_resident else min(cuts, key=_loads_per_k)
     return _Size(min(part.m, block.m), min(part.n, block.n))
 
 
@@ -249,15 +255,15 @@ def _half_to_twice(size: int) -> list[int]:
     return [max(1, size // 2), size, 2 * size]
 
 
-def search_grid(default: MatmulTiling) -> list[dict[str, list[object]]]:
+def search_grid(default: MatmulTiling) -> list[dict[str, Sequence[object]]]:
     """All combinations would be thousands, so related fields vary together, around the default."""
     assert default.cores and default.base_m and default.base_n and default.base_k
-    block: dict[str, list[object]] = {"base_m": [default.base_m], "base_n": [default.base_n]}
+    block: dict[str, Sequence[object]] = {"base_m": [default.base_m], "base_n": [default.base_n]}
     cores = [max(1, default.cores * quarters // 4) for quarters in (1, 2, 3)]
     return [
         {
-            "base_m": [*_half_to_twice(default.base_m)],
-            "base_n": [*_half_to_twice(default.base_n)],
+            "base_m": _half_to_twice(default.base_m),
+            "base_n": _half_to_twice(default.base_n),
             "base_k": [None, 2 * default.base_k],
         },
         block | {"step_k": [1, 2, 4], "l1_buffers": [2, 4]},
@@ -265,7 +271,7 @@ def search_grid(default: MatmulTiling) -> list[dict[str, list[object]]]:
         block | {"unit_flag": [False]},
         block | {"window": [1, 8]},
         block | {"split_tail": [False]},
-        {"cores": [*cores]},
+        {"cores": cores},
     ]
 
 

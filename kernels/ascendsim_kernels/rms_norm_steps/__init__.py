@@ -12,13 +12,20 @@ This is a teaching kernel, not RmsNormQuantV3: steps 0 to 2 round to nearest, an
 truncate, as the tutorial's do.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import ascendsim
 from ascendsim import asc
-from ascendsim_kernels.common import as_epsilon, cores_for, require
+from ascendsim_kernels.common import (
+    HostArray,
+    TensorLike,
+    as_epsilon,
+    cores_for,
+    require,
+    required_input,
+)
 from ascendsim_kernels.rms_norm_steps.step0_naive import naive
 from ascendsim_kernels.rms_norm_steps.step1_preload_gamma import preload_gamma
 from ascendsim_kernels.rms_norm_steps.step2_multi_core import multi_core
@@ -26,9 +33,6 @@ from ascendsim_kernels.rms_norm_steps.step3_vf import vector_function
 from ascendsim_kernels.rms_norm_steps.step4_double_buffer import double_buffer
 from ascendsim_kernels.rms_norm_steps.step5_ub_utilization import ub_utilization
 from ascendsim_kernels.rms_norm_steps.step6_binary_sum import binary_sum
-
-# A NumPy array, a torch tensor, or a placeholder in a run without values.
-HostTensor = Any
 
 
 class Step(NamedTuple):
@@ -51,16 +55,16 @@ STEPS = (
 
 
 class StepResult(NamedTuple):
-    y: HostTensor
+    y: HostArray
     profile: ascendsim.Profile
 
 
 def rms_norm_quant_step(
     step: int | Step,
-    x: HostTensor,
-    gamma: HostTensor,
-    scale: HostTensor,
-    offset: HostTensor,
+    x: TensorLike,
+    gamma: TensorLike,
+    scale: TensorLike,
+    offset: TensorLike,
     epsilon: float = 1e-6,
 ) -> StepResult:
     """x is float16 [rows, n], with n a multiple of 128 up to 8192; gamma float16 [n].
@@ -68,13 +72,11 @@ def rms_norm_quant_step(
     scale is one float16, and offset one int8. `step` is 0 to 6, or a Step of your own.
     """
     if not isinstance(step, Step):
-        last = len(STEPS) - 1
-        require(step in range(len(STEPS)), "step", f"step is {step!r}; there are 0 to {last}")
-        step = STEPS[step]
-    x = ascendsim.as_launchable(x)
-    gamma = ascendsim.as_launchable(gamma)
-    scale = ascendsim.as_launchable(scale)
-    offset = ascendsim.as_launchable(offset)
+        step = _numbered_step(step)
+    x = required_input(x, "x")
+    gamma = required_input(gamma, "gamma")
+    scale = required_input(scale, "scale")
+    offset = required_input(offset, "offset")
     _check_inputs(x, gamma, scale, offset)
 
     rows, n = x.shape
@@ -85,7 +87,13 @@ def rms_norm_quant_step(
     return StepResult(y, profile)
 
 
-def _check_inputs(x: HostTensor, gamma: HostTensor, scale: HostTensor, offset: HostTensor) -> None:
+def _numbered_step(number: int) -> Step:
+    is_known = not isinstance(number, bool) and number in range(len(STEPS))
+    require(is_known, "step", f"step is {number!r}; there are 0 to {len(STEPS) - 1}")
+    return STEPS[int(number)]
+
+
+def _check_inputs(x: HostArray, gamma: HostArray, scale: HostArray, offset: HostArray) -> None:
     require(
         x.dtype == gamma.dtype == scale.dtype == np.float16 and offset.dtype == np.int8,
         "dtype",

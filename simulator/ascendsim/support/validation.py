@@ -13,18 +13,24 @@ _MOST_FIELDS_LISTED = 8
 
 
 def validated(model: type[Model], fields: Mapping[str, object], what: str) -> Model:
-    problems = []
-    for key, field in model.model_fields.items():
-        # Pydantic would take True for 1.
-        if field.annotation in (int, float) and isinstance(fields.get(key), bool):
-            problems.append(f"{key} is {fields[key]}, not a number")
     try:
         result = model.model_validate(fields)
     except ValidationError as error:
-        problems += [_describe(problem, list(model.model_fields)) for problem in error.errors()]
+        problems = [_describe(problem, list(model.model_fields)) for problem in error.errors()]
+    else:
+        problems = _switches_taken_for_numbers(fields, result)
     if problems:
         raise ValueError(f"{what}: {'; '.join(problems)}")
     return result
+
+
+def _switches_taken_for_numbers(fields: Mapping[str, object], result: BaseModel) -> list[str]:
+    """Pydantic takes True for 1."""
+    problems = []
+    for key, value in result:
+        if isinstance(fields.get(key), bool) and type(value) in (int, float):
+            problems.append(f"{key} is {fields[key]}, not a number")
+    return problems
 
 
 def _describe(problem: ErrorDetails, known: list[str]) -> str:
