@@ -41,6 +41,20 @@ def finish(x: Matrices) -> None:
     store(x.c, tiles)
 
 
+def whole_tile(conversion: asc.QuantModes) -> asc.FixpipeParamsArch3510:
+    return asc.FixpipeParamsArch3510(
+        n_size=SIDE, m_size=SIDE, src_stride=SIDE, dst_stride=SIDE, quant_pre=conversion
+    )
+
+
+def window(rows: int, strips: int) -> asc.LoadData2DParamsV2:
+    """A load of the first strips of a tile. It counts rows in sixteens."""
+    fractals = rows // 16
+    return asc.LoadData2DParamsV2(
+        m_step=fractals, k_step=strips, src_stride=fractals, dst_stride=fractals
+    )
+
+
 @mistake(1)
 def operand_not_yet_in_l1(x: Matrices, fixed: bool) -> None:
     """The load to L0A follows the copy from GM with nothing between. Add MTE2_MTE1."""
@@ -93,13 +107,19 @@ def k_loop(x: Matrices, backward_flags: list[asc.HardEvent]) -> None:
 @mistake(2, k=2 * SIDE)
 def l1_refilled_too_early(x: Matrices, fixed: bool) -> None:
     """The next K step overwrites L1 while MTE1 still reads it. Add MTE1_MTE2."""
-    k_loop(x, [Event.M_MTE1, Event.MTE1_MTE2] if fixed else [Event.M_MTE1])
+    flags = [Event.M_MTE1]
+    if fixed:
+        flags.append(Event.MTE1_MTE2)
+    k_loop(x, flags)
 
 
 @mistake(2, k=2 * SIDE)
 def l0_refilled_too_early(x: Matrices, fixed: bool) -> None:
     """The next K step overwrites L0A while M still reads it. Add M_MTE1."""
-    k_loop(x, [Event.MTE1_MTE2, Event.M_MTE1] if fixed else [Event.MTE1_MTE2])
+    flags = [Event.MTE1_MTE2]
+    if fixed:
+        flags.append(Event.M_MTE1)
+    k_loop(x, flags)
 
 
 @mistake(3)
@@ -131,7 +151,8 @@ def result_in_l1_used_too_early(x: Matrices, fixed: bool) -> None:
     """A result goes to L1 for a second multiply, and MTE1 does not wait. Add FIX_MTE1."""
     first = product(x.a, x.b)
     second = slot(number=1)
-    to_half = asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, 16 * SIDE, asc.QuantModes.F322F16)
+    to_half = whole_tile(asc.QuantModes.F322F16)
+    to_half.dst_stride = 16 * SIDE  # From one strip of 16 columns to the next.
     asc.fixpipe(second.a1, first.c0, to_half, asc.FixpipeConfig.cfg_nz)
     if fixed:
         sync(Event.FIX_MTE1)
@@ -189,23 +210,36 @@ def less_copied_than_computed(x: Matrices, fixed: bool) -> None:
     tiles = slot()
     rows = SIDE // 2
     m = rows if fixed else SIDE
-    asc.data_copy(tiles.a1, x.a, asc.Nd2NzParams(1, rows, SIDE, 0, SIDE, m, 1, 0))
+    to_strips = asc.Nd2NzParams(
+        nd_num=1,
+        n_value=rows,
+        d_value=SIDE,
+        src_d_value=SIDE,
+        dst_nz_c0_stride=m,
+        dst_nz_n_stride=1,
+    )
+    asc.data_copy(tiles.a1, x.a, to_strips)
     fetch(tiles.b1, x.b)
     sync(Event.MTE2_MTE1)
-    asc.load_data(tiles.a2, tiles.a1, asc.LoadData2DParamsV2(0, 0, m // 16, 4, m // 16, m // 16))
+    asc.load_data(tiles.a2, tiles.a1, window(m, strips=4))
     feed(tiles.b2, tiles.b1)
     sync(Event.MTE1_M)
     asc.mmad(tiles.c0, tiles.a2, tiles.b2, asc.MmadParams(m, SIDE, SIDE, unit_flag=3))
-    asc.fixpipe(x.c, tiles.c0, asc.FixpipeParamsArch3510(SIDE, rows, m, SIDE, unit_flag=3))
+    stored = asc.FixpipeParamsArch3510(
+        n_size=SIDE, m_size=rows, src_stride=m, dst_stride=SIDE, unit_flag=3
+    )
+    asc.fixpipe(x.c, tiles.c0, stored)
 
 
 def reserve_l0b(x: Matrices, sizes_bytes: dict[str, int], slots: int = 1) -> None:
     """Asks a TPipe for room in L0B, and then computes one tile."""
     pipe = asc.TPipe()
     for name, size_bytes in sizes_bytes.items():
-        pipe.init_buffer(asc.TQue(asc.TPosition.B2), slots, size_bytes, name=name)
+        queue = asc.TQue(asc.TPosition.B2)
+        pipe.init_buffer(queue, slots, size_bytes, name=name)
     pipe.destroy()
-    store(x.c, product(x.a, x.b))
+    tiles = product(x.a, x.b)
+    store(x.c, tiles)
 
 
 @mistake(5)
@@ -247,14 +281,16 @@ def accumulator_started_on_every_step(x: Matrices, fixed: bool) -> None:
     tiles = slot()
     for step in range(2):
         stage(tiles, x.a[step * SIDE :], x.b[step * SIDE :], k=2 * SIDE)
-        multiply(tiles, is_first=step == 0 or not fixed)
+        is_first = step == 0 if fixed else True
+        multiply(tiles, is_first=is_first)
     sync(Event.M_FIX)
     store(x.c, tiles)
 
 
 def clear(l1: asc.LocalTensor) -> None:
     blocks = TILE * l1.dtype.sizeof() // 32
-    asc.fill(l1.reinterpret_cast(asc.uint16), asc.InitConstValueParams(1, blocks, 0, 0))
+    zeros = asc.InitConstValueParams(repeat_times=1, block_num=blocks, init_value=0)
+    asc.fill(l1.reinterpret_cast(asc.uint16), zeros)
     asc.pipe_barrier(asc.PipeID.PIPE_MTE2)
 
 
@@ -334,7 +370,7 @@ def steps_counted_in_16s(x: Matrices, fixed: bool) -> None:
     fetch(tiles.b1, x.b)
     sync(Event.MTE2_MTE1)
     strips = SIDE // 32 if fixed else SIDE // 16
-    asc.load_data(tiles.a2, tiles.a1, asc.LoadData2DParamsV2(0, 0, 4, strips, 4, 4))
+    asc.load_data(tiles.a2, tiles.a1, window(SIDE, strips))
     feed(tiles.b2, tiles.b1)
     sync(Event.MTE1_M)
     multiply(tiles)
@@ -367,7 +403,8 @@ HALVED = {"dtype": "int8", "out_dtype": "int8", "expected": lambda a, b: np.rint
 
 def store_scaled(x: Matrices, word: float) -> None:
     tiles = product(x.a, x.b)
-    params = asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, SIDE, asc.QuantModes.REQ8, word)
+    params = whole_tile(asc.QuantModes.REQ8)
+    params.deq_scalar = word
     asc.fixpipe(x.c, tiles.c0, params)
 
 
@@ -397,7 +434,7 @@ def table_of_floats(x: Matrices, fixed: bool) -> None:
     asc.data_copy(words, x.words, SIDE)
     sync(Event.MTE2_FIX)
     table = words if fixed else words.reinterpret_cast(asc.float32)
-    params = asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, SIDE, asc.QuantModes.VREQ8)
+    params = whole_tile(asc.QuantModes.VREQ8)
     asc.fixpipe(x.c, tiles.c0, table, params)
 
 

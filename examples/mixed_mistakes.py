@@ -13,8 +13,11 @@ mistake = collector(MISTAKES, kernel_type=asc.KernelType.MIX_AIC_1_2)
 HALF_TILE = TILE // 2
 READY = 0  # The ids of two flags.
 FREE = 1
-GROUP = 2  # The mode that joins a cube core and both of its vector cores.
+BOTH_VECTOR_CORES = 1  # The mode that joins the two vector cores.
+GROUP = 2  # The mode that joins a cube core and both of them.
 ONE_PEER = 4  # The mode that joins it with one of them.
+BY_ROWS = 1  # The two ways in which a Fixpipe splits a tile between the vector cores.
+BY_COLUMNS = 2
 TO_UB = asc.FixpipeConfig(asc.CO2Layout.ROW_MAJOR, is_to_ub=True)
 
 
@@ -23,11 +26,17 @@ def ub() -> asc.LocalTensor:
     return asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, TILE, name="rows")
 
 
+def corner(rows: int, columns: int, split: int = 0) -> asc.FixpipeParamsArch3510:
+    """For a Fixpipe of the first rows and columns of a tile."""
+    return asc.FixpipeParamsArch3510(
+        n_size=columns, m_size=rows, src_stride=SIDE, dst_stride=SIDE, dual_dst_ctl=split
+    )
+
+
 def send_halves(x: Matrices) -> None:
     """The cube core: half of the rows of one tile go to each UB."""
     tiles = product(x.a, x.b)
-    params = asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, SIDE, dual_dst_ctl=1)
-    asc.fixpipe(ub(), tiles.c0, params, TO_UB)
+    asc.fixpipe(ub(), tiles.c0, corner(SIDE, SIDE, BY_ROWS), TO_UB)
 
 
 def store_my_half(x: Matrices) -> None:
@@ -108,7 +117,7 @@ def idle_vector_core_stays_silent(x: Matrices, fixed: bool) -> None:
     """In mode 2 the cube waits for both vector cores. Set the flag also where there is no work."""
     if asc.ascend_is_aic():
         tiles = product(x.a, x.b)
-        asc.fixpipe(ub(), tiles.c0, asc.FixpipeParamsArch3510(SIDE, SIDE, SIDE, SIDE), TO_UB)
+        asc.fixpipe(ub(), tiles.c0, corner(SIDE, SIDE), TO_UB)
         asc.cross_core_set_flag(READY, GROUP, Pipe.PIPE_FIX)
         asc.cross_core_wait_flag(FREE, GROUP, Pipe.PIPE_FIX)
         return
@@ -151,8 +160,8 @@ def id_in_two_modes(x: Matrices, fixed: bool) -> None:
     """Modes 0 to 2 share their counters, so one set can stand in for the other. Use two ids."""
     between_vector_cores = FREE if fixed else READY
     if asc.ascend_is_aiv():
-        asc.cross_core_set_flag(between_vector_cores, 1, Pipe.PIPE_MTE3)
-        asc.cross_core_wait_flag(between_vector_cores, 1, Pipe.PIPE_MTE3)
+        asc.cross_core_set_flag(between_vector_cores, BOTH_VECTOR_CORES, Pipe.PIPE_MTE3)
+        asc.cross_core_wait_flag(between_vector_cores, BOTH_VECTOR_CORES, Pipe.PIPE_MTE3)
     one_tile(x)
 
 
@@ -168,7 +177,7 @@ def both_take_the_first_half(x: Matrices, fixed: bool) -> None:
         asc.data_copy(x.c[half * HALF_TILE :], ub(), HALF_TILE)
 
 
-def split(x: Matrices, params: asc.FixpipeParamsArch3510) -> None:
+def send_and_store(x: Matrices, params: asc.FixpipeParamsArch3510) -> None:
     """The cube core sends a tile to both UBs, and also stores it itself."""
     if asc.ascend_is_aic():
         tiles = product(x.a, x.b)
@@ -180,14 +189,14 @@ def split(x: Matrices, params: asc.FixpipeParamsArch3510) -> None:
 def odd_rows_split_in_two(x: Matrices, fixed: bool) -> None:
     """A split by rows needs an even m_size. Round it up."""
     rows = 64 if fixed else 63
-    split(x, asc.FixpipeParamsArch3510(SIDE, rows, SIDE, SIDE, dual_dst_ctl=1))
+    send_and_store(x, corner(rows, SIDE, BY_ROWS))
 
 
 @mistake(15)
 def columns_split_inside_a_fractal(x: Matrices, fixed: bool) -> None:
     """A split by columns needs a multiple of 32. Round n_size up."""
     columns = 64 if fixed else 48
-    split(x, asc.FixpipeParamsArch3510(columns, SIDE, SIDE, SIDE, dual_dst_ctl=2))
+    send_and_store(x, corner(SIDE, columns, BY_COLUMNS))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ import numpy as np
 import ascendsim
 from ascendsim import asc
 
-TILE = 4096
-ONE_FLOAT = asc.DataCopyExtParams(block_count=1, block_len=4)
+TILE = 4096  # Elements.
+FLOAT_BYTES = 4
+ONE_FLOAT = asc.DataCopyExtParams(block_count=1, block_len=FLOAT_BYTES)
 
 
 def local_sum(x_gm: asc.GlobalTensor, size: int, starts: range) -> asc.LocalTensor:
@@ -15,16 +16,16 @@ def local_sum(x_gm: asc.GlobalTensor, size: int, starts: range) -> asc.LocalTens
     queue = asc.TQue(asc.TPosition.VECIN)
     sums = asc.TBuf()
     work = asc.TBuf()
-    pipe.init_buffer(queue, 2, 4 * TILE)
-    pipe.init_buffer(sums, 4 * TILE)
-    pipe.init_buffer(work, 4 * TILE // 64)  # reduce_sum needs one float for every 64.
+    pipe.init_buffer(queue, 2, TILE * FLOAT_BYTES)
+    pipe.init_buffer(sums, TILE * FLOAT_BYTES)
+    pipe.init_buffer(work, TILE // 64 * FLOAT_BYTES)  # reduce_sum needs a float for every 64.
 
     # Add the tiles element by element, so that only one reduction is needed.
     total = sums.get(asc.float32)
     asc.duplicate(total, 0.0, TILE)
     for start in starts:
         count = min(TILE, size - start)
-        burst = asc.DataCopyExtParams(block_count=1, block_len=4 * count)
+        burst = asc.DataCopyExtParams(block_count=1, block_len=count * FLOAT_BYTES)
         tile = queue.alloc_tensor(asc.float32)
         asc.data_copy_pad(tile, x_gm[start:], burst)
         queue.enque(tile)

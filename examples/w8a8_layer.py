@@ -29,12 +29,12 @@ class FloatLayer(NamedTuple):
     gamma: np.ndarray  # (hidden,)
     weights: np.ndarray  # (outputs, hidden), as PyTorch keeps them.
 
-    def normalise(self, x):
+    def normalise(self, x: np.ndarray) -> np.ndarray:
         x = x.astype(np.float32)
         mean_square = np.mean(x * x, axis=-1, keepdims=True)
         return x / np.sqrt(mean_square + EPSILON) * self.gamma
 
-    def __call__(self, x):
+    def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.normalise(x) @ self.weights.T
 
 
@@ -47,14 +47,14 @@ class QuantisedLayer(NamedTuple):
     output_scales: np.ndarray  # For each output: its weights' scale times that of the activations.
 
 
-def random_layer(random, hidden, outputs):
+def random_layer(random: np.random.Generator, hidden: int, outputs: int) -> FloatLayer:
     gamma = random.uniform(0.5, 1.5, hidden).astype(np.float16)
     weights = random.standard_normal((outputs, hidden), np.float32)
     weights /= hidden**0.5
     return FloatLayer(gamma, weights)
 
 
-def quantise(layer, sample):
+def quantise(layer: FloatLayer, sample: np.ndarray) -> QuantisedLayer:
     """Done once, before a model is deployed. `sample` shows how large the activations get."""
     activation_scale = np.abs(layer.normalise(sample)).max() / LARGEST_INT8
     weight_scales = np.abs(layer.weights).max(axis=1) / LARGEST_INT8
@@ -63,7 +63,9 @@ def quantise(layer, sample):
     return QuantisedLayer(layer.gamma, np.float32([activation_scale]), weights, output_scales)
 
 
-def run_on_the_npu(layer, x):
+def run_on_the_npu(
+    layer: QuantisedLayer, x: np.ndarray
+) -> tuple[np.ndarray, list[ascendsim.Profile]]:
     """Returns the layer's output, and the profile of each launch."""
     normalised = rms_norm_quant_v3(x, layer.gamma, layer.activation_scale, epsilon=EPSILON)
     packed = trans_quant_param(layer.output_scales, round_mode=1)
@@ -71,7 +73,7 @@ def run_on_the_npu(layer, x):
     return product.y, [normalised.profile, packed.profile, product.profile]
 
 
-def profiles_in_a_chain(layer, x):
+def profiles_in_a_chain(layer: QuantisedLayer, x: np.ndarray) -> list[ascendsim.Profile]:
     """Times the same launches with L2 kept from each to the next. Timing needs no values."""
     device = ascendsim.active().device
     with ascendsim.Simulator(device, values=False, checks=False, keep_l2=True):
@@ -79,7 +81,7 @@ def profiles_in_a_chain(layer, x):
     return profiles
 
 
-def float16_product_us(tokens, hidden, outputs):
+def float16_product_us(tokens: int, hidden: int, outputs: int) -> float:
     """The time of the same product without quantisation."""
     x = ascendsim.placeholder((tokens, hidden), np.float16)
     weights = ascendsim.placeholder((outputs, hidden), np.float16)
@@ -87,13 +89,25 @@ def float16_product_us(tokens, hidden, outputs):
         return matmul(x, weights, transpose_b=True).profile.duration_us
 
 
-def size(text):
+def size(text: str) -> int:
+    """A whole number from 1 up. argparse turns the error into its own message."""
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
 
 
-def main(arguments=None):
+def print_times(alone: list[ascendsim.Profile], chain: list[ascendsim.Profile]) -> None:
+    print(f"  {'':20} {'alone':>11} {'in a chain':>11}")
+    for profile, link in zip(alone, chain, strict=True):
+        times = f"{profile.duration_us:8.2f} µs {link.duration_us:8.2f} µs"
+        limit = f"{profile.cores:2} cores, bottleneck: {profile.bottleneck}"
+        print(f"  {profile.kernel:20} {times}   {limit}")
+    total_us = sum(profile.duration_us for profile in alone)
+    chain_us = sum(link.duration_us for link in chain)
+    print(f"  {'all three':20} {total_us:8.2f} µs {chain_us:8.2f} µs")
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tokens", type=size, default=1024)
     parser.add_argument("--hidden", type=size, default=4096)
@@ -108,14 +122,7 @@ def main(arguments=None):
     chain = profiles_in_a_chain(quantised, x)
 
     print(f"A W8A8 layer: {sizes.tokens} tokens, {sizes.hidden} inputs, {sizes.outputs} outputs")
-    print(f"  {'':20} {'alone':>11} {'in a chain':>11}")
-    for profile, link in zip(profiles, chain, strict=True):
-        times = f"{profile.duration_us:8.2f} µs {link.duration_us:8.2f} µs"
-        limit = f"{profile.cores:2} cores, bottleneck: {profile.bottleneck}"
-        print(f"  {profile.kernel:20} {times}   {limit}")
-    total_us = sum(profile.duration_us for profile in profiles)
-    chain_us = sum(link.duration_us for link in chain)
-    print(f"  {'all three':20} {total_us:8.2f} µs {chain_us:8.2f} µs")
+    print_times(profiles, chain)
     print(f"In the chain, quant_matmul finds in L2 {chain[-1].notes['kept in L2']}.")
     float_us = float16_product_us(sizes.tokens, sizes.hidden, sizes.outputs)
     print(f"The product alone would take {float_us:.2f} µs in float16.")
