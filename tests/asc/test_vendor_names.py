@@ -1,5 +1,6 @@
 """An AscendC name works, or the error gives the right one. No hint leads to another operation."""
 
+import copy
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim.asc.kernel import pyasc_jit
 from ascendsim.asc.vendor_names import NOT_MODELLED, RENAMED, RENAMED_ON_REGISTERS
 
 MODULES = {"asc": asc, "reg": reg, "adv": asc.adv}
@@ -123,6 +125,40 @@ def test_nothing_is_suggested_for_its_looks(module):
     names = "sinh atan log1p expm1 mulh addn set_atomic_and atomic_sub bitwise_nand reduce_xor"
     for name in [*names.split(), "fused_mul_sub", "Stack", "Padding"]:
         assert hint(MODULES[module], name) is None, name
+
+
+@pytest.mark.parametrize("jit", [asc.jit, pyasc_jit])
+@pytest.mark.parametrize(
+    ("make", "name", "meant"),
+    [
+        (asc.TQue, "EnQue", "enque"),
+        (asc.TQue, "de_que", "deque"),
+        (asc.TQue, "Enqueue", None),
+        (asc.TPipe, "InitBuffer", "init_buffer"),
+        (asc.TBuf, "GetWithOffset", "get_with_offset"),
+        (asc.GlobalTensor, "SetGlobalBuffer", "set_global_buffer"),
+        (lambda: asc.LocalTensor(asc.float32), "GetValue", "get_value"),
+        (lambda: asc.Mutex, "Lock", "lock"),
+        (asc.DataCopyExtParams, "blockLen", "block_len"),
+        (asc.adv.TCubeTiling, "singleCoreM", "single_core_m"),
+        (dict, "Keys", None),
+    ],
+)
+def test_a_member_in_ascendcs_spelling_gets_the_right_one(jit, make, name, meant):
+    @jit
+    def kernel():
+        getattr(make(), name)
+
+    with pytest.raises(AttributeError, match=name) as caught:
+        kernel[1]()
+    assert re.findall(r"Did you mean (\w+)", str(caught.value)) == ([meant] if meant else [])
+
+
+def test_a_field_of_a_struct_gets_its_hint_on_the_host_too():
+    tiling = asc.adv.TCubeTiling(step_k_a=3)
+    assert hint(tiling, "stepKa") == "step_k_a"
+    assert hint(tiling, "stepKc") is None
+    assert copy.deepcopy(tiling).step_k_a == 3
 
 
 def test_python_adds_no_guess_of_its_own():

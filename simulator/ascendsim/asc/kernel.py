@@ -16,6 +16,7 @@ from ascendsim.asc.integers import (
     watched,
 )
 from ascendsim.asc.list_arguments import TensorList, arrays_of_list
+from ascendsim.asc.missing import add_right_spelling
 from ascendsim.asc.rewrite import mentions, with_run_time_numbers, with_tile_loops
 from ascendsim.asc.run_time import at_run_time, runs_pyasc
 from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
@@ -182,7 +183,11 @@ class Kernel:
             positional = [seen[name] for name in names]
             by_name = {name: seen[name] for name in keywords}
             body = self._body()
-            body(*positional, **by_name)
+            try:
+                body(*positional, **by_name)
+            except AttributeError as error:
+                add_right_spelling(error)
+                raise
 
         options = options._replace(has_int32_arguments=bool(integers))
         try:

@@ -50,6 +50,24 @@ def lacking(module: str, name: str) -> AttributeError:
     return no_such_name(f"ascendsim has no {module}.{name}; docs/api.md lists what it has.{hint}")
 
 
+def add_right_spelling(error: AttributeError) -> None:
+    """Completes the error about `queue.EnQue` and the like, on its way out of a kernel.
+
+    The classes cannot do that themselves, as a `__getattr__` would slow every use of them.
+    """
+    owner = error.obj
+    kind = owner if type(owner) is type else type(owner)
+    is_ours = any(base.__module__.startswith(f"{_MODULES['asc']}.") for base in kind.__mro__)
+    if not (is_ours and error.name):
+        return
+    offered = [*dir(kind), *getattr(owner, "__dict__", ())]
+    for name in offered:
+        if letters(name) == letters(error.name) and name != error.name and name[0] != "_":
+            error.args = (f"{kind.__name__} has no {error.name}. Did you mean {name}?",)
+            error.name = ""  # Or Python would add a guess of its own.
+            return
+
+
 def _look_up(table: dict[str, str], name: str) -> str | None:
     for answer, names in table.items():
         if letters(name) in map(letters, names.split()):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 from ascendsim.asc.integers import INT32_LIMIT, Int32, Wide, watched
 from ascendsim.asc.run_time import INTEGER_TYPES, RunTime, as_the_kernel_sees, runs_pyasc
 from ascendsim_isa.formats.dtypes import DataType, as_dtype, int32, integer_range, to_element
-from ascendsim_isa.spelling import letters
+from ascendsim_isa.spelling import letters, no_such_name
 
 T = TypeVar("T")
 
@@ -57,7 +57,8 @@ class Field:
     def __init__(
         self, dtype: DataType, default: Any = 0, name: str | None = None, enum: Any = None
     ) -> None:
-        self.dtype, self.default = as_dtype(dtype), default
+        self.dtype = as_dtype(dtype)
+        self.default = default
 
     def convert(self, label: str, value: Any) -> Any:
         if self.dtype.is_float():
@@ -95,28 +96,37 @@ class Struct:
     _fields: ClassVar[dict[str, Field]] = {}
 
     def __init_subclass__(cls, pack: int = 8) -> None:
-        cls._fields = cls._fields | {k: v for k, v in vars(cls).items() if isinstance(v, Field)}
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        cls._fields = cls._fields | own
 
     def __init__(self, **values: Any) -> None:
-        for name, value in (
-            {k: field.default for k, field in self._fields.items()} | values
-        ).items():
+        defaults = {name: field.default for name, field in self._fields.items()}
+        for name, value in (defaults | values).items():
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        label = f"{type(self).__name__}.{name}"
         if name not in self._fields:
-            meant = [field for field in self._fields if letters(field) == letters(name)]
-            hint = f". Did you mean {meant[0]}?" if meant else ""
-            raise AttributeError(f"{label} is not a field{hint}")
+            raise self._no_such_field(name)
+        label = f"{type(self).__name__}.{name}"
         vars(self)[name] = self._fields[name].convert(label, value)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise self._no_such_field(name)
+
+    def _no_such_field(self, name: str) -> AttributeError:
+        meant = [field for field in self._fields if letters(field) == letters(name)]
+        hint = f". Did you mean {meant[0]}?" if meant else ""
+        return no_such_name(f"{type(self).__name__}.{name} is not a field{hint}")
 
     def create_local(self) -> "Struct":
         """A copy."""
         return type(self)(**vars(self))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
 
 
 def _integer_fields(struct: Struct) -> Iterator[tuple[Struct, str, Field]]:
