@@ -1,5 +1,6 @@
 """Puts the commands together, and turns errors into messages and exit codes."""
 
+import gc
 import io
 import sys
 from typing import Annotated, Any, NoReturn
@@ -68,6 +69,7 @@ def _refuse(text: str) -> NoReturn:
 
 def main() -> None:
     """Exits with 1 for a faulty kernel or a failed comparison, and 2 for bad input."""
+    gc.freeze()  # What is imported stays, so no collection need look at it, even at the exit.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # ASCII is what Python reports where no locale is set; UTF-8 then loses nothing.

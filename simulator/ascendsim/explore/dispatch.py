@@ -12,7 +12,7 @@ from ascendsim.explore.board import Board, UnfitWorkersError
 # A search that is over by then is not worth starting processes for.
 _ALONE_SECONDS = 0.5
 # One that seems to need this long, going by its default tiling, starts them at once.
-_SURELY_LONG_SECONDS = 5.0
+_SURELY_LONG_SECONDS = 3.0
 _QUEUED_ON_AN_EXECUTOR = 256
 
 

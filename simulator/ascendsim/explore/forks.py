@@ -3,6 +3,7 @@
 They last for one search, and each holds one point at a time: a crash has one known cause.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -96,6 +97,7 @@ def _collect(board: Board, worker: _Worker, index: int) -> bool:
 
 def _serve(board: Board, connection: Connection) -> None:
     """The life of a worker. Ctrl-C and the standard output belong to the caller."""
+    gc.freeze()  # A collection would write to all that the caller made, and so copy its pages.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr
     _take_own_file_positions()

@@ -10,10 +10,10 @@ import numpy as np
 from ascendsim.run.simulator import active
 from ascendsim.toolkit.operators import (
     Derived,
-    Grid,
     Operator,
     OperatorResult,
     Parameters,
+    Tiling,
     generate,
 )
 from ascendsim_isa.formats.dtypes import Array
@@ -21,7 +21,7 @@ from ascendsim_isa.formats.dtypes import Array
 
 class Returned(NamedTuple):
     outputs: object
-    tiling: Parameters | None = None  # As an operator completed it.
+    tiling: Tiling | None = None  # As an operator completed it.
     bits: Hashable = None  # Equal for tilings that give equal bits; None where nobody knows.
 
 
@@ -67,14 +67,11 @@ class OperatorJob:
         first = next(iter(self.derived.inputs.values()))
         is_exact = first.dtype in self.operator.exact_types
         bits = () if is_exact else self.operator.bits(result.tiling)
-        return Returned(outputs, dict(result.tiling), bits)
+        return Returned(outputs, result.tiling, bits)
 
     def defaults(self, names: Iterable[str]) -> Parameters:
         """None, as an operator completes its own tiling."""
         return {}
-
-    def grid(self) -> Grid:
-        return self.operator.grid(self._call({}).tiling)
 
     @staticmethod
     def spelled(parameters: Parameters) -> str:
@@ -120,12 +117,6 @@ class FunctionJob:
             for name in searched
             if name in declared and declared[name].default is not inspect.Parameter.empty
         }
-
-    def grid(self) -> Grid:
-        raise ValueError(
-            "name the parameters to search: explore(function, {'tile': [256, 512]}), or "
-            "--grid tile=256,512"
-        )
 
     @staticmethod
     def spelled(parameters: Parameters) -> str:

@@ -11,11 +11,11 @@ from ascendsim.explore import dispatch, kernel_warnings, verification
 from ascendsim.explore.board import Board
 from ascendsim.explore.candidate import FAILED, TIMED, Candidate
 from ascendsim.explore.grid import as_lists, identity, points_of
-from ascendsim.explore.jobs import FunctionJob, OperatorJob
+from ascendsim.explore.jobs import FunctionJob, Job, OperatorJob
 from ascendsim.explore.results import Exploration, Sweep
 from ascendsim.explore.targets import Target, job_for
-from ascendsim.explore.trial import Outcome, Setting, Trial, measure, reason
-from ascendsim.run.simulator import Part, active
+from ascendsim.explore.trial import Outcome, Setting, measure, reason
+from ascendsim.run.simulator import Part, Simulator, active
 from ascendsim.support.progress import LazyProgress
 from ascendsim.toolkit.operators import Grid, Parameters
 from ascendsim_isa.errors import KernelError
@@ -34,22 +34,43 @@ def _baseline_and_points(
     """Times the default tiling, which also shows early whether the job can run at all."""
     job = setting.job
     points = points_of(grid)
+    baseline = None
     if not points:
-        with Trial(setting, setting.values).running():
-            points = points_of(job.grid())
+        own, points = _operators_own(setting)
+        baseline = None if default else own
     names = dict.fromkeys(name for point in [*points, default] for name in point)
     declared = job.defaults(names)
     tiling = declared | dict(default)
     if isinstance(job, FunctionJob):
         tiling = points[0] | tiling
-    baseline = measure(setting, tiling).at(tiling)
+    baseline = baseline or measure(setting, tiling).at(tiling)
     known = baseline.candidate.tiling
     unknown = [name for name in names if name not in known]
     if unknown and isinstance(job, OperatorJob):
         raise ValueError(
             f"{job.name} has no parameter {', '.join(unknown)}; it has {', '.join(known)}"
         )
-    return baseline, [declared | point for point in points]
+    points = [declared | point for point in points]
+    return baseline, [point for point in points if not _is_the_default(job, point, known)]
+
+
+def _operators_own(setting: Setting) -> tuple[Outcome, list[Parameters]]:
+    """Its default tiling, timed; and its grid, which depends on that."""
+    if not isinstance(setting.job, OperatorJob):
+        raise ValueError(
+            "name the parameters to search: explore(function, {'tile': [256, 512]}), or "
+            "--grid tile=256,512"
+        )
+    own = measure(setting, {})
+    with Simulator(setting.device, values=False):  # A grid may depend on the device.
+        return own, points_of(setting.job.operator.grid(own.completed))
+
+
+def _is_the_default(job: Job, point: Parameters, default: Parameters) -> bool:
+    """An operator's tiling has None in the fields that do not apply."""
+    if isinstance(job, OperatorJob):
+        point = dict.fromkeys(default) | point
+    return identity(point) == identity(default)
 
 
 class _Search:

@@ -32,7 +32,7 @@ from ascendsim.run.simulator import (
 )
 from ascendsim.timing.bound import lower_bound
 from ascendsim.timing.plan import Plan
-from ascendsim.toolkit.operators import Parameters
+from ascendsim.toolkit.operators import Parameters, Tiling
 from ascendsim_isa.errors import ARGUMENT, CAPACITY, KernelError
 from ascendsim_isa.machine import L1, UB
 from ascendsim_isa.places import Buffer
@@ -62,6 +62,7 @@ class Outcome(NamedTuple):
     warnings: tuple[str, ...] = ()
     needed_values: bool = False
     profiles: Sequence[Profile] = ()
+    completed: Tiling | None = None  # The operator's own object, from which it makes its grid.
     seconds: float = 0.0  # That it took this machine to time.
     bound: Bound | None = None  # Of one that was stopped.
 
@@ -220,7 +221,7 @@ def _measure(setting: Setting, point: Parameters, terms: Terms, values: bool) ->
         returned = setting.job.run(point)
     longest = max(trial.profiles, key=lambda profile: profile.cycles)
     candidate = Candidate(
-        returned.tiling or {},
+        dict(returned.tiling or {}),
         TIMED,
         cycles=trial.cycles,
         duration_us=trial.cycles / setting.device.clock_mhz,
@@ -236,6 +237,7 @@ def _measure(setting: Setting, point: Parameters, terms: Terms, values: bool) ->
         warnings=tuple(trial.warnings),
         needed_values=values and not setting.values,
         profiles=trial.profiles,
+        completed=returned.tiling,
         seconds=time.monotonic() - started,
     )
 
@@ -243,7 +245,7 @@ def _measure(setting: Setting, point: Parameters, terms: Terms, values: bool) ->
 def attempt(setting: Setting, point: Parameters, terms: Terms = NO_PRUNING) -> Outcome:
     """As `measure`, but whatever goes wrong concerns this point alone, and no profile is kept."""
     try:
-        return measure(setting, point, terms)._replace(profiles=())
+        return measure(setting, point, terms)._replace(profiles=(), completed=None)
     except _Stopped as stopped:
         return Outcome(Candidate({}, PRUNED), bound=stopped.bound)
     except (Exception, SystemExit) as error:

@@ -1,13 +1,15 @@
-"""What a launch returns: a Result, with a method for each view."""
+"""What a launch returns: a Result, with a method for each view.
+
+The writers of files are imported on use, since most programs never need them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
-from ascendsim.profile import storage
 from ascendsim.profile.result import Result
-from ascendsim.report import chrome_trace, msprof, picture, text
+from ascendsim.report import text
 from ascendsim.report.explain import Explanation, explain
 from ascendsim.report.inside import Inside, inside
 from ascendsim.report.notebook import DrawnExplanation, Timeline
@@ -53,18 +55,26 @@ class Profile(Result):
 
     def save_svg(self, path: FilePath, core: int | None = None, block: int | None = None) -> None:
         """Writes the timeline as a picture."""
+        from ascendsim.report import picture
+
         write_text(path, picture.svg([(self.kernel, self)], core, block))
 
     def save_perfetto(self, path: FilePath) -> None:
         """Writes a JSON trace that ui.perfetto.dev opens."""
+        from ascendsim.report import chrome_trace
+
         chrome_trace.save_perfetto(self, path)
 
     def save_msprof(self, folder: FilePath) -> Path:
         """Writes the CSV and trace files of the vendor's profiler, in a new OPPROF folder."""
+        from ascendsim.report import msprof
+
         return msprof.save(self, Path(folder))
 
     def save(self, path: FilePath) -> None:
         """Writes a file that `ascendsim.load_profile` opens."""
+        from ascendsim.profile import storage
+
         storage.save(self, path)
 
     def summary(self) -> dict[str, Any]:
@@ -117,4 +127,6 @@ class Profile(Result):
 
 def load_profile(path: FilePath) -> Profile:
     """Opens a file that `Profile.save` wrote, in this release or an earlier one."""
+    from ascendsim.profile import storage
+
     return Profile.of(storage.load(path))
