@@ -314,8 +314,22 @@ def timeline_picture():
     return ascendsim.Picture(profiles)._repr_svg_()
 
 
+def layout_pictures():
+    """The sizes are no whole fractals, so that the padding shows."""
+    halves = ascendsim.placeholder((20, 24), "float16")
+    layouts = {
+        "nd": ascendsim.layout_of(halves, "GM"),
+        "nz": ascendsim.layout_of(halves, "L1"),
+        "nz_int8": ascendsim.layout_of(ascendsim.placeholder((12, 40), "int8"), "L1"),
+        "nz_float32": ascendsim.layout_of(ascendsim.placeholder((12, 20), "float32"), "L1"),
+        "zn": ascendsim.layout_of(halves, "L0B", transpose=True),
+        "l0c": ascendsim.layout_of(ascendsim.placeholder((12, 20), "float32"), "L0C"),
+    }
+    return {f"docs/layouts/{name}.svg": layout.svg() for name, layout in layouts.items()}
+
+
 def quick_files():
-    files = {}
+    files = layout_pictures()
     for package in STUB_TYPES:
         files[f"simulator/ascendsim/asc/{package}/elementwise.pyi"] = stub(package)
     files["docs/api.md"] = api_page()

@@ -8,6 +8,7 @@ from ascendsim.host.comparison import Comparison, compare
 from ascendsim.host.formats import decode_hifloat8, pack_int4, unpack_int4
 from ascendsim.report.profile import Profile, load_profile
 from ascendsim.run.simulator import Simulator, active, empty
+from ascendsim.toolkit.layouts import Layout, layout_of
 from ascendsim.toolkit.operators import (
     Derived,
     FromRequest,
@@ -36,6 +37,7 @@ __all__ = [
     "Input",
     "KernelError",
     "KernelWarning",
+    "Layout",
     "Operator",
     "Picture",
     "Placeholder",
@@ -54,6 +56,7 @@ __all__ = [
     "empty",
     "explore",
     "install_pyasc",
+    "layout_of",
     "load_profile",
     "pack_int4",
     "part_names",
