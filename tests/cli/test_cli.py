@@ -213,7 +213,8 @@ def test_files_are_written_though_nobody_reads_the_text(tmp_path, verb):
 
 def test_text_is_whole_where_no_locale_is_set(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert "µs" in ascendsim_command("run", "pack", "--shape", 64).stdout
+    line = "-m ascendsim run pack --shape 64"
+    assert "µs" in subprocess.check_output([sys.executable, *line.split()], encoding="utf-8")
 
 
 CHATTY = """

@@ -2,15 +2,13 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import ascendsim
 import generate
-from command import ascendsim_command
+from command import ascendsim_command, python_script
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
@@ -31,10 +29,7 @@ def test_page(page, tmp_path):
         assert (page.parent / target).exists(), target
     if code := blocks(page, "python"):
         (tmp_path / "page.py").write_text("\n".join(code), "utf-8")
-        done = subprocess.run(
-            [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
+        python_script(tmp_path / "page.py")
     for line in "".join(blocks(page, "console")).splitlines():
         ascendsim_command(*shlex.split(line.removeprefix("$ ascendsim")), cwd=tmp_path)
 
