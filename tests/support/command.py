@@ -20,10 +20,14 @@ _FORKS.set_forkserver_preload(["ascendsim.cli", "ascendsim_kernels", "jinja2", "
 
 
 @functools.cache
-def _plain_import_path():
+def _plain_import_path(python_path):
     """Without the folders that pytest adds, which a user's program does not have."""
     code = "import sys; print(*sys.path, sep='\\n')"
-    return subprocess.check_output([sys.executable, "-P", "-c", code], text=True).splitlines()
+    environment = os.environ | {"PYTHONPATH": python_path}
+    printed = subprocess.check_output(
+        [sys.executable, "-P", "-c", code], env=environment, text=True
+    )
+    return printed.splitlines()
 
 
 def _in_the_child(run, arguments, folder, environment, import_path, captured):
@@ -41,11 +45,12 @@ def _in_the_child(run, arguments, folder, environment, import_path, captured):
 def _finished(run, arguments, code, cwd):
     arguments = [str(argument) for argument in arguments]
     folder = Path(cwd or ".").resolve()
+    import_path = _plain_import_path(os.environ.get("PYTHONPATH", ""))
     with tempfile.TemporaryDirectory() as name:
         captured = Path(name)
         process = _FORKS.Process(
             target=_in_the_child,
-            args=(run, arguments, folder, dict(os.environ), _plain_import_path(), captured),
+            args=(run, arguments, folder, dict(os.environ), import_path, captured),
         )
         process.start()
         process.join()
