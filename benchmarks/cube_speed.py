@@ -113,7 +113,9 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="")
     pattern = parser.parse_args().pattern
     print(f"{'':40}{'x NumPy':>9}{'target':>8}{'seconds':>10}")
-    for row in (row for row in rows() if re.search(pattern, row.name)):
+    for row in rows():
+        if not re.search(pattern, row.name):
+            continue
         call, formula = row.make()
         timings = [(seconds_of(call), seconds_of(formula)) for _ in range(RUNS)]
         ours, theirs = np.min(timings, axis=0)

@@ -7,16 +7,15 @@ def rms_norm_quant(x, gamma, scales):
     """Widen, mean of squares, scale by rstd and gamma, divide, rint, clip, narrow."""
     wide = x.astype(np.float32)
     rstd = 1 / np.sqrt((wide * wide).mean(axis=-1, keepdims=True) + np.float32(1e-6))
-    return np.clip(np.rint(wide * rstd * gamma.astype(np.float32) / scales), -128, 127).astype(
-        np.int8
-    )
+    scaled = wide * rstd * gamma.astype(np.float32) / scales
+    return np.clip(np.rint(scaled), -128, 127).astype(np.int8)
 
 
 def pack(scale, offset):
     field = np.clip(np.rint(offset), -256, 255).astype(np.int64) & 0x1FF
-    return (scale.view(np.uint32) & 0xFFFFE000).astype(np.uint64) | (field << 37 | 1 << 46).view(
-        np.uint64
-    )
+    low = (scale.view(np.uint32) & 0xFFFFE000).astype(np.uint64)
+    high = (field << 37 | 1 << 46).view(np.uint64)
+    return low | high
 
 
 def softmax(x):

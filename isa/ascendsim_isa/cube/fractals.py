@@ -10,6 +10,7 @@ import numpy as np
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array, DataType
 from ascendsim_isa.grids import Grid, footprint_of
+from ascendsim_isa.sizes import ceil_div
 
 FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
@@ -17,10 +18,6 @@ RESULT_COLUMNS = 16
 RESULT_ELEMENT_BYTES = 4
 RESULT_ROW_BYTES = RESULT_COLUMNS * RESULT_ELEMENT_BYTES
 UNIT_BYTES = 512  # Of L0C, for one unit flag.
-
-
-def round_up(value: int, multiple: int) -> int:
-    return value + -value % multiple
 
 
 def strip_columns(dtype: DataType) -> int:
@@ -45,7 +42,7 @@ class Strips(NamedTuple):
     @property
     def grid(self) -> Grid:
         """Row by strip, with the whole width of the last strip."""
-        strips = -(-self.row_bytes // self.width_bytes)
+        strips = ceil_div(self.row_bytes, self.width_bytes)
         strides = (self.row_step * self.width_bytes, self.strip_pitch_bytes)
         return Grid(self.start, (self.rows, strips), strides, self.width_bytes)
 

@@ -13,7 +13,6 @@ from ascendsim_isa.cube.fractals import (
     RESULT_ELEMENT_BYTES,
     Strips,
     result_strips,
-    round_up,
     unpack_nibbles,
 )
 from ascendsim_isa.cube.sums import FloatSum, IntegerSum
@@ -26,15 +25,14 @@ from ascendsim_isa.instructions import Kind, Operand, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.records import shared_record
+from ascendsim_isa.sizes import round_up
 
 ELEMENTS_PER_SCALE = 32
 ELEMENTS_PER_SCALE_PAIR = 64
 
-_FP8 = (t.float8_e4m3fn, t.float8_e5m2)
-_FP4 = (t.float4_e2m1, t.float4_e1m2)
 # The operands of one multiply come from one of these families.
-FAMILIES = ((t.int8,), (t.float16,), (t.bfloat16,), (t.float32,), (t.hifloat8,), _FP8)
-MX_FAMILIES = (_FP8, _FP4)
+FAMILIES = ((t.int8,), (t.float16,), (t.bfloat16,), (t.float32,), (t.hifloat8,), t.FP8_TYPES)
+MX_FAMILIES = (t.FP8_TYPES, t.FP4_TYPES)
 
 _HF32_DROPPED_BITS = 13
 
@@ -133,9 +131,9 @@ class Mmad(Work):
 
     def apply(self, memories: Memories, operands: Sequence[Operand]) -> None:
         total = self._open_sum(memories)
-        total.add(
-            self._numbers(self.left, memories.local), self._numbers(self.right, memories.local)
-        )
+        left = self._numbers(self.left, memories.local)
+        right = self._numbers(self.right, memories.local)
+        total.add(left, right)
         if isinstance(total, FloatSum) and not self.keeps_inf:
             total.saturate()
 
@@ -183,11 +181,11 @@ def _as_hf32(x: Array, mode: Hf32) -> Array:
     if mode is Hf32.OFF:
         return x
     bits: Array = x.view(np.uint32)
-    half = 1 << _HF32_DROPPED_BITS - 1
+    half = 1 << (_HF32_DROPPED_BITS - 1)
     if mode is Hf32.TIES_AWAY:
         rounded = bits + half
     else:
-        is_odd = bits >> _HF32_DROPPED_BITS & 1
+        is_odd = (bits >> _HF32_DROPPED_BITS) & 1
         rounded = bits + (half - 1) + is_odd
-    rounded = rounded >> _HF32_DROPPED_BITS << _HF32_DROPPED_BITS
+    rounded = (rounded >> _HF32_DROPPED_BITS) << _HF32_DROPPED_BITS
     return np.where(np.isnan(x), x, rounded.view(np.float32))

@@ -96,12 +96,12 @@ def _scales(words: Array) -> Array:
 
 def _offsets(words: Array) -> Array:
     field = (words >> np.uint64(_OFFSET_SHIFT)).astype(np.int64) % (1 << _OFFSET_BITS)
-    sign = field >> _OFFSET_BITS - 1
+    sign = field >> (_OFFSET_BITS - 1)
     return np.asarray(field - (sign << _OFFSET_BITS), np.float32)
 
 
 def _are_signed(words: Array) -> Array:
-    return np.asarray(words >> np.uint64(_SIGNED_SHIFT) & np.uint64(1), bool)
+    return np.asarray((words >> np.uint64(_SIGNED_SHIFT)) & np.uint64(1), bool)
 
 
 def convert(sums: Array, words: Array | None, relu: bool, target: DataType, control: int) -> Array:

@@ -58,7 +58,7 @@ class IntegerSum:
     def _add_exactly(self, left: Array, right: Array) -> None:
         depth = left.shape[-1]
         if self._latest_depth + depth > _EXACT_DEPTH:
-            self._total()
+            self._total()  # Moves the latest products to float64, while they are still exact.
         product = left @ right.swapaxes(-1, -2)
         if self._latest is None:
             self._latest = product

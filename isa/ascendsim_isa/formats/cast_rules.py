@@ -25,9 +25,6 @@ _SIX = _NONE + FIVE_MODES
 _SEVEN = (*_SIX, RoundMode.CAST_ODD)
 _HIF8 = (RoundMode.CAST_ROUND, RoundMode.CAST_HYBRID)
 
-_FP8 = (t.float8_e4m3fn, t.float8_e5m2)
-_FP4 = (t.float4_e2m1, t.float4_e1m2)
-
 
 class _Row(NamedTuple):
     sources: Types
@@ -41,18 +38,18 @@ _ROWS = (
     _Row((t.float32,), (t.float16,), _SEVEN, _SEVEN),
     _Row((t.float32,), (t.bfloat16,), FIVE_MODES, FIVE_MODES),
     _Row((t.float32,), (t.int16, t.int32, t.int64), _SIX, FIVE_MODES),
-    _Row((t.float32,), _FP8, _NONE + _RINT, _RINT),
+    _Row((t.float32,), t.FP8_TYPES, _NONE + _RINT, _RINT),
     _Row((t.float32, t.float16), (t.hifloat8,), _HIF8, _HIF8),
     _Row((t.float16,), (t.int4, t.int8, t.uint8), _SIX, _SIX),
     _Row((t.float16,), (t.int16, t.int32, t.bfloat16), _SIX, FIVE_MODES),
-    _Row((t.bfloat16,), (t.float16, t.int32, *_FP4), _SIX, FIVE_MODES),
+    _Row((t.bfloat16,), (t.float16, t.int32, *t.FP4_TYPES), _SIX, FIVE_MODES),
     _Row((t.int64,), (t.float32,), _SIX, FIVE_MODES),
     _Row((t.int32,), (t.float32,), _SIX, _SIX),
     _Row((t.int16,), (t.float16,), _SIX, _SIX),
     # Casts that have nothing to round. A register cast ignores its mode; a tensor cast does not.
-    _Row((t.float16, t.bfloat16, *_FP8), (t.float32,), _SIX, _NONE),
+    _Row((t.float16, t.bfloat16, *t.FP8_TYPES), (t.float32,), _SIX, _NONE),
     _Row((t.hifloat8,), (t.float16, t.float32), _SIX, _NONE),
-    _Row(_FP4, (t.bfloat16,), _SIX, _NONE),
+    _Row(t.FP4_TYPES, (t.bfloat16,), _SIX, _NONE),
     _Row((t.int64,), (t.int32,), _SIX, _NONE),
     _Row((t.int32,), (t.uint8, t.int16, t.uint16, t.int64), _SIX, _NONE),
     _Row((t.uint32,), (t.uint8, t.int16, t.uint16), _SIX, _NONE),

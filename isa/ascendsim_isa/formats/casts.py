@@ -19,7 +19,6 @@ FORMATS = {
     t.float4_e1m2: FloatFormat(2, 0, 1.75),
 }
 
-_FP8 = (t.float8_e4m3fn, t.float8_e5m2, t.float8_e8m0)
 _FP4_LADDERS = {
     t.float4_e2m1: np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6]),
     t.float4_e1m2: np.arange(8) / 4,
@@ -52,7 +51,7 @@ class Cast:
             saturate = False
         if (source, target) == (t.int16, t.uint32) or target in _FP4_LADDERS:
             saturate = True
-        spared = target in _FP8 and control_bits & control.FP8_KEEPS_NAN
+        spared = target in (*t.FP8_TYPES, t.float8_e8m0) and control_bits & control.FP8_KEEPS_NAN
         mode = RoundMode.CAST_RINT if mode is RoundMode.CAST_NONE else mode
         saturate = saturate and target is not t.float32
         return Cast(source, target, mode, saturate, keep_nan=not saturate or bool(spared))
@@ -78,18 +77,24 @@ def convert(cast: Cast, x: Array) -> Array:
         # The code is shifted into the exponent field, so code 0 gives +0 and not 2 ** -127.
         values = np.where(x == 0, 0.0, values)
     if cast.target.is_float():
-        return _to_float(cast, _sticky_float64(values) if cast.source.is_int() else values)
+        if cast.source.is_int():
+            values = _sticky_float64(values)
+        return _to_float(cast, values)
     whole = _to_integer(cast, values) if cast.source.is_float() else values.astype(np.int64)
     if cast.saturate:
         whole = whole.clip(*integer_range(cast.target))
-    return (whole & 15 if cast.target is t.int4 else whole).astype(cast.target.storage)
+    if cast.target is t.int4:
+        whole = whole & 0xF
+    return whole.astype(cast.target.storage)
 
 
 def _sticky_float64(whole: Array) -> Array:
     """Integers as float64, with the bits that it cannot hold folded into one sticky bit."""
     whole = whole.astype(np.int64)
-    sticky = whole & ~0x7FF | np.where(whole & 0x7FF, 0x800, 0)
-    return np.where(np.abs(whole >> 52) > 1, sticky, whole).astype(np.float64)
+    # Without its lowest 11 bits, any int64 fits the 53 bits of a float64.
+    sticky = (whole & ~0x7FF) | np.where(whole & 0x7FF, 0x800, 0)
+    is_too_long = np.abs(whole >> 52) > 1
+    return np.where(is_too_long, sticky, whole).astype(np.float64)
 
 
 def _to_integer(cast: Cast, values: Array) -> Array:

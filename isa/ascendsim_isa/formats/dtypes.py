@@ -15,6 +15,7 @@ Array = npt.NDArray[Any]
 
 REGISTER_BYTES = 256
 BLOCK_BYTES = 32
+BLOCKS_PER_REGISTER = REGISTER_BYTES // BLOCK_BYTES
 SCALAR_LINE_BYTES = 64
 
 BY_NAME: dict[str, "DataType"] = {}
@@ -98,6 +99,9 @@ float8_e8m0 = _define("float8_e8m0", "f8e8m0", NumberKind.FLOAT, np.uint8)
 float4_e2m1 = _define("float4_e2m1", "f4e2m1", NumberKind.FLOAT, np.uint8, bits=4)
 float4_e1m2 = _define("float4_e1m2", "f4e1m2", NumberKind.FLOAT, np.uint8, bits=4)
 
+FP8_TYPES = (float8_e4m3fn, float8_e5m2)
+FP4_TYPES = (float4_e2m1, float4_e1m2)
+
 # A mask register holds one bit for each byte of a vector register.
 MASK = DataType("mask", "mask", NumberKind.MASK, 8, np.dtype(np.bool_))
 
@@ -126,9 +130,19 @@ def unsigned(size_bytes: int) -> np.dtype[Any]:
     return np.dtype(f"u{size_bytes}")
 
 
+def unsigned_like(dtype: DataType) -> DataType:
+    """The unsigned integer type whose elements take as many bytes."""
+    return BY_NAME[f"uint{8 * dtype.sizeof()}"]
+
+
+def signed_like(dtype: DataType) -> DataType:
+    return BY_NAME[f"int{8 * dtype.sizeof()}"]
+
+
 def integer_range(dtype: DataType) -> tuple[int, int]:
     if dtype.is_signed():
-        return -(1 << dtype.bits - 1), (1 << dtype.bits - 1) - 1
+        half = 1 << (dtype.bits - 1)
+        return -half, half - 1
     return 0, (1 << dtype.bits) - 1
 
 
@@ -156,7 +170,7 @@ def to_element(value: Any, dtype: DataType) -> Any:
     if dtype.is_float() and not isinstance(value, int | np.integer):
         _require_zero(value, dtype)
     bits = 8 * dtype.sizeof()
-    if not float(value).is_integer() or not -(1 << bits - 1) <= int(value) < 1 << bits:
+    if not float(value).is_integer() or not -(1 << (bits - 1)) <= int(value) < 1 << bits:
         raise KernelError(
             "argument",
             f"the scalar {value} does not fit {dtype}",

@@ -13,14 +13,18 @@ _TAPER = (("001", 0, 3), ("01", 1, 3), ("10", 2, 2), ("11", 3, 1))
 
 
 def _magnitude(code: int) -> float:
-    if code < 8:
+    if code < 8:  # Zero, and the powers of two below all that have a mantissa.
         return 2.0 ** (code - 23) if code else 0.0
-    if code < 16:
+    if code < 16:  # The exponent 0, which needs no bits.
         return 1 + (code & 7) / 8
-    _, exponent_bits, width = next(row for row in _TAPER if f"{code:07b}".startswith(row[0]))
-    exponent = (1 << exponent_bits) | (code >> width) % (1 << exponent_bits)
-    negative = code >> (width + exponent_bits) & 1
-    return 2.0 ** (-exponent if negative else exponent) * (1 + code % (1 << width) / (1 << width))
+    bits = f"{code:07b}"
+    _, exponent_bits, mantissa_bits = next(row for row in _TAPER if bits.startswith(row[0]))
+    upper, mantissa = divmod(code, 1 << mantissa_bits)
+    upper, stored_exponent = divmod(upper, 1 << exponent_bits)
+    exponent = (1 << exponent_bits) + stored_exponent  # Its leading one is not stored.
+    if upper & 1:
+        exponent = -exponent
+    return 2.0**exponent * (1 + mantissa / (1 << mantissa_bits))
 
 
 # INF_CODE stands here at 49152, the step that an overflowing value rounds to.
@@ -39,6 +43,7 @@ def encode(x: Array, *, hybrid: bool, saturate: bool, keep_nan: bool) -> Array:
     fraction = (size - _LADDER[below]) / (_LADDER[below + 1] - _LADDER[below])
     up = fraction >= 0.5
     if hybrid:
+        # Far from 1, the value's own lowest bits stand in for a random threshold.
         if x.dtype == np.float32:
             passes = np.floor(fraction * 2**14) >= x.view(np.uint32) & 0x3FFF
         else:

@@ -44,6 +44,7 @@ def round_to_integer(x: Array, mode: RoundMode) -> Array:
         return rounded
     whole = np.trunc(x)
     dropped = np.abs(x - whole)
+    # CAST_ROUND takes ties away from zero. CAST_ODD takes any inexact value to the odd neighbour.
     away = dropped >= 0.5 if mode is RoundMode.CAST_ROUND else (dropped > 0) & (whole % 2 == 0)
     return np.asarray(whole + np.copysign(away.astype(x.dtype), x))
 

@@ -26,9 +26,10 @@ _UNSORTED = (
 
 def ranks(scores: Array) -> Array:
     """Integers that ascend as the scores descend. Any NaN is first, and the two zeros are equal."""
-    wide = scores.astype(np.float32) + np.float32(0)
+    wide = scores.astype(np.float32) + np.float32(0)  # The sum turns -0 into +0.
     bits = wide.view(np.int32)
-    ascending = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    # A negative float grows as its magnitude shrinks, so all its bits but the sign flip.
+    ascending = bits ^ ((bits >> 31) & 0x7FFFFFFF)
     ascending[np.isnan(wide)] = np.iinfo(np.int32).max
     return ~ascending
 
@@ -59,7 +60,7 @@ class RunSort(Rearrangement):
         order = ranks(self._runs(values, 0, self.dtype.storage)).argsort(axis=-1, kind="stable")
         scores = self._runs(source, 0, unsigned(self.dtype.sizeof()))
         indices = self._runs(source, 1, unsigned(INDEX_BYTES))
-        records = indices.astype(np.uint64) << np.uint64(32) | scores
+        records = (indices.astype(np.uint64) << np.uint64(32)) | scores
         in_order = np.take_along_axis(records, order, axis=-1)
         self._records(target).view(np.uint64)[...] = in_order.reshape(len(target), -1)
 

@@ -31,7 +31,8 @@ from ascendsim.asc.calls.repeat_reductions import (
 )
 from ascendsim.asc.copies import data_copy, data_copy_pad, init_global_memory
 from ascendsim.asc.cross_core import cross_core_set_flag, cross_core_wait_flag, sync_all
-from ascendsim.asc.cube.copies import data_copy_l1_to_ub, fill, init_const_value
+from ascendsim.asc.cube.copies import data_copy_l1_to_ub
+from ascendsim.asc.cube.fills import fill, init_const_value
 from ascendsim.asc.cube.fixpipe import (
     fixpipe,
     set_fix_pipe_config,
@@ -166,15 +167,24 @@ from ascendsim_isa.vector.ops import CMPMODE
 
 range = hardware_range
 static_range = builtins.range
-half, float_, double, int_ = float16, float32, float64, int32
-ONE_BLK_SIZE = DEFAULT_C0_SIZE = _BLOCK_BYTES
+half = float16
+float_ = float32
+double = float64
+int_ = int32
+ONE_BLK_SIZE = _BLOCK_BYTES
+DEFAULT_C0_SIZE = _BLOCK_BYTES
 
 # The rarer calls are imported on first use, so that they do not slow `import ascendsim`.
 _ON_FIRST_USE = {
     "pools": ("TBufPool",),
     "matmul_enums": (
-        *("BatchMode", "CubeFormat", "IterateMode", "IterateOrder", "LayoutMode"),
-        *("MatmulConfigMode", "ScheduleType"),
+        "BatchMode",
+        "CubeFormat",
+        "IterateMode",
+        "IterateOrder",
+        "LayoutMode",
+        "MatmulConfigMode",
+        "ScheduleType",
     ),
     "auto_tensors": ("LocalTensorAuto",),
     "stack": ("pop_stack_buffer",),
@@ -213,13 +223,8 @@ _ON_FIRST_USE = {
         "sort",
         "sort32",
     ),
-    "calls.transposes": (
-        "TransDataTo5HDParams",
-        "TransposeParamsExt",
-        "TransposeType",
-        "trans_data_to_5hd",
-        "transpose",
-    ),
+    "calls.transposes": ("TransposeParamsExt", "TransposeType", "transpose"),
+    "calls.block_transposes": ("TransDataTo5HDParams", "trans_data_to_5hd"),
     "calls.weaving": ("CopyRepeatParams", "copy", "de_interleave", "interleave", "mull"),
     "static_memory": ("Hardware", "LocalMemAllocator"),
     "scalar_arrays": ("array",),
@@ -229,6 +234,7 @@ if TYPE_CHECKING:
     from ascendsim.asc import adv
     from ascendsim.asc.auto_tensors import LocalTensorAuto
     from ascendsim.asc.calls.bilinear import bilinear_interpolation
+    from ascendsim.asc.calls.block_transposes import TransDataTo5HDParams, trans_data_to_5hd
     from ascendsim.asc.calls.blocks import GatherRepeatParams, gatherb
     from ascendsim.asc.calls.compaction import GatherMaskMode, GatherMaskParams, gather_mask
     from ascendsim.asc.calls.fused_casts import add_relu_cast, mul_cast, muls_cast, sub_relu_cast
@@ -242,13 +248,7 @@ if TYPE_CHECKING:
         sort,
         sort32,
     )
-    from ascendsim.asc.calls.transposes import (
-        TransDataTo5HDParams,
-        TransposeParamsExt,
-        TransposeType,
-        trans_data_to_5hd,
-        transpose,
-    )
+    from ascendsim.asc.calls.transposes import TransposeParamsExt, TransposeType, transpose
     from ascendsim.asc.calls.weaving import CopyRepeatParams, copy, de_interleave, interleave, mull
     from ascendsim.asc.loop_mode import (
         DataCopyMVType,
@@ -292,13 +292,15 @@ if TYPE_CHECKING:
 else:
 
     def __dir__():
-        return [*globals(), *(name for names in _ON_FIRST_USE.values() for name in names)]
+        not_yet_imported = [name for names in _ON_FIRST_USE.values() for name in names]
+        return [*globals(), *not_yet_imported]
 
     def __getattr__(name):
-        if name in ("adv", "lib"):  # So is the high-level library.
+        if name in ("adv", "lib"):  # These packages are imported on first use too.
             return importlib.import_module(f"{__name__}.{name}")
         for module, names in _ON_FIRST_USE.items():
             if name in names:
-                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                imported = importlib.import_module(f"{__name__}.{module}")
+                globals()[name] = getattr(imported, name)
                 return globals()[name]
         raise lacking("asc", name)

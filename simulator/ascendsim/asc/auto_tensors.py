@@ -13,6 +13,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
 from ascendsim_isa.machine import UB
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import call_chain, here
 
 
@@ -58,7 +59,7 @@ class LocalTensorAuto(LocalTensor):
         self.buffer, self.lease = _room_for(size_bytes)
         self.address = self.buffer.address
         self.given_end = self.address + size_bytes
-        self.end = self.given_end + -size_bytes % UB.alignment_bytes
+        self.end = self.address + round_up(size_bytes, UB.alignment_bytes)
         # Queues and vector functions know a tensor by its exact class.
         self.__class__ = LocalTensor  # type: ignore[assignment]
 

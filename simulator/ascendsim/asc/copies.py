@@ -21,8 +21,9 @@ from ascendsim.asc.bursts import (
     route,
 )
 from ascendsim.asc.calls.moves import copy_blocks, duplicate
-from ascendsim.asc.cube.copies import copy_between_memories, copy_to_fractals
+from ascendsim.asc.cube.copies import copy_between_memories
 from ascendsim.asc.cube.fixpipe import copy_out_of_l0c
+from ascendsim.asc.cube.fractal_copies import copy_to_fractals
 from ascendsim.asc.cube.params import DataCopyCO12DstParams, Dn2NzParams, Nd2NzParams
 from ascendsim.asc.enums import PaddingMode
 from ascendsim.asc.padding import padding_for, take_pad_params, warn_of_compact

@@ -1,10 +1,9 @@
 """Syncs between cores: cross-core flags, and sync_all."""
 
-from typing import Any
-
 from ascendsim.asc.arguments import as_number, flag, whole
 from ascendsim.asc.enums import PipeID
 from ascendsim.asc.sync import one_unit
+from ascendsim.asc.tensors import GlobalTensor, LocalTensor
 from ascendsim.run import parties
 from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError
@@ -34,7 +33,7 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     core = current()
     if type(flag_id) is not int or type(mode_id) is not int or type(pipe) is not PipeID:
         flag_id, mode_id = _plain(flag_id, mode_id, pipe)
-    signal = core.interned[_kernels_sync, Signal, _SET, flag_id, mode_id, pipe, here()]
+    signal = core.interned[_sync_of_the_kernel, Signal, _SET, flag_id, mode_id, pipe, here()]
     if signal:
         core.set_across(signal, signal.subject)
 
@@ -47,7 +46,7 @@ def cross_core_wait_flag(flag_id: int, mode_id: int = 0, pipe: PipeID = PipeID.P
     core = current()
     if type(flag_id) is not int or type(mode_id) is not int or type(pipe) is not PipeID:
         flag_id, mode_id = _plain(flag_id, mode_id, pipe)
-    wait = core.interned[_kernels_sync, Wait, _WAIT, flag_id, mode_id, pipe, here()]
+    wait = core.interned[_sync_of_the_kernel, Wait, _WAIT, flag_id, mode_id, pipe, here()]
     if wait:
         core.wait_across(wait, wait.subject)
 
@@ -57,7 +56,7 @@ def _plain(flag_id: int, mode_id: int, pipe: PipeID) -> tuple[int, int]:
     return whole(as_number(flag_id), "flag_id"), whole(mode_id, "mode_id")
 
 
-def _kernels_sync(
+def _sync_of_the_kernel(
     kind: type[Sync], call: str, flag_id: int, mode: int, pipe_id: PipeID, site: Site
 ) -> Sync | None:
     core = current()
@@ -181,8 +180,8 @@ def _require_no_shared_id(core: Core) -> None:
 
 
 def sync_all(
-    gm_workspace: Any = None,
-    ub_workspace: Any = None,
+    gm_workspace: GlobalTensor | bool | None = None,
+    ub_workspace: LocalTensor | None = None,
     used_cores: int = 0,
     is_aiv_only: bool = True,
 ) -> None:
@@ -190,7 +189,8 @@ def sync_all(
 
     The workspaces are not used.
     """
-    core, site = current(), here()
+    core = current()
+    site = here()
     launch = core.launch
     if isinstance(gm_workspace, bool):  # pyasc's short form is sync_all(is_aiv_only).
         is_aiv_only = gm_workspace

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from ascendsim.asc.arguments import whole
+from ascendsim.asc.shapes import ShapeInfo
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from ascendsim.check.undefined import DEFINED, ZERO
 from ascendsim.execute.opaque import Opaque
-from ascendsim.run.core import current
+from ascendsim.run.core import Core, current
+from ascendsim_isa.cube.fractals import unpack_nibbles
 from ascendsim_isa.errors import KernelError, printable
 from ascendsim_isa.formats.casts import decode
+from ascendsim_isa.formats.dtypes import Array, DataType
+from ascendsim_isa.sizes import ceil_div
 
 _C_FORMAT = re.compile(
     r"%(?P<options>[-+ #0]*(?:\d+|\*)?(?:\.(?:\d*|\*))?)(?P<length>hh|ll|[hlzjtL]?)"
@@ -22,45 +26,56 @@ _BITS_OF_LENGTH = {"hh": 8, "h": 16, "": 32}
 
 def dump_tensor(
     tensor: LocalTensor | GlobalTensor,
-    desc: Any = "",
+    desc: object = "",
     dump_size: int | None = None,
-    shape_info: Any = None,
+    shape_info: ShapeInfo | None = None,
 ) -> None:
     """Prints the first `dump_size` elements, with -- for those that are undefined."""
-    core, dtype, size = current(), tensor.dtype, tensor.dtype.sizeof()
+    core = current()
     count = tensor.elements_within_reach()
     if dump_size is not None:
         count = min(count, whole(dump_size, "dump_size"))
-    local = isinstance(tensor, LocalTensor)
     name = tensor.buffer.name if isinstance(tensor, LocalTensor) else tensor.array.name
-    text = "no values in a timing-only run"
-    if isinstance(tensor, LocalTensor) and tensor.buffer.memory not in core.seat.kind.memories:
-        text = f"a {core.seat.kind.title} has no {tensor.buffer.memory.name}"
-    elif core.values:
-        ub = core.values.every_byte()
-        memory, start = (
-            (ub, tensor.address)
-            if isinstance(tensor, LocalTensor)
-            else (tensor.array.data, tensor.offset)
-        )
-        assert memory is not None
-        stored = memory[start : start + -(-count * dtype.bits // 8)].view(dtype.storage)
-        defined = np.ones(len(stored), bool)
-        checker = core.block.own_recorder().checker if local else None
-        if checker and checker.shadow:
-            codes = checker.shadow.codes[start : start + stored.nbytes]
-            defined[:] = np.isin(codes, (DEFINED, ZERO)).reshape(-1, size).all(axis=1)
-        if dtype.bits == 4:
-            stored, defined = (
-                np.stack([stored & 15, stored >> 4], -1).reshape(-1),
-                defined.repeat(2),
-            )
-        with np.errstate(all="ignore"):
-            values = decode(stored, dtype)
-        words = np.where(defined, np.char.mod("%.7g" if dtype.is_float() else "%d", values), "--")
-        text = np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
     who = core.launch.group.core_name(core.index)
-    print(printable(" ".join(f"{who} {desc} {name} ({dtype}):".split()) + f" {text}"))
+    heading = " ".join(f"{who} {desc} {name} ({tensor.dtype}):".split())
+    print(printable(f"{heading} {_contents(core, tensor, count)}"))
+
+
+def _contents(core: Core, tensor: LocalTensor | GlobalTensor, count: int) -> str:
+    if isinstance(tensor, LocalTensor) and tensor.buffer.memory not in core.seat.kind.memories:
+        return f"a {core.seat.kind.title} has no {tensor.buffer.memory.name}"
+    if not core.values:
+        return "no values in a timing-only run"
+
+    dtype = tensor.dtype
+    size_bytes = ceil_div(count * dtype.bits, 8)
+    local_bytes = core.values.every_byte()  # This also brings GM up to date.
+    if isinstance(tensor, LocalTensor):
+        place = slice(tensor.address, tensor.address + size_bytes)
+        raw = local_bytes[place]
+        is_defined = np.ones(raw.size, bool)
+        checker = core.block.own_recorder().checker
+        if checker and checker.shadow:
+            is_defined = np.isin(checker.shadow.codes[place], (DEFINED, ZERO))
+    else:
+        assert tensor.array.data is not None
+        raw = tensor.array.data[tensor.offset : tensor.offset + size_bytes]
+        is_defined = np.ones(raw.size, bool)
+    words = _as_words(raw, is_defined, dtype)
+    return np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
+
+
+def _as_words(raw: Array, is_defined: Array, dtype: DataType) -> Array:
+    """The text of each element. Both arrays have an entry for each byte."""
+    stored = raw.view(dtype.storage)
+    is_known = is_defined.reshape(-1, dtype.sizeof()).all(axis=1)
+    if dtype.bits == 4:
+        stored = unpack_nibbles(stored)
+        is_known = is_known.repeat(2)
+    with np.errstate(all="ignore"):
+        values = decode(stored, dtype)
+    numbers = np.char.mod("%.7g" if dtype.is_float() else "%d", values)
+    return np.where(is_known, numbers, "--")
 
 
 def printf(desc: str, *params: Any) -> None:

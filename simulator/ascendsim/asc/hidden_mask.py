@@ -70,7 +70,7 @@ def set_vector_mask(
     if len(numbers) == 2:
         # The vendor's kernels write a word of ones as -1.
         high, low = (whole(x, "a mask word", FULL_WORD, low=-1) & FULL_WORD for x in numbers)
-        bits = high << WORD_BITS | low
+        bits = (high << WORD_BITS) | low
     elif len(numbers) != 1:
         raise KernelError("argument", "set_vector_mask takes a length, or mask_high and mask_low")
     elif is_count:

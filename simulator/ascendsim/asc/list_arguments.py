@@ -25,10 +25,11 @@ def arrays_of_list(name: str, entries: Sequence[Any]) -> dict[str, object]:
             rule="a list of arrays is a tensor list.",
             fix="pass the other things as arguments of their own.",
         )
+    # The table has the offset of its pointers; a header and a shape for each array; the pointers.
     words = [0]
     for index, entry in enumerate(entries):
-        high_half = index or len(entries)
-        words += [high_half << 32 | len(entry.shape), *entry.shape]
+        high_half = index if index > 0 else len(entries)  # The first header has their number.
+        words += [(high_half << 32) | len(entry.shape), *entry.shape]
     words[0] = len(words) * WORD_BYTES
     pointers = [0] * len(entries)  # They are known once the arrays have their places.
     arrays: dict[str, object] = {name: np.array(words + pointers, np.uint64)}

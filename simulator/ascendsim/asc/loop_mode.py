@@ -141,7 +141,8 @@ def _margins(copy: Copy, padded: Grid) -> tuple[Margin, ...]:
     if padding is None:
         return ()
     size = padding.element_bytes
-    data_end = padding.left_bytes + copy.gm.length * (copy.gm.number if padding.compact else 1)
+    bursts_in_a_row = copy.gm.number if padding.compact else 1
+    data_end = padding.left_bytes + bursts_in_a_row * copy.gm.length
     margins = []
     for start, end in ((0, padding.left_bytes), (data_end, padded.cell_bytes)):
         shape = (*padded.shape, (end - start) // size)

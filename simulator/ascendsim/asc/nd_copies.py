@@ -1,6 +1,5 @@
 """The N-D copy: from GM to UB, with a size, two strides and padding on each of up to five axes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from ascendsim_isa.grid_copies import Margin, NdCacheFlush, NdCopy, side_of
 from ascendsim_isa.grids import Grid, any_overlap, is_nested
 from ascendsim_isa.machine import GM, UB, S
 from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site, here
 
 _NAME = "data_copy"
@@ -245,10 +245,9 @@ def _margins_along(grid: Grid, axis: int, axes: _Axes) -> list[Margin]:
 def _equal_bytes(near: Grid, far: Grid) -> int:
     """It is assumed that each run which is contiguous on both sides takes whole blocks."""
     run_bytes = near.cell_bytes
-    for near_stride, far_stride, count in sorted(
-        zip(near.strides, far.strides, near.shape, strict=True)
-    ):
+    axes = zip(near.strides, far.strides, near.shape, strict=True)
+    for near_stride, far_stride, count in sorted(axes):
         if near_stride == far_stride == run_bytes:
             run_bytes *= count
     runs = near.size_bytes // run_bytes
-    return runs * math.ceil(run_bytes / BLOCK_BYTES) * BLOCK_BYTES
+    return runs * round_up(run_bytes, BLOCK_BYTES)

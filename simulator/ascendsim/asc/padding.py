@@ -11,8 +11,7 @@ from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import PaddingRegister, current
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats import dtypes as t
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, as_dtype, to_element
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType, to_element, unsigned_like
 from ascendsim_isa.source import here
 from ascendsim_isa.transfers import Padding
 
@@ -36,7 +35,7 @@ def take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
     if dtype.sizeof() == 8 and value:
         raise KernelError("argument", "padding_value must be 0 for a 64-bit type")
     if isinstance(params, DataCopyPadParams) and isinstance(value, int):
-        dtype = as_dtype(t.unsigned(dtype.sizeof()))
+        dtype = unsigned_like(dtype)
     current().padding_register = PaddingRegister(value, dtype)
 
 

@@ -11,6 +11,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.instructions import Discard
 from ascendsim_isa.machine import UB, S
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site, here
 
 _MOST_BUFFERS = 16
@@ -192,8 +193,7 @@ class TBufPool:
         return made
 
     def _rounded(self, size_bytes: int | None) -> int:
-        exact = whole(size_bytes, "len")
-        return exact + -exact % self._memory.alignment_bytes
+        return round_up(whole(size_bytes, "len"), self._memory.alignment_bytes)
 
     def _room_for(self, taker: "TQueBind | TBuf | TBufPool") -> Buffer:
         if self._room is None or not self._parents_lease.is_open:

@@ -54,7 +54,10 @@ class Link(NamedTuple):
 
 def _links() -> dict[tuple[TPosition, TPosition], Link]:
     links = {}
-    for position, (memory, source, target) in _POSITIONS.items():
+    for position, meaning in _POSITIONS.items():
+        memory = meaning.memory
+        source = meaning.filled_from
+        target = meaning.emptied_to
         producer = ROUTES[source, memory] if source else COMPUTES_ON[memory]
         consumer = ROUTES[memory, target] if target else COMPUTES_ON[memory]
         link = Link(producer, consumer, position, memory)

@@ -11,11 +11,12 @@ In any kernel, `with matmul.iterate() as count:` becomes the loop that pyasc mea
 import ast
 import functools
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 from ascendsim.asc import run_time_hooks
+from ascendsim.asc.reg.bytecode import with_nested
 
 _HOOKS = "__pyasc__"  # The global through which the new code reaches them.
 _ITERATE = "iterate"
@@ -180,13 +181,6 @@ def _definition(module: ast.Module, code: CodeType) -> ast.FunctionDef | None:
     return None
 
 
-def _all_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _all_code(constant)
-
-
 @functools.lru_cache(maxsize=256)
 def _marked(
     source: str, path: str, code: CodeType, run_time: tuple[str, ...] | None
@@ -204,7 +198,7 @@ def _marked(
         entry = [_placed(_passed_through("argument", name), definition) for name in run_time]
         definition.body = [*entry, *body.body]
     identity = (code.co_name, code.co_firstlineno, code.co_freevars)
-    for new in _all_code(compile(module, path, "exec", dont_inherit=True)):
+    for new in with_nested(compile(module, path, "exec", dont_inherit=True)):
         if (new.co_name, new.co_firstlineno, new.co_freevars) == identity:
             return new
     return None
@@ -214,7 +208,7 @@ def mentions(function: object, name: str) -> bool:
     """Whether its own code has a global or an attribute of that name."""
     if not isinstance(function, FunctionType):
         return False
-    return any(name in code.co_names for code in _all_code(function.__code__))
+    return any(name in code.co_names for code in with_nested(function.__code__))
 
 
 def with_tile_loops(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -151,7 +151,9 @@ class RunTimeInt(RunTime, int):
         divisor = self.convert(other)
         quotient = _quotient(int(self), divisor)
         is_rounded_down = _remainder(int(self), divisor) * divisor > 0
-        return number(quotient + is_rounded_down, self.dtype)
+        if is_rounded_down:
+            quotient += 1
+        return number(quotient, self.dtype)
 
     def __neg__(self) -> Any:
         return 0 - self

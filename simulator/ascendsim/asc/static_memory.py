@@ -11,6 +11,7 @@ from ascendsim.run.core import current
 from ascendsim_isa import machine
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, as_dtype
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import here
 from ascendsim_isa.spelling import Listing
 
@@ -80,7 +81,7 @@ class LocalMemAllocator:
                 site,
             )
         # The padding of a copy may fill the last block.
-        size_bytes = given_bytes + -self._next_byte % memory.alignment_bytes
+        size_bytes = round_up(self._next_byte, memory.alignment_bytes) - start
         buffer = core.allocator.place(memory, start, size_bytes, site, None, pos)
         tensor = view(buffer, dtype, buffer.address, buffer.address + size_bytes, Lease())
         tensor.given_end = buffer.address + given_bytes

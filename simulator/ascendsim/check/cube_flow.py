@@ -13,7 +13,7 @@ from ascendsim.check.flow import Flow
 from ascendsim.check.stale import WITHIN_K, Grade, Staleness
 from ascendsim.check.undefined import DEFINED, FRESH, ZERO, Origin
 from ascendsim_isa.cube.fixpipe import WORD_BYTES, Fixpipe
-from ascendsim_isa.cube.fractals import RESULT_ELEMENT_BYTES, round_up
+from ascendsim_isa.cube.fractals import RESULT_ELEMENT_BYTES
 from ascendsim_isa.cube.mmad import ELEMENTS_PER_SCALE, Factor, Mmad
 from ascendsim_isa.cube.moves import Fill, Move
 from ascendsim_isa.footprint import Footprint
@@ -21,6 +21,7 @@ from ascendsim_isa.formats.dtypes import Array, unsigned
 from ascendsim_isa.grids import Grid
 from ascendsim_isa.instructions import Touch, Work
 from ascendsim_isa.machine import L0A, L0B, L1
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site
 
 # Only here does it matter that a byte is zero: it cancels whatever the other operand holds.

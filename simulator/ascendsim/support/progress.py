@@ -49,7 +49,8 @@ class LazyProgress:
         bar = Progress(
             console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
         )
-        bar.add_task(escape(repr(self._label)[1:-1]))
+        label = repr(self._label)[1:-1]  # With its control characters spelled out.
+        bar.add_task(escape(label))
         bar.start()
         return bar
 

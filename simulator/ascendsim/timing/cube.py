@@ -2,12 +2,13 @@
 
 from ascendsim.device import Device
 from ascendsim_isa.cube.fixpipe import Fixpipe
-from ascendsim_isa.cube.fractals import FRACTAL_ROWS, round_up, strip_columns
+from ascendsim_isa.cube.fractals import FRACTAL_ROWS, strip_columns
 from ascendsim_isa.cube.mmad import Hf32, Mmad
 from ascendsim_isa.cube.moves import Fill, Move, NibbleTransposingMove, Pair, SquareTransposingMove
 from ascendsim_isa.formats.dtypes import float32
 from ascendsim_isa.instructions import GmSide, Work
 from ascendsim_isa.machine import L0A, L0B, L1, UB
+from ascendsim_isa.sizes import round_up
 
 _HALF_BITS = 16
 _FLOAT32_SLOWDOWN = 8  # Against HF32.

@@ -48,8 +48,16 @@ _CALLS_WITHOUT_EFFECT = (
 # Programs import from these. Each gets the whole language, or the whole library.
 _PARTS_OF_THE_LANGUAGE = {
     "core": (
-        *("constexpr", "dtype", "enums", "ir_value", "memory_allocator", "ops", "properties"),
-        *("struct", "tensor", "types"),
+        "constexpr",
+        "dtype",
+        "enums",
+        "ir_value",
+        "memory_allocator",
+        "ops",
+        "properties",
+        "struct",
+        "tensor",
+        "types",
     ),
     "basic": (),
     "fwk": ("tpipe",),
@@ -206,16 +214,35 @@ def _device_info(module_type: DeviceModuleType, info_type: DeviceInfoType, *_: i
     return vector_cores // AIV.per_ai_core
 
 
-def add_pyasc_modules() -> None:
-    """Makes `asc` and its modules importable."""
-    members = {name.replace("-", "_"): name for name in [*_OLDER_NAMES, *part_names()]}
-    platforms = Enum("Platform", members)  # type: ignore[misc]
+def _add_language() -> None:
     language = {
         name: value
         for name, value in vars(asc).items()
         if name == "__getattr__" or not name.startswith("_")
     }
     language.update(jit=pyasc_jit, number=number, static_range=static_range, **_ALIASES)
+    _add_module("asc", language)
+    _add_module("asc.language", language)
+    for package, parts in _PARTS_OF_THE_LANGUAGE.items():
+        _add_module(f"asc.language.{package}", language)
+        setattr(sys.modules["asc"], package, sys.modules[f"asc.language.{package}"])
+        for part in parts:
+            _add_module(f"asc.language.{package}.{part}", language | _types())
+    for part in ("array", "range"):  # In their package, the calls of these names hide them.
+        sys.modules[f"asc.language.core.{part}"] = sys.modules["asc.language.core"]
+
+
+def _add_library() -> None:
+    library = _on_first_use("ascendsim.asc.adv")
+    _add_module("asc.adv", library)
+    _add_module("asc.language.adv", library)
+    for part in _PARTS_OF_THE_LIBRARY:
+        _add_module(f"asc.language.adv.{part}", library)
+
+
+def _add_host_side() -> None:
+    members = {name.replace("-", "_"): name for name in [*_OLDER_NAMES, *part_names()]}
+    platforms = Enum("Platform", members)  # type: ignore[misc]
     config = {
         "Backend": Backend,
         "Platform": platforms,
@@ -239,20 +266,6 @@ def add_pyasc_modules() -> None:
     }
     for name in _CALLS_WITHOUT_EFFECT:
         runtime[name] = _do_nothing
-    _add_module("asc", language)
-    _add_module("asc.language", language)
-    for package, parts in _PARTS_OF_THE_LANGUAGE.items():
-        _add_module(f"asc.language.{package}", language)
-        setattr(sys.modules["asc"], package, sys.modules[f"asc.language.{package}"])
-        for part in parts:
-            _add_module(f"asc.language.{package}.{part}", language | _types())
-    for part in ("array", "range"):  # In their package, the calls of these names hide them.
-        sys.modules[f"asc.language.core.{part}"] = sys.modules["asc.language.core"]
-    library = _on_first_use("ascendsim.asc.adv")
-    _add_module("asc.adv", library)
-    _add_module("asc.language.adv", library)
-    for part in _PARTS_OF_THE_LIBRARY:
-        _add_module(f"asc.language.adv.{part}", library)
     _add_module("asc.runtime", {})
     mocks = {"MockTensor": Mock, "MockValue": Mock}
     _add_module("asc.runtime.jit", {"jit": pyasc_jit, "JITFunction": asc.Kernel, **mocks})
@@ -260,6 +273,13 @@ def add_pyasc_modules() -> None:
     _add_module("asc.lib", {})
     _add_module("asc.lib.runtime", runtime)
     _add_module("asc.lib.host", _on_first_use("ascendsim.asc.lib.host"))
+
+
+def add_pyasc_modules() -> None:
+    """Makes `asc` and its modules importable."""
+    _add_language()
+    _add_library()
+    _add_host_side()
     if "torch_npu" not in sys.modules and not importlib.util.find_spec("torch_npu"):
         _add_module("torch_npu", {})
 

@@ -16,6 +16,7 @@ from ascendsim.asc.adv.arithmetic import (
     trunc,
     xor,
 )
+from ascendsim.asc.adv.best_of_rows import TopKInfo, TopKMode, top_k
 from ascendsim.asc.adv.broadcasting import broadcast
 from ascendsim.asc.adv.layer_norms import LayerNormPara, NormalizePara, layer_norm, normalize
 from ascendsim.asc.adv.matmul.config import (
@@ -43,7 +44,7 @@ from ascendsim.asc.adv.reductions import (
 from ascendsim.asc.adv.rms_norms import RmsNormTiling, rmsnorm
 from ascendsim.asc.adv.sigmoids import ErfAlgo, TanhAlgo, erf, tanh
 from ascendsim.asc.adv.softmaxes import SoftmaxTiling, softmax
-from ascendsim.asc.adv.sorts import SortConfig, SortType, TopKInfo, TopKMode, sort, top_k
+from ascendsim.asc.adv.sorts import SortConfig, SortType, sort
 from ascendsim.asc.adv.trigonometry import acos, asin, cos, sin
 from ascendsim.asc.adv.welford import (
     WelfordFinalizePara,

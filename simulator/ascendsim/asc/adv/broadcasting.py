@@ -55,10 +55,10 @@ def _starts(outer: tuple[_Axis, ...]) -> Iterator[tuple[int, int]]:
     if not outer:
         yield 0, 0
         return
-    single = _Axis(1, 0, 0)
-    first, second, *unrolled = (*outer, single)
+    first = outer[0]
+    second = outer[1] if len(outer) > 1 else _Axis(1, 0, 0)
     places = [(0, 0)]
-    for axis in unrolled:
+    for axis in outer[2:]:  # These are unrolled.
         places = [
             (to + i * axis.dst_step, source + i * axis.src_step)
             for to, source in places

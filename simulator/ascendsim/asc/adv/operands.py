@@ -23,6 +23,12 @@ def per_block(dtype: asc.DataType) -> int:
     return BLOCK_BYTES // dtype.sizeof()
 
 
+def integer_range(dtype: asc.DataType) -> range:
+    """All the values of an integer type."""
+    lowest = -(1 << (dtype.bits - 1)) if dtype.is_signed() else 0
+    return range(lowest, lowest + (1 << dtype.bits))
+
+
 def rounded(value: float, dtype: asc.DataType) -> float:
     """A scalar, as a parameter of that C++ type would hold it."""
     if not isinstance(value, float | np.generic):

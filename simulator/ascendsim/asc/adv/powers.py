@@ -1,28 +1,29 @@
-"""power: of floats by exp and ln, plainly or with twice the digits; of integers by squaring."""
+"""power, and its steps for floats: by exp and ln, plainly or with twice the digits."""
 
 import math
 from enum import Enum
 
-from ascendsim import KernelError, asc
+from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim.asc.adv.integer_powers import raise_integers
 from ascendsim.asc.adv.lanewise import checked_count
 from ascendsim.asc.adv.operands import (
     FLOATS,
     FLOATS_AND_BFLOAT16,
     INTEGERS_TO_32_BITS,
     Call,
+    integer_range,
     rounded,
 )
 from ascendsim.asc.adv.registers import (
+    Operand,
     constant,
     converted,
     load,
-    load_as,
+    load_operand,
     registers,
     where,
 )
-
-Operand = asc.LocalTensor | float
 
 _SIGN_BIT = 0x80000000
 _BITS_OF_INFINITY = 0x7F800000
@@ -32,8 +33,6 @@ _LN_2_HIGH = 0.693147182
 _LN_2_LOW = -1.90465421e-9
 _WORK_ARRAYS = 3
 _LEAST_ROUND = 16  # Elements. With a multiple of this, every round starts on a block.
-# No multiply takes 8-bit lanes.
-_WIDER = {asc.int8: asc.int16, asc.uint8: asc.uint16}
 
 
 class PowerAlgo(Enum):
@@ -41,12 +40,6 @@ class PowerAlgo(Enum):
 
     INTRINSIC = 0
     DOUBLE_FLOAT_TECH = 1
-
-
-def _operand(operand: Operand, at: int, dtype: asc.DataType, mask: reg.MaskReg) -> reg.RegTensor:
-    if isinstance(operand, asc.LocalTensor):
-        return load_as(dtype, operand[at:], mask)
-    return constant(operand, dtype)
 
 
 def _store_float(target: asc.LocalTensor, value: reg.RegTensor, mask: reg.MaskReg) -> None:
@@ -120,8 +113,8 @@ def _mend_special_cases(
 def power_of_floats(dst: asc.LocalTensor, base: Operand, exponent: Operand, count: int) -> None:
     z = reg.RegTensor(asc.float32)
     for at, mask in registers(count):
-        x = _operand(base, at, asc.float32, mask)
-        y = _operand(exponent, at, asc.float32, mask)
+        x = load_operand(base, at, asc.float32, mask)
+        y = load_operand(exponent, at, asc.float32, mask)
         reg.abs(z, x, mask)
         reg.ln(z, z, mask)
         reg.mul(z, y, z, mask)
@@ -148,7 +141,7 @@ def power_split_base(
     inverse = reg.RegTensor(asc.float32)
     shift = reg.RegTensor(asc.int32)
     for at, mask in registers(count):
-        m = _operand(base, at, asc.float32, mask)
+        m = load_operand(base, at, asc.float32, mask)
         reg.abs(m, m, mask)
         is_subnormal = where(m, asc.CMPMODE.LT, 2.0**-126, mask)
         reg.muls(lifted, m, 2.0**23, mask)
@@ -236,7 +229,7 @@ def power_exponential(
     for at, mask in registers(count):
         high = load(highs[at:])
         low = load(lows[at:])
-        y = _operand(exponent, at, asc.float32, mask)
+        y = load_operand(exponent, at, asc.float32, mask)
         reg.mul(product, high, y, mask)
         reg.neg(lost, product, mask)
         reg.mul_add_dst(lost, high, y, mask)
@@ -254,8 +247,8 @@ def power_special_cases(
 ) -> None:
     for at, mask in registers(count):
         z = load(results[at:])
-        x = _operand(base, at, asc.float32, mask)
-        y = _operand(exponent, at, asc.float32, mask)
+        x = load_operand(base, at, asc.float32, mask)
+        y = load_operand(exponent, at, asc.float32, mask)
         _mend_special_cases(z, x, y, mask)
         _store_float(dst[at:], z, mask)
 
@@ -288,82 +281,15 @@ def _power_with_double_floats(
         power_special_cases(dst[start:], first, x, y, size)
 
 
-@asc.vf
-def power_largest_exponent(
-    largest: asc.LocalTensor, exponents: asc.LocalTensor, count: int
-) -> None:
-    dtype = largest.dtype
-    every = reg.create_mask(dtype)
-    so_far = constant(0, dtype)
-    for at, mask in registers(count, dtype):
-        y = load_as(dtype, exponents[at:], mask)
-        reg.max(y, y, so_far, mask)
-        reg.max(so_far, so_far, y, every)
-    reg.reduce_max(so_far, so_far, every)
-    reg.store_align(largest, so_far, reg.create_mask(dtype, reg.MaskPattern.VL1))
-
-
-@asc.vf
-def power_of_integers(
-    dst: asc.LocalTensor, base: Operand, exponent: Operand, count: int, bits: int
-) -> None:
-    dtype = _WIDER.get(dst.dtype, dst.dtype)
-    zero = constant(0, dtype)
-    one = constant(1, dtype)
-    bit = reg.RegTensor(dtype)
-    product = reg.RegTensor(dtype)
-    for at, mask in registers(count, dtype):
-        x = _operand(base, at, dtype, mask)
-        y = _operand(exponent, at, dtype, mask)
-        z = constant(1, dtype)
-        if dtype.is_signed():
-            # A negative power is a fraction, and so 0, unless x is 1 or -1.
-            vanishes = where(y, asc.CMPMODE.LT, 0, mask)
-            vanishes = where(x, asc.CMPMODE.NE, 1, vanishes)
-            vanishes = where(x, asc.CMPMODE.NE, -1, vanishes)
-            reg.select(z, zero, z, vanishes)
-        for _ in asc.range(bits):
-            reg.bitwise_and(bit, y, one, mask)
-            is_set = where(bit, asc.CMPMODE.EQ, 1, mask)
-            reg.mul(product, z, x, mask)
-            reg.select(z, product, z, is_set)
-            reg.mul(x, x, x, mask)
-            reg.shift_rights(y, y, 1, mask)
-        if dtype is dst.dtype:
-            reg.store_align(dst[at:], z, mask)
-        else:
-            reg.store_align(dst[at:], z.reinterpret_cast(dst.dtype), mask, reg.StoreDist.PACK_B16)
-
-
-def _wait_for_vector_unit() -> None:
-    try:
-        event_id = asc.get_tpipe_ptr().fetch_event_id(asc.HardEvent.V_S)
-    except KernelError:  # The kernel has no TPipe, and so no list of the ids that are in use.
-        event_id = 0
-    asc.set_flag(asc.HardEvent.V_S, event_id)
-    asc.wait_flag(asc.HardEvent.V_S, event_id)
-
-
-def _largest_exponent(
-    call: Call, exponent: Operand, count: int, temp_buffer: asc.LocalTensor | None
-) -> int:
-    if not isinstance(exponent, asc.LocalTensor):
-        return int(exponent)
-    largest = call.scratch(temp_buffer, _WIDER.get(exponent.dtype, exponent.dtype), 1)
-    power_largest_exponent(largest, exponent, count)
-    _wait_for_vector_unit()
-    return int(largest.get_value(0))
-
-
 def _checked(call: Call, name: str, operand: Operand, dtype: asc.DataType) -> Operand:
     """A scalar takes the type of the tensors."""
     if isinstance(operand, asc.LocalTensor):
         return operand
     if dtype.is_float():
         return rounded(call.real(name, operand), dtype)
-    lowest = -(1 << dtype.bits - 1) if dtype.is_signed() else 0
-    number = call.whole(name, operand, least=lowest)
-    if number >= lowest + (1 << dtype.bits):
+    values = integer_range(dtype)
+    number = call.whole(name, operand, least=values.start)
+    if number not in values:
         raise call.refusal(f"{name} is {number}, which does not fit {dtype}")
     return number
 
@@ -401,6 +327,4 @@ def power(
     elif dst.dtype.is_float():
         power_of_floats(dst, base, exponent, count)
     else:
-        # The lowest bit always counts: it decides the sign of -1 to a negative power.
-        largest = max(1, _largest_exponent(call, exponent, count, temp_buffer))
-        power_of_integers(dst, base, exponent, count, largest.bit_length())
+        raise_integers(call, dst, base, exponent, count, temp_buffer)

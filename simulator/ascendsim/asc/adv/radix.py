@@ -48,9 +48,9 @@ def scratch_bytes(count: int, key_bytes: int, index_bytes: int, reuses_source: b
     return size_bytes
 
 
-def _flips(bits: reg.RegTensor, dtype: asc.DataType, is_key: bool, mask: reg.MaskReg) -> None:
+def _flip(bits: reg.RegTensor, dtype: asc.DataType, mask: reg.MaskReg, *, is_key: bool) -> None:
     """Between the bits of a signed number, and an unsigned key that ascends with it."""
-    flipped = constant(1 << dtype.bits - 1, bits.dtype)
+    flipped = constant(1 << (dtype.bits - 1), bits.dtype)
     if dtype.is_float():  # A negative float grows as its bits shrink, so all of them flip.
         signed = bits.reinterpret_cast(_SIGNED[dtype.sizeof()])
         is_negative = where(signed, asc.CMPMODE.GE if is_key else asc.CMPMODE.LT, 0, mask)
@@ -65,7 +65,7 @@ def _to_keys(
     for at, mask in registers(count, dst.dtype):
         bits = load(src[at:])
         if dtype is not dst.dtype:
-            _flips(bits, dtype, False, mask)
+            _flip(bits, dtype, mask, is_key=False)
         if descends:
             reg.bitwise_not(bits, bits, mask)
         reg.store_align(dst[at:], bits, mask)
@@ -78,7 +78,7 @@ def _from_keys(keys: asc.LocalTensor, count: int, dtype: asc.DataType, descends:
         if descends:
             reg.bitwise_not(bits, bits, mask)
         if dtype is not keys.dtype:
-            _flips(bits, dtype, True, mask)
+            _flip(bits, dtype, mask, is_key=True)
         reg.store_align(keys[at:], bits, mask)
 
 
@@ -141,9 +141,8 @@ def _sort_tiles(tables: _Tables, count: int) -> None:
             reg.local_mem_bar(reg.MemType.VEC_LOAD, reg.MemType.VEC_STORE)
             reg.clear_spr()
             for value in range(4):
-                reg.store_squeezed(
-                    tables.order[at:], order, where(bits, asc.CMPMODE.EQ, value, mask)
-                )
+                has_value = where(bits, asc.CMPMODE.EQ, value, mask)
+                reg.store_squeezed(tables.order[at:], order, has_value)
             reg.local_mem_bar(reg.MemType.VEC_ALL, reg.MemType.VEC_ALL)
 
 
@@ -220,9 +219,8 @@ def _rearrange(
         _take(indices_out, indices, sources, count)
         return
     for at, mask in registers(count):
-        reg.store_align(
-            indices_out[at:], load(sources[at:]).reinterpret_cast(indices_out.dtype), mask
-        )
+        positions = load(sources[at:]).reinterpret_cast(indices_out.dtype)
+        reg.store_align(indices_out[at:], positions, mask)
 
 
 def radix_sort(

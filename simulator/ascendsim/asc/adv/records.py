@@ -8,6 +8,7 @@ from ascendsim.asc.adv.registers import registers
 RUN = 32  # The scores that one repeat sorts.
 MOST_RUNS = 255
 RECORD_BYTES = 8
+INDEX_BYTES = 4
 INDEX_TYPES = (asc.uint32, asc.int32)
 
 

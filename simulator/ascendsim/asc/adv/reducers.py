@@ -5,6 +5,7 @@ from enum import Enum
 
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim.asc.adv.operands import integer_range
 from ascendsim.asc.adv.registers import constant
 
 
@@ -58,6 +59,5 @@ class Reducer(Enum):
             return 1
         if dtype.is_float():
             return -math.inf if self is Reducer.MAX else math.inf
-        lowest = -(1 << dtype.bits - 1) if dtype.is_signed() else 0
-        highest = lowest + (1 << dtype.bits) - 1
-        return lowest if self is Reducer.MAX else highest
+        values = integer_range(dtype)
+        return values[0] if self is Reducer.MAX else values[-1]

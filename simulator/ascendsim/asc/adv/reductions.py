@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from typing import NamedTuple
 
 from ascendsim import asc
 from ascendsim.asc.adv import reduction_loops as loops
@@ -17,14 +18,22 @@ from ascendsim.asc.adv.reducers import Reducer
 _SUMMED = (asc.float32, asc.int32, asc.uint32, asc.int64, asc.uint64)
 _ORDERED = (*FLOATS_AND_BFLOAT16, *INTEGERS_TO_32_BITS, asc.int64, asc.uint64)
 _TRUTH_VALUES = (asc.uint8, asc.float32)
-_CALLS: dict[str, tuple[Reducer, Types]] = {
-    "reduce_sum": (Reducer.SUM, _SUMMED),
-    "reduce_mean": (Reducer.SUM, (asc.float32,)),
-    "reduce_prod": (Reducer.PROD, (asc.float32,)),
-    "reduce_max": (Reducer.MAX, _ORDERED),
-    "reduce_min": (Reducer.MIN, _ORDERED),
-    "reduce_any": (Reducer.MAX, _TRUTH_VALUES),
-    "reduce_all": (Reducer.MIN, _TRUTH_VALUES),
+
+
+class _Kind(NamedTuple):
+    reducer: Reducer
+    types: Types
+    is_mean: bool = False
+
+
+_CALLS = {
+    "reduce_sum": _Kind(Reducer.SUM, _SUMMED),
+    "reduce_mean": _Kind(Reducer.SUM, (asc.float32,), is_mean=True),
+    "reduce_prod": _Kind(Reducer.PROD, (asc.float32,)),
+    "reduce_max": _Kind(Reducer.MAX, _ORDERED),
+    "reduce_min": _Kind(Reducer.MIN, _ORDERED),
+    "reduce_any": _Kind(Reducer.MAX, _TRUTH_VALUES),
+    "reduce_all": _Kind(Reducer.MIN, _TRUTH_VALUES),
 }
 
 
@@ -45,7 +54,7 @@ def _reduce(
     is_reuse_source: bool,
 ) -> None:
     call = Call(name)
-    reducer, types = _CALLS[name]
+    reducer, types, is_mean = _CALLS[name]
     dtype = call.dtype("src", src, types)
     shape = call.shape("src_shape", src_shape)
     if len(shape) != 2 or 0 in shape:
@@ -58,7 +67,7 @@ def _reduce(
 
     is_ragged = shape[1] % per_block(dtype) != 0
     is_in_place = call.flag("is_reuse_source", is_reuse_source) or is_ragged
-    job = loops.Job(reducer, kept, reduced, name == "reduce_mean", is_in_place)
+    job = loops.Job(reducer, kept, reduced, is_mean, is_in_place)
 
     if reduced == 1:
         loops.reduce_single_elements(dst, src, kept)

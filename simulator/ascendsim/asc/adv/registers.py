@@ -7,6 +7,7 @@ from ascendsim.asc import reg
 
 LANES = 64  # Of float32, in a register.
 
+Operand = asc.LocalTensor | float
 Combine = Callable[[reg.RegTensor, reg.RegTensor, reg.RegTensor, reg.MaskReg], None]
 
 _ONE_TO_ALL_LANES = {1: reg.LoadDist.BRC_B8, 2: reg.LoadDist.BRC_B16, 4: reg.LoadDist.BRC_B32}
@@ -100,6 +101,15 @@ def load_as(dtype: asc.DataType, source: asc.LocalTensor, mask: reg.MaskReg) -> 
     else:
         reg.load_align(narrow, source, reg.LoadDist.UNPACK_B16)
     return converted(narrow, dtype, mask)
+
+
+def load_operand(
+    operand: Operand, at: int, dtype: asc.DataType, mask: reg.MaskReg
+) -> reg.RegTensor:
+    """A register of `dtype`: from element `at` of a tensor, or full of a scalar."""
+    if isinstance(operand, asc.LocalTensor):
+        return load_as(dtype, operand[at:], mask)
+    return constant(operand, dtype)
 
 
 def load_float(source: asc.LocalTensor, mask: reg.MaskReg) -> reg.RegTensor:

@@ -14,8 +14,6 @@ from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 
-_BLOCKS = 8
-
 
 class _Shape(NamedTuple):
     terms: int
@@ -30,20 +28,23 @@ def _body(
     mask = mask_of(t.float16, lanes)
     pairs = zip(lanes[::2], lanes[1::2], strict=True)
     words = mask_of(t.uint32, tuple(low or high for low, high in pairs))
+    block_stride, _ = span.strides[0]
     for row in hardware_range(span.times):
         total = reg.RegTensor(t.float16)
         reg.duplicate(total, 0)
         for term in hardware_range(shape.terms):
             number = row * shape.terms + term
             weight = reg.RegTensor(t.float16)
-            value = gather_blocks(src0, offsets[number * _BLOCKS], words)
+            value = gather_blocks(src0, offsets[number * t.BLOCKS_PER_REGISTER], words)
             if shape.weighs_blocks:
-                reg.load_align(weight, weights[number * _BLOCKS], reg.LoadDist.E2B_B16)
+                reg.load_align(
+                    weight, weights[number * t.BLOCKS_PER_REGISTER], reg.LoadDist.E2B_B16
+                )
             else:
                 reg.load_align(weight, weights[number], reg.LoadDist.BRC_B16)
             reg.mul(value, value, weight, mask)
             reg.add(total, total, value, mask)
-        reg.store_align(dst[row * shape.row_elements], total, mask, block_stride=span.strides[0][0])
+        reg.store_align(dst[row * shape.row_elements], total, mask, block_stride=block_stride)
 
 
 def bilinear_interpolation(

@@ -13,7 +13,6 @@ from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.patterns import ByteOffsets
 
-_BLOCKS = 8
 _BY_BLOCK = ByteOffsets(0, UINT32_MAX + 1, whole_blocks=True)
 
 
@@ -40,7 +39,9 @@ def _gatherb(span: Repeats, dst: Pointer, src: Pointer, offsets: Pointer) -> Non
     block_stride, repeat_stride = span.strides[0]
     every = reg.create_mask(t.uint32)
     for repeat in hardware_range(span.times):
-        blocks = gather_blocks(src.reinterpret_cast(t.uint32), offsets[repeat * _BLOCKS], every)
+        blocks = gather_blocks(
+            src.reinterpret_cast(t.uint32), offsets[repeat * t.BLOCKS_PER_REGISTER], every
+        )
         at = dst.reinterpret_cast(t.uint32).plus_bytes(repeat * repeat_stride * t.BLOCK_BYTES)
         reg.store_align(at, blocks, every, block_stride=block_stride)
 

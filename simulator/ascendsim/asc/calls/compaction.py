@@ -1,10 +1,7 @@
-"""gather_mask."""
+"""gather_mask: packs the elements that a pattern keeps."""
 
-import dis
 import sys
 from enum import IntEnum
-from functools import lru_cache
-from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +18,7 @@ from ascendsim.asc.arguments import (
 )
 from ascendsim.asc.calls.places import place, timed_as, vector_pipe
 from ascendsim.asc.params import Record
+from ascendsim.asc.reg.bytecode import drops_result
 from ascendsim.asc.reg.function import reserved_tensor
 from ascendsim.asc.reg.loops import hardware_range
 from ascendsim.asc.reg.tracer import Pointer
@@ -37,6 +35,7 @@ from ascendsim_isa.instructions import Touch
 from ascendsim_isa.machine import S, V
 from ascendsim_isa.rearranging.compaction import Compaction, FixedCompaction, require_legal_picks
 from ascendsim_isa.rearranging.work import Cost, Place
+from ascendsim_isa.sizes import ceil_div
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.rules import ANY, of_width
@@ -101,7 +100,14 @@ def gather_mask(
     site = here()
     of_type(gather_mask_mode, GatherMaskMode, "gather_mask_mode")
     elements = whole(mask, "mask") if flag(reduce_mode, "reduce_mode") else None
-    walk = _Walk(elements, *vars(of_type(params, GatherMaskParams, "params")).values())
+    of_type(params, GatherMaskParams, "params")
+    walk = _Walk(
+        elements,
+        params.src0_block_stride,
+        params.repeat_times,
+        params.src0_repeat_stride,
+        params.src1_repeat_stride,
+    )
     key = site, place("dst", dst), place("src0", src0), walk
     if isinstance(src1_pattern, LocalTensor):
         work = core.interned[_by_bits, *key, place("src1_pattern", src1_pattern)]
@@ -112,8 +118,9 @@ def gather_mask(
             core.vector_mask = site
     core.issue_work(work, ())
 
+    # A compiler drops the read of a count that nothing takes, and with it the wait.
     caller = sys._getframe(1)
-    is_taken = not _drops_result(caller.f_code, caller.f_lasti)
+    is_taken = not drops_result(caller.f_code, caller.f_lasti)
     if work is None:
         return as_the_kernel_sees(0, t.int64)
     if is_taken:
@@ -126,13 +133,6 @@ def gather_mask(
     if isinstance(size_bytes, Opaque):
         return size_bytes
     return as_the_kernel_sees(int(size_bytes) // src0.dtype.sizeof(), t.int64)
-
-
-@lru_cache(maxsize=256)
-def _drops_result(code: CodeType, offset: int) -> bool:
-    """Whether the call is a statement. A compiler then drops the read of the count."""
-    following = next(x for x in dis.get_instructions(code) if x.offset > offset)
-    return following.opname == "POP_TOP"
 
 
 def _candidates(dst: Place, src: Place, walk: _Walk) -> Array:
@@ -170,10 +170,10 @@ def _loop(walk: _Walk, keeps_all: bool, dst: Pointer, src: Pointer, *bits: Point
     stream = reg.UnalignReg()
     for repeat in hardware_range(walk.repeats):
         left = reg.counter(elements)
-        for trip in hardware_range(-(-elements // dtype.lanes)):
+        for trip in hardware_range(ceil_div(elements, dtype.lanes)):
             if walk.elements is not None:
                 active = reg.update_mask(dtype, left)
-            blocks = repeat * walk.repeat_stride + trip * 8 * walk.block_stride
+            blocks = repeat * walk.repeat_stride + trip * t.BLOCKS_PER_REGISTER * walk.block_stride
             at = src.plus_bytes(blocks * BLOCK_BYTES)
             reg.load_align(value, at, block_stride=walk.block_stride, mask=active)
             for tensor in bits:
@@ -217,11 +217,11 @@ def _by_bits(site: Site, dst: Place, src: Place, walk: _Walk, bits: Place) -> Co
     if pipe is None:
         return None
     candidates = _candidates(dst, src, walk)
-    unsigned = t.BY_NAME[f"uint{src.dtype.bits}"]
+    unsigned = t.unsigned_like(src.dtype)
     require_operand_dtype(_CALL, src.dtype, "src1_pattern", bits.dtype, (unsigned,))
     if not candidates.size:
         return None
-    repeat_bytes = -(-candidates.shape[1] // 8)
+    repeat_bytes = ceil_div(candidates.shape[1], 8)
     pitch = walk.pattern_stride * BLOCK_BYTES
     part = strided(bits.address, walk.repeats, repeat_bytes, pitch)
     bits.require_inside(_CALL, site, part.end, writes=False)
@@ -232,5 +232,19 @@ def _by_bits(site: Site, dst: Place, src: Place, walk: _Walk, bits: Place) -> Co
     written = (register.touch(_CALL, site, _COUNT_BYTES, writes=True),)
     cost = _cost(pipe, site, walk, False, dst, src, bits)
     most_bytes = candidates.size * src.dtype.sizeof()
-    own = dst, most_bytes, src, candidates, bits.buffer, addresses
-    return Compaction(pipe, _CALL, site, None, read, written, (), cost, *own)
+    return Compaction(
+        pipe,
+        _CALL,
+        site,
+        None,
+        read=read,
+        written=written,
+        scratch=(),
+        cost=cost,
+        dst=dst,
+        most_bytes=most_bytes,
+        src=src,
+        candidates=candidates,
+        pattern=bits.buffer,
+        pattern_bytes=addresses,
+    )

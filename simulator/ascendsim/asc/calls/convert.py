@@ -6,7 +6,7 @@ import numpy as np
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
-from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
+from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, element_count, extent
 from ascendsim.asc.calls.library import ordered_trips, run, trips
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
@@ -107,7 +107,7 @@ def set_deq_scale(scale: Any, offset: int | None = None, sign_mode: bool | None 
 
 def truncate(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: int) -> None:
     """Rounds floats to whole numbers, in the same type."""
-    fixed = extent(count, None, None, None), of_type(round_mode, RoundMode, "round_mode")
+    fixed = element_count(count), of_type(round_mode, RoundMode, "round_mode")
     run("truncate", _truncate, fixed, [dst, src], fusable=True)
 
 
@@ -120,4 +120,4 @@ def _exp_sub(span: Extent, dst: Pointer, src0: Pointer, src1: Pointer) -> None:
 
 def exp_sub(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: int) -> None:
     """dst = exp(src0 - src1), in float32. For float16 and float32 sources."""
-    run("exp_sub", _exp_sub, (extent(count, None, None, None),), [dst, src0, src1], fusable=True)
+    run("exp_sub", _exp_sub, (element_count(count),), [dst, src0, src1], fusable=True)

@@ -8,6 +8,7 @@ from ascendsim.asc import reg
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
 from ascendsim.asc.calls.legality import check_scalar
 from ascendsim.asc.calls.library import Trip, in_every_lane, ordered_trips, run
+from ascendsim.asc.naming import named
 from ascendsim.asc.reg.registers import RegTensor, predicate, vector
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer, tracing
@@ -31,9 +32,12 @@ def _in_type_of(result: RegTensor, source: RegTensor, trip: Trip) -> RegTensor:
     return wide
 
 
-def _body(op: Elementwise, span: Extent, dst: Pointer, src: Pointer, *last: Any) -> None:
+def _body(
+    op: Elementwise, span: Extent, dst: Pointer, src: Pointer, *last: Pointer | Symbol
+) -> None:
+    """`last` holds the second source or the scalar, if the op has one."""
     if op.on_tensors and op.on_tensors.on_bits:
-        bits = t.as_dtype(t.unsigned(dst.dtype.sizeof()))
+        bits = t.unsigned_like(dst.dtype)
         dst = dst.reinterpret_cast(bits)
         src = src.reinterpret_cast(bits)
     # The library has no one instruction for these: it multiplies, rounds, and then adds.
@@ -136,9 +140,7 @@ def _function(op: Elementwise, rules: Call, how: OnTensors) -> Callable[..., Non
         function = with_scalar
     elif op.form is Form.UNARY:
         function = unary
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = _description(op, rules, how)
-    return function
+    return named(function, name, _description(op, rules, how))
 
 
 def _description(op: Elementwise, rules: Call, how: OnTensors) -> str:

@@ -1,7 +1,7 @@
 """How much a tensor call covers: a count of elements, or a mask, repeats and strides."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ascendsim.asc.arguments import flag, whole
 from ascendsim.asc.hidden_mask import FULL_WORD, WORD_BITS, held_mask, require_lanes_in_hidden_mask
@@ -10,6 +10,7 @@ from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.control import MASK_COUNTS
 from ascendsim_isa.formats.dtypes import DataType
+from ascendsim_isa.sizes import ceil_div
 
 Mask = int | Sequence[int]
 RepeatParams = BinaryRepeatParams | UnaryRepeatParams
@@ -19,6 +20,11 @@ _NOT_A_COUNT = "give a count of elements, or go back to masks of bits with asc.s
 # The strides, in blocks, of elements that follow one another.
 DENSE_BLOCKS = 1
 DENSE_REPEATS = 8
+
+
+def _joined(words: Sequence[int]) -> int:
+    """The bits of a mask, whose low word comes first."""
+    return sum(word << (WORD_BITS * number) for number, word in enumerate(words))
 
 
 class Repeats(NamedTuple):
@@ -35,16 +41,17 @@ class Repeats(NamedTuple):
 
     def number(self, dtype: DataType) -> int:
         """How many repeats run."""
-        return self.times if self.total is None else -(-self.total // dtype.lanes)
+        return self.times if self.total is None else ceil_div(self.total, dtype.lanes)
 
     def lanes(self, dtype: DataType) -> tuple[bool, ...]:
         """Whether each lane of a repeat is on; in counter mode, of the last one."""
         if self.total is not None:
-            bits = (1 << (self.total - 1) % dtype.lanes + 1) - 1
+            in_last_repeat = (self.total - 1) % dtype.lanes + 1
+            bits = (1 << in_last_repeat) - 1
         elif isinstance(self.mask, int):
             bits = (1 << whole(self.mask, f"the mask for {dtype}", dtype.lanes)) - 1
         else:
-            bits = sum(word << WORD_BITS * k for k, word in enumerate(self.mask))
+            bits = _joined(self.mask)
             if self.is_hidden:
                 require_lanes_in_hidden_mask("a call", dtype)
                 bits %= 1 << dtype.lanes
@@ -56,19 +63,22 @@ class Repeats(NamedTuple):
                 rule="bit i of the mask enables element i of each repeat; the low word is first.",
                 fix="clear the bits past the last element, and cover those with more repeats.",
             )
-        return tuple(bool(bits >> lane & 1) for lane in range(dtype.lanes))
+        return tuple(bool((bits >> lane) & 1) for lane in range(dtype.lanes))
 
 
 Extent = int | Repeats
 
 
-def repeats(mask: Any, times: Any, *strides: tuple[int, int], is_set_mask: bool = True) -> Repeats:
+def repeats(
+    mask: Mask | None, times: int | None, *strides: tuple[int, int], is_set_mask: bool = True
+) -> Repeats:
     """The mask/repeat form, in the core's mode. The size of its fields is a rule of each call."""
     core = current()
     checked = [(whole(a, "a block stride"), whole(b, "a repeat stride")) for a, b in strides]
     is_hidden = is_set_mask is not True and not flag(is_set_mask, "is_set_mask")
     if is_hidden:
-        mask = divmod(held_mask(core), 1 << WORD_BITS)[::-1]
+        high, low = divmod(held_mask(core), 1 << WORD_BITS)
+        mask = (low, high)
     elif isinstance(mask, list | tuple):
         whole(len(mask), "the number of mask words", 4, 1)
         mask = tuple(whole(word, "a mask word", FULL_WORD) for word in mask)
@@ -79,7 +89,7 @@ def repeats(mask: Any, times: Any, *strides: tuple[int, int], is_set_mask: bool 
     if type(mask) is not tuple:
         mask = whole(mask, "mask", 256)
     elif len(mask) <= 2:
-        core.vector_mask = sum(word << WORD_BITS * k for k, word in enumerate(mask))
+        core.vector_mask = _joined(mask)
     return Repeats(whole(times, "repeat_times"), mask, tuple(checked), None, is_hidden)
 
 
@@ -102,7 +112,18 @@ def _strides(params: object) -> list[tuple[int, int]]:
     )
 
 
-def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = True) -> Extent:
+def element_count(count: object) -> int:
+    """For a call that has only the count form."""
+    return whole(count, "count", _MOST_ELEMENTS)
+
+
+def extent(
+    count: Mask | None,
+    times: int | None,
+    params: RepeatParams | None,
+    mask: Mask | None,
+    is_set_mask: bool = True,
+) -> Extent:
     """The count form, or the mask/repeat form, whose mask may come in the place of the count."""
     if params is None:
         # In pyasc is_set_mask may follow the count, and the count form ignores it.
@@ -116,7 +137,7 @@ def extent(count: Any, times: Any, params: Any, mask: Any, is_set_mask: bool = T
     return repeats(given_mask(count, mask), times, *_strides(params), is_set_mask=is_set_mask)
 
 
-def given_mask(count: Any, mask: Any) -> Any:
+def given_mask(count: Mask | None, mask: Mask | None) -> Mask | None:
     """The mask of the mask/repeat form, which comes by its name or in the place of the count."""
     if count is not None and mask is not None:
         raise KernelError("argument", "the mask/repeat form takes a mask, and no count")

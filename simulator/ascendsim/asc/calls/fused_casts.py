@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ascendsim.asc import reg
-from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
+from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, element_count, extent
 from ascendsim.asc.calls.library import ordered_trips, run, trips
+from ascendsim.asc.naming import named
 from ascendsim.asc.reg.symbols import Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
@@ -53,13 +54,11 @@ def _call(name: str, combine: _Binary, rectifies: bool, formula: str) -> Callabl
         span = extent(count, repeat_times, repeat_params, mask, is_set_mask)
         run(name, _body, (span, combine, rectifies), [dst, src0, src1])
 
-    fused.__name__ = name
-    fused.__qualname__ = name
-    fused.__doc__ = (
+    description = (
         f"dst = {formula}, computed in the type of the sources, then rounded to nearest and "
         "saturated. The mask counts source elements, so a dense dst has a repeat stride of 4."
     )
-    return fused
+    return named(fused, name, description)
 
 
 mul_cast = _call("mul_cast", reg.mul, False, "src0 * src1")
@@ -76,4 +75,4 @@ def _muls_cast(span: Extent, dst: Pointer, src: Pointer, scalar: Symbol) -> None
 
 def muls_cast(dst: LocalTensor, src: LocalTensor, scalar: Any, count: int) -> None:
     """float32 src * scalar, narrowed to float16 with ties away from zero."""
-    run("muls_cast", _muls_cast, (extent(count, None, None, None),), [dst, src], [scalar])
+    run("muls_cast", _muls_cast, (element_count(count),), [dst, src], [scalar])

@@ -91,14 +91,12 @@ def stricter_grids(
 
 
 def misaligned(
-    program: Program, position: int, buffer: Buffer, address: int, grid_bytes: int
+    call: str, operand: str, buffer: Buffer, address: int, grid_bytes: int
 ) -> KernelError:
-    assert program.rules is not None
     offset_bytes = address - buffer.address
-    operand = program.rules.operands[position].name
     return KernelError(
         "alignment",
         f"byte offset {offset_bytes} of {buffer.name} is not a multiple of {grid_bytes}",
-        rule=f"{operand} of {program.name} starts on a multiple of {grid_bytes} bytes.",
+        rule=f"{operand} of {call} starts on a multiple of {grid_bytes} bytes.",
         fix=f"round each row or slice up to {grid_bytes} bytes.",
     )

@@ -18,6 +18,7 @@ from ascendsim.asc.tensors import LocalTensor
 from ascendsim.execute.calls import RunnableCall
 from ascendsim.run.core import current
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
+from ascendsim_isa.sizes import ceil_div
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.patterns import block_strided
@@ -28,7 +29,7 @@ from ascendsim_isa.vector.tensor_calls import TENSOR_CALLS
 class Trip(NamedTuple):
     """One register's worth of a call. Narrow operands are spread out to the lanes of `widest`."""
 
-    index: Any
+    index: Any  # The counter of a hardware loop, which stands in for an int.
     mask: MaskReg
     widest: DataType
     span: Extent
@@ -56,6 +57,7 @@ def counter_of(span: Repeats) -> Counter:
     """In counter mode. A hidden count reaches the loop by way of UB, which takes a barrier."""
     if span.is_hidden:
         reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
+    assert span.total is not None
     return counter(span.total)
 
 
@@ -63,17 +65,17 @@ def trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
     widest = max(dtypes, key=lambda dtype: dtype.bits)
     if isinstance(span, int):
         left = counter(span)
-        for index in hardware_range(-(-span // widest.lanes)):
-            yield Trip(index, update_mask(widest, left), widest, span)
-        return
-    if span.total is not None:
+        number = ceil_div(span, widest.lanes)
+    elif span.total is not None:
         left = counter_of(span)
-        for index in hardware_range(span.number(widest)):
-            yield Trip(index, update_mask(widest, left), widest, span)
+        number = span.number(widest)
+    else:
+        mask = mask_of(widest, span.lanes(widest))
+        for index in hardware_range(span.times):
+            yield Trip(index, mask, widest, span)
         return
-    mask = mask_of(widest, span.lanes(widest))
-    for index in hardware_range(span.times):
-        yield Trip(index, mask, widest, span)
+    for index in hardware_range(number):
+        yield Trip(index, update_mask(widest, left), widest, span)
 
 
 def ordered_trips(span: Extent, *dtypes: DataType) -> Iterator[Trip]:
@@ -157,10 +159,14 @@ def _instruction(
     *operands: Any,
 ) -> RunnableCall | None:
     """`operands` holds the dtype, the buffer, the start and the end of each tensor, in turn."""
-    program, grids = _traced(row, body, operands[::4], scalars, fixed, fusable)
-    buffers, addresses = operands[1::4], operands[2::4]
+    dtypes = operands[0::4]
+    buffers = operands[1::4]
+    addresses = operands[2::4]
+    program, grids = _traced(row, body, dtypes, scalars, fixed, fusable)
     for position, grid_bytes in grids:
         if addresses[position] % grid_bytes:
-            raise misaligned(program, position, buffers[position], addresses[position], grid_bytes)
-    places = [field for index, field in enumerate(operands) if index % 4]
+            assert program.rules is not None
+            name = program.rules.operands[position].name
+            raise misaligned(program.name, name, buffers[position], addresses[position], grid_bytes)
+    places = [field for index, field in enumerate(operands) if index % 4]  # All but the dtypes.
     return vector_call(site, program, control_bits, *places)

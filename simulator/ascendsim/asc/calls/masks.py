@@ -52,7 +52,7 @@ def _with_explicit_bits(function: Callable[Arguments, None]) -> Callable[Argumen
     return checked
 
 
-def _move_bits(op: Op, bits: reg.MaskReg, pointer: Pointer, trip: Trip, index: Any) -> None:
+def _move_bits(op: Op, bits: reg.MaskReg, pointer: Pointer, trip: Trip, index: int) -> None:
     """One bit for each element of the trip, to or from a packed tensor."""
     how = mask_transfer(Lanes.of(trip.widest).mask_bits, store=op is ops.STORE)
     transfer(op, bits, pointer.plus_bytes(index * how.span_bytes), how)
@@ -126,7 +126,7 @@ def compare_scalar(
 
 
 def _select(
-    span: Extent, mode: SelMode, dst: Pointer, bits: Pointer, src0: Pointer, src1: Any
+    span: Extent, mode: SelMode, dst: Pointer, bits: Pointer, src0: Pointer, src1: Pointer | Symbol
 ) -> None:
     for trip in trips(span, dst.dtype):
         chosen = reg.MaskReg()
@@ -136,6 +136,7 @@ def _select(
         if mode is SelMode.VSEL_TENSOR_SCALAR_MODE:
             other = in_every_lane(src1, dst.dtype)
         else:
+            assert isinstance(src1, Pointer)
             other = trip.load(src1, 2)
         reg.select(result, trip.load(src0, 1), other, chosen)
         trip.store(dst, result)

@@ -10,6 +10,7 @@ from ascendsim.asc.calls.extents import (
     Extent,
     Mask,
     Repeats,
+    element_count,
     extent,
     given_mask,
     repeats,
@@ -79,7 +80,7 @@ def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
     """dst[i] = first_value + i, counted in the type of dst one register after another."""
     if type(dst) is LocalTensor and not dst.dtype.is_float():
         check_scalar("create_vec_index", ops.ARANGE, None, first_value, dst.dtype)
-    run("create_vec_index", _count_up, (extent(count, None, None, None),), [dst], [first_value])
+    run("create_vec_index", _count_up, (element_count(count),), [dst], [first_value])
 
 
 def _copy(
@@ -101,7 +102,9 @@ def copy_blocks(
 def _brcb(span: Repeats, dst: Pointer, src: Pointer) -> None:
     for trip in trips(span._replace(mask=dst.dtype.lanes), dst.dtype):
         blocks = reg.RegTensor(dst.dtype)
-        reg.load_align(blocks, src[trip.index * 8], reg.LoadDist[f"E2B_B{dst.dtype.bits}"])
+        reg.load_align(
+            blocks, src[trip.index * t.BLOCKS_PER_REGISTER], reg.LoadDist[f"E2B_B{dst.dtype.bits}"]
+        )
         trip.store(dst, blocks)
 
 

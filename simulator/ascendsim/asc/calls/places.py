@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ascendsim.asc.arguments import of_type
+from ascendsim.asc.calls.legality import misaligned
 from ascendsim.asc.reg.tracer import Pointer, Tracer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.run.core import current
@@ -40,13 +41,7 @@ def vector_pipe(call: str, *places: Place, grid_bytes: int = BLOCK_BYTES) -> Pip
                 fix="bring the data to UB first; from L0C, fixpipe does that.",
             )
         if address % grid_bytes:
-            raise KernelError(
-                "alignment",
-                f"byte offset {address - buffer.address} of {buffer.name} is not a multiple of "
-                f"{grid_bytes}",
-                rule=f"{name} of {call} starts on a multiple of {grid_bytes} bytes.",
-                fix=f"round each row or slice up to {grid_bytes} bytes.",
-            )
+            raise misaligned(call, name, buffer, address, grid_bytes)
     return pipe
 
 

@@ -1,7 +1,6 @@
 """Reductions of a whole UB tensor to one result, in the vendor's order of operations."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -18,12 +17,14 @@ from ascendsim.asc.calls.extents import (
     unused_stride,
 )
 from ascendsim.asc.calls.library import run, trips
+from ascendsim.asc.naming import named
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.run.core import current
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.machine import S, V
+from ascendsim_isa.sizes import ceil_div
 from ascendsim_isa.source import here
 from ascendsim_isa.vector.ops import CMPMODE
 
@@ -31,7 +32,7 @@ from ascendsim_isa.vector.ops import CMPMODE
 _ADDITIONS = {1: [], 2: [(0, 1)], 3: [(0, 1), (0, 2)], 4: [(0, 1), (2, 3), (0, 2)]}
 
 
-def _span(count: Any, times: int | None, stride: int, mask: Any) -> Extent:
+def _span(count: Mask | None, times: int | None, stride: int, mask: Mask | None) -> Extent:
     if times is None:
         if stride != DENSE_REPEATS:
             raise unused_stride("src_rep_stride")
@@ -70,7 +71,7 @@ def _sum(span: Extent, dst: Pointer, src: Pointer, work: Pointer) -> None:
         return
     work = work.reinterpret_cast(dtype)
     while True:
-        results = span.number(dtype) if isinstance(span, Repeats) else -(-span // dtype.lanes)
+        results = span.number(dtype) if isinstance(span, Repeats) else ceil_div(span, dtype.lanes)
         cursor = dst[0] if results == 1 else work[0]
         stream = reg.UnalignReg()
         for trip in trips(span, dtype):
@@ -139,7 +140,8 @@ def _extreme(span: Extent, largest: bool, with_index: bool, dst: Pointer, src: P
 def _index_step(span: Extent, dtype: t.DataType) -> int:
     """The elements of src from one register to the next. Every index must fit the type's bits."""
     if isinstance(span, Repeats):
-        step = span.strides[0][1] * t.BLOCK_BYTES // dtype.sizeof()
+        _, repeat_stride = span.strides[0]
+        step = repeat_stride * t.BLOCK_BYTES // dtype.sizeof()
         on = [lane for lane, active in enumerate(span.lanes(dtype)) if active]
         last = (span.number(dtype) - 1) * step + max(on, default=0)
     else:
@@ -159,13 +161,13 @@ def _first_index(
     span: Extent, largest: bool, src: Pointer, best: reg.RegTensor, every: reg.MaskReg
 ) -> reg.RegTensor:
     dtype = src.dtype
-    unsigned = t.BY_NAME[f"uint{dtype.bits}"]
+    unsigned = t.unsigned_like(dtype)
     step = _index_step(span, dtype)
     better = reg.max if largest else reg.min
     start = _start(dtype, largest)
     found = reg.MaskReg()
     is_nan = reg.MaskReg()
-    index = reg.RegTensor(t.BY_NAME[f"int{dtype.bits}"])
+    index = reg.RegTensor(t.signed_like(dtype))
     first = reg.RegTensor(unsigned)
     reg.duplicate(first, (1 << dtype.bits) - 1)
     for trip in trips(span, dtype):
@@ -204,13 +206,12 @@ def _extreme_call(name: str, largest: bool) -> Callable[..., None]:
         span = _span(count, repeat_time, src_rep_stride, mask)
         run(name, _extreme, (span, largest, flag(cal_index, "cal_index")), [dst, src])
 
-    reduce.__name__ = reduce.__qualname__ = name
-    reduce.__doc__ = (
+    description = (
         f"dst[0] = the {'maximum' if largest else 'minimum'}, which is never "
         f"{'below the least' if largest else 'above the greatest'} finite number. "
         "With cal_index, dst[1] = the bits of its first index in src."
     )
-    return reduce
+    return named(reduce, name, description)
 
 
 reduce_max = _extreme_call("reduce_max", largest=True)

@@ -7,24 +7,22 @@ from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.calls.extents import Mask, Repeats, repeats
 from ascendsim.asc.calls.library import run, trips
 from ascendsim.asc.enums import ReduceOrder
+from ascendsim.asc.naming import named
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa.formats import dtypes as t
 
 Reduce = Callable[[reg.RegTensor, reg.RegTensor, reg.MaskReg], None]
 
-_BLOCKS = t.REGISTER_BYTES // t.BLOCK_BYTES
-
 
 def _swap_neighbours(result: reg.RegTensor) -> None:
     """Lanes 0 and 1 change places."""
-    bits = result.dtype.bits
-    order = reg.RegTensor(t.BY_NAME[f"int{bits}"])
+    order = reg.RegTensor(t.signed_like(result.dtype))
     ones = reg.RegTensor(order.dtype)
     reg.arange(order, 1)
     reg.duplicate(ones, 1)
     reg.bitwise_and(order, order, ones, reg.create_mask(order.dtype))
-    reg.gather(result, result, order.reinterpret_cast(t.BY_NAME[f"uint{bits}"]))
+    reg.gather(result, result, order.reinterpret_cast(t.unsigned_like(result.dtype)))
 
 
 def _index_as_uint32(result: reg.RegTensor) -> reg.RegTensor:
@@ -54,10 +52,11 @@ def _whole(
 
 
 def _blocks(span: Repeats, kind: str, stride: int, dst: Pointer, src: Pointer) -> None:
+    results = t.BLOCKS_PER_REGISTER
     for trip in trips(span, src.dtype):
         result = reg.RegTensor(dst.dtype)
         reg.reduce_data_block(result, trip.load(src, 0), trip.mask, kind)
-        reg.store(dst[trip.index * stride * _BLOCKS], result, _BLOCKS)
+        reg.store(dst[trip.index * stride * results], result, results)
 
 
 def _pairs(span: Repeats, stride: int, dst: Pointer, src: Pointer) -> None:
@@ -126,12 +125,11 @@ def _whole_call(kind: str, instruction: Reduce) -> Callable[..., None]:
         fixed = span, instruction, of_type(order, ReduceOrder, "order"), stride
         run(name, _whole, fixed, [dst, src])
 
-    reduce.__name__ = reduce.__qualname__ = name
-    reduce.__doc__ = (
+    description = (
         f"The {kind} of each repeat. dst_rep_stride counts results. "
         "With ORDER_ONLY_INDEX, each result is a uint32."
     )
-    return reduce
+    return named(reduce, name, description)
 
 
 def _block_call(kind: str) -> Callable[..., None]:
@@ -149,9 +147,8 @@ def _block_call(kind: str) -> Callable[..., None]:
         span = repeats(mask, repeat, (src_blk_stride, src_rep_stride))
         run(name, _blocks, (span, kind, whole(dst_rep_stride, "dst_rep_stride")), [dst, src])
 
-    reduce.__name__ = reduce.__qualname__ = name
-    reduce.__doc__ = f"The {kind} of each 32-byte block. dst_rep_stride counts groups of 8 results."
-    return reduce
+    description = f"The {kind} of each 32-byte block. dst_rep_stride counts groups of 8 results."
+    return named(reduce, name, description)
 
 
 def pair_reduce_sum(

@@ -34,6 +34,7 @@ from ascendsim_isa.rearranging.sorting import (
     SuspendedMerge,
 )
 from ascendsim_isa.rearranging.work import Cost, Place, require_apart
+from ascendsim_isa.sizes import ceil_div
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.vector.rules import F
 
@@ -203,15 +204,17 @@ def _merging(
         for source, length in zip(sources, lengths, strict=True)
         if length
     )
-    cost = Cost("VMS4", instructions=1, beats=-(-records // _RECORDS_PER_BEAT))
+    cost = Cost("VMS4", instructions=1, beats=ceil_div(records, _RECORDS_PER_BEAT))
     if not suspends:
         written = dst.touch("mrg_sort", site, records * RECORD_BYTES, writes=True)
         require_apart("mrg_sort", site, written, *read)
         return Merge(pipe, "mrg_sort", site, None, read, (written,), (), cost, lists)
     register = place("the counts", reserved_tensor("merge counts", t.uint32))
     counts = register.touch("mrg_sort", site, MOST_LISTS * t.uint32.sizeof(), writes=True)
-    own = dst, records * RECORD_BYTES, lists
-    merge = SuspendedMerge(pipe, "mrg_sort", site, None, read, (counts,), (), cost, *own)
+    most_bytes = records * RECORD_BYTES
+    merge = SuspendedMerge(
+        pipe, "mrg_sort", site, None, read, (counts,), (), cost, dst, most_bytes, lists
+    )
     require_apart("mrg_sort", site, merge.possible_write, *read)
     return merge
 
@@ -248,11 +251,7 @@ def sort(
     records = whole(repeat_time, "repeat_time") * RUN
     if not flag(is_full_sort, "is_full_sort") or not records:
         return
-    if (
-        dst.address
-        < tmp.address + records * RECORD_BYTES
-        < dst.address + 2 * records * RECORD_BYTES
-    ):
+    if abs(tmp.address - dst.address) < records * RECORD_BYTES:
         raise KernelError("race", "tmp of sort overlaps dst", fix="give each its own UB.")
     _copy_records(scratch, dst, records)
     length = RUN
@@ -273,7 +272,8 @@ def _merge_round(dst: LocalTensor, src: LocalTensor, records: int, length: int) 
 
     def merge(first: int, lengths: list[int], repeats: int) -> None:
         lists = [src[(first + k * length) * per_record] for k in range(len(lengths))]
-        info = MrgSort4Info(lengths, False, (1 << len(lengths)) - 1, repeats)
+        valid_bit = (1 << len(lengths)) - 1
+        info = MrgSort4Info(lengths, valid_bit=valid_bit, repeat_times=repeats)
         _merge(dst[first * per_record], MrgSortSrcList(dst.dtype, *lists), info)
 
     groups, rest = divmod(records, MOST_LISTS * length)

@@ -1,19 +1,25 @@
 """Tensor calls that copy under a mask, and those with two destinations."""
 
-from typing import Any
-
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type, whole
-from ascendsim.asc.calls.extents import Extent, Mask, Repeats, extent, given_mask, repeats
+from ascendsim.asc.calls.extents import (
+    Extent,
+    Mask,
+    Repeats,
+    element_count,
+    extent,
+    given_mask,
+    repeats,
+)
 from ascendsim.asc.calls.library import Trip, counter_of, ordered_trips, run, trips
 from ascendsim.asc.params import Record
 from ascendsim.asc.reg.loops import hardware_range
+from ascendsim.asc.reg.registers import Counter
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim_isa.errors import KernelError
-from ascendsim_isa.formats.dtypes import BLOCK_BYTES, REGISTER_BYTES
-
-_BLOCKS = REGISTER_BYTES // BLOCK_BYTES
+from ascendsim_isa.formats.dtypes import BLOCK_BYTES, BLOCKS_PER_REGISTER
+from ascendsim_isa.sizes import ceil_div
 
 
 class CopyRepeatParams(Record):
@@ -35,16 +41,19 @@ def _copy(span: Extent, dst: Pointer, src: Pointer) -> None:
 
 def _copy_counted(span: Repeats, dst: Pointer, src: Pointer) -> None:
     """The count holds for each repeat, whose blocks run on past the eighth."""
+    assert span.total is not None
     dtype = dst.dtype
     (dst_stride, dst_repeat), (src_stride, src_repeat) = span.strides
-    along = span._replace(strides=tuple((x, _BLOCKS * x) for x in (dst_stride, src_stride)))
+    along = span._replace(
+        strides=tuple((x, BLOCKS_PER_REGISTER * x) for x in (dst_stride, src_stride))
+    )
 
-    def move(index: Any, left: Any, target: Pointer, source: Pointer) -> None:
+    def move(index: int, left: Counter, target: Pointer, source: Pointer) -> None:
         trip = Trip(index, reg.update_mask(dtype, left), dtype, along)
         reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)
         trip.store(target, trip.load(source, 1))
 
-    counter_of(span)
+    counter_of(span)  # For its barrier. Each repeat starts a counter of its own.
     for repeat in hardware_range(whole(span.times, "repeat_time", 255)):
         target = dst.plus_bytes(repeat * dst_repeat * BLOCK_BYTES)
         source = src.plus_bytes(repeat * src_repeat * BLOCK_BYTES)
@@ -80,8 +89,8 @@ def copy(
     run("copy", _copy, (span,), [dst, src])
 
 
-def _even_count(name: str, count: Any) -> int:
-    number = whole(extent(count, None, None, None), "count")
+def _even_count(name: str, count: object) -> int:
+    number = element_count(count)
     if number % 2:
         raise KernelError("argument", f"count is {number}; {name} works on pairs of elements")
     return number
@@ -108,7 +117,7 @@ def _interleave(count: int, dst0: Pointer, dst1: Pointer, src0: Pointer, src1: P
             for cursor, stream in sources:
                 reg.load_unalign_pre(stream, cursor)
         left = reg.counter(count)
-        for _ in hardware_range(-(-half // dtype.lanes)):
+        for _ in hardware_range(ceil_div(half, dtype.lanes)):
             values = [reg.RegTensor(dtype), reg.RegTensor(dtype)]
             for value, (cursor, stream) in zip(values, sources, strict=True):
                 if is_aligned:
@@ -141,7 +150,7 @@ def _next_evens_and_odds(src: Pointer) -> list[reg.RegTensor]:
 def _split(half: int, targets: list[Pointer], src: Pointer) -> None:
     dtype = src.dtype
     left = reg.counter(half)
-    for _ in hardware_range(-(-half // dtype.lanes)):
+    for _ in hardware_range(ceil_div(half, dtype.lanes)):
         mask = reg.update_mask(dtype, left)
         for target, value in zip(targets, _next_evens_and_odds(src), strict=True):
             reg.store_align(target, value, mask, post_update=dtype.lanes)
@@ -209,6 +218,6 @@ def mull(
     dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: int
 ) -> None:
     """dst0 gets the low word of each 64-bit product, and dst1 the high word."""
-    number = whole(extent(count, None, None, None), "count")
+    number = element_count(count)
     _require_two_places("mull", dst0, dst1, number)
     run("mull", _mull, (number,), [dst0, dst1, src0, src1])

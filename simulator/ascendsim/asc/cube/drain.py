@@ -21,13 +21,7 @@ from ascendsim.asc.cube.params import CO2Layout
 from ascendsim.run.core import current
 from ascendsim_isa.cube import quant
 from ascendsim_isa.cube.fixpipe import WORD_BYTES, Fixpipe, Piece
-from ascendsim_isa.cube.fractals import (
-    FRACTAL_ROWS,
-    RESULT_ROW_BYTES,
-    Strips,
-    result_strips,
-    round_up,
-)
+from ascendsim_isa.cube.fractals import FRACTAL_ROWS, RESULT_ROW_BYTES, Strips, result_strips
 from ascendsim_isa.cube.moves import OrderedMove, Pair
 from ascendsim_isa.cube.quant import CONVERSIONS, QuantModes, Scaling
 from ascendsim_isa.errors import KernelError
@@ -37,6 +31,7 @@ from ascendsim_isa.groups import Pipe
 from ascendsim_isa.instructions import Atomic, GmSide, Signal, Wait
 from ascendsim_isa.machine import FIXPIPE_BUFFER, GM, L0C, L1, ROUTES, UB
 from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site
 
 _MOST_COLUMNS = 4095
@@ -109,19 +104,32 @@ def drain(
 
     matrices = _matrices(name, request, src)
     layout = Layout(
-        *(request.format, dst.dtype, request.matrices, request.dst_matrix_stride),
-        *(whole(request.dst_stride, "dst_stride", UINT32_MAX, 1), request.is_channel_split),
+        format=request.format,
+        dtype=dst.dtype,
+        matrices=request.matrices,
+        matrix_stride=request.dst_matrix_stride,
+        stride=whole(request.dst_stride, "dst_stride", UINT32_MAX, 1),
+        is_channel_split=request.is_channel_split,
     )
     side = None
     if isinstance(dst, Far):
         pieces, side = _into_gm(name, request, layout, dst)
     else:
         pieces = _into_the_block(name, request, layout, dst)
-    word_copy, table = None, None
+    word_copy = None
+    table = None
     if table_key is not None:
         word_copy, table = _table(name, site, pipe, Local(*table_key), request.n_size)
     fixpipe = Fixpipe(
-        *(pipe, name, site, side, src.buffer, matrices, src.dtype, dst.dtype, tuple(pieces)),
+        pipe,
+        name,
+        site,
+        side,
+        buffer=src.buffer,
+        matrices=matrices,
+        source_dtype=src.dtype,
+        target_dtype=dst.dtype,
+        pieces=tuple(pieces),
         word=_word(word, dst.dtype, site) if scaling is Scaling.PER_TENSOR else None,
         table=table,
         relu=request.relu,
@@ -221,7 +229,8 @@ _WIDER_STRIDES = "dst_stride counts elements, and must step over a whole row, co
 
 
 def _into_gm(name: str, request: Request, layout: Layout, dst: Far) -> tuple[list[Piece], GmSide]:
-    rows, columns = request.m_size, request.n_size
+    rows = request.m_size
+    columns = request.n_size
     drain_layouts.require_legal_sizes(layout, rows, columns, is_local=False)
     pieces = drain_layouts.pieces(layout, range(rows), range(columns), None, 0)
     require_apart(name, [piece.target for piece in pieces], _WIDER_STRIDES)
@@ -233,9 +242,8 @@ def _into_gm(name: str, request: Request, layout: Layout, dst: Far) -> tuple[lis
 def _into_the_block(name: str, request: Request, layout: Layout, dst: Local) -> list[Piece]:
     shares = {request.sub_block: (range(request.m_size), range(request.n_size))}
     if request.dual:
-        shares = dict(
-            enumerate(drain_layouts.split_for_two(request.dual, request.m_size, request.n_size))
-        )
+        halves = drain_layouts.split_for_two(request.dual, request.m_size, request.n_size)
+        shares = dict(enumerate(halves))
     dst.require_aligned(name)
     pieces = []
     for sub_block, (rows, columns) in shares.items():

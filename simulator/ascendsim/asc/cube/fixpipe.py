@@ -1,6 +1,6 @@
 """The calls that take a result out of L0C, on FIX."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 from ascendsim_isa.instructions import Reason, Signal, UnitFlags
 from ascendsim_isa.machine import FIX, FIXPIPE_BUFFER, GM, L0C, ROUTES, UB
 from ascendsim_isa.source import Site, here
+
+T = TypeVar("T")
 
 _WORD_LIMIT = 1 << 64
 
@@ -66,14 +68,17 @@ def _arguments(
 
 def _request(params: FixpipeParamsArch3510 | FixpipeParamsV220, config: FixpipeConfig) -> Request:
     layout = of_type(config.layout, CO2Layout, "the layout of a FixpipeConfig")
-    matrices: tuple[int, ...]
-    dual = sub_block = 0
+    matrices: tuple[int, ...]  # Their number, their two strides, and perhaps a step between rows.
     if isinstance(params, FixpipeParamsV220):
         matrices = (params.nd_num, params.src_nd_stride, params.dst_nd_stride)
+        dual = 0
+        sub_block = 0
+        by_column = False
     else:
         matrices = tuple(vars(params.params).values())
-        dual, sub_block = params.dual_dst_ctl, params.sub_block_id
-    by_column = isinstance(params, FixpipeParamsArch3510) and type(params.params) is Nz2DnParams
+        dual = params.dual_dst_ctl
+        sub_block = params.sub_block_id
+        by_column = type(params.params) is Nz2DnParams
     if layout is CO2Layout.NZ:
         matrices = (1, 0, 0)
     elif by_column != (layout is CO2Layout.COLUMN_MAJOR):
@@ -83,12 +88,26 @@ def _request(params: FixpipeParamsArch3510 | FixpipeParamsV220, config: FixpipeC
             rule="in FixpipeParamsArch3510, `params` is an Nz2NdParams for ROW_MAJOR, and an "
             "Nz2DnParams for COLUMN_MAJOR.",
         )
-    count, src_matrix_stride, dst_matrix_stride, *row_step = matrices
+    count, src_matrix_stride, dst_matrix_stride = matrices[:3]
+    row_step = matrices[3] if layout is CO2Layout.COLUMN_MAJOR else 1
+    # By place, which is quicker than by name: this runs for every call.
     return Request(
-        *(layout, params.n_size, params.m_size, params.src_stride, params.dst_stride),
-        *(params.quant_pre, params.relu_en, params.unit_flag, params.is_channel_split),
-        *(count, src_matrix_stride, dst_matrix_stride, row_step[0] if row_step else 1),
-        *(dual, sub_block, flag(config.is_to_ub, "is_to_ub")),
+        layout,
+        params.n_size,
+        params.m_size,
+        params.src_stride,
+        params.dst_stride,
+        params.quant_pre,
+        params.relu_en,
+        params.unit_flag,
+        params.is_channel_split,
+        count,
+        src_matrix_stride,
+        dst_matrix_stride,
+        row_step,
+        dual,
+        sub_block,
+        flag(config.is_to_ub, "is_to_ub"),
     )
 
 
@@ -184,25 +203,35 @@ def copy_out_of_l0c(
     matrices = (1, 0, 0)
     if params.nz2nd_en:
         matrices = _register(registers.nz2nd, "nz2nd_en", "set_fixpipe_nz2nd_flag")
-    word = table = None
+    word = None
+    table = None
     if scaling is Scaling.PER_TENSOR:
-        word = _word(
-            _register(registers.quant_word, mode.name, "set_fix_pipe_pre_quant_flag"), mode
-        )
+        held = _register(registers.quant_word, mode.name, "set_fix_pipe_pre_quant_flag")
+        word = _word(held, mode)
     if scaling is Scaling.PER_CHANNEL:
         table = _register(registers.quant_table, mode.name, "set_fix_pipe_config")
     layout = CO2Layout.ROW_MAJOR if params.nz2nd_en else CO2Layout.NZ
     relu = whole(params.relu_pre, "relu_pre", 1, fix="the 950 has only the plain ReLU.") == 1
+    count, src_matrix_stride, dst_matrix_stride = matrices
     request = Request(
-        *(layout, params.n_size, params.m_size, params.src_stride, params.dst_stride),
-        *(mode, relu, params.unit_flag, params.channel_split),
-        *matrices,
+        format=layout,
+        n_size=params.n_size,
+        m_size=params.m_size,
+        src_stride=params.src_stride,
+        dst_stride=params.dst_stride,
+        mode=mode,
+        relu=relu,
+        unit_flag=params.unit_flag,
+        is_channel_split=params.channel_split,
+        matrices=count,
+        src_matrix_stride=src_matrix_stride,
+        dst_matrix_stride=dst_matrix_stride,
         is_to_ub=isinstance(dst, LocalTensor) and dst.buffer.memory is UB,
     )
     _issue(core, "data_copy", request, dst, src, word, table, has_barrier=False)
 
 
-def _register(value: Any, use: str, setter: str) -> Any:
+def _register(value: T | None, use: str, setter: str) -> T:
     if value is None:
         raise KernelError(
             "undefined",
@@ -220,9 +249,10 @@ def set_fix_pipe_pre_quant_flag(config: Any) -> None:
 
 def set_fixpipe_nz2nd_flag(nd_num: int, src_nd_stride: int, dst_nd_stride: int) -> None:
     """Sets what Nz2NdParams holds, for a row-major data_copy out of L0C."""
-    given = {"nd_num": nd_num, "src_nd_stride": src_nd_stride, "dst_nd_stride": dst_nd_stride}
-    count, source, target = (whole(value, name) for name, value in given.items())
-    current().cube.nz2nd = (count, source, target)
+    count = whole(nd_num, "nd_num")
+    source_stride = whole(src_nd_stride, "src_nd_stride")
+    target_stride = whole(dst_nd_stride, "dst_nd_stride")
+    current().cube.nz2nd = (count, source_stride, target_stride)
 
 
 def set_fix_pipe_config(pre_tensor: LocalTensor, is_unit_flag: bool = False) -> None:
@@ -241,7 +271,8 @@ def set_fix_pipe_config(pre_tensor: LocalTensor, is_unit_flag: bool = False) -> 
 
 
 def _empty_all_units(site: Site) -> Signal | None:
-    core, name = current(), "set_fix_pipe_config"
+    core = current()
+    name = "set_fix_pipe_config"
     pipe = core.pipe_of(ROUTES[L0C, GM], name)
     if pipe is None:
         return None

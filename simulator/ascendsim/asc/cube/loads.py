@@ -29,7 +29,7 @@ _TRANSPOSE = "load_data_with_transpose"
 _MOST_STEPS = 255
 MX_FP8_ALIGNMENT_BYTES = 1024
 _SCALE_TYPES = (t.float8_e8m0, t.uint8)
-_MX_TYPES = (t.float8_e4m3fn, t.float8_e5m2, t.float4_e2m1, t.float4_e1m2)
+_MX_TYPES = (*t.FP8_TYPES, *t.FP4_TYPES)
 
 
 def load_data(
@@ -54,7 +54,7 @@ def load_data(
     if len(given) == 1 and type(given[0]) is LoadData2DParamsV2:
         key: tuple[object, ...] = (_load, *tensors, *vars(given[0]).values())
     elif len(given) == 1 and type(given[0]) is LoadData2DParams:
-        key = (_load_as_of_old, *tensors, *vars(given[0]).values())
+        key = (_load_of_earlier_chips, *tensors, *vars(given[0]).values())
     elif len(given) == 3:
         window = tuple(vars(of_type(given[1], LoadData2DParamsV2, "params")).values())
         scales = tuple(vars(of_type(given[2], LoadData2DMxParams, "mx_params")).values())
@@ -88,17 +88,24 @@ def _pair(call: str, dst: Local, target: Grid, src: Local, source: Grid) -> Pair
 
 
 def _load(site: Site, dst_key: LocalKey, src_key: LocalKey, *fields: int) -> Move | None:
-    dst, src = Local(*dst_key), Local(*src_key)
+    dst = Local(*dst_key)
+    src = Local(*src_key)
     pipe = _pipe_for(_LOAD, dst, src)
     if pipe is None:
         return None
     params = LoadData2DParamsV2(*fields)  # type: ignore[arg-type]
     pairs = _window(dst, src, params)
-    return _move_for(dst, params)(pipe, _LOAD, site, None, dst.dtype, pairs) if pairs else None
+    return _move(pipe, site, dst.dtype, params, pairs)
 
 
-def _move_for(dst: Local, params: LoadData2DParamsV2) -> type[Move]:
-    return NibbleTransposingMove if params.if_transpose and dst.dtype.bits == 4 else Move
+def _move(
+    pipe: Pipe, site: Site, dtype: t.DataType, params: LoadData2DParamsV2, pairs: tuple[Pair, ...]
+) -> Move | None:
+    if not pairs:
+        return None
+    if params.if_transpose and dtype.bits == 4:
+        return NibbleTransposingMove(pipe, _LOAD, site, None, dtype, pairs)
+    return Move(pipe, _LOAD, site, None, dtype, pairs)
 
 
 def _window(dst: Local, src: Local, params: LoadData2DParamsV2) -> tuple[Pair, ...]:
@@ -145,9 +152,12 @@ def _require_whole_squares(dst: Local, fractals: int, strips: int) -> None:
             )
 
 
-def _load_as_of_old(site: Site, dst_key: LocalKey, src_key: LocalKey, *fields: int) -> Move | None:
+def _load_of_earlier_chips(
+    site: Site, dst_key: LocalKey, src_key: LocalKey, *fields: int
+) -> Move | None:
     """It follows the vendor's source for the 950, which is not what the vendor's page says."""
-    dst, src = Local(*dst_key), Local(*src_key)
+    dst = Local(*dst_key)
+    src = Local(*src_key)
     pipe = _pipe_for(_LOAD, dst, src)
     if pipe is None:
         return None
@@ -218,7 +228,9 @@ def _load_with_scales(
     window: tuple[int, ...],
     scale_window: tuple[int, ...],
 ) -> Move | None:
-    dst, src, src_mx = Local(*dst_key), Local(*src_key), Local(*scales_key)
+    dst = Local(*dst_key)
+    src = Local(*src_key)
+    src_mx = Local(*scales_key)
     pipe = _pipe_for(_LOAD, dst, src)
     if pipe is None:
         return None
@@ -230,7 +242,7 @@ def _load_with_scales(
     params = LoadData2DParamsV2(*window)  # type: ignore[arg-type]
     pairs = _window(dst, src, params)
     pairs += _scale_window(scales_of(dst), src_mx, LoadData2DMxParams(*scale_window))
-    return _move_for(dst, params)(pipe, _LOAD, site, None, dst.dtype, pairs) if pairs else None
+    return _move(pipe, site, dst.dtype, params, pairs)
 
 
 def _scale_window(dst: Local, src: Local, params: LoadData2DMxParams) -> tuple[Pair, ...]:
@@ -255,9 +267,9 @@ def load_data_with_transpose(
 ) -> None:
     """Loads squares of fractals from L1 to L0B, and transposes each."""
     core = current()
-    fields = dict(vars(params)) if isinstance(params, LoadData2dTransposeParams) else None
     tensors = (key_of(dst, "dst"), key_of(src, "src"))
-    if fields is not None:
+    if isinstance(params, LoadData2dTransposeParams):
+        fields = dict(vars(params))
         fractals_per_square = 1 if dst.dtype.bits == 16 else 2
         fields["start_index"] *= fractals_per_square
         fields["src_stride"] *= fractals_per_square
@@ -267,7 +279,8 @@ def load_data_with_transpose(
 
 
 def _load_squares(site: Site, dst_key: LocalKey, src_key: LocalKey, *fields: int) -> Move | None:
-    dst, src = Local(*dst_key), Local(*src_key)
+    dst = Local(*dst_key)
+    src = Local(*src_key)
     dst.require_in(_TRANSPOSE, "on the 950, the destination", L0B)
     pipe = _pipe_for(_TRANSPOSE, dst, src)
     if pipe is None:

@@ -15,7 +15,7 @@ from ascendsim.asc.cube.operands import (
 from ascendsim.asc.cube.params import MmadParams
 from ascendsim.asc.tensors import LocalTensor
 from ascendsim.run.core import CubeSwitches, current
-from ascendsim_isa.cube.fractals import FRACTAL_ROWS, RESULT_ELEMENT_BYTES, Strips, round_up
+from ascendsim_isa.cube.fractals import FRACTAL_ROWS, RESULT_ELEMENT_BYTES, Strips
 from ascendsim_isa.cube.mmad import (
     ELEMENTS_PER_SCALE_PAIR,
     FAMILIES,
@@ -31,6 +31,7 @@ from ascendsim_isa.grids import Grid
 from ascendsim_isa.instructions import Signal, Wait
 from ascendsim_isa.machine import BIAS_TABLE, COMPUTES_ON, L0A, L0B, L0C
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site, here
 
 _LARGEST_SIZE = 4095
@@ -103,7 +104,9 @@ def _instructions(
     *fields: Any,
 ) -> _Multiply | None:
     name = "mmad_mx" if is_mx else "mmad"
-    dst, left, right = Local(*dst_key), Local(*left_key), Local(*right_key)
+    dst = Local(*dst_key)
+    left = Local(*left_key)
+    right = Local(*right_key)
     dst.require_in(name, "the result", L0C)
     left.require_in(name, "the left operand", L0A)
     right.require_in(name, "the right operand", L0B)
@@ -135,7 +138,13 @@ def _instructions(
     bias = _bias(name, site, bias_key, params, dst.dtype, continues)
     hf32 = _hf32(switches, site) if left.dtype is float32 else Hf32.OFF
     work = Mmad(
-        *(pipe, name, site, None, m, n, k),
+        pipe,
+        name,
+        site,
+        None,
+        m=m,
+        n=n,
+        k=k,
         left=_factor(name, left, m, k, 1 if is_gemv else round_up(m, FRACTAL_ROWS), is_mx),
         right=_factor(name, right, n, k, round_up(n, FRACTAL_ROWS), is_mx),
         buffer=dst.buffer,
@@ -150,7 +159,8 @@ def _instructions(
     dst.require_aligned(name, _RESULT_FRACTAL_BYTES)
     dst.require_holds(name, "writes", [Grid(written.start, (), (), written.size_bytes)])
     units = units_between(written.start, written.end)
-    return _Multiply(work, units, *unit_flag_syncs(work, params.unit_flag, units, needs_full=False))
+    wait, signal = unit_flag_syncs(work, params.unit_flag, units, needs_full=False)
+    return _Multiply(work, units, wait, signal)
 
 
 def _require_types(name: str, is_mx: bool, dst: DataType, left: DataType, right: DataType) -> None:

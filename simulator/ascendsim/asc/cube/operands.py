@@ -15,6 +15,7 @@ from ascendsim_isa.grids import Grid, any_overlap
 from ascendsim_isa.instructions import Reason, Signal, UnitFlags, Wait, Work
 from ascendsim_isa.machine import AIV, L0A, L0B, L0C, L1, UB, Memory
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.sizes import ceil_div
 
 LocalKey = tuple[Buffer, int, int, DataType]
 
@@ -108,9 +109,8 @@ class Local(NamedTuple):
                 f"has {len(seats)} vector cores",
                 fix="use @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2).",
             )
-        distance = (
-            launch.space.ranges[seats[sub_block].index][UB].start - current().ranges[UB].start
-        )
+        its_ranges = launch.space.ranges[seats[sub_block].index]
+        distance = its_ranges[UB].start - current().ranges[UB].start
         buffer = current().interned[_moved, self.buffer, distance]
         return Local(buffer, self.address + distance, self.end + distance, self.dtype)
 
@@ -138,7 +138,7 @@ def units_between(start: int, end: int) -> int:
     """The unit flags of those addresses in L0C, as bits."""
     base = current().ranges[L0C].start
     first = (start - base) // UNIT_BYTES
-    last = -(-(end - base) // UNIT_BYTES)
+    last = ceil_div(end - base, UNIT_BYTES)
     return (1 << last) - (1 << first)
 
 

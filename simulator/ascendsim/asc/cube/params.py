@@ -12,7 +12,9 @@ from ascendsim_isa.spelling import Listing
 class CO2Layout(IntEnum, metaclass=Listing):
     """How fixpipe lays out its result: in fractals, row by row, or column by column."""
 
-    NZ, ROW_MAJOR, COLUMN_MAJOR = 0, 1, 2
+    NZ = 0
+    ROW_MAJOR = 1
+    COLUMN_MAJOR = 2
 
 
 @dataclass(frozen=True)

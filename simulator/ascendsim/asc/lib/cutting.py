@@ -80,9 +80,14 @@ def _cuts(size: int, most_cores: int, wishes: Wishes, largest_base: int) -> list
     for single in sorted(singles):
         base = _base_for(single, wishes, largest_base)
         if base is not None and _is_within(single, wishes.least_single, wishes.most_single):
-            cuts.append(
-                Cut(single, base, ceildiv(size, single), size % single > 0, single % base > 0)
+            cut = Cut(
+                single=single,
+                base=base,
+                cores=ceildiv(size, single),
+                has_ragged_core=size % single > 0,
+                has_ragged_tile=single % base > 0,
             )
+            cuts.append(cut)
     return cuts
 
 

@@ -12,7 +12,16 @@ ScheduleType = matmul_enums.ScheduleType
 class CubeFormat(Enum, metaclass=Listing):
     """How a matrix lies in memory."""
 
-    ND, NZ, ZN, ZZ, NN, ND_ALIGN, SCALAR, VECTOR, ROW_MAJOR, COLUMN_MAJOR = range(10)
+    ND = 0
+    NZ = 1
+    ZN = 2
+    ZZ = 3
+    NN = 4
+    ND_ALIGN = 5
+    SCALAR = 6
+    VECTOR = 7
+    ROW_MAJOR = 8
+    COLUMN_MAJOR = 9
 
 
 class DataType(Enum, metaclass=Listing):
@@ -30,16 +39,21 @@ class DataType(Enum, metaclass=Listing):
 class MatrixTraverse(Enum, metaclass=Listing):
     """Which axis runs fastest through a core's tiles. NOSET means m."""
 
-    NOSET, FIRSTM, FIRSTN = 0, 1, 2
+    NOSET = 0
+    FIRSTM = 1
+    FIRSTN = 2
 
 
 class MatrixMadType(Enum, metaclass=Listing):
     """A hint. The kernel's set_hf32 decides how a Matmul rounds."""
 
-    NORMAL, HF32, MXMODE = 0, 1, 2
+    NORMAL = 0
+    HF32 = 1
+    MXMODE = 2
 
 
 class DequantType(Enum, metaclass=Listing):
     """A hint. The kernel's set_quant_scalar or set_quant_vector decides."""
 
-    SCALAR, TENSOR = 0, 1
+    SCALAR = 0
+    TENSOR = 1

@@ -1,4 +1,4 @@
-"""What a piece of Python code names, and which of its loops are plain `for` statements.
+"""What a piece of Python code names, which of its loops are plain, and which results it drops.
 
 This is the only place that reads bytecode, which changes between versions of Python. Each answer
 therefore errs on one side: what is not recognised counts as unknown, and that only costs time.
@@ -61,11 +61,11 @@ def _strings(constants: tuple[object, ...]) -> Iterator[str]:
             yield from _strings(constant)
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
+def with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+            yield from with_nested(constant)
 
 
 @functools.lru_cache(_MOST_REMEMBERED)
@@ -96,7 +96,7 @@ def names_in(outermost: CodeType) -> Names:
     assigned: list[str] = []
     unknown: list[str] = []
     habits = Habit.NONE
-    for code in _with_nested(outermost):
+    for code in with_nested(outermost):
         for instruction, following in itertools.pairwise(_instructions(code)):
             name = instruction.argval
             habits |= _habit_of(instruction, following)
@@ -156,7 +156,8 @@ def identity_tests(code: CodeType) -> IdentityTests:
             is_only_shown = use in _READS_AN_ATTRIBUTE or use.startswith(_FORMATS)
             if callee.opname == "LOAD_GLOBAL" and callee.argval == "type" and not is_only_shown:
                 typed.append(on_top[0])
-        if loaded := _variables_loaded(instruction):
+        loaded = _variables_loaded(instruction)
+        if loaded:
             on_top += loaded
         else:
             on_top = []
@@ -170,8 +171,11 @@ def _opnames(source: str) -> set[str]:
 
 
 # A comprehension grows a container that no variable holds, with one of these.
-_COLLECTING = {"LIST_APPEND": "[x for x in y]", "SET_ADD": "{x for x in y}"}
-_COLLECTING["MAP_ADD"] = "{x: x for x in y}"
+_COLLECTING = {
+    "LIST_APPEND": "[x for x in y]",
+    "SET_ADD": "{x for x in y}",
+    "MAP_ADD": "{x: x for x in y}",
+}
 
 
 @functools.cache
@@ -198,3 +202,10 @@ def _plain_loops(code: CodeType) -> frozenset[int]:
 def is_at_plain_loop(frame: FrameType) -> bool:
     """Whether a `for` of the frame itself asks for an item, and not `zip`, `sum` or the like."""
     return _recognises_comprehensions() and frame.f_lasti in _plain_loops(frame.f_code)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def drops_result(code: CodeType, offset: int) -> bool:
+    """Whether the call at `offset` is a statement of its own."""
+    following = next(x for x in dis.get_instructions(code) if x.offset > offset)
+    return following.opname == "POP_TOP"

@@ -1,5 +1,6 @@
 """Register instructions that are not plain element-wise rows of the op table."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -21,27 +22,32 @@ from ascendsim_isa.vector.rules import ANY, of_width, summed
 class RegLayout(IntEnum, metaclass=Listing):
     """Which of the 2 or 4 narrow lanes inside each wide lane a cast reads or writes."""
 
-    ZERO, ONE, TWO, THREE = 0, 1, 2, 3
+    ZERO = 0
+    ONE = 1
+    TWO = 2
+    THREE = 3
 
 
 class SatMode(IntEnum, metaclass=Listing):
     """Whether a cast saturates. It counts only while control bit 60 is clear."""
 
-    NO_SAT, SAT = 0, 1
+    NO_SAT = 0
+    SAT = 1
 
 
 class HighLowPart(IntEnum, metaclass=Listing):
     """A half of a register."""
 
-    LOWEST, HIGHEST = 0, 1
+    LOWEST = 0
+    HIGHEST = 1
 
 
 def record(
     op: Op,
     dsts: list[Register],
-    srcs: list[Any],
-    mask: Any = None,
-    mode: Any = None,
+    srcs: Sequence[Register | Scalar],
+    mask: MaskReg | None = None,
+    mode: object = None,
     merging: bool = False,
 ) -> None:
     """Records an instruction whose registers all have one type."""
@@ -57,7 +63,7 @@ def record(
     tracing().step(op, dsts, srcs, None if mask is None else predicate(mask), mode, merging)
 
 
-def _masked(mask: Any) -> MaskReg:
+def _masked(mask: object) -> MaskReg:
     return of_type(mask, MaskReg, "mask")
 
 
@@ -133,7 +139,12 @@ def cast(
 
 
 def _converting(
-    op: Op, dst: RegTensor, wanted: t.DataType, srcs: list[Any], mask: Any, mode: Any
+    op: Op,
+    dst: RegTensor,
+    wanted: t.DataType,
+    srcs: Sequence[Register | Scalar],
+    mask: MaskReg | None,
+    mode: object,
 ) -> None:
     require_same_dtype(op.name, (x.dtype for x in srcs))
     require_dtype(op.name, srcs[0].dtype, op.dtypes)

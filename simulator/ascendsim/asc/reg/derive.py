@@ -5,6 +5,7 @@ from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype, require_operand_dtype
 from ascendsim.asc.enums import MaskMergeMode
+from ascendsim.asc.naming import named
 from ascendsim.asc.reg.compute import record, scalar_for
 from ascendsim.asc.reg.counting import with_carry
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, either, vector
@@ -108,9 +109,7 @@ def _function(op: Elementwise) -> Callable[..., None]:
         function = unary
     elif op.name in _WITH_CARRY:
         function = carrying
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = _description(op)
-    return function
+    return named(function, op.name, _description(op))
 
 
 def _description(op: Elementwise) -> str:

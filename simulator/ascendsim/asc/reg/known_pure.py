@@ -24,13 +24,33 @@ from ascendsim.asc.reg.bytecode import Habit
 
 # Types whose instances hold nothing but their contents and their attributes.
 TRANSPARENT_TYPES = (
-    *(object, type, bool, int, float, complex, str, bytes, tuple, list, dict, set, frozenset),
-    *(collections.deque, types.SimpleNamespace),
+    object,
+    type,
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    tuple,
+    list,
+    dict,
+    set,
+    frozenset,
+    collections.deque,
+    types.SimpleNamespace,
 )
 # Base classes that add no hidden state to an instance.
 PLAIN_BASES = (
-    *(ABC, ABCMeta, typing.Generic, typing.Protocol, type(typing.Protocol)),
-    *(enum.Enum, enum.EnumType, enum.IntEnum, enum.ReprEnum),
+    ABC,
+    ABCMeta,
+    typing.Generic,
+    typing.Protocol,
+    type(typing.Protocol),
+    enum.Enum,
+    enum.EnumType,
+    enum.IntEnum,
+    enum.ReprEnum,
 )
 
 _BUILTINS = """abs all any bin bytearray callable divmod hash hex len max min next oct ord pow
@@ -70,8 +90,17 @@ _PURE: dict[Habit, list[object]] = {
         *_named(logging.Logger, _LOGGING),
         *filter(_is_error_type, vars(builtins).values()),
         *(value for name, value in vars(math).items() if callable(value) and name[0] != "_"),
-        *(struct.pack, struct.unpack, struct.calcsize, functools.partial, functools.reduce),
-        *(typing.Any, typing.cast, object.__new__, tuple.__new__, Ellipsis, NotImplemented),
+        struct.pack,
+        struct.unpack,
+        struct.calcsize,
+        functools.partial,
+        functools.reduce,
+        typing.Any,
+        typing.cast,
+        object.__new__,
+        tuple.__new__,
+        Ellipsis,
+        NotImplemented,
     ],
     # These keep their place in a sequence where no variable shows it.
     Habit.MAKES_ITERATORS: [zip, map, filter, enumerate, iter, *_named(itertools, _ITERTOOLS)],
@@ -90,8 +119,16 @@ NAMES_THAT_NUMPY_TRIES = frozenset(
         *_NUMPY.split(),
         *(ufunc.__name__ for ufunc in _UFUNCS),
         *(name for name, x in vars(np.ndarray).items() if callable(x) and name[0] != "_"),
-        *("bit_count", "imag", "real", "type", "_type_", "_fields_"),
-        *("__array__", "__array_priority__", "__array_wrap__", "__numpy_dtype__"),
+        "bit_count",
+        "imag",
+        "real",
+        "type",
+        "_type_",
+        "_fields_",
+        "__array__",
+        "__array_priority__",
+        "__array_wrap__",
+        "__numpy_dtype__",
     }
 )
 

@@ -55,12 +55,14 @@ class _State:
     def is_proved_equal(self, earlier: "_State") -> bool:
         if self.obstacle or earlier.obstacle:
             return False
-        now, before = self.fingerprint, earlier.fingerprint
+        now = self.fingerprint
+        before = earlier.fingerprint
         return now.key == before.key and now.tensors == before.tensors
 
     def suspects(self, earlier: "_State") -> str:
         """What may have changed since `earlier`, for a message."""
-        now, before = self.fingerprint.variables, earlier.fingerprint.variables
+        now = self.fingerprint.variables
+        before = earlier.fingerprint.variables
         changed = [name for name in now if name in before and now[name] != before[name]]
         return ", ".join(changed) or self.obstacle or "an attribute"
 
@@ -103,40 +105,21 @@ class _Trips:
         return is_read or float_constants_of(later) == float_constants_of(first)
 
     def _all_trips(self, tracer: Tracer) -> Iterator[Index]:
-        count, site = len(self._trips), here()
+        count = len(self._trips)
+        site = here()
         _require_room(tracer, count)
         if count == 0:
             return
-        outer, number, steps_before = tracer.body, tracer.number(), tracer.steps
+        outer = tracer.body
+        number = tracer.number()
+        steps_before = tracer.steps
         yield from self._one_trip(tracer, number, site)
         first = tracer.body
         bodies = [first]
+        # The library's own bodies hold no state, so they differ only if they read the counter.
         if count > 1 and (self._loops[0].is_read or not tracer.library):
-            earlier = self._state()
-            for trip in range(1, count):
-                repeated_before = tracer.repeated_steps
-                tracer.repeated_steps += 1 + tracer.steps - steps_before
-                tracer.steps = steps_before
-                yield from self._one_trip(tracer, number, site)
-                bodies.append(first if tracer.body == first else tracer.body)
-                if bodies[-1] is not first:
-                    if not self._may_share_a_body(first, tracer.body):
-                        raise _other_instructions(site, self._state().suspects(earlier))
-                    if tracer.repeated_steps > MOST_REPEATED_STEPS:
-                        raise _too_long_to_compare(site, self._state().suspects(earlier))
-                if trip in _TRIPS_TO_LOOK_AHEAD:
-                    steps_if_apart = steps_before + count * len(instructions_of(first))
-                    if steps_if_apart > MOST_STEPS and _stand_alone(bodies, len(tracer.loops)):
-                        raise _too_uneven(site)
-                if trip == 1 and count > 2:
-                    state = self._state()
-                    if bodies[-1] is first and state.is_proved_equal(earlier):
-                        self._loops[0].trip = count - 2  # Where Python leaves the counter.
-                        self._loops[1].trip = count - 1
-                        break
-                    still_to_trace = (count - 2) * (tracer.repeated_steps - repeated_before)
-                    if tracer.repeated_steps + still_to_trace > MOST_REPEATED_STEPS:
-                        raise _too_long_to_compare(site, state.suspects(earlier))
+            yield from self._later_trips(tracer, number, site, steps_before, bodies)
+
         tracer.body = outer
         if all(body is first for body in bodies):
             outer.append(DraftLoop(count, self._unroll, first))
@@ -146,6 +129,39 @@ class _Trips:
         tracer.steps = steps_before + size_of(loops)
         if tracer.steps > MOST_STEPS:
             raise _too_uneven(site)
+
+    def _later_trips(
+        self, tracer: Tracer, number: int, site: Site, steps_before: int, bodies: list[list[Draft]]
+    ) -> Iterator[Index]:
+        """Adds the body of each trip to `bodies`, until the rest is proved to be like the first."""
+        count = len(self._trips)
+        first = bodies[0]
+        earlier = self._state()
+        for trip in range(1, count):
+            repeated_before = tracer.repeated_steps
+            tracer.repeated_steps += 1 + tracer.steps - steps_before
+            tracer.steps = steps_before
+            yield from self._one_trip(tracer, number, site)
+            is_like_first = tracer.body == first
+            bodies.append(first if is_like_first else tracer.body)
+            if not is_like_first:
+                if not self._may_share_a_body(first, tracer.body):
+                    raise _other_instructions(site, self._state().suspects(earlier))
+                if tracer.repeated_steps > MOST_REPEATED_STEPS:
+                    raise _too_long_to_compare(site, self._state().suspects(earlier))
+            if trip in _TRIPS_TO_LOOK_AHEAD:
+                steps_if_apart = steps_before + count * len(instructions_of(first))
+                if steps_if_apart > MOST_STEPS and _stand_alone(bodies, len(tracer.loops)):
+                    raise _too_uneven(site)
+            if trip == 1 and count > 2:
+                state = self._state()
+                if is_like_first and state.is_proved_equal(earlier):
+                    self._loops[0].trip = count - 2  # Where Python leaves the counter.
+                    self._loops[1].trip = count - 1
+                    return
+                still_to_trace = (count - 2) * (tracer.repeated_steps - repeated_before)
+                if tracer.repeated_steps + still_to_trace > MOST_REPEATED_STEPS:
+                    raise _too_long_to_compare(site, state.suspects(earlier))
 
     def _one_trip(self, tracer: Tracer, number: int, site: Site) -> Iterator[Index]:
         loop = OpenLoop(number, len(self._trips), site, trip=len(self._loops))

@@ -1,12 +1,11 @@
 """Loads and stores between registers and UB."""
 
 from enum import Enum
-from typing import Any
 
 from ascendsim.asc.arguments import UINT16_MAX, of_type, require_dtype, require_same_dtype, whole
 from ascendsim.asc.reg.inductions import Advance
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, UnalignReg, either, predicate, vector
-from ascendsim.asc.reg.tracer import tracing
+from ascendsim.asc.reg.tracer import Tensor, tracing
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.spelling import Listing
@@ -46,7 +45,7 @@ def _listed(registers: Registers) -> list[Register]:
 def transfer(
     op: Op,
     registers: Registers,
-    at: Any,
+    at: Tensor,
     how: Transfer,
     mask: MaskReg | None = None,
     stream: UnalignReg | None = None,
@@ -113,10 +112,10 @@ def _vector_transfer(
 def _aligned(
     op: Op,
     registers: Registers,
-    at: Any,
+    at: Tensor,
     mask: MaskReg | None,
     dist: Dist,
-    offset: Any,
+    offset: int,
     post_update: int,
     block_stride: int | None,
 ) -> None:
@@ -149,10 +148,10 @@ def _aligned(
 
 def load_align(
     dst: Registers,
-    src: Any,
+    src: Tensor,
     dist: LoadDist | MaskDist = LoadDist.NORM,
     *,
-    offset: Any = 0,
+    offset: int = 0,
     post_update: int = 0,
     block_stride: int | None = None,
     mask: MaskReg | None = None,
@@ -174,12 +173,12 @@ def load_align(
 
 
 def store_align(
-    dst: Any,
+    dst: Tensor,
     src: Registers,
     mask: MaskReg | None = None,
     dist: StoreDist | MaskDist = StoreDist.NORM,
     *,
-    offset: Any = 0,
+    offset: int = 0,
     post_update: int = 0,
     block_stride: int | None = None,
 ) -> None:
@@ -190,15 +189,14 @@ def store_align(
     _aligned(ops.STORE, src, dst, mask, dist, offset, post_update, block_stride)
 
 
-def load_unalign_pre(ureg: UnalignReg, src: Any) -> None:
+def load_unalign_pre(ureg: UnalignReg, src: Tensor) -> None:
     """Primes a stream of unaligned loads."""
-    tracing().step(
-        ops.PRIME_STREAM, [], [], at=src, stream=of_type(ureg, UnalignReg, "ureg").number
-    )
+    of_type(ureg, UnalignReg, "ureg")
+    tracing().step(ops.PRIME_STREAM, [], [], at=src, stream=ureg.number)
     ureg.primed = True
 
 
-def load_unalign(dst: RegTensor, ureg: UnalignReg, src: Any, post_update: int = 0) -> None:
+def load_unalign(dst: RegTensor, ureg: UnalignReg, src: Tensor, post_update: int = 0) -> None:
     """Loads a register from any element of `src`, then moves `src` on by `post_update`.
 
     The next load of the stream starts there, or else one register on. Any other place needs a new
@@ -220,7 +218,7 @@ def load_unalign(dst: RegTensor, ureg: UnalignReg, src: Any, post_update: int = 
     tracing().advance(src, post_update)
 
 
-def store_unalign(dst: Any, src: RegTensor, ureg: UnalignReg, count: int) -> None:
+def store_unalign(dst: Tensor, src: RegTensor, ureg: UnalignReg, count: int) -> None:
     """Stores the first `count` lanes at any element of `dst`, and moves `dst` past them.
 
     The next store of the stream starts there. Before any other place, call store_unalign_post.
@@ -232,24 +230,24 @@ def store_unalign(dst: Any, src: RegTensor, ureg: UnalignReg, count: int) -> Non
         tracing().advance(dst, count * 8 * dtype.sizeof() // pointer.dtype.bits)
 
 
-def store_unalign_post(dst: Any, ureg: UnalignReg, post_update: int = 0) -> None:
+def store_unalign_post(dst: Tensor, ureg: UnalignReg, post_update: int = 0) -> None:
     """Writes out the tail that a stream of unaligned stores still holds."""
-    tracing().step(
-        ops.FLUSH_STREAM, [], [], at=dst, stream=of_type(ureg, UnalignReg, "ureg").number
-    )
+    of_type(ureg, UnalignReg, "ureg")
+    tracing().step(ops.FLUSH_STREAM, [], [], at=dst, stream=ureg.number)
     tracing().advance(dst, post_update)
 
 
-def load(dst: RegTensor, src: Any) -> None:
+def load(dst: RegTensor, src: Tensor) -> None:
     """One unaligned load, with its priming."""
     ureg = UnalignReg()
     load_unalign_pre(ureg, src)
     load_unalign(dst, ureg, src)
 
 
-def store(dst: Any, src: RegTensor, count: int | None = None) -> None:
+def store(dst: Tensor, src: RegTensor, count: int | None = None) -> None:
     """One unaligned store of the first `count` lanes (by default all), with its flush."""
-    ureg, cursor = UnalignReg(), tracing().pointer(dst)[0]
+    ureg = UnalignReg()
+    cursor = tracing().pointer(dst)[0]  # A copy, so that the caller's pointer does not move.
     store_unalign(cursor, src, ureg, vector(src).dtype.lanes if count is None else count)
     store_unalign_post(cursor, ureg)
 
@@ -264,7 +262,9 @@ def _index_for(call: str, data: RegTensor, index: RegTensor) -> Register:
     return vector(index)
 
 
-def gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = None) -> None:
+def gather(
+    dst: RegTensor, src: Tensor | RegTensor, index: RegTensor, mask: MaskReg | None = None
+) -> None:
     """dst[i] = src[index[i]], from a tensor or from another register. Indices count elements.
 
     From a tensor, data narrower than its index lands in the low part of each index lane.
@@ -279,19 +279,20 @@ def gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = No
         require_dtype(
             f"gather index of {src.dtype}",
             vector(index).dtype,
-            (t.as_dtype(t.unsigned(src.dtype.sizeof())),),
+            (t.unsigned_like(src.dtype),),
         )
-        return tracing().step(ops.PICK_LANES, [vector(dst)], [vector(src), vector(index)])
+        tracing().step(ops.PICK_LANES, [vector(dst)], [vector(src), vector(index)])
+        return
     stored = tracing().pointer(src).dtype
     if vector(dst).dtype.bits not in (stored.bits, max(stored.bits, vector(index).dtype.bits)):
         require_no_conversion("gather", dst.dtype, stored)
     data = dst.reinterpret_cast(stored)
-    return tracing().step(
+    tracing().step(
         ops.GATHER, [vector(data)], [_index_for("gather", data, index)], predicate(mask), at=src
     )
 
 
-def scatter(dst: Any, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
+def scatter(dst: Tensor, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
     """dst[index[i]] = src[i] for the active lanes. Indices count elements.
 
     An element to which several lanes give different values is undefined.
@@ -315,7 +316,7 @@ def clear_spr() -> None:
     _special_register(ops.STORE, zero)
 
 
-def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
+def store_squeezed(dst: Tensor, src: RegTensor, mask: MaskReg) -> None:
     """Appends the active lanes to `dst` at the byte offset in AR, and moves AR on (asc.get_spr).
 
     This is AscendC's Squeeze with STORE_REG, and the StoreUnAlign that follows it.
@@ -328,7 +329,7 @@ def store_squeezed(dst: Any, src: RegTensor, mask: MaskReg) -> None:
 
     before = RegTensor(t.uint32)
     after = RegTensor(t.uint32)
-    index = RegTensor(t.BY_NAME[f"uint{dtype.bits}"])
+    index = RegTensor(t.unsigned_like(dtype))
     counted = MaskReg()
     _special_register(ops.LOAD, before)
     results = [vector(index), predicate(counted), vector(after)]

@@ -28,7 +28,7 @@ def _completed(body: Body, bits: int) -> tuple[Step | Loop, ...]:
             item = replace(item, body=_completed(item.body, bits))
         elif item.op is ops.MOVE_MASK:
             size = item.mode.sizeof()
-            on = tuple(bool(bits >> byte // size & 1) for byte in range(REGISTER_BYTES))
+            on = tuple(bool((bits >> (byte // size)) & 1) for byte in range(REGISTER_BYTES))
             item = replace(item, op=ops.CREATE_MASK, mode=(uint8, on))
         items.append(item)
     return tuple(items)

@@ -15,7 +15,7 @@ from ascendsim.asc.reg import compute, memory
 from ascendsim.asc.reg import elementwise as each
 from ascendsim.asc.reg.counting import add_c, sub_c
 from ascendsim.asc.reg.registers import MaskReg, RegTensor, RegTrait, create_mask
-from ascendsim.asc.reg.tracer import tracing
+from ascendsim.asc.reg.tracer import Pointer, Tensor, tracing
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.vector.elementwise import ELEMENTWISE
@@ -74,24 +74,24 @@ def _masks_in_order(mask: MaskReg) -> list[MaskReg]:
     return masks
 
 
-def _require_plain_access(name: str, pair: RegTensor, at: Any, is_plain: bool) -> None:
+def _require_plain_access(name: str, pair: RegTensor, at: Tensor, is_plain: bool) -> None:
     if not is_plain:
         raise KernelError("argument", f"a {name} of two registers has only the NORM form")
     memory.require_no_conversion(name, pair.dtype, tracing().pointer(at).dtype)
 
 
-def _load_align(dst: RegTensor, src: Any, dist: object = LoadDist.NORM, **place: Any) -> None:
+def _load_align(dst: RegTensor, src: Tensor, dist: object = LoadDist.NORM, **place: Any) -> None:
     _require_plain_access("load", dst, src, dist is LoadDist.NORM)
     memory.load_align((dst.reg[0], dst.reg[1]), src, LoadDist.DINTLV_B32, **place)
 
 
 def _store_align(
-    dst: Any,
+    dst: Tensor,
     src: RegTensor,
     mask: MaskReg,
     dist: object = StoreDist.NORM,
     *,
-    offset: Any = 0,
+    offset: int = 0,
     post_update: int = 0,
     block_stride: int | None = None,
 ) -> None:
@@ -103,7 +103,9 @@ def _store_align(
     memory.store_align(dst, second, second_mask, offset=later, post_update=post_update)
 
 
-def _indexed_words(name: str, pair: RegTensor, at: Any, index: RegTensor, mask: MaskReg) -> Any:
+def _indexed_words(
+    name: str, pair: RegTensor, at: Tensor, index: RegTensor, mask: MaskReg
+) -> tuple[Pointer, tuple[RegTensor, RegTensor]]:
     """The tensor as 32-bit words, and the index of each lane's low word and of its high word."""
     memory.require_no_conversion(name, pair.dtype, tracing().pointer(at).dtype)
     low = _word()
@@ -113,7 +115,9 @@ def _indexed_words(name: str, pair: RegTensor, at: Any, index: RegTensor, mask: 
     return tracing().pointer(at).reinterpret_cast(t.uint32), (low, high)
 
 
-def _gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = None) -> None:
+def _gather(
+    dst: RegTensor, src: Tensor | RegTensor, index: RegTensor, mask: MaskReg | None = None
+) -> None:
     if isinstance(src, RegTensor):
         _by_words(functools.partial(memory.gather, index=index, mask=mask), "gather", dst, src)
         return
@@ -122,7 +126,7 @@ def _gather(dst: RegTensor, src: Any, index: RegTensor, mask: MaskReg | None = N
         memory.gather(register, words, place, mask)
 
 
-def _scatter(dst: Any, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
+def _scatter(dst: Tensor, src: RegTensor, index: RegTensor, mask: MaskReg) -> None:
     words, places = _indexed_words("scatter", src, dst, index, mask)
     for register, place in zip(src.reg, places, strict=True):
         memory.scatter(words, register, place, mask)

@@ -24,8 +24,19 @@ SPECIAL_NAMES_OF_A_HABIT = {"__repr__": Habit.MAKES_TEXT, "__match_args__": Habi
 _IMPLIED_NAMES = {"file": ("write", "flush"), "_asdict": ("_fields",)}
 # Other special names, such as __globals__, lead to places that the walk does not visit.
 _HARMLESS_SPECIAL_NAMES = frozenset(
-    f"__{name}__"
-    for name in "call class delattr dict getitem init name new post_init qualname setattr".split()  # noqa: SIM905
+    {
+        "__call__",
+        "__class__",
+        "__delattr__",
+        "__dict__",
+        "__getitem__",
+        "__init__",
+        "__name__",
+        "__new__",
+        "__post_init__",
+        "__qualname__",
+        "__setattr__",
+    }
 )
 _WAYS_OUT = frozenset({"ag_frame", "cache_info", "cr_frame", "ctypes", "gi_frame", "mro"})
 

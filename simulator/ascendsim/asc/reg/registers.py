@@ -1,7 +1,6 @@
 """Registers, masks and counters."""
 
 from enum import Enum
-from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype
 from ascendsim.asc.reg.inductions import Start, Take
@@ -99,8 +98,9 @@ class Counter(_Traced):
     """The elements that remain; see `counter`."""
 
 
-def vector(register: Any) -> Register:
-    if of_type(register, RegTensor, "a register operand").reg:
+def vector(register: object) -> Register:
+    register = of_type(register, RegTensor, "a register operand")
+    if register.reg:
         raise KernelError(
             "argument",
             "this call is not modelled for an operand of two registers",
@@ -109,17 +109,18 @@ def vector(register: Any) -> Register:
     return Register(register.number, register.dtype)
 
 
-def predicate(mask: Any) -> Register:
+def predicate(mask: object) -> Register:
     return Register(of_type(mask, MaskReg, "mask").number, MASK)
 
 
-def either(register: Any) -> Register:
+def either(register: object) -> Register:
     return predicate(register) if isinstance(register, MaskReg) else vector(register)
 
 
-def counter(count: Any) -> Counter:
+def counter(count: int | Index) -> Counter:
     """A count of remaining elements, for update_mask to take from."""
-    left, tracer = Counter(), tracing()
+    left = Counter()
+    tracer = tracing()
     tracer.add(Start(left.number, tracer.affine(count, "count")))
     return left
 
@@ -142,7 +143,9 @@ def create_mask(
     return mask_of(lane_type, of_type(pattern, MaskPattern, "pattern").lanes(lane_type))
 
 
-def update_mask(dtype: DataType, left: Any, trait: RegTrait = RegTrait.ONE) -> MaskReg:
+def update_mask(
+    dtype: DataType, left: Counter | Index | int, trait: RegTrait = RegTrait.ONE
+) -> MaskReg:
     """A mask with the first `left` lanes on. From a counter, it takes away a register's worth."""
     plain_count = None
     if not isinstance(left, Counter | Index):
@@ -156,7 +159,7 @@ def update_mask(dtype: DataType, left: Any, trait: RegTrait = RegTrait.ONE) -> M
     return mask
 
 
-def create_addr_reg(dtype: DataType, *counters_and_strides: Any) -> Any:
+def create_addr_reg(dtype: DataType, *counters_and_strides: int) -> int:
     """(i0, stride0, i1, stride1, ...): the element offset i0 * stride0 + i1 * stride1 + ..."""
     pairs = zip(counters_and_strides[::2], counters_and_strides[1::2], strict=True)
     return sum(index * stride for index, stride in pairs)

@@ -207,11 +207,17 @@ class Symbol:
     def __array_ufunc__(self, ufunc: np.ufunc, _method: str, *operands: Any) -> "Symbol":
         return _lifted(ufunc)(*operands)
 
-    __add__, __radd__ = _lifted(operator.add), _lifted(operator.add, swap=True)
-    __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, swap=True)
-    __mul__, __rmul__ = _lifted(operator.mul), _lifted(operator.mul, swap=True)
-    __truediv__, __rtruediv__ = _lifted(operator.truediv), _lifted(operator.truediv, swap=True)
-    __neg__, __abs__, __pow__ = _lifted(operator.neg), _lifted(abs), _lifted(operator.pow)
+    __add__ = _lifted(operator.add)
+    __radd__ = _lifted(operator.add, swap=True)
+    __sub__ = _lifted(operator.sub)
+    __rsub__ = _lifted(operator.sub, swap=True)
+    __mul__ = _lifted(operator.mul)
+    __rmul__ = _lifted(operator.mul, swap=True)
+    __truediv__ = _lifted(operator.truediv)
+    __rtruediv__ = _lifted(operator.truediv, swap=True)
+    __neg__ = _lifted(operator.neg)
+    __abs__ = _lifted(abs)
+    __pow__ = _lifted(operator.pow)
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __floordiv__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
 

@@ -136,6 +136,10 @@ class Pointer:
         )
 
 
+# A vector function addresses its arguments, and also tensors that it finds in its closure.
+Tensor = Pointer | LocalTensor
+
+
 class Tracer:
     """Registers, pointers and counters are numbered variables; the arguments come first.
 
@@ -204,18 +208,20 @@ class Tracer:
         mode: Any = None,
         merging: bool = False,
         *,
-        at: Any = None,
+        at: Tensor | None = None,
         stream: int | None = None,
         moved_pointer: int | None = None,
     ) -> None:
         """Records an instruction; `at` is the tensor that it loads from or stores to."""
         pointer = None if at is None else self.pointer(at)
         address = None if pointer is None else Address(pointer.slot, Affine())
-        operands = tuple(dsts), tuple(srcs), mask
-        step = Step(op, *operands, mode, merging, address, stream, self.site(), moved_pointer)
+        site = self.site()
+        step = Step(
+            op, tuple(dsts), tuple(srcs), mask, mode, merging, address, stream, site, moved_pointer
+        )
         self.add(step if pointer is None else Use(pointer.variable, step))
 
-    def advance(self, tensor: Any, elements: int) -> None:
+    def advance(self, tensor: Tensor, elements: int) -> None:
         pointer = self.pointer(tensor)
         distance_bytes = pointer.in_bytes(whole(elements, "post_update", low=-(1 << 31)))
         self.add(Advance(pointer.variable, distance_bytes))
@@ -223,7 +229,7 @@ class Tracer:
     def argument(self, slot: int, dtype: DataType) -> Pointer:
         return Pointer(slot, slot, dtype, self.stamp(slot))
 
-    def pointer(self, tensor: Any) -> Pointer:
+    def pointer(self, tensor: object) -> Pointer:
         if isinstance(tensor, Pointer):
             tensor.require_alive(self)
             return tensor
@@ -251,7 +257,7 @@ class Tracer:
         self._slots += 1
         return Pointer(slot, -1 - slot, dtype)
 
-    def affine(self, value: Any, name: str = "an offset") -> Affine:
+    def affine(self, value: object, name: str = "an offset") -> Affine:
         if not isinstance(value, Index):
             return Affine(whole(value, name, low=-(1 << 62)))
         if any(loop not in self.loops for loop in value.strides):
@@ -267,6 +273,7 @@ class Tracer:
             return Scalar(self._noted(value.formula), dtype)
         if isinstance(value, Index):
             return Scalar(self.affine(value), dtype)
+        # Only to refuse what the type cannot take. A float may overflow, so 0 stands in for it.
         to_element(0.0 if isinstance(value, float) and dtype.is_float() else value, dtype)
         return Scalar(self._noted(value), dtype)
 

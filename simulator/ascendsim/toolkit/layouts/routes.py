@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ascendsim import asc
-from ascendsim_isa.cube.fractals import FRACTAL_ROWS, round_up, strip_columns
+from ascendsim_isa.cube.fractals import FRACTAL_ROWS, strip_columns
+from ascendsim_isa.sizes import round_up
 
 Position = asc.TPosition
 

@@ -110,16 +110,19 @@ def _strip_rows(panel: Panel, chunk_k: int) -> int:
 
 def _copy_chunk(l1: asc.LocalTensor, panel: Panel, first_k: int, size_k: int) -> None:
     """Cuts the rows of GM into strips."""
-    strip_rows = _strip_rows(panel, size_k)
     params: asc.Nd2NzParams | asc.Dn2NzParams
-    start = first_k * panel.pitch
     if panel.rows_run_along_k:
         start = first_k
-        params = asc.Nd2NzParams(1, panel.side, size_k, 0, panel.pitch, strip_rows, 1)
+        params = asc.Nd2NzParams(nd_num=1, n_value=panel.side, d_value=size_k)
     elif panel.load_transposes:
-        params = asc.Nd2NzParams(1, size_k, panel.side, 0, panel.pitch, strip_rows, 1)
+        start = first_k * panel.pitch
+        params = asc.Nd2NzParams(nd_num=1, n_value=size_k, d_value=panel.side)
     else:
-        params = asc.Dn2NzParams(1, panel.side, size_k, 0, panel.pitch, strip_rows, 1)
+        start = first_k * panel.pitch
+        params = asc.Dn2NzParams(dn_num=1, n_value=panel.side, d_value=size_k)
+    params.src_d_value = panel.pitch
+    params.dst_nz_c0_stride = _strip_rows(panel, size_k)
+    params.dst_nz_n_stride = 1
     asc.data_copy(l1, panel.gm[start:], params)
 
 

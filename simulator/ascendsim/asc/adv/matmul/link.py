@@ -26,10 +26,12 @@ from ascendsim_isa import machine
 from ascendsim_isa.instructions import CrossCoreFlag
 from ascendsim_isa.machine import AIC, AIV, FIX, MTE2, MTE3, S, Unit, V
 from ascendsim_isa.source import Site, here
-from ascendsim_isa.spelling import lacking_method as lacking_method
+from ascendsim_isa.spelling import lacking_method as lacking_method  # For objects.py.
 
 _NAME = "Matmul"
 _IDS_EACH = 2
+_FIRST = 0  # Which of the two, as in the table above.
+_SECOND = 1
 _MOST_OBJECTS = 5  # The ids from 11 on are those of sync_all.
 
 
@@ -123,9 +125,10 @@ class Mailbox:
             # Waiting for both keeps the one that Python runs first from being served to its end.
             if not self._has_heard_from_all():
                 self._turns.wait_until(self._has_heard_from_all, core.index, here(), can_go_on=True)
-            if not self._can_move() and not self._turns.wait_until(
+            can_move = self._can_move() or self._turns.wait_until(
                 self._can_move, core.index, here()
-            ):
+            )
+            if not can_move:
                 return  # The vector cores are stuck, and will say why.
             for letters in self.letters.values():
                 if self._can_start(letters):
@@ -236,10 +239,10 @@ class Link:
                 core.order(MTE2, follower, _NAME, here())
                 core.order(MTE3, follower, _NAME, here())
             if request.fills_ub:
-                cross_core.send(core, self._flag(1), V, _NAME, here())
+                cross_core.send(core, self._flag(_SECOND), V, _NAME, here())
             # Only the mode for one peer can be set by the scalar pipe.
             unit = S if self._has_peer_flags else MTE3
-            cross_core.send(core, self._flag(0), unit, _NAME, here())
+            cross_core.send(core, self._flag(_FIRST), unit, _NAME, here())
             self._mailbox.letters[core.seat.index].append(_Letter(request, self, here()))
         elif core.seat.kind is AIC:
             if not request.has_room(self.engine):
@@ -250,9 +253,9 @@ class Link:
     def answer(self, request: Request, engine: Engine) -> None:
         """On the server."""
         core = current()
-        cross_core.receive(core, self._flag(0), S, _NAME, here())
+        cross_core.receive(core, self._flag(_FIRST), S, _NAME, here())
         if request.fills_ub:
-            cross_core.receive(core, self._flag(1), FIX, _NAME, here())
+            cross_core.receive(core, self._flag(_SECOND), FIX, _NAME, here())
         request.run(engine)
         cross_core.send(core, self._reply_flag(request), _last_unit(request), _NAME, here())
 
@@ -280,7 +283,7 @@ class Link:
         core.order(MTE2, S, _NAME, here())
 
     def _reply_flag(self, request: Request) -> CrossCoreFlag:
-        return self._flag(0 if request.has_result else 1)
+        return self._flag(_FIRST if request.has_result else _SECOND)
 
     def _flag(self, which: int) -> CrossCoreFlag:
         """As the running core knows it."""
