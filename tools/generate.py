@@ -291,12 +291,12 @@ def run_quietly(source):
         return result, simulator.profiles
 
 
-def readme():
+def readme_profile():
     text = (ROOT / "README.md").read_text("utf-8")
     example = re.search(r"```python\n(.*?)```", text, re.S)[1]
     code = compile(example, "README.md", "exec")
     _, (profile,) = run_quietly(partial(exec, code, {}))
-    return with_blocks("README.md", profile=f"```text\n{profile}\n```")
+    return f"```text\n{profile}\n```"
 
 
 def constants_table():
@@ -342,7 +342,9 @@ def quick_files():
     files["docs/mistakes.md"] = with_blocks("docs/mistakes.md", mistakes=mistakes_block())
     files["docs/devices.md"] = with_blocks("docs/devices.md", constants=constants_table())
     files["docs/timeline.svg"] = timeline_picture()
-    files["README.md"] = readme()
+    profile = readme_profile()
+    for name in ("README.md", "README.zh.md"):
+        files[name] = with_blocks(name, profile=profile)
     return files
 
 

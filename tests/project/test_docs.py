@@ -20,18 +20,52 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+
+
+def links(page):
+    return re.findall(r"\]\(([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+
+
+def anchors(page):
+    """As GitHub and its kin make them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_page(page, tmp_path):
-    for target in re.findall(
-        r"\]\(([^)#]+)(?:#[^)]*)?\)",
-        re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S),
-    ):
-        assert (page.parent / target).exists(), target
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            assert anchor in anchors(target), link
     if code := blocks(page, "python"):
         (tmp_path / "page.py").write_text("\n".join(code), "utf-8")
         python_script(tmp_path / "page.py")
     for line in "".join(blocks(page, "console")).splitlines():
         ascendsim_command(*shlex.split(line.removeprefix("$ ascendsim")), cwd=tmp_path)
+
+
+def test_the_readme_leads_to_every_page():
+    pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+    assert pages <= set(links(ROOT / "README.md"))
+
+
+def what_twins_share(page):
+    code = "".join(blocks(page, "sh") + blocks(page, "python"))
+    return {
+        "code without comments": re.sub(r" +#.*", "", code),
+        "commands": re.findall(r"`([^`]+)`", " ".join(prose(page).split())),
+        "percentages": re.findall(r"[\d.]+%", prose(page)),
+        "links": [link for link in links(page) if not link.startswith("README")],
+    }
+
+
+def test_the_chinese_readme_is_a_twin():
+    assert what_twins_share(ROOT / "README.zh.md") == what_twins_share(ROOT / "README.md")
 
 
 def test_the_documented_device_file_opens(tmp_path):
