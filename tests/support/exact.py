@@ -16,7 +16,8 @@ FORMATS = {
 
 
 def to_integer(x, mode):
-    down, up = math.floor(x), math.ceil(x)
+    down = math.floor(x)
+    up = math.ceil(x)
     if mode == "ROUND":
         return math.floor(abs(x) + Fraction(1, 2)) * (1 if x >= 0 else -1)
     odd = down if down % 2 or down == up else up
@@ -28,15 +29,26 @@ def exponent_of(x):
     return exponent if Fraction(2) ** exponent <= abs(x) else exponent - 1
 
 
+def _hifloat8_mantissa_bits(exponent):
+    if abs(exponent) <= 3:
+        return 3
+    if abs(exponent) <= 7:
+        return 2
+    return 1 if exponent >= -15 else 0
+
+
 def to_float(x, name, mode="RINT", saturate=False):
     """A finite, non-zero Fraction, as a Python float that the format can hold."""
+    exponent = exponent_of(x)
     if name == "hifloat8":
-        e, largest = exponent_of(x), 32768
-        width = 3 if abs(e) <= 3 else 2 if abs(e) <= 7 else 1 if e >= -15 else 0
-        step = Fraction(2) ** max(e - width, -22)
+        largest = 32768
+        step = Fraction(2) ** max(exponent - _hifloat8_mantissa_bits(exponent), -22)
     else:
         bits, least, largest = FORMATS[name]
-        step = Fraction(2) ** (max(exponent_of(x), least) - bits)
-    rounded = abs(to_integer(x / step, mode) * step)
-    size = float(rounded if rounded <= largest else largest if saturate else math.inf)
-    return size if x > 0 or (name == "hifloat8" and not size) else -size
+        step = Fraction(2) ** (max(exponent, least) - bits)
+    size = abs(to_integer(x / step, mode) * step)
+    if size > largest:
+        size = largest if saturate else math.inf
+    if x > 0 or (name == "hifloat8" and size == 0):  # hifloat8 has no negative zero.
+        return float(size)
+    return -float(size)

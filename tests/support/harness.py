@@ -13,18 +13,23 @@ def in_ub(body, *arrays, dtypes=None, **jit_options):
 
     @asc.jit(**jit_options)
     def kernel(*addresses):
-        pipe, pairs = asc.TPipe(), []
-        for k, (address, array) in enumerate(zip(addresses, arrays, strict=True)):
-            pipe.init_buffer(buffer := asc.TBuf(), array.nbytes, name=f"t{k}")
-            far, near = asc.GlobalTensor(address.reinterpret_cast(asc.uint8)), buffer.get(asc.uint8)
-            pairs.append((far, near, asc.DataCopyExtParams(1, array.nbytes)))
-            asc.data_copy_pad(near, far, pairs[-1][2])
-        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.TPipe()
+        copies = []
+        tensors = []
         types = dtypes or [address.dtype for address in addresses]
-        body(*(near.reinterpret_cast(t) for (_, near, _), t in zip(pairs, types, strict=True)))
+        for number, (address, dtype) in enumerate(zip(addresses, types, strict=True)):
+            size_bytes = arrays[number].nbytes
+            near = scratch(size_bytes, asc.uint8, name=f"t{number}")
+            far = asc.GlobalTensor(address.reinterpret_cast(asc.uint8))
+            burst = asc.DataCopyExtParams(1, size_bytes)
+            asc.data_copy_pad(near, far, burst)
+            copies.append((far, near, burst))
+            tensors.append(near.reinterpret_cast(dtype))
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-        for pair in pairs:
-            asc.data_copy_pad(*pair)
+        body(*tensors)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        for far, near, burst in copies:
+            asc.data_copy_pad(far, near, burst)
 
     kernel[1](*arrays)
     return arrays
@@ -42,6 +47,7 @@ def assert_same(actual, expected):
     assert result, str(result)
 
 
-def scratch(size_bytes, dtype=asc.float32):
-    asc.get_tpipe_ptr().init_buffer(fresh := asc.TBuf(), size_bytes)
+def scratch(size_bytes, dtype=asc.float32, name=None):
+    fresh = asc.TBuf()
+    asc.get_tpipe_ptr().init_buffer(fresh, size_bytes, name=name)
     return fresh.get(dtype)

@@ -70,7 +70,8 @@ class Shapes:
         self.n = random_size(random, 110)
         if sizes:
             self.m, self.k, self.n = sizes
-            self.a_batch = self.b_batch = ()
+            self.a_batch = ()
+            self.b_batch = ()
         self.batch = np.broadcast_shapes(self.a_batch, self.b_batch)
         self.transpose_a = pick(random, [False, True])
         self.transpose_b = pick(random, [False, True])

@@ -11,37 +11,26 @@ from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.lanes import Lanes
 from ascendsim_isa.vector.program import Affine, Formula, Loop, Scalar
 
+REGISTER_BYTES = 256
+BLOCKS = 8  # In a register.
+
+
+def register_with(values, lanes):
+    register = np.zeros(REGISTER_BYTES, np.uint8)
+    register.view(lanes.dtype)[lanes.index] = values
+    return register
+
 
 class Naive:
+    """Runs a call on `ub` as it is made. Each kind of step returns a list of new registers."""
+
     def __init__(self, call, scalars, ub):
+        self.call = call
         self.scalars = scalars
-        self.call, self.ub, self.registers, self.trips = call, ub, {}, []
+        self.ub = ub
+        self.registers = {}
+        self.trips = []
         self.run(call.program.body)
-
-    def number(self, value):
-        if isinstance(value, Affine):
-            return value.constant + sum(
-                s * k for s, k in zip(value.strides, self.trips, strict=False)
-            )
-        return value.evaluate(self.scalars) if isinstance(value, Formula) else value
-
-    def read(self, operand, lanes):
-        if isinstance(operand, Scalar):
-            value = self.number(operand.value)
-            element = (
-                np.array(value).astype(lanes.dtype)
-                if isinstance(operand.value, Affine)
-                else to_element(value, operand.dtype)
-            )
-            return np.full(lanes.count, element)
-        raw = self.registers.get(operand.number, np.full(256, POISON_BYTE, np.uint8))
-        return raw.view(lanes.dtype)[lanes.start + lanes.step * np.arange(lanes.count)]
-
-    @staticmethod
-    def laid(values, lanes):
-        register = np.zeros(256, np.uint8)
-        register.view(lanes.dtype)[lanes.index] = values
-        return register
 
     def run(self, body):
         for step in body:
@@ -51,90 +40,120 @@ class Naive:
                     self.run(step.body)
                     self.trips.pop()
             else:
-                results = list(self.results(step))
-                self.registers.update(
-                    (r.number, x) for r, x in zip(step.dsts, results, strict=True)
-                )
+                for dst, register in zip(step.dsts, self.results(step), strict=True):
+                    self.registers[dst.number] = register
+
+    def number(self, value):
+        if isinstance(value, Affine):
+            pairs = zip(value.strides, self.trips, strict=False)
+            return value.constant + sum(stride * trip for stride, trip in pairs)
+        if isinstance(value, Formula):
+            return value.evaluate(self.scalars)
+        return value
+
+    def read(self, operand, lanes):
+        if isinstance(operand, Scalar):
+            value = self.number(operand.value)
+            if isinstance(operand.value, Affine):
+                element = np.array(value).astype(lanes.dtype)
+            else:
+                element = to_element(value, operand.dtype)
+            return np.full(lanes.count, element)
+        unwritten = np.full(REGISTER_BYTES, POISON_BYTE, np.uint8)
+        raw = self.registers.get(operand.number, unwritten)
+        return raw.view(lanes.dtype)[lanes.start + lanes.step * np.arange(lanes.count)]
 
     def results(self, step):
         if step.op.meanings:
-            for meaning, dst in zip(
-                step.op.meanings(step, self.call.control), step.dsts, strict=True
-            ):
-                yield self.apply(step, meaning, dst)
-        elif step.op is ops.CREATE_MASK:
-            yield self.laid(step.mode[1], Lanes.of(step.mode[0]).mask_bits)
-        elif step.op is ops.UPDATE_MASK:
+            pairs = zip(step.op.meanings(step, self.call.control), step.dsts, strict=True)
+            return [self.compute(step, meaning, dst) for meaning, dst in pairs]
+        if step.op is ops.CREATE_MASK:
+            dtype, is_on = step.mode
+            return [register_with(is_on, Lanes.of(dtype).mask_bits)]
+        if step.op is ops.UPDATE_MASK:
             bits = Lanes.of(step.mode).mask_bits
-            yield self.laid(np.arange(bits.count) < self.number(step.srcs[0].value), bits)
-        elif step.op is ops.SELECT:
+            left = self.number(step.srcs[0].value)
+            return [register_with(np.arange(bits.count) < left, bits)]
+        if step.op is ops.SELECT:
             lanes = Lanes.of(step.dsts[0].dtype)
-            yield self.laid(
-                np.where(
-                    self.read(step.mask, lanes.mask_bits), *(self.read(x, lanes) for x in step.srcs)
-                ),
-                lanes,
-            )
-        elif step.op in (ops.LOAD, ops.STORE, ops.GATHER, ops.SCATTER):
-            yield from self.access(
-                step,
-                self.call.spans[2 * step.address.pointer] + self.number(step.address.offset_bytes),
-            )
+            first, second = (self.read(source, lanes) for source in step.srcs)
+            takes_first = self.read(step.mask, lanes.mask_bits)
+            return [register_with(np.where(takes_first, first, second), lanes)]
+        if step.op is ops.LOAD:
+            return [self.load(step, pattern) for pattern in step.mode.patterns]
+        if step.op is ops.GATHER:
+            return [self.gather(step)]
+        if step.op is ops.STORE:
+            for source, pattern in zip(step.srcs, step.mode.patterns, strict=True):
+                self.store(step, source, pattern)
+        if step.op is ops.SCATTER:
+            self.scatter(step)
+        return []
 
-    def apply(self, step, meaning, dst):
+    def compute(self, step, meaning, dst):
         inputs = [self.read(step.srcs[position], lanes) for position, lanes in meaning.inputs]
-        active = self.read(step.mask, meaning.gate) if step.mask and meaning.gate else None
+        active = None
+        if step.mask and meaning.gate:
+            active = self.read(step.mask, meaning.gate)
         if active is not None and meaning.idle is not None:
-            inputs[0], active = (
-                np.where(active, inputs[0], inputs[0].dtype.type(meaning.idle)),
-                None,
-            )
+            # A reduction masks its input, and not its result.
+            inputs[0] = np.where(active, inputs[0], inputs[0].dtype.type(meaning.idle))
+            active = None
         result = meaning.compute(*inputs) if meaning.compute else inputs[0]
         if active is not None:
-            result = np.where(
-                active,
-                result,
-                self.read(dst, meaning.output) if step.merging else np.zeros_like(result),
-            )
-        return self.laid(result, meaning.output)
+            others = self.read(dst, meaning.output) if step.merging else np.zeros_like(result)
+            result = np.where(active, result, others)
+        return register_with(result, meaning.output)
 
-    def access(self, step, address):
-        loads = bool(step.dsts)
-        for k, register in enumerate(
-            step.dsts or step.srcs[: 1 if step.op is ops.SCATTER else None]
-        ):
-            if step.op in (ops.GATHER, ops.SCATTER):
-                lanes, bits = Lanes.of(register.dtype), None
-                offsets = (
-                    self.read(step.srcs[-1], Lanes.of(step.srcs[-1].dtype)).astype(int)
-                    * lanes.dtype.itemsize
-                )
-                active = self.read(step.mask, lanes.mask_bits)
-            else:
-                pattern = step.mode.patterns[k]
-                lanes, offsets, bits = pattern.lanes, pattern.offsets, pattern.bits
-                active = (
-                    self.read(step.mask, pattern.gate)
-                    if pattern.gate
-                    else np.ones(lanes.count, bool)
-                )
-                if loads and pattern.gate:
-                    active = active.reshape(8, -1).any(axis=1).repeat(lanes.count // 8)
-            values = np.zeros(lanes.count, lanes.dtype)
-            if not loads:
-                values = (
-                    bits.compute(self.read(register, bits.inputs[0][1]))
-                    if bits
-                    else self.read(register, lanes)
-                )
-            raw = values.view(np.uint8).reshape(lanes.count, -1)
-            places = (address + offsets[active])[:, None] + np.arange(raw.shape[1])
-            if loads:
-                raw[active] = self.ub[places]
-                yield (
-                    self.laid(bits.compute(values), bits.output)
-                    if bits
-                    else self.laid(values, lanes)
-                )
-            else:
-                self.ub[places] = raw[active]
+    def load(self, step, pattern):
+        lanes = pattern.lanes
+        active = self.gated(step, pattern)
+        if pattern.gate:  # A load takes each block that has an active lane.
+            active = active.reshape(BLOCKS, -1).any(axis=1).repeat(lanes.count // BLOCKS)
+        values = self.from_ub(step, lanes, pattern.offsets, active)
+        if pattern.bits:
+            return register_with(pattern.bits.compute(values), pattern.bits.output)
+        return register_with(values, lanes)
+
+    def store(self, step, source, pattern):
+        if pattern.bits:
+            _, lanes = pattern.bits.inputs[0]
+            values = pattern.bits.compute(self.read(source, lanes))
+        else:
+            values = self.read(source, pattern.lanes)
+        self.to_ub(step, values, pattern.offsets, self.gated(step, pattern))
+
+    def gather(self, step):
+        lanes = Lanes.of(step.dsts[0].dtype)
+        active = self.read(step.mask, lanes.mask_bits)
+        values = self.from_ub(step, lanes, self.indexed_offsets(step, lanes), active)
+        return register_with(values, lanes)
+
+    def scatter(self, step):
+        lanes = Lanes.of(step.srcs[0].dtype)
+        active = self.read(step.mask, lanes.mask_bits)
+        self.to_ub(step, self.read(step.srcs[0], lanes), self.indexed_offsets(step, lanes), active)
+
+    def gated(self, step, pattern):
+        if pattern.gate:
+            return self.read(step.mask, pattern.gate)
+        return np.ones(pattern.lanes.count, bool)
+
+    def indexed_offsets(self, step, lanes):
+        index = step.srcs[-1]
+        return self.read(index, Lanes.of(index.dtype)).astype(int) * lanes.dtype.itemsize
+
+    def places(self, step, offsets, element_bytes):
+        """The address of each byte of each element."""
+        start = self.call.spans[2 * step.address.pointer] + self.number(step.address.offset_bytes)
+        return (start + offsets)[:, None] + np.arange(element_bytes)
+
+    def from_ub(self, step, lanes, offsets, active):
+        values = np.zeros(lanes.count, lanes.dtype)
+        raw = values.view(np.uint8).reshape(lanes.count, -1)
+        raw[active] = self.ub[self.places(step, offsets[active], raw.shape[1])]
+        return values
+
+    def to_ub(self, step, values, offsets, active):
+        raw = values.view(np.uint8).reshape(len(active), -1)
+        self.ub[self.places(step, offsets[active], raw.shape[1])] = raw[active]

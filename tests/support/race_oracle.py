@@ -27,9 +27,14 @@ def cells(space, start, number, length, pitch):
 def _edges(program):
     """Item k starts at node 2k and ends at node 2k + 1. Further nodes stand for waits of S."""
     edges = []
-    last, ends, waited, scalar_sets = {}, {}, {}, {}
+    last = {}  # For each pipe, the node that its next item follows.
+    ends = {}  # For each pipe, the ends of all its items.
+    waited = {}  # For each core, the node of its latest wait of S.
+    scalar_sets = {}  # For each core, all that S has waited for.
     for k, item in enumerate(program):
-        start, end, pipe = 2 * k, 2 * k + 1, (item.core, item.pipe)
+        start = 2 * k
+        end = 2 * k + 1
+        pipe = (item.core, item.pipe)
         edges.append((start, end))
         if pipe in last:
             edges.append((last[pipe], start))

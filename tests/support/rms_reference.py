@@ -54,7 +54,8 @@ def flushed(x):
 
 
 def rstd_of(x, epsilon, tile_length):
-    squares, n = x * x, x.shape[-1]
+    squares = x * x
+    n = x.shape[-1]
     if tile_length:
         tiles = below(-(-n // tile_length))
         s = tree(total(fold(squares, tiles * tile_length).reshape(len(x), tiles, tile_length)))
@@ -78,35 +79,39 @@ def narrowed(u, name):
         return np.clip(u, -largest, largest).astype(name)
     values = ascendsim.decode_hifloat8(np.arange(128, dtype=np.uint8)).astype(float)
     order = np.argsort(values)[:-1]
-    code = order[
-        np.searchsorted((values[order][1:] + values[order][:-1]) / 2, abs(u), side="right")
-    ]
+    midpoints = (values[order][1:] + values[order][:-1]) / 2
+    code = order[np.searchsorted(midpoints, abs(u), side="right")]
     return np.where((u < 0) & (code > 0), code + 128, code).astype(np.uint8)
 
 
 def rms_norm_quant(tensors, epsilon, div_mode, dst_type, tile_length):
     wide = {name: np.asarray(t).astype(f32).reshape(-1) for name, t in tensors.items()}
-    x, shape = wide["x"].reshape(-1, wide["gamma"].size), tensors["x"].shape
+    x = wide["x"].reshape(-1, wide["gamma"].size)
+    shape = tensors["x"].shape
     with np.errstate(all="ignore"):
         outputs = {"rstd": rstd_of(x, epsilon, tile_length)}
         normal = x * outputs["rstd"][:, None] * wide["gamma"]
-        normal = normal + wide["beta"] if "beta" in wide else normal
-        for k in (k for k in "12" if f"scales{k}" in wide):
+        if "beta" in wide:
+            normal = normal + wide["beta"]
+        for k in "12":
+            if f"scales{k}" not in wide:
+                continue
             scales = wide[f"scales{k}"]
             u = flushed(flushed(normal) / flushed(scales)) if div_mode else normal * scales
-            u = u + wide[f"zero_points{k}"] if f"zero_points{k}" in wide else u
+            if f"zero_points{k}" in wide:
+                u = u + wide[f"zero_points{k}"]
             outputs[f"y{k}"] = narrowed(u, dst_type).reshape(shape)
     return outputs
 
 
 def pack(scale, offset, round_mode):
     words = []
-    for bits, zero in np.broadcast(
-        scale.reshape(-1).view(np.uint32), 0 if offset is None else offset.reshape(-1)
-    ):
-        low, exponent = int(bits), int(bits) >> 23 & 0xFF
+    offsets = 0 if offset is None else offset.reshape(-1)
+    for bits, zero in np.broadcast(scale.reshape(-1).view(np.uint32), offsets):
+        low = int(bits)
+        exponent = int(bits) >> 23 & 0xFF
         if round_mode and exponent < 255:
             low = round(Fraction(low, 1 << 13)) << 13 if exponent else low & 1 << 31
-        field = 0 if zero != zero else round(min(max(float(zero), -256), 255)) % 512
+        field = 0 if np.isnan(zero) else round(min(max(float(zero), -256), 255)) % 512
         words.append(1 << 46 | field << 37 | low >> 13 << 13)
     return np.array(words, np.uint64)

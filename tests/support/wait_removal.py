@@ -32,11 +32,12 @@ def _accesses(work, operand):
     for _, part, writes in work.touches:
         used = np.packbits(part.within(part.start, part.end), bitorder="little")
         yield "local", int.from_bytes(used.tobytes(), "little") << part.start, writes
-    if gm := work.gm:
+    gm = work.gm
+    if gm:
         run = (1 << gm.length) - 1
         starts = [plane + row * gm.pitch for plane in gm.planes for row in range(gm.number)]
         used = functools.reduce(operator.or_, (run << start for start in starts))
-        yield "GM", used << gm.array.address + operand, gm.writes
+        yield "GM", used << (gm.array.address + operand), gm.writes
 
 
 def _collide(first, second):
@@ -64,9 +65,12 @@ def _predecessors(tape, removed):
     unfinished = defaultdict(list)  # The ends of the work that a pipe has moved on from.
     scalar_waits = defaultdict(list)
     for k, instruction in enumerate(tape.instructions):
-        start, end, pipe = 2 * k, 2 * k + 1, instruction.pipe
+        start = 2 * k
+        end = 2 * k + 1
+        pipe = instruction.pipe
         before[end].append(start)
-        before[start] += [last_node[pipe]] if pipe in last_node else []
+        if pipe in last_node:
+            before[start].append(last_node[pipe])
         before[start] += scalar_waits[pipe.seat]
         last_node[pipe] = end
         if isinstance(instruction, Signal | Barrier):
@@ -93,10 +97,11 @@ def _has_race(tape, collisions, removed):
     for node in graphlib.TopologicalSorter(before).static_order():
         inherited = (earlier[other] for other in before[node])
         earlier[node] = functools.reduce(operator.or_, inherited, 1 << node)
-    return any(
-        not (earlier[2 * j] >> 2 * i + 1 & 1 or earlier[2 * i] >> 2 * j + 1 & 1)
-        for i, j in collisions
-    )
+
+    def ends_before(first, second):
+        return (earlier[2 * second] >> (2 * first + 1)) & 1
+
+    return any(not (ends_before(i, j) or ends_before(j, i)) for i, j in collisions)
 
 
 def _deafen(monkeypatch, removed):
