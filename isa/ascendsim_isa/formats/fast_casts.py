@@ -14,10 +14,10 @@ Converter = Callable[[Array], Array]
 
 _DIRECTED = (RoundMode.CAST_TRUNC, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
 _WORTH_MORE_PASSES = 8192  # Elements.
+_highest = np.maximum.reduce
 # Arrays, which NumPy takes as operands faster than it does scalars.
 _HALF_WORD = np.array(16, np.uint32)
 _LOW_HALF = np.array(0xFFFF, np.uint32)
-_HALF_EXPONENT = np.array(0x7C00, np.int16)
 _HALF_SIGN_PLACE = np.array(15, np.uint16)
 _EXTRA_MANTISSA_BITS = np.array(13, np.int32)
 _MANTISSA_BITS = np.array(23, np.int32)
@@ -84,10 +84,11 @@ def _widen_half(by_table: Converter, x: Array) -> Array:
     """Moves the fields into place and rescales, which is exact for all but inf and NaN."""
     if x.size < _WORTH_MORE_PASSES:
         return by_table(x)
-    exponents = x.view(np.int16) & _HALF_EXPONENT
-    if exponents.item(exponents.argmax()) == 0x7C00:
+    # Read as signed integers, the highest codes are +inf and NaN; as unsigned ones, -inf and NaN.
+    codes = x.view(np.int16)
+    if _highest(codes, None) >= 0x7C00 or _highest(x.view(np.uint16), None) >= 0xFC00:
         return by_table(x)
-    bits = x.view(np.int16).astype(np.int32)
+    bits = codes.astype(np.int32)
     bits <<= _EXTRA_MANTISSA_BITS
     bits &= _SIGN_AND_FIELDS
     wide = bits.view(np.float32)

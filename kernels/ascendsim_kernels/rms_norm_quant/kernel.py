@@ -6,8 +6,6 @@ meanwhile. Recompute is for rows that do not fit: it reads x once for the sums, 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ascendsim import asc
 from ascendsim_kernels.common import my_tiles, tiles_between
 from ascendsim_kernels.rms_norm_quant.problem import Problem
@@ -62,8 +60,6 @@ class _Core:
         self.problem = problem
         self.plan = plan
         self.gm = gm
-        # The mean multiplies by this. The vendor's host works it out in float32.
-        self.inverse_length = float(np.float32(1) / np.float32(problem.length))
 
         self.x_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, gm["x"].dtype)
         self.x_queue = make_queue(IN, plan.buffers, self.x_tile_bytes, "x")
@@ -161,7 +157,9 @@ def _full_load(core: _Core) -> None:
 
         # The tile of y1 is idle until quantisation, so it holds the partial sums meanwhile.
         partials = outputs.y1.reinterpret_cast(asc.float32)
-        rstd_of_rows(rstds, x, partials, rows, problem.length, core.inverse_length, problem.epsilon)
+        rstd_of_rows(
+            rstds, x, partials, rows, problem.length, problem.inverse_length, problem.epsilon
+        )
         core.quantise_tile(outputs, x, rstds, parameters, window)
 
         core.x_queue.free_tensor(x)
@@ -232,7 +230,7 @@ def _recompute(core: _Core) -> None:
         rstds = core.alloc_rstds()
         for row, rows in tiles_between(0, group_rows, plan.rows_per_tile):
             summer.sum_rows(rstds[row:], group_start + row, rows)
-        sums_to_rstd(rstds, group_rows, core.inverse_length, problem.epsilon)
+        sums_to_rstd(rstds, group_rows, problem.inverse_length, problem.epsilon)
 
         # The second has the columns outside, so that the whole group shares a load of parameters.
         for first_column, columns in tiles_between(0, problem.length, plan.columns):

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ascendsim import asc
 from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, require, type_name
 
@@ -42,6 +44,7 @@ class Problem:
 
     rows: int
     length: int
+    inverse_length: float  # The mean multiplies by this. The vendor works it out in float32.
     x_bytes: int  # The size of an element of x.
     parameter_bytes: dict[str, int]  # The element size of each parameter that is present.
     per_tensor: bool  # One scale and one zero point serve all columns.
@@ -177,6 +180,7 @@ def describe(
     return Problem(
         rows=x.size // length,
         length=length,
+        inverse_length=float(np.float32(1) / np.float32(length)),
         x_bytes=x.dtype.itemsize,
         parameter_bytes=parameter_bytes,
         per_tensor=tensors["scales1"].size == 1,

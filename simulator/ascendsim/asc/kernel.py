@@ -1,5 +1,6 @@
 """`asc.jit`: makes a Python function launchable."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,19 +9,12 @@ from typing import Any, overload
 
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
 from ascendsim.asc.enums import KernelType
-from ascendsim.asc.integers import (
-    INT32_LIMIT,
-    could_be_the_larger_factor,
-    could_overflow,
-    warn,
-    watched,
-)
-from ascendsim.asc.list_arguments import TensorList, arrays_of_list
+from ascendsim.asc.integers import warn
+from ascendsim.asc.launch_arguments import LaunchArguments
 from ascendsim.asc.missing import add_right_spelling
 from ascendsim.asc.rewrite import mentions, with_run_time_numbers, with_tile_loops
-from ascendsim.asc.run_time import at_run_time, runs_pyasc
-from ascendsim.asc.structs import Struct, int32_values, is_const_expr, unmarked, watch_fields
-from ascendsim.asc.tensors import GlobalAddress
+from ascendsim.asc.run_time import runs_pyasc
+from ascendsim.asc.structs import is_const_expr
 from ascendsim.host.arrays import is_array
 from ascendsim.report.profile import Profile
 from ascendsim.run.context import KernelOptions
@@ -89,6 +83,7 @@ class Kernel:
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
         self._constants = frozenset(p.name for p in parameters if is_const_expr(p.annotation))
+        self._option_names = _WITHOUT_EFFECT.union(_LAUNCH_OPTIONS) - set(self.signature.parameters)
         self._as_python = with_tile_loops(function)
         self._as_compiled = None
         if options.from_pyasc:
@@ -126,91 +121,39 @@ class Kernel:
         )
         return functools.partial(self._launch, count)
 
-    def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> Profile:
-        changes = {}
-        for option in _LAUNCH_OPTIONS:
-            if option in kwargs and option not in self.signature.parameters:
-                changes[option] = kwargs.pop(option)
-        options = _changed(self.options, **changes)
-        if options.matmul_cube_only and not options.names_its_type:
-            options = _of_type(options, KernelType.AIC_ONLY)
-        ignored = _WITHOUT_EFFECT.difference(self.signature.parameters)
+    def _launch(self, cores: int, /, *args: object, **kwargs: Any) -> Profile:
+        options = self._take_options(kwargs)
         try:
-            bound = self.signature.bind(
-                *args, **{k: v for k, v in kwargs.items() if k not in ignored}
-            )
+            bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise KernelError("argument", f"{self.options.name}: {error}") from None
-        extra = (f"argument {k}" for k in range(len(bound.args)))
-        positional = [
-            p.name for p in self.signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD
-        ]
-        names = [*positional, *extra][: len(bound.args)]
-        given = dict(zip(names, bound.args, strict=True)) | bound.kwargs
-        keywords = list(bound.kwargs)
-        arrays = {name: value for name, value in given.items() if is_array(value)}
-        for name, value in given.items():
-            if type(value) in (list, tuple):
-                arrays |= arrays_of_list(name, value)
-        from_pyasc = self.options.from_pyasc
-        integers = [] if from_pyasc else self._int32_arguments(given)
-        may_overflow = bool(integers) and could_overflow([cores, *integers])
-
-        def as_the_core_sees(name: str, arrays: dict[str, GmArray]) -> object:
-            value = given[name]
-            if name in arrays:
-                if type(value) in (list, tuple):
-                    return TensorList(name, len(value), arrays)
-                return GlobalAddress(arrays[name], 0, arrays[name].dtype)
-            if isinstance(value, Struct):
-                copy = value.create_local()
-                if may_overflow or (integers and any(map(_is_huge, arrays.values()))):
-                    watch_fields(copy)
-                return copy
-            if from_pyasc and name not in self._constants:
-                return at_run_time(value)
-            if may_overflow and self._is_int32(name, value):
-                return watched(value) if could_be_the_larger_factor(value, cores) else value
-            return unmarked(value)
-
-        structs = [name for name, value in given.items() if isinstance(value, Struct)]
-        seen: dict[str, object] = {}
+            raise KernelError("argument", f"{options.name}: {error}") from None
+        arguments = LaunchArguments(bound, cores, self._constants, options.from_pyasc)
+        if arguments.has_int32:
+            options = options._replace(has_int32_arguments=True)
 
         def run_on_core(arrays: dict[str, GmArray]) -> None:
-            # A kernel can change only its Structs, so only those are made again for each core.
-            for name in structs if seen else given:
-                seen[name] = as_the_core_sees(name, arrays)
-            positional = [seen[name] for name in names]
-            by_name = {name: seen[name] for name in keywords}
-            body = self._body()
             try:
-                body(*positional, **by_name)
+                arguments.call(self._body(), arrays)
             except AttributeError as error:
                 add_right_spelling(error)
                 raise
 
-        options = options._replace(has_int32_arguments=bool(integers))
-        try:
-            return launch(run_on_core, cores, arrays, options)
-        except NeedsCubeCores:
-            seen.clear()
-        return launch(run_on_core, cores, arrays, _of_type(options, KernelType.MIX_AIC_1_2))
+        with contextlib.suppress(NeedsCubeCores):
+            return launch(run_on_core, cores, arguments.arrays, options)
+        mixed = _of_type(options, KernelType.MIX_AIC_1_2)
+        return launch(run_on_core, cores, arguments.arrays, mixed)
 
-    def _is_int32(self, name: str, value: object) -> bool:
-        """pyasc passes a Python integer in 32 bits, unless it is marked as a constant."""
-        return type(value) is int and name not in self._constants
-
-    def _int32_arguments(self, given: dict[str, Any]) -> list[int]:
-        integers = [value for name, value in given.items() if self._is_int32(name, value)]
-        for value in given.values():
-            if isinstance(value, Struct):
-                integers += int32_values(value)
-        return integers
-
-
-def _is_huge(array: GmArray) -> bool:
-    """Whether an offset into it may outgrow 32 bits, even in elements of half a byte."""
-    return 2 * array.size_bytes >= INT32_LIMIT
+    def _take_options(self, kwargs: dict[str, Any]) -> KernelOptions:
+        """Removes the keywords that are meant for the launch, and not for the kernel."""
+        changes = {}
+        for name in self._option_names.intersection(kwargs):
+            value = kwargs.pop(name)
+            if name in _LAUNCH_OPTIONS:
+                changes[name] = value
+        options = _changed(self.options, **changes)
+        if options.matmul_cube_only and not options.names_its_type:
+            return _of_type(options, KernelType.AIC_ONLY)
+        return options
 
 
 @overload

@@ -18,6 +18,8 @@ from ascendsim_isa.instructions import Atomic, GmSide, Work
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.tape import Place, Tape, Track
 
+_ONE_PLANE = (0,)
+
 
 class GmAccess(NamedTuple):
     start: int
@@ -93,8 +95,9 @@ class Runs(NamedTuple):
 
 def clusters(runs: Runs) -> Array:
     """A number for each run. Those that chain together by overlap have the same."""
-    apart = runs.starts[1:] >= np.maximum.accumulate(runs.ends)[:-1]
-    return np.append(0, apart.cumsum())
+    begins_one = np.zeros(len(runs.starts), bool)
+    begins_one[1:] = runs.starts[1:] >= np.maximum.accumulate(runs.ends)[:-1]
+    return begins_one.cumsum()
 
 
 class Table(NamedTuple):
@@ -204,15 +207,19 @@ def _sides(tape: Tape, first: int, last: int) -> list[tuple[int, GmSide]]:
 
 
 def _runs(rows: Array, offsets: list[int], planes: list[tuple[int, ...]]) -> Runs:
+    """An access has a run for each burst of each of its planes."""
     address, number, length, pitch, writes, atomic = rows.T
-    # First the access, the start and the bursts of each plane; then those of each burst.
-    access = np.arange(len(rows)).repeat(list(map(len, planes)))
-    starts = (address + offsets)[access] + np.fromiter(chain.from_iterable(planes), np.int64)
-    number = number[access]
-    plane = np.arange(len(access)).repeat(number)
-    burst = np.arange(len(plane)) - (number.cumsum() - number)[plane]
-    access = access[plane]
-    starts = starts[plane] + pitch[access] * burst
+    access = np.arange(len(rows))
+    starts = address + offsets
+    if planes.count(_ONE_PLANE) < len(planes):
+        access = access.repeat(list(map(len, planes)))
+        starts = starts[access] + np.fromiter(chain.from_iterable(planes), np.int64)
+        number = number[access]
+    if np.count_nonzero(number - 1):
+        plane = np.arange(len(access)).repeat(number)
+        burst = np.arange(len(plane)) - (number.cumsum() - number)[plane]
+        access = access[plane]
+        starts = starts[plane] + pitch[access] * burst
     order = starts.argsort(kind="stable")
     starts = starts[order]
     access = access[order]

@@ -33,7 +33,7 @@ class Outputs:
         if not starts.size:
             return
         ends = np.maximum.accumulate(runs.ends[writes])
-        (breaks,) = np.nonzero(starts[1:] > ends[:-1])
+        (breaks,) = (starts[1:] > ends[:-1]).nonzero()
         firsts = [int(starts[0]), *starts[breaks + 1].tolist()]
         lasts = [*ends[breaks].tolist(), int(ends[-1])]
         for start, end in zip(firsts, lasts, strict=True):

@@ -19,7 +19,7 @@ def written_runs(track: Track, numbers: Collection[int], crew: Crew) -> dict[int
     All that the block has read from GM must still be there. Writes that come after a vector
     function which prints are left out, since it would print again.
     """
-    memories = crew.fresh_memory(1)
+    memories = crew.fresh_memory()
     written: dict[int, list[Array]] = {}
     with np.errstate(all="ignore"):
         for number in track.tape.effects[: track.effects_so_far]:

@@ -5,6 +5,7 @@ that never look at one, and that share a tape, are computed several at a time: i
 races, the order among cores cannot matter.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,11 +21,13 @@ from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Tape, Track
 
 # Cores go together while each intermediate stays this small, and so in the host's cache.
-_WIDEST_ARRAY_BYTES = 1 << 20
+_WIDEST_ARRAY_BYTES = 1 << 21
 _MOST_CORES_TOGETHER = 64
 # Planning for several cores takes about as long as this many calls for one.
 CALLS_BEFORE_LOCKSTEP = 100
 _WORKS_PER_CALL = 3  # Roughly: a load, a call and a store.
+# The process may then keep twice this: room for the intermediates of one batch.
+_LARGE_BLOCK_BYTES = 4 * _WIDEST_ARRAY_BYTES
 
 
 def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int) -> None:
@@ -64,19 +67,33 @@ def _cores_together(tape: Tape, cores: int) -> int:
     return 1 << fitting.bit_length() - 1
 
 
+@functools.cache
+def _stop_the_heap_from_shrinking() -> None:
+    """glibc hands free memory back once it exceeds twice the largest block that was ever freed.
+
+    Each batch would then pay page faults for the arrays that the last one has just dropped. So one
+    large block is made and freed. Nothing touches it, so that costs no memory (man 3 mallopt).
+    """
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+
+
 class Crew:
     """Finished cores that have computed nothing yet, by their tape."""
 
     def __init__(
         self, local_bytes: int, is_checked: bool, warn: Callable[[str, Site], None]
     ) -> None:
+        _stop_the_heap_from_shrinking()
         self._warn = warn
         self._local_bytes = local_bytes
         self._is_checked = is_checked
         self._tracks: dict[Tape, list[Track]] = {}
 
-    def fresh_memory(self, cores: int) -> Memories:
-        local = np.empty((cores, self._local_bytes), np.uint8)
+    def fresh_memory(self) -> Memories:
+        """For one block."""
+        return self._emptied(np.empty((1, self._local_bytes), np.uint8))
+
+    def _emptied(self, local: Array) -> Memories:
         # With the checks on, bytes that nothing has written reach no result.
         if not self._is_checked:
             local.fill(POISON_BYTE)
@@ -88,10 +105,14 @@ class Crew:
     def settle(self) -> None:
         waiting = self._tracks
         self._tracks = {}
+        # The batches take turns in one array, since each new one would cost its page faults.
+        rows = np.empty((0, self._local_bytes), np.uint8)
         for tape, tracks in waiting.items():
             while tracks:
                 count = _cores_together(tape, len(tracks)) if len(tracks) > 1 else 1
-                _compute(tracks[:count], self.fresh_memory(count), 0, len(tape.effects))
+                if count > len(rows):
+                    rows = np.empty((count, self._local_bytes), np.uint8)
+                _compute(tracks[:count], self._emptied(rows[:count]), 0, len(tape.effects))
                 del tracks[:count]
 
 
@@ -118,7 +139,7 @@ class Values:
     def _up_to_date(self) -> Memories:
         if self._memories is None:
             self._crew.settle()
-            self._memories = self._crew.fresh_memory(1)
+            self._memories = self._crew.fresh_memory()
         first = self._computed
         self._computed = max(first, self._track.effects_so_far)
         if first < self._computed:

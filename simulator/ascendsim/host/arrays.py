@@ -16,6 +16,7 @@ from ascendsim_isa.formats.dtypes import Array, DataType, as_dtype
 from ascendsim_isa.places import GmArray
 
 GM_ALIGNMENT_BYTES = 512
+_HOST_INT4 = np.dtype(ml_dtypes.int4)
 
 Shape = int | Iterable[int]
 
@@ -115,57 +116,78 @@ def as_launchable(value: Any) -> Any:
     return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder(), "C")
 
 
-def _describe(name: str, value: Any, values: bool) -> GmArray:
-    def refuse(problem: str, fix: str) -> KernelError:
-        return KernelError("argument", f"the array {name} {problem}", fix=fix)
+def _refusal(name: str, problem: str, fix: str) -> KernelError:
+    return KernelError("argument", f"the array {name} {problem}", fix=fix)
 
-    array = value if isinstance(value, Placeholder) else as_numpy(value)
-    if array.dtype == ml_dtypes.int4:
-        raise refuse("holds one int4 to a byte", "pack it: ascendsim.pack_int4(array).")
-    if not array.dtype.isnative:
-        raise refuse("is not in native byte order", "pass ascendsim.as_launchable(array).")
+
+def _element_type(name: str, storage: np.dtype[np.generic]) -> DataType:
+    if storage == _HOST_INT4:
+        raise _refusal(name, "holds one int4 to a byte", "pack it: ascendsim.pack_int4(array).")
+    if not storage.isnative:
+        raise _refusal(name, "is not in native byte order", "pass ascendsim.as_launchable(array).")
     try:
-        dtype = as_dtype(array.dtype)
+        return as_dtype(storage)
     except KernelError as error:
-        raise refuse(f"has the type {array.dtype}", error.fix) from None
-    if isinstance(array, Placeholder):
-        if values:
-            raise refuse("is a placeholder", "run under ascendsim.Simulator(values=False).")
-        whole = ((0, array.nbytes),) if array.blank else ()
-        return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
-    if not array.flags.c_contiguous:
-        raise refuse("is not C-contiguous", "pass np.ascontiguousarray(array).")
+        raise _refusal(name, f"has the type {storage}", error.fix) from None
+
+
+def _of_placeholder(name: str, array: Placeholder, values: bool) -> GmArray:
+    dtype = _element_type(name, array.dtype)
+    if values:
+        raise _refusal(name, "is a placeholder", "run under ascendsim.Simulator(values=False).")
+    whole = ((0, array.nbytes),) if array.blank else ()
+    return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
+
+
+def _of_array(name: str, array: Array, home: int) -> GmArray:
+    dtype = _element_type(name, array.dtype)
+    flags = array.flags
+    if not flags.c_contiguous:
+        raise _refusal(name, "is not C-contiguous", "pass np.ascontiguousarray(array).")
     data = array.reshape(-1).view(np.uint8)
-    described = GmArray(name, dtype, array.shape, array.nbytes, data, array.flags.writeable, ())
+    described = GmArray(name, dtype, array.shape, array.nbytes, data, flags.writeable, ())
     owner = blank_owner(array)
     if owner is not None:
-        home = data.ctypes.data
         gaps = owner.filled.gaps(home, home + array.nbytes)
         described.blank = tuple((low - home, high - home) for low, high in gaps)
         described.poison = owner.poison_at(home)
     return described
 
 
-def map_into_gm(arguments: Mapping[str, Any], values: bool) -> dict[str, GmArray]:
+def map_into_gm(arguments: Mapping[str, object], values: bool) -> dict[str, GmArray]:
     """Gives each array a simulated address. Arrays that share memory share addresses."""
-    arrays = {name: _describe(name, value, values) for name, value in arguments.items()}
-    # Where each lies on the host; a placeholder lies somewhere of its own.
-    homes = {
-        name: id(arguments[name]) << 64 if x.data is None else x.data.ctypes.data
-        for name, x in arrays.items()
-    }
-    groups: list[list[str]] = []
+    arrays = {}
+    homes = {}  # Where each lies on the host. A placeholder lies somewhere of its own.
+    for name, value in arguments.items():
+        if isinstance(value, Placeholder):
+            homes[name] = id(value) << 64
+            arrays[name] = _of_placeholder(name, value, values)
+        else:
+            array = as_numpy(value)
+            homes[name] = array.ctypes.data
+            arrays[name] = _of_array(name, array, homes[name])
+    free = 0
+    for region, names in enumerate(_overlapping(arrays, homes)):
+        base = free + -free % GM_ALIGNMENT_BYTES
+        for name in names:
+            placed = arrays[name]
+            placed.region = region
+            placed.address = base + homes[name] - homes[names[0]]
+            free = max(free, placed.address + placed.size_bytes)
+    return arrays
+
+
+def _overlapping(arrays: dict[str, GmArray], homes: dict[str, int]) -> list[list[str]]:
+    """Groups of arrays that share memory, in the order of the arguments. Each is sorted by home."""
+    first_of = {}
+    groups: dict[str, list[str]] = {}
     end = 0
     for name in sorted(arrays, key=homes.__getitem__):
         if homes[name] >= end:
-            groups.append([])
-        groups[-1].append(name)
+            first = name
+            groups[first] = []
+        groups[first].append(name)
+        first_of[name] = first
         end = max(end, homes[name] + arrays[name].size_bytes)
-    order, free = list(arrays), 0
-    for region, group in enumerate(sorted(groups, key=lambda names: min(map(order.index, names)))):
-        base = -(-free // GM_ALIGNMENT_BYTES) * GM_ALIGNMENT_BYTES
-        for name in group:
-            array = arrays[name]
-            array.region, array.address = region, base + homes[name] - homes[group[0]]
-            free = max(free, array.address + array.size_bytes)
-    return arrays
+    in_order = dict.fromkeys(map(first_of.__getitem__, arrays))
+    return [groups[first] for first in in_order]

@@ -1,8 +1,7 @@
 """One launch: runs the kernel on each core for its values and checks, then times it."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
 from types import TracebackType
 
 from ascendsim.check.global_memory import GlobalChecker
@@ -34,20 +33,20 @@ from ascendsim_isa.tape import Tape
 Body = Callable[[dict[str, GmArray]], None]
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """A launch makes many records and little garbage; the collector would only rescan them."""
-    enabled = gc.isenabled()
+def launch(
+    body: Body, blocks: int, arguments: Mapping[str, object], options: KernelOptions
+) -> Profile:
+    # A launch makes many records and little garbage; the collector would only rescan them.
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
+        return _run_and_time(body, blocks, arguments, options)
     finally:
-        if enabled:
+        if was_collecting:
             gc.enable()
 
 
-@_without_cycle_collection()
-def launch(
+def _run_and_time(
     body: Body, blocks: int, arguments: Mapping[str, object], options: KernelOptions
 ) -> Profile:
     if current() is not NO_CORE:
@@ -85,7 +84,7 @@ def launch(
         array.data = None  # A Profile must not keep the caller's arrays alive.
     jobs = [run.jobs[index] for index in range(blocks)]
     warnings = tuple(run.warnings.by_line.values())
-    recording = Recording(jobs, gm_bytes, run.buffers(), warnings, options.vf_fusion)
+    recording = Recording(jobs, gm_bytes, run.buffers, warnings, options.vf_fusion)
     kept_l2 = simulator.kept_l2
     if kept_l2:
         start = kept_l2.start(arguments, arrays, device)
@@ -132,7 +131,9 @@ class _Run:
         self.jobs = jobs  # Of the blocks that have ended.
         self.warnings = Warnings()
         self._running: dict[int, Block] = {}
-        self._buffers: dict[CoreKind, list[Buffer]] = {}  # Of the core that has the most.
+        # For each kind of core, those of the core that has the most.
+        self.buffers: list[Buffer] = []
+        self._buffers_by_kind: dict[CoreKind, list[Buffer]] = {}
         self._allocators: dict[int, list[Allocator]] = {}  # By running block, then by seat.
         self._body = body
         self._arrays = arrays
@@ -156,10 +157,6 @@ class _Run:
             root=Path(Tape(group)),
             interned=[Interned() for _ in group.seats],
         )
-
-    def buffers(self) -> list[Buffer]:
-        """Each kind of core's own, at their offsets in their memory."""
-        return [buffer for buffers in self._buffers.values() for buffer in buffers]
 
     def all_cores(self) -> None:
         context, checker = self.context, self.context.gm_checker
@@ -217,8 +214,7 @@ class _Run:
         self._allocators[index].append(core.allocator)
         RUNNING.set(core)
         try:
-            with suppress(EndOfService):
-                self._body(self._arrays)
+            self._run_kernel()
             if block.service:
                 block.service.leave()
             is_last = len(block.ended) == context.group.size - 1
@@ -233,14 +229,25 @@ class _Run:
         if is_last:
             self._retire(self._running.pop(index))
 
+    def _run_kernel(self) -> None:
+        try:
+            self._body(self._arrays)
+        except EndOfService:
+            return  # A cube core that only served the others' Matmul has ended.
+
     def _retire(self, block: Block) -> None:
         index, track = block.index, block.track
         block.release()
         allocators = self._allocators.pop(index)
         if not self._planner.knows(track.tape):
-            for seat, allocator in zip(self.context.group.seats, allocators, strict=True):
-                own = allocator.map_of(seat.kind.memories)
-                self._buffers[seat.kind] = max(self._buffers.get(seat.kind, []), own, key=len)
+            self._note_buffers(allocators)
         job = Job(self._planner.plan(track.tape), track.operands)
         self.jobs[index] = job
-        self._simulator.core_finished(index, self.context.blocks, job.plan, self.buffers())
+        self._simulator.core_finished(index, self.context.blocks, job.plan, self.buffers)
+
+    def _note_buffers(self, allocators: list[Allocator]) -> None:
+        by_kind = self._buffers_by_kind
+        for seat, allocator in zip(self.context.group.seats, allocators, strict=True):
+            own = allocator.map_of(seat.kind.memories)
+            by_kind[seat.kind] = max(by_kind.get(seat.kind, []), own, key=len)
+        self.buffers = [buffer for buffers in by_kind.values() for buffer in buffers]

@@ -27,9 +27,9 @@ def validated(model: type[Model], fields: Mapping[str, object], what: str) -> Mo
 def _switches_taken_for_numbers(fields: Mapping[str, object], result: BaseModel) -> list[str]:
     """Pydantic takes True for 1."""
     problems = []
-    for key, value in result:
-        if isinstance(fields.get(key), bool) and type(value) in (int, float):
-            problems.append(f"{key} is {fields[key]}, not a number")
+    for key, given in fields.items():
+        if isinstance(given, bool) and type(getattr(result, key, None)) in (int, float):
+            problems.append(f"{key} is {given}, not a number")
     return problems
 
 

@@ -28,7 +28,7 @@ def lower_bound(plan: Plan, device: Device, blocks: int) -> tuple[float, str]:
             cycles for action, _, _, _, cycles, _ in queue if action is not Action.WAIT
         )
         if pipe.is_scalar:
-            work[pipe] += plan.issuing_cycles[pipe.seat]
+            work[pipe] += plan.issuing_cycles[pipe.index]
     busiest = max(work, key=work.__getitem__)
     starting_cycles = launch_cycles(device, plan.tape.group, blocks)
     return starting_cycles + _longest_path(plan, device), _LIMITS[busiest.unit.role]

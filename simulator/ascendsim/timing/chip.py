@@ -59,11 +59,16 @@ class _Running:
         self.rank = NORMAL + index * len(group.pipes)
         self.start = array("d", [NOT_YET]) * (plan.positions + 1)
         self.end = self.start[:]
-        self.busy = [plan.issuing_cycles[x.seat] if x.is_scalar else 0.0 for x in group.pipes]
-        self.finish = [0.0] * group.size
+        self.busy = plan.issuing_cycles.copy()
+        self.finish = plan.trailing_cycles.copy()
         self.cached_lines: defaultdict[int, set[int]] = defaultdict(set)  # By seat.
         # For an instruction that is not timed yet, the event on which others wait for that.
         self.awaited: dict[int, simpy.Event] = {}
+
+    def begin(self, now: float) -> None:
+        self.end[BEGINNING] = now
+        for seat in range(len(self.finish)):
+            self.finish[seat] += now  # All that a core does may be to issue instructions.
 
 
 class Chip:
@@ -88,15 +93,13 @@ class Chip:
         """The cores of one group run one block after another, until none is left."""
         env = self._env
         for running in waiting:
-            running.end[BEGINNING] = env.now
-            first, *others = running.job.plan.queues
+            running.begin(env.now)
+            pipes = running.job.plan.used_pipes
             processes = []
-            for pipe in others:
-                if pipe.is_scalar or running.job.plan.queues[pipe]:
-                    processes.append(
-                        simpy.Process(env, self._pipe(pipe, running, ports[pipe.seat]))
-                    )
-            yield from self._pipe(first, running, ports[first.seat])
+            for pipe in pipes[1:]:
+                processes.append(simpy.Process(env, self._pipe(pipe, running, ports[pipe.seat])))
+            for pipe in pipes[:1]:  # This process has nothing else to do meanwhile.
+                yield from self._pipe(pipe, running, ports[pipe.seat])
             if len(self._blocks) <= self._at_once:
                 return  # Every block has cores of its own.
             yield from processes

@@ -90,13 +90,14 @@ class Plan:
         self.shares = shares
         self.causes = causes
         self.queues: dict[Pipe, list[Step]] = {pipe: [] for pipe in tape.group.pipes}
-        # By seat: all that the scalar pipe spends on issuing, and the part of that which comes
-        # after its own last instruction.
-        self.issuing_cycles = [0.0] * tape.group.size
+        # By the index of a pipe, what it spends on issuing. Only scalar pipes do that.
+        self.issuing_cycles = [0.0] * len(tape.group.pipes)
+        # By seat, the part of that which comes after the scalar pipe's own last instruction.
         self.trailing_cycles = [0.0] * tape.group.size
         # The scalar pipe's waits for a place in a queue have positions after those of the tape.
         self.positions = len(tape.instructions)
         self._fill_queues(device, previous_holders)
+        self.used_pipes = [pipe for pipe, queue in self.queues.items() if queue]
         self.may_fill_a_queue = max(map(len, self.queues.values())) > device.pipe_queue_depth
 
     @functools.cached_property
@@ -133,12 +134,15 @@ class Plan:
         fixed = self._fixed_parts(device)
         shares = self.shares
         since_then = self.trailing_cycles
-        signal_cycles = functools.cache(functools.partial(units.signal_cycles, device=device))
+        signal_cycles: dict[tuple[Instruction, Instruction], float] = {}
         number = 0
         for position, (instruction, link) in enumerate(zip(instructions, self.causes, strict=True)):
             action, queue, pipe, cost, is_work, cycles, outcome = fixed[instruction]
             if link != NO_CAUSE:
-                cycles = signal_cycles(instructions[link], instruction)
+                pair = (instructions[link], instruction)
+                if pair not in signal_cycles:
+                    signal_cycles[pair] = units.signal_cycles(*pair, device)
+                cycles = signal_cycles[pair]
             elif is_work:
                 link = number
                 number += 1
@@ -152,8 +156,8 @@ class Plan:
             queue.append((action, position, issue, link, cycles, outcome))
             if pipe.is_scalar:
                 self._issue_the_rest_after(position, pipe.seat)
-        for seat, cycles in enumerate(since_then):
-            self.issuing_cycles[seat] += cycles
+        for seat in self.tape.group.seats:
+            self.issuing_cycles[seat.pipes[S].index] += since_then[seat.index]
         for queue in self.queues.values():
             if queue and queue[-1][0] is Action.FOLLOW_SCALAR:
                 queue.pop()
@@ -167,10 +171,11 @@ class Plan:
         self._issue_the_rest_after(position, seat)
 
     def _issue_the_rest_after(self, position: int, seat: int) -> None:
-        self.issuing_cycles[seat] += self.trailing_cycles[seat]
+        pipes = self.tape.group.seats[seat].pipes
+        self.issuing_cycles[pipes[S].index] += self.trailing_cycles[seat]
         self.trailing_cycles[seat] = 0.0
         step = (Action.FOLLOW_SCALAR, position, 0.0, position, 0.0, 0.0)
-        for pipe in self.tape.group.seats[seat].pipes.values():
+        for pipe in pipes.values():
             queue = self.queues[pipe]
             if queue and queue[-1][0] is Action.FOLLOW_SCALAR:
                 queue.pop()

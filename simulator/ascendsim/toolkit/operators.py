@@ -50,9 +50,11 @@ def as_tiling(model: type[T], tiling: T | Mapping[str, object] | None) -> T:
     """The `tiling=` of an operator, which may be its model, a dict of some fields, or None."""
     if isinstance(tiling, model):
         return tiling
-    if not isinstance(tiling, Mapping | None):
+    if tiling is None:
+        tiling = {}
+    elif not isinstance(tiling, Mapping):
         raise ValueError(f"tiling must be a {model.__name__} or a dict, not {tiling!r}")
-    return validated(model, tiling or {}, "the tiling")
+    return validated(model, tiling, "the tiling")
 
 
 @dataclass(frozen=True)
