@@ -48,7 +48,8 @@ def test_operators_with_random_tilings_and_devices(name):
     for _ in range(8):
         job = job_for(name, chance.choice(SHAPES[name]), None, [], {}, {}, {})
         with random_simulator(chance) as simulator:
-            point = chance.choice(points_of(job.grid()))
+            grid = job.operator.grid(job.run({}).tiling)
+            point = chance.choice(points_of(grid))
             try:
                 job.run(point)
             except ValueError:

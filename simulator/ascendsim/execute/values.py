@@ -64,7 +64,7 @@ def _cores_together(tape: Tape, cores: int) -> int:
     if planning_calls > len(tape.works) * cores // _WORKS_PER_CALL:
         return 1
     fitting = max(1, min(cores, _MOST_CORES_TOGETHER, _WIDEST_ARRAY_BYTES // widest_bytes))
-    return 1 << fitting.bit_length() - 1
+    return 1 << (fitting.bit_length() - 1)
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import UB, Memory
 from ascendsim_isa.places import Buffer, Claim
 from ascendsim_isa.records import shared_record
+from ascendsim_isa.sizes import round_up
 from ascendsim_isa.source import Site, here
 
 _MOST_BUFFERS = 64
@@ -85,18 +86,22 @@ def _extended(
     site: Site,
     position: int | None,
 ) -> _Layout:
-    count = len(layout.buffers) + (slots or 1)
+    """`slots` is the number of a queue's buffers, and None for one scratch buffer."""
+    new_buffers = slots or 1
+    count = len(layout.buffers) + new_buffers
     uses_mutexes = slots is not None and memory is UB  # The queues of a cube core use flags.
-    mutexes = layout.mutexes + (slots or 0) if uses_mutexes else layout.mutexes
+    mutexes = layout.mutexes
+    if uses_mutexes:
+        mutexes += new_buffers
     if count > _MOST_BUFFERS or mutexes > MUTEXES:
         raise _too_many(count, mutexes)
-    size_bytes += -size_bytes % memory.alignment_bytes
+    size_bytes = round_up(size_bytes, memory.alignment_bytes)
     end = addresses.start
     for buffer in layout.buffers:
         if buffer.memory is memory:
             end = buffer.address + buffer.size_bytes
     made = []
-    for slot in range(slots or 1):
+    for slot in range(new_buffers):
         mutex = layout.mutexes + slot if uses_mutexes else None
         number = slot if slots else None
         made.append(Buffer(memory, end, size_bytes, site, name, number, mutex, None, position))
@@ -182,10 +187,9 @@ class Allocator:
         position: int | None = None,
     ) -> tuple[Buffer, ...]:
         """One scratch buffer, or `slots` buffers for a queue."""
-        layout: _Layout = self._interned[
-            _extended, self._layout, memory, self.ranges[memory], size_bytes, slots, name, site,
-            position,
-        ]  # fmt: skip
+        addresses = self.ranges[memory]
+        key = (_extended, self._layout, memory, addresses, size_bytes, slots, name, site, position)
+        layout: _Layout = self._interned[key]
         self._layout = layout
         self._allocations[layout.latest] = None
         return layout.latest
@@ -227,7 +231,7 @@ class Allocator:
         buffer: Buffer = self._interned[key]
         if address + size_bytes > addresses.stop:
             raise _overflow(memory, addresses, [*self.all_buffers(), buffer], address + size_bytes)
-        self._allocations[buffer,] = None
+        self._allocations[(buffer,)] = None
         return buffer
 
     def end_of_buffers(self, memory: Memory) -> int:
@@ -238,8 +242,10 @@ class Allocator:
 
     def all_buffers(self) -> list[Buffer]:
         """All that there have been, for the map. Those that one line makes alike count once."""
-        made = chain.from_iterable(self._allocations)
-        return list({(x.address, x.size_bytes, x.site): x for x in made}.values())
+        distinct = {}
+        for buffer in chain.from_iterable(self._allocations):
+            distinct[buffer.address, buffer.size_bytes, buffer.site] = buffer
+        return list(distinct.values())
 
     def map_of(self, memories: Container[Memory]) -> list[Buffer]:
         """Those in `memories`, each with its offset there for an address."""

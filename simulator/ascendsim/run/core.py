@@ -301,7 +301,8 @@ class Core:
             )
 
     def _require_mutexes_unlocked(self) -> None:
-        for mutex_id, lock in self.locks.items():
+        if self.locks:
+            mutex_id, lock = next(iter(self.locks.items()))
             raise KernelError(
                 "sync",
                 f"mutex {mutex_id} is still locked when the kernel ends",

@@ -125,14 +125,16 @@ class Counters:
             for number, position in enumerate(self._waits[counter]):
                 wait = checker.tracks[block].tape.instructions[position]
                 place = Place(block, position)
-                for rise in rises[number + 1 : number + 2]:
-                    first = rises[number]
-                    is_other_mode = rise.party.flag.mode != first.party.flag.mode
-                    if is_other_mode and not self._follows(rise, place, wait.pipe, checker):
-                        raise _two_modes(counter, first, rise)
-                for rise in rises[number + _MOST_COUNT : number + _MOST_COUNT + 1]:
-                    if not self._follows(rise, place, wait.pipe, checker):
-                        raise _overflow(counter, rise, wait.site)
+                if number + 1 < len(rises):
+                    heard = rises[number]
+                    following = rises[number + 1]
+                    is_other_mode = following.party.flag.mode != heard.party.flag.mode
+                    if is_other_mode and not self._follows(following, place, wait.pipe, checker):
+                        raise _two_modes(counter, heard, following)
+                if number + _MOST_COUNT < len(rises):
+                    one_too_many = rises[number + _MOST_COUNT]
+                    if not self._follows(one_too_many, place, wait.pipe, checker):
+                        raise _overflow(counter, one_too_many, wait.site)
 
     def _follows(self, rise: Rise, wait: Place, pipe: Pipe, checker: GlobalChecker) -> bool:
         # What a core issues after a wait of its scalar pipe comes after that wait, on any pipe.
@@ -194,12 +196,13 @@ def _overflow(counter: CounterId, rise: Rise, wait: Site) -> KernelError:
 
 
 def _two_modes(counter: CounterId, first: Rise, second: Rise) -> KernelError:
-    modes = first.party.flag.mode, second.party.flag.mode
+    first_mode = first.party.flag.mode
+    second_mode = second.party.flag.mode
     return KernelError(
         "sync",
-        f"cross-core id {counter.event_id} is set in mode {modes[1]} while a set in mode "
-        f"{modes[0]} may be pending",
-        places=[(f"mode {modes[0]}", first.site), (f"mode {modes[1]}", second.site)],
+        f"cross-core id {counter.event_id} is set in mode {second_mode} while a set in mode "
+        f"{first_mode} may be pending",
+        places=[(f"mode {first_mode}", first.site), (f"mode {second_mode}", second.site)],
         rule="modes 0 to 2 share their counters, so a wait cannot tell which set it has heard.",
         fix="give each use an id of its own.",
         core=counter.core,

@@ -26,7 +26,8 @@ def deadlock(
     reasons = [wait.reason for wait in waits]
     for reason, gate in gates.items():
         if reason in reasons:
-            rule, fix = gate.rule, gate.fix
+            rule = gate.rule
+            fix = gate.fix
     if Reason.CROSS_CORE_FLAG in reasons and at_barrier:
         first = min(at_barrier)
         places.append((tape.group.core_name(first), at_barrier[first]))

@@ -91,13 +91,18 @@ class UnitFlagGate:
 
     def signal(self, signal: Signal, position: int) -> None:
         units, full, _ = _flags(signal)
-        self._full = self._full | units if full else self._full & ~units
+        if full:
+            self._full |= units
+        else:
+            self._full &= ~units
         self._changes = [(old & ~units, at) for old, at in self._changes if old & ~units]
         self._changes.append((units, position))
 
     def _wrong(self, wait: Wait) -> int:
         units, full, _ = _flags(wait)
-        return units & ~self._full if full else units & self._full
+        if full:
+            return units & ~self._full
+        return units & self._full
 
     def is_open(self, wait: Wait) -> bool:
         return not self._wrong(wait)
@@ -110,7 +115,9 @@ class UnitFlagGate:
 
     def describe(self, wait: Wait) -> str:
         wrong = self._wrong(wait)
-        needed, found = ("full", "empty") if _flags(wait).full else ("empty", "full")
+        needs_full = _flags(wait).full
+        needed = "full" if needs_full else "empty"
+        found = "empty" if needs_full else "full"
         text = f"{_first_run(wrong)} of L0C to be {needed} (the unit flags of {wait.name})"
         position = self._last_change(wrong)
         if position == NO_CAUSE:
@@ -137,6 +144,11 @@ def _flags(sync: Sync) -> UnitFlags:
 
 
 def _first_run(units: int) -> str:
-    first = next(unit for unit in range(units.bit_length()) if units >> unit & 1)
-    end = next(unit for unit in range(first, units.bit_length() + 1) if not units >> unit & 1)
+    """`units` has a bit for each unit, and at least one is set."""
+    first = 0
+    while not units & (1 << first):
+        first += 1
+    end = first
+    while units & (1 << end):
+        end += 1
     return byte_range(first * UNIT_BYTES, end * UNIT_BYTES)

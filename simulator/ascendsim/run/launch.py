@@ -159,7 +159,8 @@ class _Run:
         )
 
     def all_cores(self) -> None:
-        context, checker = self.context, self.context.gm_checker
+        context = self.context
+        checker = context.gm_checker
         try:
             context.turns.run(self._one_core, self._end_epoch)
         except KernelError as error:
@@ -236,7 +237,8 @@ class _Run:
             return  # A cube core that only served the others' Matmul has ended.
 
     def _retire(self, block: Block) -> None:
-        index, track = block.index, block.track
+        index = block.index
+        track = block.track
         block.release()
         allocators = self._allocators.pop(index)
         if not self._planner.knows(track.tape):
@@ -249,5 +251,7 @@ class _Run:
         by_kind = self._buffers_by_kind
         for seat, allocator in zip(self.context.group.seats, allocators, strict=True):
             own = allocator.map_of(seat.kind.memories)
-            by_kind[seat.kind] = max(by_kind.get(seat.kind, []), own, key=len)
+            most_so_far = by_kind.setdefault(seat.kind, [])
+            if len(own) > len(most_so_far):
+                by_kind[seat.kind] = own
         self.buffers = [buffer for buffers in by_kind.values() for buffer in buffers]

@@ -64,7 +64,10 @@ class Parties:
             first = block - block % group.blocks_per_ai_core
             blocks = range(first, first + group.blocks_per_ai_core)
             spans_blocks = True
-        setters = [group.core_number(x, own.index) for x in blocks for own in group.seats_of(kind)]
+        setters = []
+        for their_block in blocks:
+            for their_seat in group.seats_of(kind):
+                setters.append(group.core_number(their_block, their_seat.index))
         hearers = setters
         if flag.mode == CUBE_AND_VECTOR_CORES:
             others = [other for other in group.seats if other.kind is not kind]

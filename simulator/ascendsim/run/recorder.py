@@ -64,9 +64,14 @@ class Recorder:
         checker = self.checker
         if checker is None:
             return Effects(_nothing, self._work, _nothing, _nothing, _nothing, self._leave_block)
-        clocks = checker.clocks
-        syncs = (checker.signal, checker.wait, checker.barrier)
-        return Effects(clocks.inherit, self._work, *syncs, self._leave_block)
+        return Effects(
+            after_scalar_wait=checker.clocks.inherit,
+            work=self._work,
+            signal=checker.signal,
+            wait=checker.wait,
+            barrier=checker.barrier,
+            signal_to_other_blocks=self._leave_block,
+        )
 
     def catch_up(self, calls: list[Instruction | None]) -> None:
         """Records the calls that the block made while it was following another's path."""
@@ -133,9 +138,9 @@ class Recorder:
             for position in self._scalar_syncs[seat.index].awaited_by(call):
                 wait = interned[Wait, call.pipe, _AUTO_SYNC, call.site, Reason.AUTO_SYNC, None]
                 self._wait_before_work(wait, position)
-        elif seat.index in self._scalar_syncs and self._scalar_syncs[seat.index].must_announce(
-            call
-        ):
+            return
+        scalar_sync = self._scalar_syncs.get(seat.index)
+        if scalar_sync and scalar_sync.must_announce(call):
             key = (ordering, seat.pipes[S], call.pipe, _AUTO_SYNC, Reason.AUTO_SYNC, call.site)
             for sync in interned[key]:
                 self._sequencer.add(sync)
@@ -180,7 +185,8 @@ class Recorder:
             checker.gm.note(self._track, number)
 
     def _vector(self, call: RunnableCall, position: int, scalars: tuple[object, ...]) -> None:
-        checker, values = self.checker, self._values
+        checker = self.checker
+        values = self._values
         if checker is None and values is None:
             return
         binding = call.binding

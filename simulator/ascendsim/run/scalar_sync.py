@@ -59,8 +59,10 @@ class ScalarSync:
 
     def must_announce(self, work: Work) -> bool:
         """Whether `work` must first wait for the scalar pipe's accesses so far."""
-        earlier = self._unannounced.get(work.pipe, {})  # A scalar atomic has no entry.
-        for operand in self._operands_of(work) if earlier else ():
+        earlier = self._unannounced.get(work.pipe)  # A scalar atomic has no entry.
+        if not earlier:
+            return False
+        for operand in self._operands_of(work):
             if any(map(operand.collides, earlier.values())):
                 earlier.clear()
                 return True

@@ -205,9 +205,10 @@ class Sequencer:
         self._stalled_at[wait.pipe.seat] = position
         turns = self._context.turns
         core = self._tape.group.core_number(self._block, wait.pipe.seat)
-        if not (
-            self._could_get_help(wait.pipe.seat) and turns.wait_until(is_ready, core, wait.site)
-        ):
+        can_pass = False
+        if self._could_get_help(wait.pipe.seat):
+            can_pass = turns.wait_until(is_ready, core, wait.site)
+        if not can_pass:
             error = deadlock(self._tape, self._heads(), self._gates, turns.at_barrier())
             error.core = core
             raise error

@@ -98,8 +98,8 @@ class Chip:
             processes = []
             for pipe in pipes[1:]:
                 processes.append(simpy.Process(env, self._pipe(pipe, running, ports[pipe.seat])))
-            for pipe in pipes[:1]:  # This process has nothing else to do meanwhile.
-                yield from self._pipe(pipe, running, ports[pipe.seat])
+            if pipes:  # This process has nothing else to do meanwhile, so it runs the first.
+                yield from self._pipe(pipes[0], running, ports[pipes[0].seat])
             if len(self._blocks) <= self._at_once:
                 return  # Every block has cores of its own.
             yield from processes
@@ -109,7 +109,9 @@ class Chip:
         """`now` is when the pipe can take more; `done`, when all that it took is complete."""
         env = self._env
         plan, operands = running.job
-        start, end, awaited = running.start, running.end, running.awaited
+        start = running.start
+        end = running.end
+        awaited = running.awaited
         priority = EventPriority(running.rank + pipe.index)
         now = done = last_scalar_end = end[BEGINNING]
         busy = 0.0
