@@ -23,7 +23,7 @@ from ascendsim.toolkit.samples import sample
 from ascendsim.toolkit.teaching import Exercise, Grade, Picture
 from ascendsim_isa.errors import KernelError, KernelWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Candidate",

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted(
     [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" / "course" / "README.md"]
 )
+OLD_MANUAL = ROOT / "tests" / "data" / "manual_0.1.0"
 
 
 def blocks(page, language):
@@ -34,6 +35,14 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def run_examples(page, folder):
+    if code := blocks(page, "python"):
+        (folder / "page.py").write_text("\n".join(code), "utf-8")
+        python_script(folder / "page.py")
+    for line in "".join(blocks(page, "console")).splitlines():
+        ascendsim_command(*shlex.split(line.removeprefix("$ ascendsim")), cwd=folder)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_page(page, tmp_path):
     for link in links(page):
@@ -42,11 +51,18 @@ def test_page(page, tmp_path):
         assert target.exists(), link
         if anchor:
             assert anchor in anchors(target), link
-    if code := blocks(page, "python"):
-        (tmp_path / "page.py").write_text("\n".join(code), "utf-8")
-        python_script(tmp_path / "page.py")
-    for line in "".join(blocks(page, "console")).splitlines():
-        ascendsim_command(*shlex.split(line.removeprefix("$ ascendsim")), cwd=tmp_path)
+    run_examples(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", sorted(OLD_MANUAL.iterdir()), ids=lambda page: page.name)
+def test_the_examples_of_the_first_release_still_run(page, tmp_path):
+    assert blocks(page, "python") or blocks(page, "console")
+    run_examples(page, tmp_path)
+
+
+def test_the_changelog_opens_with_this_version():
+    headings = re.findall(r"^## ([\d.]+)", prose(ROOT / "CHANGELOG.md"), re.M)
+    assert headings[0] == ascendsim.__version__
 
 
 def test_the_readme_leads_to_every_page():
@@ -68,8 +84,9 @@ def test_the_chinese_readme_is_a_twin():
     assert what_twins_share(ROOT / "README.zh.md") == what_twins_share(ROOT / "README.md")
 
 
-def test_the_documented_device_file_opens(tmp_path):
-    (tmp_path / "part.toml").write_text(blocks(ROOT / "docs" / "devices.md", "toml")[0])
+@pytest.mark.parametrize("manual", [ROOT / "docs", OLD_MANUAL], ids=lambda path: path.name)
+def test_the_documented_device_file_opens(manual, tmp_path):
+    (tmp_path / "part.toml").write_text(blocks(manual / "devices.md", "toml")[0])
     assert ascendsim.device(tmp_path / "part.toml").ub_bytes == 507904
 
 
