@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from ascendsim.asc.arguments import whole
+from ascendsim.asc.peek import peek
 from ascendsim.asc.shapes import ShapeInfo
 from ascendsim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
-from ascendsim.check.undefined import DEFINED, ZERO
 from ascendsim.execute.opaque import Opaque
 from ascendsim.run.core import Core, current
 from ascendsim_isa.cube.fractals import unpack_nibbles
 from ascendsim_isa.errors import KernelError, printable
 from ascendsim_isa.formats.casts import decode
-from ascendsim_isa.formats.dtypes import Array, DataType
-from ascendsim_isa.sizes import ceil_div
 
 _C_FORMAT = re.compile(
     r"%(?P<options>[-+ #0]*(?:\d+|\*)?(?:\.(?:\d*|\*))?)(?P<length>hh|ll|[hlzjtL]?)"
@@ -48,34 +46,15 @@ def _contents(core: Core, tensor: LocalTensor | GlobalTensor, count: int) -> str
         return "no values in a timing-only run"
 
     dtype = tensor.dtype
-    size_bytes = ceil_div(count * dtype.bits, 8)
-    local_bytes = core.values.every_byte()  # This also brings GM up to date.
-    if isinstance(tensor, LocalTensor):
-        place = slice(tensor.address, tensor.address + size_bytes)
-        raw = local_bytes[place]
-        is_defined = np.ones(raw.size, bool)
-        checker = core.block.own_recorder().checker
-        if checker and checker.shadow:
-            is_defined = np.isin(checker.shadow.codes[place], (DEFINED, ZERO))
-    else:
-        assert tensor.array.data is not None
-        raw = tensor.array.data[tensor.offset : tensor.offset + size_bytes]
-        is_defined = np.ones(raw.size, bool)
-    words = _as_words(raw, is_defined, dtype)
-    return np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
-
-
-def _as_words(raw: Array, is_defined: Array, dtype: DataType) -> Array:
-    """The text of each element. Both arrays have an entry for each byte."""
-    stored = raw.view(dtype.storage)
-    is_known = is_defined.reshape(-1, dtype.sizeof()).all(axis=1)
+    stored, defined = peek(tensor, count)
     if dtype.bits == 4:
         stored = unpack_nibbles(stored)
-        is_known = is_known.repeat(2)
+        defined = defined.repeat(2)
     with np.errstate(all="ignore"):
         values = decode(stored, dtype)
     numbers = np.char.mod("%.7g" if dtype.is_float() else "%d", values)
-    return np.where(is_known, numbers, "--")
+    words = np.where(defined, numbers, "--")
+    return np.array2string(words[:count], formatter={"all": str}, threshold=words.size)
 
 
 def printf(desc: str, *params: Any) -> None:
