@@ -1,6 +1,6 @@
 """The error that a faulty kernel raises, and the warning for a doubtful one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Final, Literal
 
 from ascendsim_isa.source import Site, short_location, source_text
@@ -11,6 +11,9 @@ Kind = Literal[
 # The kinds that a search tells apart when it catches an error.
 ARGUMENT: Final = "argument"
 CAPACITY: Final = "capacity"
+
+# Takes the text of a KernelWarning, and the kernel's line that it is about.
+Warn = Callable[[str, Site], None]
 
 
 def printable(text: str) -> str:

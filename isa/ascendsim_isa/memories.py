@@ -1,12 +1,11 @@
 """The contents of the local memories of some blocks, while work is applied to them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ascendsim_isa.errors import Warn
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.source import Site
 
 
 class Held(Protocol):
@@ -20,7 +19,7 @@ class Held(Protocol):
 @dataclass(eq=False)
 class Memories:
     local: Array  # A row of bytes for each block.
-    warn: Callable[[str, Site], None]
+    warn: Warn
     # Bytes that are the same in every row, such as a table that every block has loaded.
     common: Intervals = field(default_factory=Intervals)
     held: dict[int, Held] = field(default_factory=dict)  # By the address of the first byte.

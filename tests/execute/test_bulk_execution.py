@@ -9,6 +9,7 @@ import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
 from ascendsim.check.undefined import FRESH, Shadow
+from ascendsim.check.watcher import CallWatcher
 from ascendsim.execute.vector import liveness, memory, planner, reach
 from ascendsim.execute.vector.binding import bind
 from ascendsim_isa.formats import dtypes as t
@@ -266,7 +267,7 @@ def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
         shadow, ub = Shadow(len(start)), np.where(undefined, ~start, start)
         shadow.codes[...] = undefined * FRESH
         try:
-            layout.run(call, SCALARS, ub, shadow.watching(call))
+            layout.run(call, SCALARS, ub, CallWatcher(shadow, call))
         except ascendsim.KernelError as error:
             assert "index" in error.summary
         else:

@@ -29,7 +29,8 @@ class Affine:
 
     def extremes(self, trips: Sequence[int]) -> tuple[int, int]:
         reaches = [stride * (n - 1) for stride, n in zip(self.strides, trips, strict=False)]
-        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        below = sum(reach for reach in reaches if reach < 0)
+        above = sum(reach for reach in reaches if reach > 0)
         return self.constant + below, self.constant + above
 
     def values(self, trips: Sequence[int], rank: int) -> Array:
@@ -100,8 +101,16 @@ class Step:
 
     @property
     def reads(self) -> list[Register]:
-        operands = (*self.srcs, self.mask, *(self.dsts if self.merging else ()))
+        operands = (*self.srcs, self.mask)
+        if self.merging:  # The lanes that are off keep what the destination held.
+            operands += self.dsts
         return [operand for operand in operands if isinstance(operand, Register)]
+
+    @property
+    def pointer(self) -> int:
+        """For a load or a store: which of the function's UB arguments it goes to."""
+        assert self.address is not None
+        return self.address.pointer
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class _Place(NamedTuple):
 class _Barriers:
     def __init__(self, body: Body) -> None:
         self._places: dict[int, _Place] = {}
-        # For each pair of (stores before, stores after), the positions of the barriers.
+        # The positions of the barriers, by whether the earlier and the later access are stores.
         self._positions: dict[tuple[bool, bool], list[int]] = {}
         self._steps = [step for step, _ in walk(body)]
         self._visit(body, 0, ())
@@ -34,8 +34,9 @@ class _Barriers:
                 position = self._visit(item.body, position, inner)
                 continue
             if item.op is ops.BARRIER:
-                for earlier in item.mode[0]:
-                    for later in item.mode[1]:
+                kinds_before, kinds_after = item.mode
+                for earlier in kinds_before:
+                    for later in kinds_after:
                         self._positions.setdefault((earlier, later), []).append(position)
             elif item.address is not None:
                 self._places[id(item)] = _Place(position, self._done(position), loops)

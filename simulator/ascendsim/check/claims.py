@@ -4,12 +4,12 @@ Overlap alone is no fault: kernels reuse dead buffers, and look at one buffer th
 The fault is a tensor that reads where it wrote, after another has written there.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.errors import KernelError, Warn, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch, Work
@@ -26,8 +26,8 @@ class _Owner:
     name: str
     start: int
     end: int
-    whole: Buffer | None
-    is_placed: bool
+    whole: Buffer | None  # The TPipe's buffer that it is, or is a part of.
+    is_placed: bool  # Whether the kernel chose its address or offset, which is a claim.
     seat: int
     wrote: Array | None = None  # For each byte of the core's memory.
     last_write: Site | None = None
@@ -49,7 +49,7 @@ class _Owner:
 class Claims:
     """Costs nothing until two owners overlap. Then it goes through the tape's work so far."""
 
-    def __init__(self, tape: Tape, local_bytes: int, warn: Callable[[str, Site], None]) -> None:
+    def __init__(self, tape: Tape, local_bytes: int, warn: Warn) -> None:
         self.any_overlap = False
         self._tape = tape
         self._local_bytes = local_bytes
@@ -92,19 +92,28 @@ class Claims:
 
     def _owner(self, buffer: Buffer, seat: int) -> _Owner:
         claim = buffer.claim
-        key: object = buffer
-        name, start, end = buffer.name, buffer.address, buffer.address + buffer.size_bytes
-        if claim is not None:
-            name, start, end = variable_at(claim.site), claim.start, claim.end
-            key = (claim.whole or name, start, seat)
-        if key not in self._by_key:
-            whole = buffer if claim is None else claim.whole
-            number = len(self._owners)
-            self._by_key[key] = _Owner(number, name, start, end, whole, bool(claim), seat)
-            self._owners.append(self._by_key[key])
-        owner = self._by_key[key]
+        key: object
+        whole: Buffer | None
+        if claim is None:
+            name = buffer.name
+            start = buffer.address
+            end = start + buffer.size_bytes
+            whole = buffer
+            key = buffer
+        else:
+            name = variable_at(claim.site)
+            start = claim.start
+            end = claim.end
+            whole = claim.whole
+            key = (whole or name, start, seat)
+        owner = self._by_key.get(key)
+        if owner is None:
+            is_placed = claim is not None
+            owner = _Owner(len(self._owners), name, start, end, whole, is_placed, seat)
+            self._by_key[key] = owner
+            self._owners.append(owner)
         owner.end = max(owner.end, end)
-        if claim is None or claim.whole:
+        if whole is not None:
             self._join_parts_and_whole(owner)
         return owner
 
@@ -151,15 +160,17 @@ class Claims:
         foreign = (writers != owner.number) & (writers >= 0)
         if part.used is not None:
             foreign &= part.used
-        for number in np.unique(writers[foreign]).tolist() if foreign.any() else ():
+        if not foreign.any():
+            return
+        for number in np.unique(writers[foreign]).tolist():
             other = self._owners[number]
             if number in owner.views or not owner.can_clash_with(other):
                 continue
-            lost = foreign & (writers == number)
-            if owner.wrote is not None and (lost & owner.wrote[part.start : part.end]).any():
-                gone = Footprint.of_bytes(part.start, lost & owner.wrote[part.start : part.end])
-                assert gone is not None
-                self._report(owner, other, gone, site)
+            if owner.wrote is not None:
+                overwritten = foreign & (writers == number) & owner.wrote[part.start : part.end]
+                lost = Footprint.of_bytes(part.start, overwritten)
+                if lost is not None:
+                    self._report(owner, other, lost, site)
             owner.views.add(number)
             other.views.add(owner.number)
 

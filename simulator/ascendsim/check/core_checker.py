@@ -14,6 +14,7 @@ from ascendsim.check.history import Entry, History
 from ascendsim.check.messages import pipe_race
 from ascendsim.check.review import review
 from ascendsim.check.undefined import Shadow, UndefinedScalar
+from ascendsim.check.watcher import CallWatcher
 from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.vector.binding import Binding
 from ascendsim.execute.vector.graph import Access
@@ -45,6 +46,7 @@ from ascendsim_isa.transfers import Copy
 # An access in the history: the index of its pipe, and its position.
 _Access = tuple[int, int]
 
+# Named here, since looking up a member of an Enum is slow, and every wait comes this way.
 _CROSS_CORE_FLAG = Reason.CROSS_CORE_FLAG
 _FREE_BUFFER = Reason.FREE_BUFFER
 _UNIT_FLAG = Reason.UNIT_FLAG
@@ -75,8 +77,10 @@ class CoreChecker:
         self._tape = track.tape
         self._history: History[_Access] = History()
         self._claims = Claims(track.tape, local_bytes, gm.warn)
-        self._last_across_cores: dict[object, int] = {}  # Positions.
-        self._known: dict[Work, tuple[Sequence[Touch], bool]] = {}  # And whether it overlaps.
+        # For the sets of each cross-core flag, and for its waits: the position of the latest.
+        self._last_across_cores: dict[object, int] = {}
+        # For each piece of work that has run before: its `touches` and `overlaps`.
+        self._known: dict[Work, tuple[Sequence[Touch], bool]] = {}
         self._written_by_others: list[Footprint] = []
         # The last Fixpipe with a unit flag. Its read of L0C is filed at the position of its wait,
         # so that a clock can cover that read and not yet its write.
@@ -261,12 +265,12 @@ class CoreChecker:
                 self._require_no_race(Touch(call.buffers[pointer], part, writes), call, position)
             return None
         if not binding.plain or (scalars and UndefinedScalar in map(type, scalars)):
-            return shadow.watching(call)
+            return CallWatcher(shadow, call)
         for _, part, writes in self._touches:
             if writes:
                 shadow.define(part)
             elif shadow.holds_undefined(part):
-                return shadow.watching(call)
+                return CallWatcher(shadow, call)
         return None
 
     def end_vector(

@@ -4,7 +4,7 @@ A tile's padding is mostly undefined, and is multiplied all the same. So nothing
 such a result is stored in GM.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,16 +13,16 @@ from ascendsim.check.flow import Flow
 from ascendsim.check.stale import WITHIN_K, Grade, Staleness
 from ascendsim.check.undefined import DEFINED, FRESH, ZERO, Origin
 from ascendsim_isa.cube.fixpipe import WORD_BYTES, Fixpipe
-from ascendsim_isa.cube.fractals import RESULT_ELEMENT_BYTES
+from ascendsim_isa.cube.fractals import FRACTAL_ROWS, RESULT_ELEMENT_BYTES
 from ascendsim_isa.cube.mmad import ELEMENTS_PER_SCALE, Factor, Mmad
 from ascendsim_isa.cube.moves import Fill, Move
+from ascendsim_isa.errors import Warn
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array, unsigned
 from ascendsim_isa.grids import Grid
 from ascendsim_isa.instructions import Touch, Work
 from ascendsim_isa.machine import L0A, L0B, L1
 from ascendsim_isa.sizes import round_up
-from ascendsim_isa.source import Site
 
 # Only here does it matter that a byte is zero: it cancels whatever the other operand holds.
 _KEEP_ZEROS = (L1, L0A, L0B)
@@ -31,7 +31,7 @@ _MAY_BE_MEANT = (Grade.LEFT_OVER, Grade.PASSED_OVER)
 
 
 class CubeFlow:
-    def __init__(self, flow: Flow, warn: Callable[[str, Site], None]) -> None:
+    def __init__(self, flow: Flow, warn: Warn) -> None:
         self.stale = Staleness(flow.shadow)
         self._flow = flow
         self._shadow = flow.shadow
@@ -68,17 +68,13 @@ class CubeFlow:
         """Meanwhile, bytes that nothing has written carry a code that says where they were read."""
         shadow = self._shadow
         renamed = []
-        for buffer, part, writes in touches:
-            if writes:
+        for touch in touches:
+            part = touch.footprint
+            if touch.writes:
                 shadow.doubt(part.start, part.end)
             elif shadow.holds_undefined(part):
                 codes = shadow.codes[part.start : part.end]
-                fresh = (codes == FRESH) & part.within(part.start, part.end)
-                if fresh.any():
-                    address = part.start + int(fresh.argmax())
-                    code = shadow.code_of(shadow.on_reading(address, 1, buffer, work.site))
-                    codes[fresh] = code
-                    renamed.append((codes, fresh))
+                renamed.append((codes, shadow.note_first_read(codes, touch, work.site)))
         yield
         for codes, fresh in renamed:
             codes[fresh] = FRESH
@@ -107,9 +103,8 @@ class CubeFlow:
                 self._carry(move)
         for codes, chosen in passed_over:
             codes[chosen] = DEFINED
-        if move.zeros:
-            for grid in move.zeros:
-                self._mark_zero(grid)
+        for grid in move.zeros:
+            self._mark_zero(grid)
         if move.gm and move.gm.array.blank:
             self._read_blank(move, position, offset)
 
@@ -151,7 +146,7 @@ class CubeFlow:
         for codes, chosen in passed_over:
             codes[chosen] = DEFINED
         self.stale.multiplied(mmad, written)
-        is_ragged = (mmad.m, mmad.n) != (round_up(mmad.m, 16), round_up(mmad.n, 16))
+        is_ragged = mmad.m % FRACTAL_ROWS != 0 or mmad.n % FRACTAL_ROWS != 0
         if spoilt is None and not is_ragged:
             shadow.define(written)
             return
@@ -187,22 +182,20 @@ class CubeFlow:
 
         Whole rows of it, or K positions in a new sum, may be a window that the kernel updates.
         """
-        old = [np.isin(codes, self.stale.codes_of(*_MAY_BE_MEANT)) for codes in (left, right)]
-        tails = [
-            is_old.any(axis=0) & (codes != DEFINED).all(axis=0)
-            for codes, is_old in zip((left, right), old, strict=True)
-        ]
-        kept = []
-        for codes, other, is_old, tail in zip(
-            (left, right), (right, left), old, tails, strict=True
-        ):
+        may_be_meant = self.stale.codes_of(*_MAY_BE_MEANT)
+        in_both_tails = _is_tail(left, may_be_meant) & _is_tail(right, may_be_meant)
+
+        def without_kept(codes: Array, other: Array) -> Array:
             was_left_over = np.isin(codes, self.stale.codes_of(Grade.LEFT_OVER)).any(axis=0)
-            is_suspect = tail & (was_left_over | (tails[0] & tails[1]))
-            if not mmad.accumulates:
-                self._warn_of_tail(mmad, tail & was_left_over & ~_is_all_zero(other))
-                is_suspect[:] = False
-            kept.append(np.where(is_old & ~is_suspect, np.uint8(DEFINED), codes))
-        return kept[0], kept[1]
+            left_over_tail = _is_tail(codes, may_be_meant) & was_left_over
+            is_kept = np.isin(codes, may_be_meant)
+            if mmad.accumulates:
+                is_kept &= ~(left_over_tail | in_both_tails)
+            else:
+                self._warn_of_tail(mmad, left_over_tail & ~_is_all_zero(other))
+            return np.where(is_kept, np.uint8(DEFINED), codes)
+
+        return without_kept(left, right), without_kept(right, left)
 
     def _warn_of_tail(self, mmad: Mmad, tail: Array) -> None:
         positions = np.flatnonzero(tail)
@@ -252,8 +245,8 @@ class CubeFlow:
             for buffer, part, _ in touches:
                 if shadow.holds_undefined(part):
                     raise shadow.error(part, buffer, fixpipe, f"{fixpipe.gm.array.name} in GM")
-            for _ in self._flow.unwritten_in_gm(fixpipe, position, offset):
-                pass  # It raises for an atomic, and yields nothing for a plain store.
+            if fixpipe.gm.atomic:
+                self._flow.require_written(fixpipe, position, offset)
         elif not self._define_if_plain(touches):
             with self._reading(fixpipe, touches):
                 self._carry_results(fixpipe)
@@ -264,6 +257,11 @@ class CubeFlow:
             codes = np.maximum(codes, _worst_of_each(fixpipe.table_bytes(self._codes), WORD_BYTES))
         for piece, cells in fixpipe.split(codes):
             piece.target.view(self._codes)[...] = _in_every_byte(cells, piece.target.cell_bytes)
+
+
+def _is_tail(codes: Array, old_codes: list[int]) -> Array:
+    """For each K position, whether an operand has old data there, and no row of it has new data."""
+    return np.asarray(np.isin(codes, old_codes).any(axis=0) & (codes != DEFINED).all(axis=0))
 
 
 def _is_all_zero(codes: Array) -> Array:
@@ -300,7 +298,7 @@ def _padding_origin(mmad: Mmad) -> Origin:
         f"they lie beyond the {mmad.m} rows and {mmad.n} columns of the multiply, in the padding "
         "of its fractals",
         f"give fixpipe an m_size and n_size of at most those, and a src_stride of "
-        f"{round_up(mmad.m, 16)}: mmad's m, rounded up to 16.",
+        f"{round_up(mmad.m, FRACTAL_ROWS)}: mmad's m, rounded up to 16.",
         (("multiplied", mmad.site),),
     )
 

@@ -1,7 +1,5 @@
 """What is legal on a cube core, and yet hardly ever meant. It gets a warning."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ascendsim.check.clocks import Clocks
@@ -9,11 +7,12 @@ from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, fractal_shape
 from ascendsim_isa.cube.mmad import Factor, Mmad
 from ascendsim_isa.cube.moves import Move
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import KernelError, Warn
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.machine import L0A, L0B, L1
-from ascendsim_isa.source import Site, short_location
+from ascendsim_isa.sizes import ceil_div
+from ascendsim_isa.source import short_location
 from ascendsim_isa.transfers import Copy
 
 # From so many fractals on, the hardware orders one Mmad after the last by itself.
@@ -26,7 +25,7 @@ _Load = tuple[Move, Move]
 
 
 class CubeReview:
-    def __init__(self, clocks: Clocks, local_bytes: int, warn: Callable[[str, Site], None]) -> None:
+    def __init__(self, clocks: Clocks, local_bytes: int, warn: Warn) -> None:
         self._clocks = clocks
         self._local_bytes = local_bytes
         self._warn = warn
@@ -114,21 +113,17 @@ class CubeReview:
         if target.shape[0] == 1 or not (is_transposed or len(target.shape) == 1):
             return
         source_pitch = source.strides[1] if is_transposed else source.strides[0]
-        if source_pitch != tile.pairs[0].target.strides[2] or (
-            mmad.is_gemv and factor is mmad.left
-        ):
+        is_a_vector = mmad.is_gemv and factor is mmad.left
+        if is_a_vector or source_pitch != _strip_bytes(tile):
             return
         size = "m" if factor is mmad.left else "n"
         self._warn(
-            f"{self._where(load)} wrote strips that are {target.strides[0] // BLOCK_BYTES} rows "
+            f"{_where(load)} wrote strips that are {target.strides[0] // BLOCK_BYTES} rows "
             f"high, and with {size} = {place.rows} this multiply takes them to be "
             f"{place.strip_pitch_bytes // BLOCK_BYTES} high. Make the two agree: dst_stride is "
             f"{size} / 16, rounded up; or give mmad the larger {size}, and store the real part.",
             mmad.site,
         )
-
-    def _where(self, work: Work) -> str:
-        return f"the {work.name} at {short_location(work.site)}"
 
     def _review_barrier(self, mmad: Mmad) -> None:
         fractals = (mmad.m // FRACTAL_ROWS) * (mmad.n // FRACTAL_ROWS)
@@ -170,7 +165,7 @@ class CubeReview:
     def _warn_of_loss(self, lost: Mmad, mmad: Mmad) -> None:
         """Not before a Fixpipe has run: one that hangs would be the real reason."""
         self._warn(
-            f"this multiply replaces the product of {self._where(lost)}, which nothing has read. "
+            f"this multiply replaces the product of {_where(lost)}, which nothing has read. "
             "To sum over K, give cmatrix_init_val=False to every step but the first.",
             mmad.site,
         )
@@ -199,7 +194,7 @@ class CubeReview:
         self._reviewed.add((load, tile))
         if not _has_whole_fractals(tile):
             return
-        strip_bytes = tile.pairs[0].target.strides[2]
+        strip_bytes = _strip_bytes(tile)
         if offset_bytes % FRACTAL_BYTES:
             slip = f"starts {offset_bytes % FRACTAL_BYTES} bytes into a fractal"
         elif offset_bytes % strip_bytes and _reads_whole_strips(load, strip_bytes):
@@ -210,7 +205,7 @@ class CubeReview:
         else:
             return
         self._warn(
-            f"this load {slip} of the tile that {self._where(tile)} made: "
+            f"this load {slip} of the tile that {_where(tile)} made: "
             f"{fractal_shape(load.dtype)}, or {FRACTAL_BYTES} bytes. Work out offsets into a tile "
             "from the type's own width.",
             load.site,
@@ -219,8 +214,8 @@ class CubeReview:
     def _review_layout(self, mmad: Mmad) -> None:
         """Labels each fractal with its place in the matrix, and sees where the loads put it."""
         place = mmad.left.place
-        rows = -(-mmad.m // FRACTAL_ROWS)
-        strips = -(-place.row_bytes // BLOCK_BYTES)
+        rows = ceil_div(mmad.m, FRACTAL_ROWS)
+        strips = ceil_div(place.row_bytes, BLOCK_BYTES)
         if mmad.is_gemv and strips > 1:
             self._review_vector(mmad)
         if rows == 1 or strips == 1:
@@ -250,9 +245,18 @@ class CubeReview:
         if is_the_operand and has_strips and target.shape[0] > 1 and _has_whole_fractals(tile):
             self._warn(
                 "with m = 1 the multiply reads its left operand as a plain vector, and "
-                f"{self._where(load)} wrote it as a row of fractals. Give disable_gemv=True.",
+                f"{_where(load)} wrote it as a row of fractals. Give disable_gemv=True.",
                 mmad.site,
             )
+
+
+def _where(work: Work) -> str:
+    return f"the {work.name} at {short_location(work.site)}"
+
+
+def _strip_bytes(tile: Move) -> int:
+    """From one strip of a tile in L1 to the next."""
+    return tile.pairs[0].target.strides[2]
 
 
 def _has_whole_fractals(tile: Move) -> bool:
@@ -276,8 +280,9 @@ def _label(tile: Move, labels: Array) -> None:
         row = np.arange(matrices * rows).reshape(matrices, rows, 1) // FRACTAL_ROWS
         strip = first_strip + np.arange(strips)
         label = (row % _LABELS + 1) * 16 + strip % _LABELS + 1
-        first_bytes = target._replace(shape=target.shape[:3], strides=target.strides[:3])
-        first_bytes._replace(cell_bytes=1).view(labels)[...] = label
+        shape = target.shape[:3]
+        first_bytes = target._replace(shape=shape, strides=target.strides[:3], cell_bytes=1)
+        first_bytes.view(labels)[...] = label
         first_strip += strips
 
 

@@ -5,10 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ascendsim.check.global_memory import GlobalChecker
-from ascendsim.check.undefined import DEFINED, Origin, Shadow, UndefinedScalar
+from ascendsim.check.undefined import (
+    DEFINED,
+    KEEP_TO_THE_COPIED_BYTES,
+    Origin,
+    Shadow,
+    UndefinedScalar,
+)
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.grid_copies import GridCopy
-from ascendsim_isa.instructions import Instruction, Operand, ScalarAccess, ScalarAtomic, Touch, Work
+from ascendsim_isa.instructions import Instruction, Operand, ScalarAccess, Touch, Work
 from ascendsim_isa.places import GmArray
 from ascendsim_isa.tape import Tape
 from ascendsim_isa.transfers import Copy
@@ -81,7 +87,7 @@ class Flow:
                 codes[0, start - offset :][: len(untouched)][untouched] = code
         return codes
 
-    def require_written(self, atomic: GridCopy | ScalarAtomic, position: int, offset: int) -> None:
+    def require_written(self, atomic: Work, position: int, offset: int) -> None:
         """An atomic combines with what is there. The search raises at the first unwritten byte."""
         next(self.unwritten_in_gm(atomic, position, offset), None)
 
@@ -153,8 +159,4 @@ def _blank_origin(array: GmArray, read: Instruction) -> Origin:
 
 def _padding_origin(copy: GridCopy) -> Origin:
     cause = f"they are padding, which holds no data: each burst has {copy.near.cell_bytes} bytes"
-    fix = (
-        "keep to the bytes that were copied. A padding value is right only where it cannot change "
-        "the result, as 0 in a sum."
-    )
-    return Origin(cause, fix, (("padded", copy.site),))
+    return Origin(cause, KEEP_TO_THE_COPIED_BYTES, (("padded", copy.site),))

@@ -86,17 +86,22 @@ def _distance(part: Footprint, address: int) -> int:
 
 def _writes_of(instruction: Instruction, buffer: Buffer) -> list[_Write]:
     writes = []
-    if isinstance(instruction, Work) and not isinstance(instruction, VectorCall):
-        writes += [_Write(instruction, x.footprint) for x in instruction.touches if x.writes]
-    elif isinstance(instruction, VectorCall) and buffer.site in [
-        x.site for x in instruction.buffers
-    ]:
-        for reach in analysis_of(instruction).reaches:
-            if reach.writes and not reach.indexed:
-                address, _ = reach.span_in(instruction)
-                writes.append(_Write(instruction, reach.footprint.shifted(address), reach))
+    if isinstance(instruction, VectorCall):
+        if any(operand.site == buffer.site for operand in instruction.buffers):
+            writes = _stores_of(instruction)
+    elif isinstance(instruction, Work):
+        writes = [_Write(instruction, x.footprint) for x in instruction.touches if x.writes]
     whole = Footprint(buffer.address, buffer.address + buffer.size_bytes)
     return [write for write in writes if write.part.shared(whole)]
+
+
+def _stores_of(call: VectorCall) -> list[_Write]:
+    stores = []
+    for reach in analysis_of(call).reaches:
+        if reach.writes and not reach.indexed:
+            address, _ = reach.span_in(call)
+            stores.append(_Write(call, reach.footprint.shifted(address), reach))
+    return stores
 
 
 def _between_bursts(write: _Write, address: int) -> Diagnosis | None:

@@ -6,7 +6,7 @@ those are examined one by one. Two cores that store equal bytes to one place get
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from ascendsim.check.ordered_clusters import may_hold_a_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
 from ascendsim.execute.values import Crew
-from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.errors import KernelError, Warn, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import ScalarAtomic
@@ -91,7 +91,7 @@ def _all_store_the_same(runs: list[_Run], equal: EqualWrites) -> bool:
 
 
 class GlobalChecker:
-    def __init__(self, arrays: list[GmArray], warn: Callable[[str, Site], None]) -> None:
+    def __init__(self, arrays: list[GmArray], warn: Warn) -> None:
         self.warn = warn
         self.caches = ScalarCaches()
         self.outputs = Outputs(arrays)

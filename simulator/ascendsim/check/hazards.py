@@ -1,7 +1,6 @@
 """Races inside one vector function: UB accesses that no barrier or register orders."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakSet
@@ -16,11 +15,10 @@ from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.limits import stays_inside
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.tasks import Visits
-from ascendsim_isa.errors import KernelError, byte_range
+from ascendsim_isa.errors import KernelError, Warn, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.source import Site
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.program import Body, Loop, Step, walk
 
@@ -49,7 +47,7 @@ def require_ordered(
     call: VectorCall,
     layout: Layout,
     visits: dict[Access, Visits],
-    warn: Callable[[str, Site], None],
+    warn: Warn,
 ) -> None:
     """Walks the function trip by trip: once for each layout, unless the data decides."""
     if call.program.library:
@@ -168,7 +166,9 @@ class _Walk:
             # A store stays behind the earlier accesses that used its register.
             for number in registers:
                 follows |= self._through[number]
-        held = self._held.pop(step.stream, None) if writes and step.stream is not None else None
+        held = None
+        if writes and step.stream is not None:
+            held = self._held.pop(step.stream, None)
         event = _Event(step, self._bits)
         if held or id(step) in self._watched:
             self._remembered.add(event)
@@ -219,7 +219,9 @@ class _Walk:
             if shared:
                 raise self._unflushed(store.node.step, event.step, reach, shared)
         for theirs, wrote, other in self._history.add(mine, reach.writes, event, event):
-            shared = None if follows >> other.bit & 1 else mine.shared(theirs)
+            if follows & (1 << other.bit):
+                continue
+            shared = mine.shared(theirs)
             if shared:
                 raise self._hazard(other.step, wrote, event.step, reach, shared)
 

@@ -6,6 +6,7 @@ from ascendsim_isa.groups import VECTOR_ONLY, Group, Pipe
 from ascendsim_isa.instructions import Flag, ScalarAtomic, Wait
 from ascendsim_isa.machine import FIX, HANDOVERS, L0C, MTE3, UB
 from ascendsim_isa.places import Buffer, GmArray
+from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Tape
 
 # One access of a core: its position, and whether it writes.
@@ -37,7 +38,8 @@ def pipe_race(
             rule = "auto_sync does not order a scalar atomic against copies."
             fix = f"put set_flag and wait_flag on HardEvent.{first}_{second} between the two."
     else:
-        first, second = tape.group.pipe_name(earlier.pipe), tape.group.pipe_name(later.pipe)
+        first = tape.group.pipe_name(earlier.pipe)
+        second = tape.group.pipe_name(later.pipe)
         rule = _CROSS_CORE_RULE
         fix = _between_seats(tape.group, earlier.pipe, later.pipe, earlier_writes)
     name = place.name
@@ -131,6 +133,10 @@ def two_cores(first: GmAccess, second: GmAccess) -> str:
     return f"{first.core_name} and {second.core_name}"
 
 
+def places_of(*accesses: GmAccess) -> list[tuple[str, Site]]:
+    return [(f"{x.core_name} {_VERBS[x.writes]}s", x.instruction.site) for x in accesses]
+
+
 def core_race(
     earlier: GmAccess, later: GmAccess, name: str, span: tuple[int, int], uses_flags: bool
 ) -> KernelError:
@@ -172,9 +178,7 @@ def core_race(
     return KernelError(
         "race",
         summary,
-        places=[
-            (f"{x.core_name} {_VERBS[x.writes]}s", x.instruction.site) for x in (earlier, later)
-        ],
+        places=places_of(earlier, later),
         rule=rule,
         fix=fix,
         core=later.core,

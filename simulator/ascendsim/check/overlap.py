@@ -1,7 +1,6 @@
 """A tensor call whose destination overlaps a source in a way that its row forbids."""
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -9,10 +8,9 @@ from ascendsim.execute.vector.binding import Layout
 from ascendsim.execute.vector.graph import Access
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.tasks import Visits
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import KernelError, Warn
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.instructions import VectorCall
-from ascendsim_isa.source import Site
 from ascendsim_isa.vector.rules import Overlap
 
 _IN_PART = "dst may be the same as a source, but may not overlap it in part."
@@ -23,7 +21,7 @@ def require_legal_overlap(
     call: VectorCall,
     layout: Layout,
     visits: dict[Access, Visits],
-    warn: Callable[[str, Site], None],
+    warn: Warn,
 ) -> bool:
     """Returns whether the verdict holds for every call of this layout, whatever the data.
 
@@ -134,5 +132,6 @@ def _indexed_fault(
 
 def _touched(call: VectorCall, reach: Reach, visits: dict[Access, Visits]) -> Footprint | None:
     if not reach.indexed:
-        return reach.footprint.shifted(reach.span_in(call)[0])
+        address, _ = reach.span_in(call)
+        return reach.footprint.shifted(address)
     return visits[reach.node].footprint(call) if reach.node in visits else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ascendsim.check.flow import Flow
-from ascendsim.check.undefined import FRESH, Origin, Shadow
+from ascendsim.check.undefined import Origin, Shadow
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.instructions import Touch
@@ -21,7 +21,9 @@ def filled_by(work: OpenEnded, flow: Flow, settled: Settled) -> Touch | None:
     _require_decided(work, flow.shadow)
     with np.errstate(all="ignore"):
         filled_bytes, _ = work.counts(settled())
-    return work.dst.touch(work.name, work.site, filled_bytes, True) if filled_bytes else None
+    if not filled_bytes:
+        return None
+    return work.dst.touch(work.name, work.site, filled_bytes, True)
 
 
 def _require_decided(work: OpenEnded, shadow: Shadow) -> None:
@@ -64,10 +66,7 @@ def follow(work: Rearrangement, filled: Touch | None, flow: Flow, settled: Settl
 def _marks_as_read(work: Rearrangement, doubtful: list[Touch], shadow: Shadow) -> Array:
     """A copy of the codes, in which bytes that nothing has written say where they were read."""
     marks = shadow.codes.copy()
-    for buffer, part, _ in doubtful:
-        of_part = marks[part.start : part.end]
-        fresh = (of_part == FRESH) & part.within(part.start, part.end)
-        if fresh.any():
-            address = part.start + int(fresh.argmax())
-            of_part[fresh] = shadow.code_of(shadow.on_reading(address, 1, buffer, work.site))
+    for touch in doubtful:
+        part = touch.footprint
+        shadow.note_first_read(marks[part.start : part.end], touch, work.site)
     return marks

@@ -1,6 +1,6 @@
 """What the text of a vector function shows to be wrong or doubtful, whatever its data."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ascendsim.execute.vector.binding import analysis_of
 from ascendsim.execute.vector.reach import Reach
 from ascendsim.execute.vector.spacing import Slip, slips_in
 from ascendsim.timing.vector.spills import STACK_BYTES, least_stack_bytes
-from ascendsim_isa.errors import KernelError
+from ascendsim_isa.errors import KernelError, Warn
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
 from ascendsim_isa.instructions import VectorCall, Work
 from ascendsim_isa.source import Site
@@ -32,7 +32,7 @@ _UNALIGNED_REGISTERS = 4  # For loads, and as many for stores.
 _Doubt = tuple[str, Step]
 
 
-def review(work: Work, warn: Callable[[str, Site], None]) -> None:
+def review(work: Work, warn: Warn) -> None:
     """Each program is read once. Every launch that calls it gives its warnings."""
     if not isinstance(work, VectorCall):
         return
@@ -127,9 +127,7 @@ def _wrapping_scalars(call: VectorCall) -> Iterator[_Doubt]:
                 yield doubt, step
 
 
-def review_arguments(
-    program: Program, arguments: Sequence[object], site: Site, warn: Callable[[str, Site], None]
-) -> None:
+def review_arguments(program: Program, arguments: Sequence[object], site: Site, warn: Warn) -> None:
     """Float arguments are no part of the text, so their use as integers is judged at each call."""
     uses: list[tuple[Step, Scalar]] | None = program.cache.get(review_arguments)
     if uses is None:

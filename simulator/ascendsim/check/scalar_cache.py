@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from ascendsim.check.gm_log import GmAccess
-from ascendsim.check.messages import two_cores
+from ascendsim.check.messages import places_of, two_cores
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import SCALAR_LINE_BYTES
 from ascendsim_isa.places import GmArray
-from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Place
 
 _LINES_TO_A_PAGE = 64
@@ -22,8 +21,9 @@ class ScalarCaches:
         # that have made it dirty.
         self._cached: dict[int, dict[int, GmAccess]] = {}
         self._dirty: dict[int, dict[int, list[GmAccess]]] = {}
+        # By line and core: the writes that have reached GM since the core fetched the line.
         self._stale: dict[tuple[int, int], list[GmAccess]] = {}
-        self._lines_of: dict[int, set[int]] = {}
+        self._lines_of: dict[int, set[int]] = {}  # By core, the lines that it holds.
         self._start_epoch()
 
     def _start_epoch(self) -> None:
@@ -72,7 +72,10 @@ class ScalarCaches:
 
     def flush(self, core: int, place: Place, array: GmArray | None, offset: int) -> None:
         mine = self._lines_of.get(core, set())
-        lines = mine & {(array.address + offset) // SCALAR_LINE_BYTES} if array else set(mine)
+        if array is None:  # The whole cache.
+            lines = set(mine)
+        else:
+            lines = mine & {(array.address + offset) // SCALAR_LINE_BYTES}
         mine -= lines
         for line in lines:
             fetch = self._cached[line].pop(core)
@@ -164,23 +167,16 @@ def _overlap(access: GmAccess, start: int, end: int) -> bool:
     return any(low < end and start < high for low, high in access.runs())
 
 
-def _places(earlier: GmAccess, later: GmAccess) -> list[tuple[str, Site]]:
-    return [
-        (f"{x.core_name} {'writes' if x.writes else 'reads'}", x.instruction.site)
-        for x in (earlier, later)
-    ]
-
-
 def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:
     start = line * SCALAR_LINE_BYTES - later.array.address
     alone = earlier.core == later.core
     who = "a copy and a scalar store" if alone else two_cores(earlier, later)
-    whose = "the cores' values" if not alone else "them"
+    whose = "them" if alone else "the cores' values"
     return KernelError(
         "race",
         f"{who} write one cache line, {byte_range(start, start + SCALAR_LINE_BYTES)} of "
         f"{later.array.name}; a scalar cache writes the whole line back, over the other's bytes",
-        places=_places(earlier, later),
+        places=places_of(earlier, later),
         rule=_RULE,
         fix=f"space {whose} {SCALAR_LINE_BYTES} bytes apart, or write them with data_copy_pad.",
     )
@@ -193,7 +189,7 @@ def _incoherent(
     return KernelError(
         "race",
         f"{byte_range(start, start + scalar.length)} of {scalar.array.name} {problem}",
-        places=_places(write, later),
+        places=places_of(write, later),
         rule=_RULE,
         fix=f"call {_FLUSH} {when}, and use sync_all between cores.",
     )

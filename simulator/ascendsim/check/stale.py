@@ -118,9 +118,11 @@ class Staleness:
             return
         end = earlier.written.end
         if written.end < end and self._drained.covers(written.end, written.end + 1):
-            first_not_drained = [*self._drained.gaps(written.end, end), (end, end)][0][0]
+            not_drained = self._drained.gaps(written.end, end)
+            if not_drained:
+                end, _ = not_drained[0]
             code = self._shadow.code_of(_old_product(earlier, mmad))
-            self._shadow.fill(written.end, first_not_drained, code)
+            self._shadow.fill(written.end, end, code)
 
     def _code(self, grade: Grade, earlier: Work, copy: Work) -> int:
         places = (("earlier tile", earlier.site), ("this round's tile", copy.site))

@@ -1,7 +1,7 @@
 """Which bytes of a block's memories hold no defined value, and why."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.errors import KernelError, Kind, byte_range
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.instructions import Instruction, VectorCall
+from ascendsim_isa.instructions import Instruction, Touch
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site, here
 from ascendsim_isa.transfers import Copy
-from ascendsim_isa.vector.program import Step
 
 DEFINED = 0
 FRESH = 1
@@ -25,7 +24,11 @@ _ORIGIN_CODES = range(3, 192)
 SHARED_CODE = _ORIGIN_CODES[-1]  # For every origin that comes when the others are used up.
 _PARTIAL_CODES = range(192, 256)
 _ALL_BITS = 0xFF
-_LOWEST_BIT = np.array([(bits & -bits).bit_length() for bits in range(256)])
+
+KEEP_TO_THE_COPIED_BYTES = (
+    "keep to the bytes that were copied. A padding value is right only where it cannot change the "
+    "result, as 0 in a sum."
+)
 
 
 class Gap(NamedTuple):
@@ -73,11 +76,9 @@ class Shadow:
         self._partial: dict[int, tuple[int, int]] = {}
         self._stream = stream
         self._renewed_at: dict[int, int] = {}  # By a buffer's address, a position in the stream.
-        self._call: VectorCall
-        self._bits: list[int] = []
 
     def code_of(self, origin: Origin) -> int:
-        spare = _ORIGIN_CODES[min(len(self._numbers), len(_ORIGIN_CODES) - 1)]
+        spare = min(_ORIGIN_CODES.start + len(self._numbers), SHARED_CODE)
         code = self._numbers.setdefault((origin.cause, origin.places), spare)
         self._origins[code] = origin
         return code
@@ -100,7 +101,10 @@ class Shadow:
     def fill(self, start: int, end: int, code: int) -> None:
         self._unfilled.pop((start, end), None)
         self._unfilled[start, end] = code
-        (self._defined.remove if code else self._defined.add)(start, end)
+        if code == DEFINED:
+            self._defined.add(start, end)
+        else:
+            self._defined.remove(start, end)
 
     def renew(self, buffer: Buffer) -> None:
         """A queue hands the buffer out again, with nothing in it."""
@@ -113,9 +117,10 @@ class Shadow:
         codes = self.codes[part.start : part.end]
         if part.used is not None:
             return bool(np.count_nonzero(codes * part.used.view(np.uint8)))
-        if not (undefined := np.count_nonzero(codes)):
-            self._defined.add(part.start, part.end)
-        return bool(undefined)
+        if np.count_nonzero(codes):
+            return True
+        self._defined.add(part.start, part.end)
+        return False
 
     def define(self, part: Footprint) -> None:
         if part.used is None:
@@ -134,13 +139,12 @@ class Shadow:
                 "or copy in Compact mode, which leaves no gaps."
             )
         else:
-            fix = (
-                "keep to the bytes that were copied. A padding value is right only where it "
-                "cannot change the result, as 0 in a sum."
-            )
+            fix = KEEP_TO_THE_COPIED_BYTES
         origin = Origin(cause, fix, (("padded", copy.site),))
         before, _, after = copy.padding_parts(self.codes[None])
-        before[...] = after[...] = self.code_of(origin)
+        code = self.code_of(origin)
+        before[...] = code
+        after[...] = code
         self.doubt(copy.address, copy.address + (number - 1) * copy.pitch + pitch)
 
     def _run_at(self, address: int, buffer: Buffer) -> str:
@@ -167,94 +171,35 @@ class Shadow:
         read = self._run_at(address, buffer)
         return origin._replace(places=(*origin.places, ("read", site)), read=read)
 
+    def note_first_read(self, codes: Array, touch: Touch, site: Site) -> Array:
+        """Gives the bytes that nothing has written a code that says where they were first read.
+
+        `codes` are those of the touch, from its start to its end. Returns which of them changed.
+        """
+        buffer, part, _ = touch
+        fresh: Array = (codes == FRESH) & part.within(part.start, part.end)
+        if fresh.any():
+            address = part.start + int(fresh.argmax())
+            codes[fresh] = self.code_of(self.on_reading(address, 1, buffer, site))
+        return fresh
+
     def error(self, part: Footprint, buffer: Buffer, use: Instruction, sink: str) -> KernelError:
         undefined = (self.codes[part.start : part.end] != 0) & part.within(part.start, part.end)
         address = part.start + int(undefined.argmax())
         origin = self._origin_at(address, buffer)
         if isinstance(use, Copy) and self._lies_at_another_pitch(use, address):
-            origin = Origin("", "").explained_by(rows_taken_apart(use))
+            origin = Origin(*rows_taken_apart(use))
         summary = f"undefined data in {self._run_at(address, buffer)} reaches {sink}"
-        return _error(summary, origin, use.site)
+        return undefined_error(summary, origin, use.site)
 
     def _lies_at_another_pitch(self, copy: Copy, address: int) -> bool:
         """Whether the data of a copy's rows is all there, but closer together than it expects."""
-        number, length, pitch = copy.gm.number, copy.gm.length, copy.pitch
-        if number == 1 or address < copy.address + number * length:
+        dense_end = copy.address + copy.gm.number * copy.gm.length
+        if copy.gm.number == 1 or address < dense_end:
             return False
-        gap = self.codes[copy.address + length : copy.address + pitch]
-        dense_end = copy.address + number * length
+        gap = self.codes[copy.address + copy.gm.length : copy.address + copy.pitch]
         ends_as_if_dense = self.codes[dense_end - 1] != FRESH and self.codes[dense_end] == FRESH
         return bool((gap == DEFINED).any() or ends_as_if_dense)
-
-    # What follows serves the vector-function executor.
-
-    def watching(self, call: VectorCall) -> "Shadow":
-        self._call, self._bits = call, []
-        for pointer in call.program.writes:
-            self.doubt(*call.spans[2 * pointer : 2 * pointer + 2])
-        return self
-
-    def _site(self, step: Step) -> Site:
-        return self._call.site if self._call.program.library or not step.site else step.site
-
-    def _bit(self, code: int) -> int:
-        if code not in self._bits and len(self._bits) < 8:
-            self._bits.append(code)
-        return 1 << (self._bits.index(code) if code in self._bits else 7)
-
-    def bit_for_bytes(self, step: Step, address: int, count: int) -> int:
-        assert step.address is not None
-        buffer = self._call.buffers[step.address.pointer]
-        return self._bit(self.code_of(self.on_reading(address, count, buffer, self._site(step))))
-
-    def bit_for_scalar(self, value: object) -> int:
-        return self._bit(self.code_of(value.origin)) if isinstance(value, UndefinedScalar) else 0
-
-    def bit_for_register(self, step: Step, is_mask: bool) -> int:
-        if is_mask:
-            fix = "make the mask first, with reg.create_mask, reg.update_mask or a comparison."
-        else:
-            fix = "load or compute it first. An accumulator gets its start from reg.duplicate."
-        places = (("read", self._site(step)),)
-        return self._bit(self.code_of(Origin("nothing has written it", fix, places, "a register")))
-
-    def _element_at(self, step: Step, address: int) -> str:
-        assert step.address is not None
-        buffer = self._call.buffers[step.address.pointer]
-        return f"byte {address - buffer.address} of {buffer.name}"
-
-    def bit_for_overrun(self, step: Step, address: int) -> int:
-        origin = Origin(
-            "that lies outside the tensor, and a mask or an index lets the lane through",
-            "correct the mask or the index, so that it picks only lanes inside the tensor.",
-            (("read", self._site(step)),),
-            self._element_at(step, address),
-            "bounds",
-        )
-        return self._bit(self.code_of(origin))
-
-    def bit_for_clash(self, step: Step, address: int) -> int:
-        origin = Origin(
-            "several lanes scatter different values to that element, and any of them may win",
-            "give each lane a place of its own, or mask off all but one. A scatter does not add.",
-            (("scattered", self._site(step)),),
-            self._element_at(step, address),
-        )
-        return self._bit(self.code_of(origin))
-
-    def bit_for_negative_shift(self) -> int:
-        origin = Origin(
-            "its amount is negative, and the vendor leaves that result undefined",
-            "shift by amounts of 0 or more. For both directions, do both shifts and select.",
-            (("shifted", self._call.site),),
-            "a shift",
-        )
-        return self._bit(self.code_of(origin))
-
-    def codes_for(self, bits: Array) -> Array:
-        table = np.array([DEFINED, *self._bits], np.uint8).take(_LOWEST_BIT, mode="clip")
-        codes: Array = table.take(bits)
-        return codes
 
     def known_bits(self, codes: Array) -> Array:
         """For each byte with such a code, the bits of it that are defined."""
@@ -280,14 +225,8 @@ class Shadow:
                 return partial
         return code  # With no code to spare, the whole byte counts as undefined.
 
-    def reached_address(self, step: Step, bits: int) -> NoReturn:
-        origin = self._origins[self._bits[_LOWEST_BIT[bits] - 1]]
-        raise _error(
-            f"undefined data reaches the index of a {step.op.name}", origin, self._site(step)
-        )
 
-
-def _error(summary: str, origin: Origin, site: Site) -> KernelError:
+def undefined_error(summary: str, origin: Origin, site: Site) -> KernelError:
     if origin.gap is not None:
         origin = origin.explained_by(origin.gap.diagnosis())
     source = f"It comes from {origin.read}: " if origin.read else "Why: "
@@ -311,7 +250,7 @@ class UndefinedScalar(Opaque):
         return self.reaching("a branch, an address or a Python conversion", here())
 
     def reaching(self, sink: str, site: Site, what: str = "an undefined scalar") -> KernelError:
-        return _error(f"{what} reaches {sink}", self.origin, site)
+        return undefined_error(f"{what} reaches {sink}", self.origin, site)
 
     def __repr__(self) -> str:
         return "<undefined>"

@@ -9,7 +9,6 @@ Nothing is worked out until a scalar is read, and the caller's arrays are never 
 
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -132,7 +131,7 @@ class KnownScalars:
         self._followed = 0
         self._written_by: dict[Work, list[Footprint]] = {}
 
-    def read(self, access: ScalarAccess, offset: int | None) -> Any:
+    def read(self, access: ScalarAccess, offset: int | None) -> object:
         """The element that has just been asked for, or an Opaque."""
         if access.local:
             self._catch_up()

@@ -1,7 +1,7 @@
 """A scalar whose value is not known, because a timing-only run has skipped what would give it."""
 
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ascendsim_isa.errors import KernelError
 
@@ -49,13 +49,13 @@ class Opaque:
     def __init__(self, why: Unknown) -> None:
         self.why = why
 
-    def _same(self, *_: Any, **__: Any) -> "Opaque":
+    def _same(self, *_: object, **__: object) -> "Opaque":
         return self
 
-    def __divmod__(self, _: Any) -> tuple["Opaque", "Opaque"]:
+    def __divmod__(self, _: object) -> tuple["Opaque", "Opaque"]:
         return self, self
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise self.refusal()
 
     def refusal(self) -> KernelError:

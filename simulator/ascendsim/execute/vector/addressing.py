@@ -48,11 +48,13 @@ class Addressing:
                 if mode.whole_blocks:
                     distances += np.arange(self._shape[-1]) * size % BLOCK_BYTES
             else:
-                is_wide = index.itemsize == 8  # Narrower indices are never huge.
-                bounded = np.minimum(index, np.uint64(_HUGE_INDEX)) if is_wide else index
+                bounded = index
+                if index.itemsize == 8:  # Narrower indices are never huge.
+                    bounded = np.minimum(index, np.uint64(_HUGE_INDEX))
                 distances = bounded.astype(np.int64) * size
             offsets = self._starts[this_trip(frame)] + distances
             last = end - address - size
+            # On arrays this small, argmin and item take less time than min.
             if offsets.item(offsets.argmin()) < 0 or offsets.item(offsets.argmax()) > last:
                 outside = active & ((offsets < 0) | (offsets > last))
                 if outside.any():

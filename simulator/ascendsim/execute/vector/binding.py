@@ -85,9 +85,13 @@ class Analysis:
         extents: dict[int, tuple[int, int]] = {}
         for reach in self.reaches:
             address, end = spans[2 * reach.pointer : 2 * reach.pointer + 2]
-            low, high = (0, end - address) if reach.indexed else reach.extent
-            known_low, known_high = extents.get(reach.pointer, (address + low, address + high))
-            extents[reach.pointer] = min(known_low, address + low), max(known_high, address + high)
+            start = address  # An index may lead anywhere in its tensor.
+            if not reach.indexed:
+                low, high = reach.extent
+                start = address + low
+                end = address + high
+            known_start, known_end = extents.get(reach.pointer, (start, end))
+            extents[reach.pointer] = min(known_start, start), max(known_end, end)
         distances = {
             (p, q): spans[2 * q] - spans[2 * p]
             for p, q in permutations(extents, 2)
@@ -196,7 +200,9 @@ class Layout:
         """The bytes that it reads before it has written them itself."""
         inputs = []
         for load in self.analysis.reaches:
-            left: Footprint | None = None if load.writes or load.indexed else load.footprint
+            if load.writes or load.indexed:
+                continue
+            left: Footprint | None = load.footprint
             for store in self.analysis.reaches:
                 if left and self._feeds(store, load):
                     distance = self.distances.get((load.pointer, store.pointer), 0)
@@ -216,7 +222,10 @@ def _merged(touches: list[Touch]) -> list[Touch]:
     groups: dict[tuple[bool, int], list[Footprint]] = {}
     for pointer, footprint, writes in touches:
         groups.setdefault((writes, pointer), []).append(footprint)
-    return [Touch(p, Footprint.union(groups[w, p]), w) for w, p in sorted(groups)]
+    merged = []
+    for writes, pointer in sorted(groups):  # The reads come first.
+        merged.append(Touch(pointer, Footprint.union(groups[writes, pointer]), writes))
+    return merged
 
 
 class Binding:
@@ -278,6 +287,7 @@ def analysis_of(call: VectorCall) -> Analysis:
 
 
 def bind(call: VectorCall, ub: range) -> Binding:
+    # Every call comes this way, so the usual case is spared a function call.
     analysis: Analysis = call.program.cache.get(call.control) or analysis_of(call)
     key = (call.spans, ub)
     binding = analysis.bindings.get(key)

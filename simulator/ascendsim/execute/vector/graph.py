@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ascendsim_isa.formats.dtypes import BLOCK_BYTES, MASK, REGISTER_BYTES, Arra
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.lanes import Lanes, Meaning
 from ascendsim_isa.vector.patterns import Pattern
-from ascendsim_isa.vector.program import Body, Loop, Program, Register, Scalar, Step, walk
+from ascendsim_isa.vector.program import Affine, Body, Loop, Program, Register, Scalar, Step, walk
 
 
 @dataclass(eq=False)
@@ -127,8 +126,9 @@ def _whole_blocks(gate: Lanes, element_bytes: int) -> Meaning:
     run = BLOCK_BYTES // element_bytes
     block = np.arange(gate.count) // run
 
-    def widen(active: Array) -> Any:
-        return active.reshape(*active.shape[:-1], -1, run).any(axis=-1).repeat(run, axis=-1)
+    def widen(active: Array) -> Array:
+        by_block = active.reshape(*active.shape[:-1], -1, run)
+        return np.asarray(by_block.any(axis=-1)).repeat(run, axis=-1)
 
     return Meaning(widen, ((0, gate),), gate, flow=(block[:, None] == block,))
 
@@ -157,7 +157,10 @@ class Graph:
                 waiting += [*node.carried, *node.body]
 
     def _add(self, node: Node) -> Node:
-        (self._loops[-1].body if self._loops else self.nodes).append(node)
+        if self._loops:
+            self._loops[-1].body.append(node)
+        else:
+            self.nodes.append(node)
         if isinstance(node, Access):
             self.accesses.append(node)
         return node
@@ -208,12 +211,7 @@ class Graph:
             dtype, pattern = step.mode
             return [self._known(Lanes.of(dtype).mask_bits, np.array(pattern))]
         if op is ops.UPDATE_MASK:
-            bits = Lanes.of(step.srcs[0].dtype).mask_bits
-            left = step.srcs[0][0]
-            assert not isinstance(left, int)
-            if left.extremes(trips)[0] >= bits.count:
-                return [self._known(bits, np.ones(bits.count, bool))]
-            return [self._known(bits, np.arange(bits.count) < left.values(trips, self.rank + 1))]
+            return [self._tail_mask(step)]
         sources = [self._read(operand, step) for operand in step.srcs]
         mask = None if step.mask is None else self._read(step.mask, step)
         if op.meanings is not None:
@@ -236,6 +234,17 @@ class Graph:
         elif op is ops.PRINT and self._printing:
             self._add(Print(trips, step, sources[0]))
         return []
+
+    def _tail_mask(self, step: Step) -> KnownMask:
+        """On each trip, it has a lane on for each element that is left."""
+        count = step.srcs[0]
+        assert isinstance(count, Scalar) and isinstance(count.value, Affine)
+        bits = Lanes.of(count.dtype).mask_bits
+        fewest_left, _ = count.value.extremes(self._trips)
+        if fewest_left >= bits.count:
+            return self._known(bits, np.ones(bits.count, bool))
+        left = count.value.values(self._trips, self.rank + 1)
+        return self._known(bits, np.arange(bits.count) < left)
 
     def _known(self, bits: Lanes, active: Array) -> KnownMask:
         every = bits.marks_to_bytes(active)
@@ -272,8 +281,11 @@ class Graph:
             kept = self._read(dst, step) if step.merging else None
             result = self._apply(meaning, sources)
             return self._select(meaning.output, meaning.gate, mask, result, kept)
-        idle = self._read(Scalar(meaning.idle, step.srcs[0].dtype), step) if meaning.idle else None
-        active = self._select(meaning.inputs[0][1], meaning.gate, mask, sources[0], idle)
+        idle = None  # This stands for zero.
+        if meaning.idle != 0:
+            idle = self._read(Scalar(meaning.idle, step.srcs[0].dtype), step)
+        _, read = meaning.inputs[0]
+        active = self._select(read, meaning.gate, mask, sources[0], idle)
         return self._apply(meaning, [active, *sources[1:]])
 
     def _load(self, step: Step, pattern: Pattern, mask: Node | None) -> Node:
@@ -286,12 +298,15 @@ class Graph:
         return self._select(pattern.lanes, pattern.gate, blocks, value, None)
 
     def _indexed(self, step: Step, sources: list[Node], mask: Node | None) -> list[Node]:
-        data = (*step.dsts, *step.srcs)[0].dtype
+        is_scatter = step.op is ops.SCATTER
+        data = step.srcs[0].dtype if is_scatter else step.dsts[0].dtype
         index = step.srcs[-1].dtype
         lanes = Lanes.of(data, 0, max(1, index.sizeof() // data.sizeof()))
         pattern = Pattern(lanes, 0, gate=lanes.mask_bits)
         chooser = sources[-1], Lanes.of(index).take(range(lanes.count))
-        stored = sources[0] if step.op is ops.SCATTER else None
+        stored = sources[0] if is_scatter else None
         access = self._add(Access(self._trips, step, pattern, self._loops, stored, mask, chooser))
+        if is_scatter:
+            return []
         assert mask is not None
-        return [] if stored else [self._select(lanes, lanes.mask_bits, mask, access, None)]
+        return [self._select(lanes, lanes.mask_bits, mask, access, None)]

@@ -58,9 +58,8 @@ def require_inside_ub(call: VectorCall, reaches: list[Reach], ub: range) -> None
         low, high = reach.offset.extremes(reach.node.trips)
         address = call.spans[2 * reach.pointer] - ub.start
         offsets = reach.node.pattern.offsets
-        if (
-            reach.node.pattern.gate is not None
-        ):  # The blocks that its mask turns off are left alone.
+        if reach.node.pattern.gate is not None:
+            # The blocks that its mask turns off are left alone.
             offsets = offsets[: lanes_moved(reach).stop]
         span_bytes = int(offsets.max()) + reach.element_bytes
         if address + low < 0 or address + high + span_bytes > len(ub):
@@ -86,10 +85,8 @@ def outside_tensor(call: VectorCall, reach: Reach, low: int, high: int) -> Kerne
     return KernelError(
         "bounds",
         f"{call.name} {'writes' if reach.writes else 'reads'} "
-        f"{byte_range(base + low, base + high)} "
-        f"of {buffer.name}: it needs {high - low} bytes, and the tensor has "
-        f"{max(0, end - address)}, "
-        f"{byte_range(base, end - buffer.address)}",
+        f"{byte_range(base + low, base + high)} of {buffer.name}: it needs {high - low} bytes, and "
+        f"the tensor has {max(0, end - address)}, {byte_range(base, end - buffer.address)}",
         places=places(call, reach.node.step),
         rule="an operand stays inside its tensor. Buffer sizes are in bytes, counts in elements.",
         fix=fix,

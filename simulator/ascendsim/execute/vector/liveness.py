@@ -99,10 +99,15 @@ class _Liveness:
         """Adds to the live bytes of a node, and says whether they grew."""
         if node is None or isinstance(node, g.KnownMask | g.Uniform):
             return False
-        marks = np.asarray(marks.any(tuple(range(len(node.trips), self._rank)), keepdims=True))
-        if not (marks if node.live is None else marks & ~node.live).any():
+        inner_loops = tuple(range(len(node.trips), self._rank))
+        marks = np.asarray(marks.any(inner_loops, keepdims=True))
+        new = marks
+        if node.live is not None:
+            new = marks & ~node.live
+            marks = marks | node.live
+        if not new.any():
             return False
-        node.live = _collapsed(marks if node.live is None else marks | node.live)
+        node.live = _collapsed(marks)
         return True
 
     def _on_last_trip(self, trips: tuple[int, ...]) -> Array:
@@ -160,7 +165,8 @@ class _Liveness:
         if pattern.gate:
             self._need(node.mask, pattern.gate.marks_to_bytes(active))
         if node.index:
-            self._need(node.index[0], node.index[1].marks_to_bytes(active))
+            index, index_lanes = node.index
+            self._need(index, index_lanes.marks_to_bytes(active))
 
     def _repeat(self, loop: g.Repeat) -> None:
         axis = len(loop.trips)

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.vector import graph as g
@@ -36,9 +37,35 @@ class Held(NamedTuple):
     uniform: bool = False
 
 
-def _deepest(loop: g.Repeat) -> int:
-    inner = (_deepest(node) for node in loop.body if isinstance(node, g.Repeat))
+class Entered(NamedTuple):
+    """A value that a loop carries from trip to trip. All three are, or give, numbers of slots."""
+
+    slot: int
+    first: int
+    fetch_later: Callable[[], int]  # To be called once the loop's body has been planned.
+
+
+def _most_trips(loop: g.Repeat) -> int:
+    """The most times that any step inside it runs."""
+    inner = (_most_trips(node) for node in loop.body if isinstance(node, g.Repeat))
     return loop.count * max(inner, default=1)
+
+
+def _natural_type(node: g.Node) -> np.dtype[np.generic]:
+    """The type of the lanes in which a value is made."""
+    if isinstance(node, g.Apply):
+        return node.meaning.output.dtype
+    if isinstance(node, g.Select):
+        return node.lanes.dtype
+    if isinstance(node, g.Access):
+        return node.pattern.lanes.dtype
+    if isinstance(node, g.Last):
+        return _natural_type(node.source)
+    if isinstance(node, g.Carried):
+        return _natural_type(node.first)
+    if isinstance(node, g.KnownMask) or (isinstance(node, g.Unwritten) and node.is_mask):
+        return MASK.storage
+    return uint8.storage
 
 
 def _part_of(have: Lanes, want: Lanes) -> range | None:
@@ -69,15 +96,16 @@ class Planner:
         self._block([*self._graph.unwritten, *self._graph.nodes])
         self.items = thrifty(self.items, set())
 
-    def constant(self, value: Any) -> int:
+    def constant(self, value: ArrayLike | None) -> int:
+        """A new slot that holds `value`, with an axis for each loop. None leaves it to a task."""
         if value is not None:
-            value = np.asarray(value)[(None,) * (self.rank + 1 - np.ndim(value))]
+            value = np.array(value, copy=None, ndmin=self.rank + 1)
         self.slots.append(value)
         return len(self.slots) - 1
 
     def emit(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Slot],
         *args: int,
         access: g.Access | None = None,
         effect: bool = False,
@@ -217,14 +245,19 @@ class Planner:
     def _select(self, node: g.Select) -> Held | None:
         assert node.live is not None
         wanted = node.lanes.marks_from_bytes(node.live)
-        known = node.mask.bits[..., node.gate.index] if isinstance(node.mask, g.KnownMask) else None
-        part = hull(wanted & known if known is not None and node.other is None else wanted)
+        known = None
+        if isinstance(node.mask, g.KnownMask):
+            known = node.mask.bits[..., node.gate.index]
+        needed = wanted
+        if known is not None and node.other is None:
+            needed = wanted & known  # The other lanes are zero, which needs no holding.
+        part = hull(needed)
         if not part:
             return None
         lanes = node.lanes.take(part)
-        if known is not None and not (wanted & ~known)[..., as_slice(part)].any():
-            return self.fetch(node.chosen, lanes)
         chosen = self.fetch(node.chosen, lanes)
+        if known is not None and not (wanted & ~known)[..., as_slice(part)].any():
+            return chosen
         gate = self.fetch(node.mask, node.gate.take(part))
         if known is not None and node.other is None:
             bits = unsigned(lanes.dtype.itemsize)
@@ -308,33 +341,25 @@ class Planner:
             trip = f" trip {', '.join(map(str, frame.trips[:depth]))}" if depth else ""
             values = lanes.reshape(-1)
             coded = dtype.is_float() and values.dtype.kind != "f" and dtype.bits > 4
-            shown = values.view(np.uint8) if dtype is MASK else values
-            print(f"{label}{trip} ({dtype}): {decode(values, dtype) if coded else shown}")
+            if coded:
+                values = decode(values, dtype)
+            elif dtype is MASK:
+                values = values.view(np.uint8)
+            print(f"{label}{trip} ({dtype}): {values}")
 
         self.emit(show, FRAME, self.fetch_all(node.source, Lanes.of(dtype)), effect=True)
 
-    def enter_loop(self, loop: g.Repeat) -> list[tuple[int, int, Callable[[], int]]]:
-        """For each carried value: its slot, its first value, and how to fetch the later ones."""
-        carried: list[tuple[int, int, Callable[[], int]]] = []
+    def enter_loop(self, loop: g.Repeat) -> list[Entered]:
+        carried: list[Entered] = []
         for node in loop.carried:
             if node.live is not None:
-                every = Lanes.of(self._natural_type(node.later))
+                every = Lanes.of(_natural_type(node.later))
                 lanes = every.take(hull(every.marks_from_bytes(node.live)))
                 first = self.fetch_all(node.first, lanes)
                 slot = self.constant(None)
                 self._held[node] = Held(slot, lanes)
-                carried.append((slot, first, partial(self.fetch_all, node.later, lanes)))
+                carried.append(Entered(slot, first, partial(self.fetch_all, node.later, lanes)))
         return carried
-
-    def _natural_type(self, node: g.Node) -> np.dtype[Any]:
-        if isinstance(node, g.Apply):
-            return node.meaning.output.dtype
-        if isinstance(node, g.Select | g.Access):
-            return (node if isinstance(node, g.Select) else node.pattern).lanes.dtype
-        if isinstance(node, g.Last | g.Carried):
-            return self._natural_type(node.source if isinstance(node, g.Last) else node.first)
-        is_mask = isinstance(node, g.KnownMask) or (isinstance(node, g.Unwritten) and node.is_mask)
-        return (MASK if is_mask else uint8).storage
 
     def _repeat(self, loop: g.Repeat) -> None:
         """Runs in bulk all that it can, then steps through what depends on earlier trips."""
@@ -345,7 +370,7 @@ class Planner:
         carried = [(slot, first, later()) for slot, first, later in entered]
         inner = self.items
         self.items = outer
-        everything = not self._bulk or _deepest(loop) > max(loop.count, _MOST_BULK_TRIPS)
+        everything = not self._bulk or _most_trips(loop) > max(loop.count, _MOST_BULK_TRIPS)
         ordered = set(self._met.across_trips.get(loop, ()))
         varying = {slot for slot, _, _ in carried}
         stepped = SteppedLoop(len(loop.trips), loop.count, carried, [])
@@ -363,7 +388,7 @@ class Planner:
             self.items.append(stepped)
 
 
-def on_any_trip(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_any_trip(function: Callable[..., Slot]) -> Callable[..., Slot]:
     """A memory task that is the same whichever loops it steps through."""
     return lambda _stepped: function
 

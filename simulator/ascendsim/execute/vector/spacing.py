@@ -80,7 +80,7 @@ class _Follower:
 
     def half_used_loads(self) -> list[Slip]:
         slips = self._half_used.values()
-        return [x for x in slips if _pointer(x.step) not in self._fully_used]
+        return [x for x in slips if x.step.pointer not in self._fully_used]
 
     def visit(self, step: Step, trips: tuple[int, ...]) -> None:
         self._follow_loads(step)
@@ -198,22 +198,17 @@ class _Follower:
             load = self._loads.get(register.number)
             if load is None:
                 continue
-            read = _lanes_of_cast(step)[0] if step.op in _CASTS else None
-            dist = read and _UNPACKS.get((read.size_bytes, read.pitch_bytes))
-            if not (read and dist) or read.start_bytes or register not in load.dsts:
-                self._fully_used.add(_pointer(load))
+            read = _lanes_that_widen(step)
+            if read is None or register not in load.dsts:
+                self._fully_used.add(load.pointer)
                 continue
+            dist = _UNPACKS[read.size_bytes, read.pitch_bytes]
             cause = (
                 f"this load fills every {register.dtype} lane, and the {step.op.name} that widens "
                 f"it reads only one in {read.pitch_bytes // read.size_bytes}"
             )
             fix = f"Use load_align with LoadDist.{dist}, or convert the other lanes too."
             self._half_used[id(load)] = Slip(load, cause, fix, load)
-
-
-def _pointer(access: Step) -> int:
-    assert access.address is not None
-    return access.address.pointer
 
 
 def _is_lanewise(step: Step) -> bool:
@@ -231,6 +226,16 @@ def _lanes_of_cast(step: Step) -> tuple[_Data, _Data]:
     return _Data.of(meaning.inputs[0][1]), _Data.of(meaning.output)
 
 
+def _lanes_that_widen(step: Step) -> _Data | None:
+    """For a cast that reads just the lanes which some UNPACK load fills: those lanes."""
+    if step.op not in _CASTS:
+        return None
+    read, _ = _lanes_of_cast(step)
+    if read.start_bytes or (read.size_bytes, read.pitch_bytes) not in _UNPACKS:
+        return None
+    return read
+
+
 def _after_cast(step: Step, source: _Data | None) -> _Data | None:
     if 4 in (step.srcs[0].dtype.bits, step.dsts[0].dtype.bits):
         return None
@@ -244,12 +249,14 @@ def _after_cast(step: Step, source: _Data | None) -> _Data | None:
 def _mask_type(step: Step, trips: tuple[int, ...]) -> DataType | None:
     """The type that a new mask is for. With one lane on, it suits every type."""
     if step.op is ops.CREATE_MASK:
-        dtype: DataType = step.mode[0]
-        return dtype if sum(step.mode[1]) > 1 else None
+        dtype: DataType
+        dtype, lanes_on = step.mode
+        return dtype if sum(lanes_on) > 1 else None
     if step.op is ops.COMPARE:
         return step.srcs[0].dtype
     if step.op is ops.UPDATE_MASK:
         left = step.srcs[0]
         assert not isinstance(left, Register) and isinstance(left.value, Affine)
-        return left.dtype if left.value.extremes(trips)[1] > 1 else None
+        _, most_left = left.value.extremes(trips)
+        return left.dtype if most_left > 1 else None
     return None

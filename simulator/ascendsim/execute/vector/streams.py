@@ -59,27 +59,36 @@ def _seams_in(body: Body, loads: bool) -> list[Seam]:
     steps = [step for step, _ in walk(body)]
     numbers = {id(step): number for number, step in enumerate(steps)}
     which, starts = _in_order(body, numbers, ()).T
-    pointers = np.array([_pointer(step) for step in steps])[which]
+    pointers = np.array([step.pointer for step in steps])[which]
     moves_data = np.array([step.op in (ops.LOAD, ops.STORE) for step in steps])[which]
     ends = starts + np.array([_advance_bytes(step) for step in steps])[which]
     apart = (pointers[:-1] != pointers[1:]) | (ends[:-1] != starts[1:])
     # Any load needs what came before it, and any store leaves something to what follows.
     apart &= moves_data[1:] if loads else moves_data[:-1]
-    # Jumps that lie alike on the 32-byte grid are all right or all wrong, so one stands for all.
-    at = np.flatnonzero(apart)
-    crosses = pointers[at] != pointers[at + 1]
-    gaps = np.where(crosses, starts[at + 1] - ends[at], 0)
-    looks = (which[at], which[at + 1], ends[at] % BLOCK_BYTES, starts[at + 1] % BLOCK_BYTES, gaps)
-    firsts = np.unique(np.stack(looks), axis=1, return_index=True)[1] if at.size else at
     kind = Break.LOAD_JUMPS if loads else Break.STORE_JUMPS
-    seams = [
-        Seam(kind, steps[which[k]], int(ends[k]), steps[which[k + 1]], int(starts[k + 1]))
-        for k in at[np.sort(firsts)]
-    ]
+    seams = []
+    for k in _distinct_jumps(np.flatnonzero(apart), which, pointers, starts, ends):
+        earlier = steps[which[k]]
+        later = steps[which[k + 1]]
+        seams.append(Seam(kind, earlier, int(ends[k]), later, int(starts[k + 1])))
     last = steps[which[-1]]
     if last.op is ops.STORE:
         seams.append(Seam(Break.NEVER_FLUSHED, last, int(ends[-1]), last, 0))
     return seams
+
+
+def _distinct_jumps(at: Array, which: Array, pointers: Array, starts: Array, ends: Array) -> Array:
+    """Of the jumps from access `at` to the next, the first of each kind.
+
+    Jumps that lie alike on the 32-byte grid are all right or all wrong, so one stands for all.
+    """
+    if not at.size:
+        return at
+    crosses = pointers[at] != pointers[at + 1]
+    gaps = np.where(crosses, starts[at + 1] - ends[at], 0)
+    looks = (which[at], which[at + 1], ends[at] % BLOCK_BYTES, starts[at + 1] % BLOCK_BYTES, gaps)
+    _, firsts = np.unique(np.stack(looks), axis=1, return_index=True)
+    return np.asarray(at[np.sort(firsts)])
 
 
 def _in_order(body: Body, numbers: dict[int, int], trips: tuple[int, ...]) -> Array:
@@ -98,11 +107,6 @@ def _in_order(body: Body, numbers: dict[int, int], trips: tuple[int, ...]) -> Ar
     return np.concatenate(parts, axis=-2)
 
 
-def _pointer(step: Step) -> int:
-    assert step.address is not None
-    return step.address.pointer
-
-
 def _advance_bytes(step: Step) -> int:
     """How far past the step's own address the stream stands afterwards."""
     return int(step.mode.stream_bytes) if step.op in (ops.LOAD, ops.STORE) else 0
@@ -111,8 +115,8 @@ def _advance_bytes(step: Step) -> int:
 def require_contiguous(call: VectorCall, seams: list[Seam]) -> None:
     """A stream may jump only where its register holds nothing that is needed."""
     for seam in seams:
-        end = call.spans[2 * _pointer(seam.earlier)] + seam.ends_at
-        start = call.spans[2 * _pointer(seam.later)] + seam.starts_at
+        end = call.spans[2 * seam.earlier.pointer] + seam.ends_at
+        start = call.spans[2 * seam.later.pointer] + seam.starts_at
         held_bytes = end % BLOCK_BYTES
         if seam.kind is Break.NEVER_FLUSHED and held_bytes:
             raise KernelError(
@@ -146,8 +150,8 @@ def require_contiguous(call: VectorCall, seams: list[Seam]) -> None:
 
 
 def _jump(call: VectorCall, seam: Seam, end: int, start: int) -> str:
-    old = call.buffers[_pointer(seam.earlier)]
-    new = call.buffers[_pointer(seam.later)]
+    old = call.buffers[seam.earlier.pointer]
+    new = call.buffers[seam.later.pointer]
     return (
         f"from byte {end - old.address} of {old.name} to byte {start - new.address} of {new.name}"
     )

@@ -69,8 +69,11 @@ class Frame:
 
 @dataclass(eq=False)
 class Task:
-    """slots[out] = function(*slots[args]). With `access`, `function` makes the real function
-    from the set of loop axes that the task takes one trip at a time."""
+    """Calls `function` on the values in the slots `args`, and puts the result in the slot `out`.
+
+    A task with `access` touches UB. Its `function` is then a factory, which makes the real one from
+    `stepped`: the axes of the loops that the task takes one trip at a time.
+    """
 
     function: Callable[..., Slot]
     args: tuple[int, ...]
@@ -104,6 +107,8 @@ class SteppedLoop:
 
 
 Item = Task | SteppedLoop
+# For each task: its function, what picks its arguments from the slots, the slot of its result, and
+# the slots that nothing reads afterwards. Plain tuples, as they unpack fastest.
 Compiled = list[tuple[Callable[..., Slot], Callable[[list[Slot]], Sequence[Slot]], int, list[int]]]
 
 
@@ -121,7 +126,7 @@ def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
     wanted = set(wanted)
     made_here = set[int]().union(*map(outs, items))
     for item in reversed(items):
-        finished = list(set(item.args) & made_here - wanted)
+        finished = list((set(item.args) & made_here) - wanted)
         if isinstance(item, SteppedLoop):
             compiled.append((_stepper(item, wanted), _getter((FRAME,)), -1, finished))
         else:
@@ -132,7 +137,7 @@ def compile_items(items: list[Item], wanted: set[int]) -> Compiled:
 
 
 def _getter(args: tuple[int, ...]) -> Callable[[list[Slot]], Sequence[Slot]]:
-    if len(args) == 1:
+    if len(args) == 1:  # For one index, itemgetter would give the bare item.
         return itemgetter(slice(args[0], args[0] + 1))
     return itemgetter(*args)
 
@@ -156,6 +161,7 @@ def _stepper(loop: SteppedLoop, wanted: set[int]) -> Callable[[Frame], None]:
 
     def step_through(frame: Frame) -> None:
         slots = frame.slots
+        # The values from outside that differ from trip to trip. A bare constant has no axes.
         varying = [(slot, slots[slot]) for slot in imports if slots[slot].shape[axis:] >= (2,)]
         incoming = [slots[first] for _, first, _ in carried]
         for trip in range(loop.count):

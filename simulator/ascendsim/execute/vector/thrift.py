@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import ge
-from typing import Any
 
 from ascendsim.execute.vector.tasks import FRAME, Frame, Item, SteppedLoop, Task
 from ascendsim_isa.formats.dtypes import Array
@@ -98,7 +97,7 @@ def _computed_into_stores(items: list[Item], wanted: set[int]) -> list[Item]:
 
 
 def _storer_of_result(
-    function: Callable[..., Any],
+    function: Callable[..., Array],
     destination: Callable[[set[int]], Callable[[Frame, Array], Array]],
     stepped: set[int],
 ) -> Callable[..., None]:
@@ -128,7 +127,7 @@ def _computed_in_place(items: list[Item], wanted: set[int]) -> list[Item]:
     return items
 
 
-def _in_place(function: Callable[..., Any], spent: list[int], *operands: Array) -> Any:
+def _in_place(function: Callable[..., Array], spent: list[int], *operands: Array) -> Array:
     """These functions take at most two operands, so operand k - 1 is the other one, if any."""
     for k in spent:
         out = operands[k]

@@ -1,14 +1,14 @@
 """A planner that also follows undefined bytes, lane by lane, through the same loops."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from ascendsim.execute.vector import graph as g
 from ascendsim.execute.vector import memory
 from ascendsim.execute.vector.limits import stays_inside
-from ascendsim.execute.vector.planner import Held, Planner, on_any_trip
+from ascendsim.execute.vector.planner import Entered, Held, Planner, on_any_trip
 from ascendsim.execute.vector.reach import Collisions, Reach, as_slice
 from ascendsim.execute.vector.shifts import negative_amounts, shifts_by_lane
 from ascendsim.execute.vector.tasks import FRAME, Frame, Watcher
@@ -118,7 +118,7 @@ class TrackingPlanner(Planner):
         sources = _bit_sources(node)
         if sources and all(source in self._known_bits for source in sources):
             known = [self._known_bits[source] for source in sources]
-            self._known_bits[node] = reduce(partial(self.emit, np.bitwise_and), known)
+            self._known_bits[node] = self._folded(np.bitwise_and, known)
 
     def _apply_shade(self, node: g.Apply) -> int:
         meaning = node.meaning
@@ -143,17 +143,21 @@ class TrackingPlanner(Planner):
             leaves_open = meaning.compute is np.bitwise_and
             bits = [self.fetch_all(*read) for read in reads]
             parts = [self.emit(partial(_unsettled, leaves_open), *bits, *parts)]
-        return self.emit(
-            meaning.output.marks_to_bytes, reduce(partial(self.emit, np.bitwise_or), parts)
-        )
+        return self.emit(meaning.output.marks_to_bytes, self._folded(np.bitwise_or, parts))
 
-    def enter_loop(self, loop: g.Repeat) -> list[tuple[int, int, Callable[[], int]]]:
+    def _folded(self, operation: np.ufunc, slots: list[int]) -> int:
+        result = slots[0]
+        for slot in slots[1:]:
+            result = self.emit(operation, result, slot)
+        return result
+
+    def enter_loop(self, loop: g.Repeat) -> list[Entered]:
         carried = super().enter_loop(loop)
         for node in loop.carried:
             if node.live is not None:
                 self._shades[node] = self.constant(None)
                 later = partial(self._shade, node.later)
-                carried.append((self._shades[node], self._shade(node.first), later))
+                carried.append(Entered(self._shades[node], self._shade(node.first), later))
         return carried
 
     def _mask_doubt(self, reach: Reach, part: range) -> int:
