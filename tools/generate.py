@@ -211,7 +211,7 @@ def type_names(form):
 
 def calls_table():
     elementwise = [op.tensor for op in ELEMENTWISE.values()]
-    rows = [("call", "count form", "mask/repeat form", "most repeats, block stride, repeat stride")]
+    rows = [("call", "count form", "mask/repeat form", "limits")]
     for name, call in sorted(TENSOR_CALLS.items()):
         if name == call.name and call not in elementwise and name not in ("cast", "data_copy"):
             most = ", ".join(map(str, astuple(call.repeat.fields))) if call.repeat else ""
@@ -224,36 +224,69 @@ def api_page():
     return f"""<!-- {NOTICE} -->
 # API reference
 
+This page lists every public name, but for those of [the library](library.md) and [the
+operators](operators.md). Its entries are brief, and use the words of [Writing kernels](kernels.md)
+and the [glossary](glossary.md). In a call, `dst` is the destination and `src` a source. An entry
+for an enumeration ends with its members.
+
 ## Kernels
 
-Element types: {types}. `asc.static_range` is the builtin `range`.
+A kernel gets these with `from ascendsim import asc`. `asc.static_range` is the builtin `range`.
+
+The types of elements are {types}.
 
 {reference(asc, "asc.")}
 
 ## Registers
 
+These are for use inside a [vector function](vector-functions.md), which gets them with
+`from ascendsim.asc import reg`.
+
 {reference(reg, "reg.")}
 
 ## Casts
 
-Each target type is followed by its round modes. "five" stands for RINT, FLOOR, CEIL, ROUND and
-TRUNC. Casts to and from float64 are not modelled.
+The 950 cannot cast every type to every other, so some changes of type take two casts. For example,
+float32 becomes int8 by way of float16. Casts to and from float64 are not modelled.
+
+Each cast takes an `asc.RoundMode`, which says what becomes of a value that the new type cannot
+hold.
+
+| Mode | It rounds |
+|---|---|
+| `CAST_RINT` | to the nearest, and a tie to even, as `np.rint` does |
+| `CAST_ROUND` | to the nearest, and a tie away from zero |
+| `CAST_FLOOR`, `CAST_CEIL`, `CAST_TRUNC` | down, up, and toward zero |
+| `CAST_NONE` | not at all, if the value fits; otherwise as `CAST_RINT` |
+| `CAST_ODD` | to the neighbour whose last bit is 1 |
+| `CAST_HYBRID` | for hifloat8: near 1 as `CAST_ROUND`, and elsewhere up or down by its low bits |
+
+In the next table, the modes that a cast allows stand in brackets after its new type. "five" stands
+for RINT, ROUND, FLOOR, CEIL and TRUNC.
 
 {casts_table()}
 
 ## Types and fields of tensor calls
 
-The mask/repeat form of an element-wise call takes its 16- and 32-bit types alone, and 255 repeats.
-The fields of `BinaryRepeatParams` and the repeat strides of `UnaryRepeatParams` go up to 255.
-`cast` has the same fields. The other calls take these types and fields:
+The entry of an element-wise call, above, lists the types that its count form takes. Its
+[mask/repeat form](kernels.md#the-maskrepeat-form) takes only those that have 16 or 32 bits, and at
+most 255 repeats. All the strides of `BinaryRepeatParams`, and the repeat strides of
+`UnaryRepeatParams`, go up to 255. `cast` has the same limits.
+
+The table has the other calls. An empty cell means that the call has no such form. The last column
+gives the largest number of repeats, block stride and repeat stride.
 
 {calls_table()}
 
 ## Helpers that the shipped kernels use
 
+These wrap the steps that most kernels share. They are plain kernel code, which you can use or copy.
+
 {reference(tiles, "ascendsim_kernels.tiles.")}
 
 ## The host
+
+These are for the program that prepares arrays, launches kernels, and reads their profiles.
 
 {reference(ascendsim, "ascendsim.")}
 """

@@ -70,6 +70,14 @@ def test_the_readme_leads_to_every_page():
     assert pages <= set(links(ROOT / "README.md"))
 
 
+def test_the_architecture_names_files_that_exist():
+    folders = [ROOT / name for name in ("isa", "simulator", "tests")]
+    files = [path.as_posix() for folder in folders for path in folder.rglob("*.*")]
+    named = re.findall(r"`([\w/]+\.(?:py|toml))`", prose(ROOT / "docs" / "architecture.md"))
+    assert named
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def what_twins_share(page):
     code = "".join(blocks(page, "sh") + blocks(page, "python"))
     return {
