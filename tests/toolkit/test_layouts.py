@@ -122,6 +122,12 @@ def cell_labels(svg):
     return [text.text for text in texts if set(text.attrib) == {"x", "y"}]
 
 
+def test_the_text_elides_no_line_at_which_the_pattern_changes():
+    text = str(ascendsim.layout_of(np.zeros((4, 20), np.float16), "GM"))
+    assert "x[1, 12:20], x[2, 0:8]" in text
+    assert "..." not in text
+
+
 def test_the_picture_labels_every_cell_of_the_matrix_and_of_the_memory(tmp_path):
     layout = layout_of(np.zeros((18, 20), np.float16), "L0A")
     layout.save_svg(tmp_path / "layout.svg")

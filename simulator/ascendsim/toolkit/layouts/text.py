@@ -16,7 +16,7 @@ def listing(placement: Placement) -> str:
     for start in placement.group_starts:
         printed.append(placement.group_title(start))
         lines = placement.lines_of_group(start)
-        for alike in _alike_lines(lines):
+        for alike in _alike_lines(lines, placement.shape[1]):
             texts = [f"{at:8}  {_described(lines[at], placement.shape[1])}" for at in alike]
             if len(texts) > _MOST_ALIKE_LINES:
                 texts[2:-1] = [f"{'...':>8}"]
@@ -24,22 +24,23 @@ def listing(placement: Placement) -> str:
     return "\n".join(printed)
 
 
-def _alike_lines(lines: dict[int, Array]) -> list[list[int]]:
+def _alike_lines(lines: dict[int, Array], columns: int) -> list[list[int]]:
     """The offsets of the lines, in runs that go through the matrix by one and the same step."""
     runs: list[list[int]] = []
     for offset, line in lines.items():
-        if runs and _continues([lines[earlier] for earlier in runs[-1][-2:]], line):
+        if runs and _continues([lines[earlier] for earlier in runs[-1][-2:]], line, columns):
             runs[-1].append(offset)
         else:
             runs.append([offset])
     return runs
 
 
-def _continues(earlier: list[Array], line: Array) -> bool:
+def _continues(earlier: list[Array], line: Array, columns: int) -> bool:
     if not np.array_equal(earlier[-1].clip(max=0), line.clip(max=0)):
         return False  # They differ in length, or in where they have elements.
-    steps = np.diff([*earlier, line], axis=0)[:, line >= 0]
-    return len(np.unique(steps)) <= 1
+    elements = np.stack([*earlier, line])[:, line >= 0]
+    rows_and_columns = np.divmod(elements, columns)
+    return all(len(np.unique(np.diff(indices, axis=0))) <= 1 for indices in rows_and_columns)
 
 
 def _described(line: Array, columns: int) -> str:
