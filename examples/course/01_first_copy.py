@@ -1,12 +1,17 @@
 # %% [markdown]
 # # 1. A first copy
 #
-# Your arrays live in global memory (GM), which is large and far away. A vector core computes only
-# on its own unified buffer (UB), of 248 KiB. So every kernel copies in, computes, and copies out.
+# An NPU is a chip with many small processors, called cores. A *kernel* is a function that runs on
+# them. This part of the course uses the *vector cores*, which work on arrays element by element.
 #
-# Three different pipes do those three things: MTE2, V and MTE3. They run at the same time, and a
-# fourth, the scalar pipe S, runs your Python and hands them their work. Nothing waits unless you
-# say so. The bluntest way to say it is a barrier on all pipes.
+# Your arrays live in *global memory* (GM), which is large and far away. A vector core can compute
+# only on its own small memory, the *unified buffer* (UB), which has 248 KiB. So every kernel copies
+# data in, computes, and copies the result out.
+#
+# A core has a separate unit, called a *pipe*, for each of those jobs. MTE2 copies in, V computes,
+# and MTE3 copies out. A fourth, the scalar pipe S, runs your Python and hands the others their
+# work. The pipes run at the same time, and none waits for another unless you say so. The simplest
+# way to say so is a *barrier*, which waits until all pipes have finished their work so far.
 
 # %%
 import numpy as np
@@ -38,13 +43,15 @@ picture.show()
 
 
 # %% [markdown]
-# Nearly all of that is waiting: 8 KiB streams in under 60 cycles. The load is the longer one,
-# because the first copy of a first launch must also wait for its addresses to be translated.
+# The picture has a row for each pipe, and time runs to the right. Time is counted in *cycles*, the
+# ticks of the core's clock. The bytes themselves move quickly. Nearly all of the time is *latency*:
+# the wait from asking GM for data until the first byte comes. The load takes longer than the store,
+# because a kernel's first copy must also wait while the chip looks up where its addresses lie.
 #
 # ## Exercise
 #
-# Make `y = -x`, with `asc.neg(dst, src, count)`. Then take a barrier out, and read what you are
-# told.
+# Make `y = -x`. The call `asc.neg(dst, src, count)` negates `count` elements in UB, on the pipe V.
+# When your answer passes, take a barrier out of it, and read what you are told.
 
 
 # %%
@@ -53,5 +60,22 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise("Negate", [x], np.negative, budget_cycles=5200)
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {"Put a barrier between the two lines that are named above.": "^race"}
+MISTAKES = {"This is abs(x). The call that negates is asc.neg.": np.abs}
+SLOW_CAUSES = {
+    "Every copy pays the latency of GM. UB has room for all of x in one copy.": (
+        lambda profile: profile.ub_used_bytes < x.nbytes
+    ),
+}
+exercise = ascendsim.Exercise(
+    "Negate",
+    [x],
+    np.negative,
+    budget_cycles=5200,
+    faults=FAULTS,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+)
 print(exercise.check(answer[1]))

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 2. Tiles and the UB budget
 #
-# Real tensors do not fit in UB. A kernel that asks for more than there is gets an error, which
-# lists its buffers.
+# Real arrays do not fit in UB. A piece of UB that a kernel has set aside is called a *buffer*. A
+# kernel that asks for more than there is gets an error, which lists its buffers.
 
 # %%
 import numpy as np
@@ -40,7 +40,8 @@ except ascendsim.KernelError as error:
 
 
 # %% [markdown]
-# So work in tiles. Every copy pays the same latency whatever its size, so large tiles win.
+# So a kernel works through an array in pieces, which are called *tiles*. Every copy pays the same
+# latency whatever its size, so a few large tiles are faster than many small ones.
 
 # %%
 small = copy[1](y, x, tile_size=4096)
@@ -52,7 +53,10 @@ picture.show()
 # %% [markdown]
 # ## Exercise
 #
-# Make `y = 2 * x`, with `asc.muls(dst, src, scalar, count)`. It may work in place.
+# Make `y = 2 * x`, with `asc.muls(dst, src, scalar, count)`. `dst` and `src` may be one tensor.
+#
+# If your answer is over the budget, the hint speaks of its *critical path*. That is the chain of
+# instructions, each waiting for the one before, which decides when the kernel ends.
 
 
 # %%
@@ -61,5 +65,23 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise("Double", [x], lambda x: 2 * x, budget_cycles=36000)
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {"Put a barrier between the two lines that are named above.": "^race"}
+MISTAKES = {"This is x + 2. The call that multiplies by a number is asc.muls.": lambda x: x + 2}
+SLOW_CAUSES = {
+    "Your tiles are small, and each of them pays the latency of GM. UB has room for larger ones.": (
+        lambda profile: profile.ub_used_bytes < 128 * 1024
+    ),
+}
+exercise = ascendsim.Exercise(
+    "Double",
+    [x],
+    lambda x: 2 * x,
+    budget_cycles=36000,
+    faults=FAULTS,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+    most_cores=1,
+)
 print(exercise.check(answer[1]))

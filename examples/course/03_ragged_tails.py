@@ -1,9 +1,12 @@
 # %% [markdown]
 # # 3. Ragged tails
 #
-# Sizes are rarely a multiple of the tile, and `data_copy` moves only whole blocks of 32 bytes.
-# `data_copy_pad` takes a length in bytes. It pads the last block in UB, and writes exactly that
-# length to GM. The padding holds no data: you may compute with it, but it must not reach GM.
+# The size of an array is rarely a multiple of the tile, so the last tile, the *tail*, is shorter.
+# `data_copy` cannot move just any tail, because it moves only whole blocks of 32 bytes.
+#
+# `data_copy_pad` takes any length, in bytes. When it copies in, it fills the rest of the last block
+# in UB with *padding*, which may hold anything. When it copies out, it writes exactly that length.
+# You may compute with the padding, but it must not reach GM.
 
 # %%
 import numpy as np
@@ -57,6 +60,26 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {
+    "Put a barrier between the two lines that are named above.": "^race",
+    "block_len counts bytes, so it is four times the count.": ("block_len is|undefined data"),
+    "The loop ends before the last tile, which is shorter than the others.": "never written",
+}
+SLOW_CAUSES = {
+    "Your tiles are small, and each of them pays the latency of GM. UB has room for larger ones.": (
+        lambda profile: profile.ub_used_bytes < 64 * 1024
+    ),
+}
 long_x = ascendsim.sample(100_003, np.float32)
-exercise = ascendsim.Exercise("Absolute value", [long_x], np.abs, budget_cycles=22000)
+exercise = ascendsim.Exercise(
+    "Absolute value",
+    [long_x],
+    np.abs,
+    budget_cycles=22000,
+    faults=FAULTS,
+    slow_causes=SLOW_CAUSES,
+    most_cores=1,
+)
 print(exercise.check(answer[1]))

@@ -1,7 +1,9 @@
 # %% [markdown]
 # # 4. Queues
 #
-# A barrier stops all four pipes. A queue orders only the two that share a buffer:
+# A barrier stops all four pipes, although only two of them share any one buffer: the *producer*,
+# which fills it, and the *consumer*, which reads it. A *queue* owns a buffer, and makes just those
+# two wait for each other. You use it through four calls:
 #
 # | call | meaning |
 # |---|---|
@@ -72,5 +74,29 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise("Square", [x], np.square, budget_cycles=26000)
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {
+    "What you load must go through enque and deque of a VECIN queue.": "MTE2 to V",
+    "What you store must go through enque and deque of a VECOUT queue.": "V to MTE3",
+}
+MISTAKES = {
+    "This is x + x. The call that multiplies two tensors is asc.mul.": lambda x: x + x,
+    "This is still the lesson's x + 1. Replace its asc.adds.": lambda x: x + 1,
+}
+SLOW_CAUSES = {
+    "Your tiles are small, and each of them pays the latency of GM. UB has room for larger ones.": (
+        lambda profile: profile.ub_used_bytes < 192 * 1024
+    ),
+}
+exercise = ascendsim.Exercise(
+    "Square",
+    [x],
+    np.square,
+    budget_cycles=26500,
+    faults=FAULTS,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+    most_cores=1,
+)
 print(exercise.check(answer[1]))

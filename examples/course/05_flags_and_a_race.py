@@ -1,12 +1,16 @@
 # %% [markdown]
 # # 5. Flags, and a real race
 #
-# A flag is one bit between two pipes. `set_flag(MTE2_V)` fires when MTE2 has finished its earlier
-# work, and `wait_flag(MTE2_V)` holds V until then.
+# Queues are built from a simpler thing, which you can also use yourself. A *flag* is a signal from
+# one pipe to another. `set_flag(MTE2_V)` raises it when MTE2 has finished its earlier work, and
+# `wait_flag(MTE2_V)` holds V until then.
 #
-# The forward flags are easy to remember. The backward ones, which say "I am done with this buffer",
-# are the ones that get forgotten. Without the checks this kernel gives right values here, as it
-# would on a quiet device. On a busy one it would not.
+# A buffer needs two flags. The forward one says "I have filled it", and is easy to remember. The
+# backward one says "I am done with it, so you may fill it again", and is often forgotten. The
+# result is a *race*: two pipes use the same bytes, and luck decides which comes first.
+#
+# The kernel below has no backward flags. With the simulator's checks turned off it gives the right
+# values, as it would on a quiet device. On a busy one it would not.
 
 # %%
 import numpy as np
@@ -56,5 +60,7 @@ picture.show()
 # Mend `answer` above. It needs two more flags. A barrier would be safe, but too slow.
 
 # %%
-exercise = ascendsim.Exercise("Mend the race", [x], lambda x: np.maximum(x, 0), budget_cycles=31000)
+exercise = ascendsim.Exercise(
+    "Mend the race", [x], lambda x: np.maximum(x, 0), budget_cycles=31000, most_cores=1
+)
 print(exercise.check(answer[1]))

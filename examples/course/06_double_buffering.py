@@ -2,7 +2,8 @@
 # # 6. Double buffering
 #
 # With one buffer, MTE2 must wait until V has finished reading. With two, it fills one while V reads
-# the other. With queues, that is one number.
+# the other. This is called *double buffering*. A queue hands out its buffers in turn, so you only
+# need to give it two.
 #
 # From here on, three helpers stand for the calls of lesson 4:
 #
@@ -62,5 +63,21 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
-exercise = ascendsim.Exercise("Reciprocal", [x], np.reciprocal, budget_cycles=20500)
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+MISTAKES = {"This is still the lesson's square root. Replace its asc.sqrt.": np.sqrt}
+SLOW_CAUSES = {
+    "A queue has only one buffer, so its two pipes take turns. Give each queue two.": (
+        lambda profile: len(profile.buffers) < 4 and profile.pipe_shares["MTE2"] < 0.8
+    ),
+}
+exercise = ascendsim.Exercise(
+    "Reciprocal",
+    [x],
+    np.reciprocal,
+    budget_cycles=20500,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+    most_cores=1,
+)
 print(exercise.check(answer[1]))

@@ -1,8 +1,12 @@
 # %% [markdown]
 # # 7. Many cores, and the bandwidth wall
 #
-# `kernel[n]` runs the same code on n cores, and each finds its share from `asc.get_block_idx()`.
-# The cores share one HBM. Once they saturate it, more of them only lengthen the launch.
+# `kernel[n]` runs the same code on n cores. `asc.get_block_idx()` gives each core its number, from
+# which it works out its share of the data.
+#
+# GM is made of memory chips called HBM, which all cores share. HBM delivers only so many bytes in a
+# second, which is its *bandwidth*. Once the cores use all of it, the kernel has hit the bandwidth
+# wall: more cores do not help, and each of them takes a little time to start.
 
 # %%
 import numpy as np
@@ -62,6 +66,25 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
     raise NotImplementedError
 
 
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {
+    "No core takes those elements. Each begins at its own tile, and goes on to the very end.": (
+        "never written"
+    ),
+}
+SLOW_CAUSES = {
+    "So few cores do not reach the bandwidth wall. Raise the number in brackets.": (
+        lambda profile: profile.cores < 16
+    ),
+}
 long_x = ascendsim.sample(2_000_003, np.float32)
-exercise = ascendsim.Exercise("Many cores", [long_x], lambda x: x + 3, budget_cycles=14000)
+exercise = ascendsim.Exercise(
+    "Many cores",
+    [long_x],
+    lambda x: x + 3,
+    budget_cycles=14000,
+    faults=FAULTS,
+    slow_causes=SLOW_CAUSES,
+)
 print(exercise.check(answer[1]))  # Choose the number of cores here.

@@ -1,9 +1,12 @@
 # %% [markdown]
 # # 9. Reductions
 #
-# `reg.reduce_sum` adds the lanes of one register, and takes 22 cycles. So add registers lane by
-# lane first, and reduce once. But each add into one accumulator waits three cycles for the last.
-# Several accumulators break that chain.
+# A *reduction* makes one number out of many, as a sum or a maximum does. `reg.reduce_sum` adds up
+# the lanes of one register, but it is slow. So first add all the registers lane by lane into one,
+# the *accumulator*, and reduce only that.
+#
+# Each add into an accumulator must wait a few cycles for the result of the add before it. With
+# several accumulators, V can work on one while the others wait.
 #
 # Float addition is not associative, so a different order can give different bits. The data here is
 # small whole numbers, for which every order agrees.
@@ -64,11 +67,43 @@ def answer(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     raise NotImplementedError
 
 
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+#
 # Each row lies around a level of its own, and half of the levels are negative. The largest element
 # of row k is in column 129 * k % 256, so every lane and every register of a row gets its turn.
 levels = ascendsim.sample((128, 1), np.float32, low=-1000, high=1000, seed=1)
 rows = levels + ascendsim.sample((128, 256), np.float32)
 for k in range(128):
     rows[k, 129 * k % 256] += 5
-exercise = ascendsim.Exercise("Row maxima", [rows], lambda x: x.max(axis=1), budget_cycles=5800)
+MISTAKES = {
+    "Each row goes on from the maximum of the rows before it. Start afresh in every row.": (
+        lambda x: np.maximum.accumulate(x.max(axis=1))
+    ),
+    "Each row starts from 0, which beats negative numbers. Start from the row's first register.": (
+        lambda x: x.max(axis=1).clip(min=0)
+    ),
+    "Some of a row is left out. It has 256 elements, which are four registers.": (
+        lambda x: [x[:, :end].max(axis=1) for end in (64, 128, 192)]
+    ),
+    "The last lane is left out. The mask must have all 64 lanes on.": (
+        lambda x: x.reshape(128, 4, 64)[:, :, :63].max(axis=(1, 2))
+    ),
+    "This is only the maximum of lane 0. Call reg.reduce_max before the store.": (
+        lambda x: x[:, ::64].max(axis=1)
+    ),
+}
+SLOW_CAUSES = {
+    "Each call of V takes time to start. Do all the rows in one vector function.": (
+        lambda profile: sum(function.calls for function in profile.vector_functions) > 8
+    ),
+}
+exercise = ascendsim.Exercise(
+    "Row maxima",
+    [rows],
+    lambda x: x.max(axis=1),
+    budget_cycles=5800,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+)
 print(exercise.check(partial(on_one_tile[1], compute=answer)))

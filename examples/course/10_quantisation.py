@@ -1,11 +1,14 @@
 # %% [markdown]
 # # 10. Quantisation and bit-exactness
 #
-# The 950 has no cast from float32 to int8. You go through float16, and so round twice. 2.5001
-# becomes the half 2.5, and that tie goes to the even 2, where one rounding gives 3.
+# To *quantise* is to turn floats into small integers, which take less memory and multiply faster.
 #
-# Round-to-odd mends it: it truncates, and sets the last bit if anything was dropped. The half is
-# then 2.502, which is on the right side of the tie.
+# The 950 has no cast from float32 to int8. You must go through float16, and so you round twice.
+# That can change the result. The number 2.5001 should become 3. But as a float16 it is exactly 2.5,
+# which is a *tie* between two integers, and a tie goes to the even one, 2.
+#
+# The round mode `CAST_ODD` mends that. It cuts off the bits that do not fit, and sets the last bit
+# of the result if any of them was 1. So 2.5001 becomes the float16 2.502, which rounds to 3.
 
 # %%
 from functools import partial
@@ -48,9 +51,12 @@ picture.show()
 # %% [markdown]
 # ## Exercise
 #
-# Make `y = int8(x / 0.7 + 5)`: nearest-even, saturating, and equal to NumPy in every element. There
-# is no `reg.divs`, so fill a register with `reg.duplicate` and use `reg.div`. Multiplying by
-# 1 / 0.7 does not give the same bits.
+# Make `y = int8(x / 0.7 + 5)`, equal to NumPy in every element. Round to the nearest integer, with
+# ties to the even one. Values beyond the range of int8 *saturate*, which means that they become
+# -128 or 127. The cast does that by itself.
+#
+# No instruction divides by a plain number, so fill a register with `reg.duplicate`, and use
+# `reg.div`. Multiplying by 1 / 0.7 does not give the same bits.
 
 
 # %%
@@ -59,9 +65,40 @@ def answer(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
     raise NotImplementedError
 
 
-def quantised(x: np.ndarray) -> np.ndarray:
-    return np.rint(x / 0.7 + 5).clip(-128, 127).astype(np.int8)
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
+def as_int8(x: np.ndarray) -> np.ndarray:
+    return np.rint(x).clip(-128, 127).astype(np.int8)
 
+
+def quantised(x: np.ndarray) -> np.ndarray:
+    return as_int8(x / 0.7 + 5)
+
+
+def with_ties_away_from_zero(x: np.ndarray) -> np.ndarray:
+    wide = (x / 0.7 + 5).astype(np.float64)
+    return as_int8(np.trunc(wide + np.copysign(0.5, wide)))
+
+
+MISTAKES = {
+    "You round to nearest twice. Give the cast to float16 the mode CAST_ODD.": (
+        lambda x: as_int8((x / 0.7 + 5).astype(np.float16))
+    ),
+    "Multiplying by 1 / 0.7 changes the last bit, which decides a tie. Use reg.div.": (
+        lambda x: as_int8(x * (1 / 0.7) + 5)
+    ),
+    "Your ties go away from zero, as with CAST_ROUND. CAST_RINT takes them to the even integer.": (
+        with_ties_away_from_zero
+    ),
+    "The cast to int8 cuts off the fraction. Give it the mode CAST_RINT.": (
+        lambda x: as_int8(np.trunc(x / 0.7 + 5))
+    ),
+}
+SLOW_CAUSES = {
+    "You go through the data several times. Do all the steps in one pass, in registers.": (
+        lambda profile: sum(function.calls for function in profile.vector_functions) > 1
+    ),
+}
 
 # Random data almost never lands on a tie, where the last bit decides. So the data starts with an x
 # for every tie from -127.5 to 126.5, and with the floats on either side of it.
@@ -69,5 +106,7 @@ ties = (np.arange(-127.5, 127, dtype=np.float32) - 5) * 0.7
 near_ties = np.concatenate([ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf)])
 hard_x = x.copy()
 hard_x[: near_ties.size] = near_ties
-exercise = ascendsim.Exercise("Quantise", [hard_x], quantised, budget_cycles=5600)
+exercise = ascendsim.Exercise(
+    "Quantise", [hard_x], quantised, budget_cycles=5800, mistakes=MISTAKES, slow_causes=SLOW_CAUSES
+)
 print(exercise.check(partial(on_one_tile[1], compute=answer)))

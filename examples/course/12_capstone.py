@@ -38,7 +38,9 @@ picture.show()
 # %% [markdown]
 # Step 6 saves vector time and gains little: the kernel has reached the bandwidth wall.
 #
-# The production operator, RmsNormQuantV3, lets you set all of this. You need not guess.
+# An *operator* is a finished kernel, which you call as a function. Its *tiling* is the set of its
+# choices: how many cores, how large a tile, and how many buffers. The operator RmsNormQuantV3 lets
+# you set all of those, and `ascendsim.explore` tries every combination for you.
 
 # %%
 grid = {"cores": (16, 32, 64), "rows_per_tile": (1, 2, 4), "buffers": (1, 2)}
@@ -50,8 +52,8 @@ print(ascendsim.explore("rms_norm_quant_v3", grid, shape=(333, 5120), workers=1)
 #
 # The shape is [512, 2048]. Your share of the chip is 8 cores, and 112 KiB of the UB in each. The
 # operator's own tiling takes nearly all of the UB, so it will not do, and nor will the winner of a
-# plain search. Search with `"cores": (8,)`, look along the front for the fastest tiling that fits,
-# and paste it in.
+# plain search. Search with `"cores": (8,)`. The result's `front` lists the tilings that no other
+# beats in time, in cores and in UB at once. Take the fastest of them that fits, and paste it in.
 
 # %%
 UB_SHARE_BYTES = 112 * 1024
@@ -74,6 +76,8 @@ def answer(
     y[...] = result.y1
 
 
+# %%
+# The checker. It knows the usual mistakes, so try your own answer before you read on.
 def with_the_default_tiling(x: np.ndarray, gamma: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return rms_norm_quant_v3(x, gamma, scales).y1
 
@@ -81,7 +85,23 @@ def with_the_default_tiling(x: np.ndarray, gamma: np.ndarray, scales: np.ndarray
 x = ascendsim.sample((512, 2048), np.float16)
 gamma = ascendsim.sample(2048, np.float16, low=0.5, high=1.5, seed=1)
 scales = ascendsim.sample(2048, np.float16, low=0.02, high=0.05, seed=2)
+MISTAKES = {
+    "gamma and scales have changed places in your call.": (
+        lambda x, gamma, scales: with_the_default_tiling(x, scales, gamma)
+    ),
+}
+SLOW_CAUSES = {
+    "Much of your share of UB is unused. Tiles of more rows pay their fixed costs less often.": (
+        lambda profile: profile.ub_used_bytes < 0.75 * UB_SHARE_BYTES
+    ),
+}
 exercise = ascendsim.Exercise(
-    "Tune it", [x, gamma, scales], with_the_default_tiling, budget_cycles=22500
+    "Tune it",
+    [x, gamma, scales],
+    with_the_default_tiling,
+    budget_cycles=23000,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
+    most_cores=8,
 )
 print(exercise.check(answer))

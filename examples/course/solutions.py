@@ -1,4 +1,4 @@
-"""An answer to each exercise. Try your own first."""
+"""An answer to each exercise of lessons 1 to 12. Try your own first."""
 
 from functools import partial
 
@@ -212,7 +212,7 @@ def quantise(y: asc.LocalTensor, x: asc.LocalTensor) -> None:
         reg.div(value, value, divisor, mask)
         reg.adds(value, value, 5.0, mask)
         reg.cast(half, value, mask, asc.RoundMode.CAST_ODD)
-        reg.cast(small, half, mask, asc.RoundMode.CAST_RINT, sat_mode=reg.SatMode.SAT)
+        reg.cast(small, half, mask, asc.RoundMode.CAST_RINT)
         reg.store_align(y[start:], small, mask, reg.StoreDist.PACK4_B32)
 
 

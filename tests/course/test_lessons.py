@@ -1,0 +1,66 @@
+"""The lessons run and say what is so, and their solutions pass."""
+
+import re
+
+import jupytext
+import pytest
+
+from course import solutions, solutions_part_two
+from course_bench import COURSE, LESSONS, lesson
+
+ANSWERS = solutions.ANSWERS | solutions_part_two.ANSWERS
+
+
+@pytest.mark.parametrize("number", LESSONS)
+def test_the_stub_fails_kindly_and_the_solution_passes(number):
+    exercise = lesson(number)["exercise"]
+    _, heading, unanswered = lesson(number)["printed"].rpartition(f"{exercise.title}: not yet")
+    assert heading
+    assert ("Fix:" if number == 5 else "Your turn") in unanswered
+
+    grade = exercise.check(ANSWERS[number])
+    assert grade, str(grade)
+    assert "Warning" not in grade.text
+
+
+@pytest.mark.parametrize("number", LESSONS)
+def test_a_lesson_is_a_notebook_and_its_picture_is_current(number):
+    cells = jupytext.read(LESSONS[number]).cells
+    assert {cell.cell_type for cell in cells} == {"markdown", "code"}
+    saved = (COURSE / "pictures" / f"{number:02}.svg").read_text("utf-8")
+    assert lesson(number)["picture"]._repr_svg_() == saved
+
+
+def test_the_readme_lists_every_lesson_by_its_title():
+    listed = re.findall(r"\| \[(.*?)\]\((\d.*?)\)", (COURSE / "README.md").read_text("utf-8"))
+    titles = [re.search("# # (.*)", path.read_text("utf-8"))[1] for path in LESSONS.values()]
+    assert listed == list(zip(titles, (path.name for path in LESSONS.values()), strict=True))
+
+
+@pytest.mark.parametrize("number", [14, 15, 18, 19])
+def test_a_cube_lessons_own_kernel_is_right(number):
+    assert "differ" not in lesson(number)["printed"]
+    assert "equal" in lesson(number)["printed"]
+
+
+@pytest.mark.parametrize("number", [15, 16, 18])
+def test_each_run_of_a_picture_beats_the_one_before(number):
+    cycles = [run.cycles for run in lesson(number)["picture"].runs.values()]
+    assert cycles == sorted(set(cycles), reverse=True)
+
+
+def test_a_small_l2_costs_time_and_traffic():
+    large, small = lesson(17)["picture"].runs.values()
+    assert large.traffic.hbm_read_bytes == 8 * 1024 * 1024  # Each operand, once.
+    assert small.traffic.hbm_read_bytes > 4 * large.traffic.hbm_read_bytes
+    assert small.cycles > 1.3 * large.cycles
+
+
+def test_the_matmul_goes_from_naive_to_over_90_percent_of_peak_beside_the_vendors():
+    rows = re.findall(r"^\d_\w+ .*?% +(\d+) ", lesson(20)["printed"], re.MULTILINE)
+    whole_us = [int(row) for row in rows]
+    assert len(whole_us) == 6
+    assert whole_us == sorted(set(whole_us), reverse=True)
+    for number, published_us in lesson(20)["PUBLISHED_US"].items():
+        assert whole_us[number] == pytest.approx(published_us, rel=0.15)
+    assert lesson(20)["many_core_runs"]["5_unit_flags"].peak_share > 0.9
