@@ -1,9 +1,10 @@
 """What L2 holds: which sectors are in it, which of those are dirty, and which leave next.
 
 Addresses are taken to be hashed onto sets of `l2_ways` lines, each of which drops the line that it
-has used least recently. So an idle line leaves when that many others have come into its set: after
-as many fills as L2 has room for on average, but sooner for some lines and later for others. The
-sets are not simulated. Each fill draws its lifetime from that distribution.
+has used least recently. So an idle line leaves when that many other lines of its set have been
+used. On average that takes as many different lines as L2 has room for, but fewer for some and more
+for others. The sets are not simulated. A clock counts the different lines that are used, and each
+use draws a lifetime from that distribution. Nothing leaves until L2 is full.
 """
 
 import heapq
@@ -23,18 +24,19 @@ ABSENT = 0
 CLEAN = 1
 DIRTY = 2
 _LIFETIMES = 1021  # A prime, so that no loop of a kernel keeps step with them.
-_MOMENT_SHARE = 1 / 64  # Of L2's size. Uses that are fewer fills apart count as one.
+_MOMENTS = 64  # In a mean lifetime. Uses within one moment count as one.
+_STAMPS = 1 << 16  # A sector's stamp is the moment of its last use, modulo this.
 _MOST_TILES_REMEMBERED = 2048
 
 Sectors = slice | Array  # They are counted from a first sector, which goes with them.
 
 
 class Fill(NamedTuple):
-    """Sectors that came in together, and leave together. L2's clock counts the sectors filled."""
+    """Sectors that came in together, and leave together."""
 
-    due: float  # When it leaves, unless it is used again.
-    filled_at: int
-    used_at: int
+    due: float  # The moment at which it leaves, unless it is used again.
+    serial: int  # It breaks ties, since sectors cannot be compared.
+    used_at: int  # The moment from which `due` was reckoned.
     first: int
     sectors: Sectors
 
@@ -48,9 +50,13 @@ class Held(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _lifetimes(ways: int) -> list[float]:
-    """As multiples of L2's size. Each is the sum of the waits for `ways` fills of one set."""
+    """In moments. Each is the sum of the waits for `ways` other lines of one set."""
     draw = random.Random(0).random
-    return [sum(-math.log(1 - draw()) for _ in range(ways)) / ways for _ in range(_LIFETIMES)]
+    lifetimes = []
+    for _ in range(_LIFETIMES):
+        waits = sum(-math.log(1 - draw()) for _ in range(ways))
+        lifetimes.append(_MOMENTS * waits / ways)
+    return lifetimes
 
 
 @lru_cache(maxsize=512)
@@ -73,29 +79,29 @@ class L2:
 
     def __init__(self, device: Device, gm_bytes: int, held: Sequence[Held] | None) -> None:
         self._sector_bytes = device.sector_bytes
-        self._ways = device.l2_ways
-        self._capacity = int(device.l2_mib * 2**20) // device.sector_bytes
-        self.room = self._capacity  # In sectors. Where it is negative, `evict` is due.
+        self._lifetimes = _lifetimes(device.l2_ways)
+        capacity = int(device.l2_mib * 2**20) // device.sector_bytes
+        self.room = capacity  # In sectors. Where it is negative, `evict` is due.
+        self._moments_per_sector = _MOMENTS / max(capacity, 1)
         self._state_bytes = bytearray(gm_bytes // device.sector_bytes + 2)
         self._states = np.frombuffer(self._state_bytes, np.uint8)
-        self._may_evict = held is not None or len(self._states) > self._capacity
-        self._hit_at = np.zeros(len(self._states) if self._may_evict else 0, np.int64)
+        self._may_evict = held is not None or len(self._states) > capacity
+        self._stamps = np.zeros(len(self._states) if self._may_evict else 0, np.uint16)
         self._fills: list[Fill] = []  # A heap: the first is due first.
-        self._lifetimes_drawn = 0
-        self._clock = 0
+        self._serial = 0
+        self._moment = 0
         self._last_hit_at = 0
         # Cores often read the same tile at about the same time. For each that has been read in
         # this moment and is still in L2, this has how often it touches a sector.
         self._tiles_just_read: dict[object, int] = {}
-        self._moment_began = 0
         for fill, states in held or ():
             self._states[fill.first :][fill.sectors] = np.frombuffer(states, np.uint8)
+            self._stamps[fill.first :][fill.sectors] = fill.used_at % _STAMPS
             heapq.heappush(self._fills, fill)
             self.room -= len(states)
-            self._clock = max(self._clock, fill.used_at + len(states))
-        self._began_at = self._clock
-        # The sectors that an earlier launch left, and that this one has not yet used.
-        self._inherited = self._states != ABSENT if held else None
+            self._serial = max(self._serial, fill.serial)
+            self._moment = max(self._moment, fill.used_at)
+        self._clock = float(self._moment)
 
     def use(self, side: GmSide, address: int, state: int) -> tuple[int, int]:
         """How often a copy touches a sector, and how many sectors were absent.
@@ -121,7 +127,7 @@ class L2:
             absent = count - int(np.count_nonzero(self._states[first:].take(sectors)))
             if is_cached_read:
                 if len(self._tiles_just_read) == _MOST_TILES_REMEMBERED:
-                    self._begin_a_moment()
+                    self._tiles_just_read.clear()
                 self._tiles_just_read[tile] = touched
         if side.bypass_l2:
             return touched, touched
@@ -131,52 +137,58 @@ class L2:
             if self._may_evict:
                 self._add_fill(first, sectors, absent)
             return touched, absent
-        if self._may_evict:
-            self._hit_at[first:][sectors] = self._clock
-            self._last_hit_at = self._clock
-        if self._inherited is not None:
-            self._age_by_first_uses(self._inherited[first:], sectors)
         if absent:
             new = _absent_among(sectors, states)
             states[new] = CLEAN
             if self._may_evict:
                 self._add_fill(first, new, absent)
+        if self._may_evict:
+            self._note_hits(first, sectors)
         if state == DIRTY:
             states[sectors] = DIRTY
         return touched, absent
 
-    def _age_by_first_uses(self, inherited: Array, sectors: Sectors) -> None:
-        """An old line that is used again pushes the others of its set down, as a fill does."""
-        self._clock += int(np.count_nonzero(inherited[sectors]))
-        inherited[sectors] = False
-
-    def _next_lifetime(self) -> float:
-        multiple = _lifetimes(self._ways)[self._lifetimes_drawn % _LIFETIMES]
-        self._lifetimes_drawn += 1
-        return self._capacity * multiple
-
     def _add_fill(self, first: int, sectors: Sectors, count: int) -> None:
-        clock = self._clock
-        due = clock + self._next_lifetime()
-        heapq.heappush(self._fills, Fill(due, clock, clock, first, sectors))
-        self._clock += count
+        self._stamps[first:][sectors] = self._moment % _STAMPS
+        heapq.heappush(self._fills, self._with_a_new_lifetime(first, sectors, self._moment))
         self.room -= count
-        if self._clock - self._moment_began > _MOMENT_SHARE * self._capacity:
-            self._begin_a_moment()
+        self._advance(count)
 
-    def _begin_a_moment(self) -> None:
-        self._tiles_just_read.clear()
-        self._moment_began = self._clock
+    def _note_hits(self, first: int, sectors: Sectors) -> None:
+        """A hit ages the other lines as a fill does, but only once in each of their lifetimes.
+
+        So a sector that was last used a tenth of a lifetime ago counts for a tenth.
+        """
+        idle_moments = self._idle_moments(first, sectors)
+        self._stamps[first:][sectors] = self._moment % _STAMPS
+        self._last_hit_at = self._moment
+        self._advance(int(np.minimum(idle_moments, _MOMENTS).sum()) / _MOMENTS)
+
+    def _idle_moments(self, first: int, sectors: Sectors) -> Array:
+        return self._moment % _STAMPS - self._stamps[first:][sectors]
+
+    def _advance(self, sectors: float) -> None:
+        self._clock += sectors * self._moments_per_sector
+        if self._clock >= self._moment + 1:
+            self._moment = int(self._clock)
+            self._tiles_just_read.clear()
+
+    def _with_a_new_lifetime(self, first: int, sectors: Sectors, used_at: int) -> Fill:
+        self._serial += 1
+        due = used_at + self._lifetimes[self._serial % _LIFETIMES]
+        return Fill(due, self._serial, used_at, first, sectors)
 
     def _renewed(self, fill: Fill) -> Fill:
-        """A hit on any of its sectors starts its lifetime again."""
+        """A hit on any of its sectors gives it a new lifetime.
+
+        Were it to keep the old one, L2 would in time collect the long ones, and miss too little.
+        """
         if self._last_hit_at <= fill.used_at:
             return fill
-        hit_at = int(self._hit_at[fill.first :][fill.sectors].max())
+        hit_at = self._moment - int(self._idle_moments(fill.first, fill.sectors).min())
         if hit_at <= fill.used_at:
             return fill
-        due = fill.due + (hit_at - fill.used_at)
-        return Fill(due, fill.filled_at, hit_at, fill.first, fill.sectors)
+        return self._with_a_new_lifetime(fill.first, fill.sectors, hit_at)
 
     def evict(self) -> list[int]:
         """Drops fills until the rest fit. Returns the dirty bytes of each one that had any."""
@@ -187,13 +199,11 @@ class L2:
             if renewed is not fill:
                 heapq.heappush(self._fills, renewed)
                 continue
-            if fill.used_at >= self._moment_began:  # It may be a part of a tile just read.
-                self._begin_a_moment()
+            if fill.used_at == self._moment:  # It may be a part of a tile just read.
+                self._tiles_just_read.clear()
             states = self._states[fill.first :]
             dropped = states[fill.sectors].tobytes()
             states[fill.sectors] = ABSENT
-            if self._inherited is not None:
-                self._inherited[fill.first :][fill.sectors] = False
             self.room += len(dropped)
             if DIRTY in dropped:
                 written_back.append(dropped.count(DIRTY) * self._sector_bytes)
@@ -203,11 +213,7 @@ class L2:
         found = []
         for fill in self._fills:
             states = self._states[fill.first :][fill.sectors].tobytes()
-            kept = self._renewed(fill)
-            if kept.filled_at < self._began_at <= kept.used_at:
-                # Were it to keep its lifetime, a chain of launches would collect the long ones.
-                kept = kept._replace(due=kept.used_at + self._next_lifetime())
-            found.append(Held(kept, states))
+            found.append(Held(self._renewed(fill), states))
         return found
 
 
