@@ -13,11 +13,12 @@ MIB = 1 << 20
 
 
 @asc.jit
-def copy(y, x):
+def copy(y, x, passes=1):
     pipe = asc.TPipe()
     queue = asc.TQueBind(asc.TPosition.VECIN, asc.TPosition.VECOUT)
     pipe.init_buffer(queue, 2, 4 * TILE)
-    for start in range(asc.get_block_idx() * TILE, x.size, asc.get_block_num() * TILE):
+    starts = range(asc.get_block_idx() * TILE, x.size, asc.get_block_num() * TILE)
+    for start in list(starts) * passes:
         local = queue.alloc_tensor(x.dtype)
         asc.data_copy(local, asc.GlobalTensor(x + start), TILE)
         queue.enque(local)
@@ -109,6 +110,37 @@ def test_a_chain_of_like_launches_that_overflow_l2_settles_at_the_second():
     assert np.mean(read_bytes[-4:]) == pytest.approx(read_bytes[1], rel=0.15)
 
 
+def test_passes_in_one_launch_cost_what_as_many_launches_do():
+    small = ascendsim.device(l2_mib=8)
+    x, y = placeholder(5), placeholder(5)
+    with ascendsim.Simulator(small, values=False, checks=False):
+        in_one = copy[16](y, x, 10)
+    with ascendsim.Simulator(small, values=False, checks=False, keep_l2=True):
+        in_many = [copy[16](y, x) for _ in range(10)]
+    read_bytes = sum(profile.traffic.hbm_read_bytes for profile in in_many)
+    assert in_one.traffic.hbm_read_bytes == pytest.approx(read_bytes, rel=0.05)
+
+
+@pytest.mark.parametrize("writer_is_torch", [False, True])
+@pytest.mark.parametrize("reader_is_torch", [False, True])
+@pytest.mark.parametrize("writes_a_part", [False, True])
+def test_torch_and_numpy_show_the_same_memory(writer_is_torch, reader_is_torch, writes_a_part):
+    torch = pytest.importorskip("torch", reason="torch is optional")
+
+    def shown(view, is_torch):
+        return torch.from_numpy(view) if is_torch else view
+
+    x = array(2)
+    part = x[x.size // 2 :]
+    written, read = (part, x) if writes_a_part else (x, part)
+    with ascendsim.Simulator(keep_l2=True):
+        copy[4](shown(written, writer_is_torch), np.zeros_like(written))
+        traffic = copy[4](np.zeros_like(read), shown(read, reader_is_torch)).traffic
+        assert traffic.l2_hit_bytes == MIB
+        for _ in range(4):
+            assert copy[4](array(), torch.zeros(MIB // 4)).traffic.l2_hit_bytes == 0
+
+
 @pytest.mark.parametrize(
     "view", [lambda x: np.frombuffer(memoryview(x), x.dtype), np.lib.stride_tricks.as_strided]
 )
@@ -117,3 +149,36 @@ def test_a_view_is_known_through_an_object_that_is_no_array(view):
     with ascendsim.Simulator(keep_l2=True):
         copy[4](x, array())
         assert copy[4](array(), view(x)).traffic.hbm_read_bytes == 0
+
+
+def test_tensors_that_borrow_overlapping_parts_of_an_array_share_them():
+    torch = pytest.importorskip("torch", reason="torch is optional")
+    x = array(3)
+    with ascendsim.Simulator(keep_l2=True):
+        copy[4](torch.from_numpy(x[x.size // 3 :]), array(2))
+        traffic = copy[4](array(2), torch.from_numpy(x[: -x.size // 3])).traffic
+    assert traffic.l2_hit_bytes == MIB
+
+
+def test_arrays_over_overlapping_parts_of_a_buffer_share_them():
+    buffer = bytearray(3 * MIB)
+    front = np.frombuffer(buffer, np.float32, count=2 * MIB // 4)
+    back = np.frombuffer(buffer, np.float32, offset=MIB)
+    with ascendsim.Simulator(keep_l2=True):
+        copy[4](back, array(2))
+        assert copy[4](array(2), front).traffic.l2_hit_bytes == MIB
+        assert copy[4](array(2), back).traffic.l2_hit_bytes == 2 * MIB
+
+
+@asc.jit
+def fetch_a_tile(x):
+    local = asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, TILE)
+    asc.data_copy(local, asc.GlobalTensor(x), TILE)
+
+
+def test_freed_arrays_cost_no_more_state_than_what_is_left_of_them():
+    with ascendsim.Simulator(values=False, checks=False, keep_l2=True):
+        for _ in range(20):
+            recording = fetch_a_tile[1](placeholder(64)).recording
+    assert len(recording.held) == 19
+    assert recording.gm_bytes < 65 * MIB

@@ -154,18 +154,22 @@ def _of_array(name: str, array: Array, home: int) -> GmArray:
     return described
 
 
+def host_address(array: object) -> int:
+    """Where it begins in the host's memory. A placeholder lies somewhere of its own."""
+    if isinstance(array, Placeholder):
+        return id(array) << 64
+    return as_numpy(array).ctypes.data
+
+
 def map_into_gm(arguments: Mapping[str, object], values: bool) -> dict[str, GmArray]:
     """Gives each array a simulated address. Arrays that share memory share addresses."""
     arrays = {}
-    homes = {}  # Where each lies on the host. A placeholder lies somewhere of its own.
+    homes = {name: host_address(value) for name, value in arguments.items()}
     for name, value in arguments.items():
         if isinstance(value, Placeholder):
-            homes[name] = id(value) << 64
             arrays[name] = _of_placeholder(name, value, values)
         else:
-            array = as_numpy(value)
-            homes[name] = array.ctypes.data
-            arrays[name] = _of_array(name, array, homes[name])
+            arrays[name] = _of_array(name, as_numpy(value), homes[name])
     free = 0
     for region, names in enumerate(_overlapping(arrays, homes)):
         base = free + -free % GM_ALIGNMENT_BYTES
