@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from ascendsim import asc
+from ascendsim_kernels.matmuls.operands import columns_to_strips, rows_to_strips
 from workloads.cube import fractals
 from workloads.cube.design import A_SCALES, ELEMENTS_PER_SCALE, A, Design, Input, L1Layout, Storage
 from workloads.cube.fractals import FRACTAL_ROWS, L1, buffer_at
@@ -73,10 +74,10 @@ class OperandChunks(Chunks):
         if self._storage is Storage.NK:
             start += first * k + first_k
             strip_rows = asc.align_up(extent, FRACTAL_ROWS)
-            params = fractals.rows_to_strips(extent, size_k, k, strip_rows)
+            params = rows_to_strips(extent, size_k, k, strip_rows)
         elif self._storage is Storage.KN:
             start += first_k * self._side + first
-            params = fractals.rows_to_strips(size_k, extent, self._side, self.depth)
+            params = rows_to_strips(size_k, extent, self._side, self.depth)
         else:
             start += first * k + first_k * self._strip_width
             strips = asc.ceildiv(extent, self._strip_width)
@@ -111,10 +112,10 @@ class ScaleChunks(Chunks):
         params: asc.Nd2NzParams | asc.Dn2NzParams
         if self._storage is Storage.NK:
             start += first * all_pairs + first_pair
-            params = fractals.columns_to_strips(pairs, extent, all_pairs, self._pairs_in_l1)
+            params = columns_to_strips(pairs, extent, all_pairs, self._pairs_in_l1)
         else:
             start += first_pair * self._side + first
-            params = fractals.rows_to_strips(pairs, extent, self._side, self._pairs_in_l1)
+            params = rows_to_strips(pairs, extent, self._side, self._pairs_in_l1)
         asc.data_copy(slot.reinterpret_cast(asc.float16), self._pairs_gm[start:], params)
 
     def window(self, extent: int, first_k: int) -> asc.LoadData2DMxParams:

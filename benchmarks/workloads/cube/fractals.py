@@ -1,4 +1,4 @@
-"""Buffers at fixed addresses, and the parameters of the cube core's copies and loads.
+"""Buffers at fixed addresses, and the parameters of the cube core's loads and products.
 
 A workload makes the same few calls a million times, so each record is made once.
 """
@@ -51,30 +51,6 @@ def hand_over(event: asc.HardEvent, event_id: int = 0) -> None:
 
 def strip_columns(dtype: asc.DataType) -> int:
     return STRIP_BYTES * 8 // dtype.bits
-
-
-@cache
-def rows_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Nd2NzParams:
-    return asc.Nd2NzParams(
-        nd_num=1,
-        n_value=rows,
-        d_value=length,
-        src_d_value=gm_pitch,
-        dst_nz_c0_stride=strip_rows,
-        dst_nz_n_stride=1,
-    )
-
-
-@cache
-def columns_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Dn2NzParams:
-    return asc.Dn2NzParams(
-        dn_num=1,
-        n_value=rows,
-        d_value=length,
-        src_d_value=gm_pitch,
-        dst_nz_c0_stride=strip_rows,
-        dst_nz_n_stride=1,
-    )
 
 
 @cache

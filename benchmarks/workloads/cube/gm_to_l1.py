@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from ascendsim import asc, placeholder
-from workloads.cube.fractals import L1, rows_to_strips
+from ascendsim_kernels.matmuls.operands import rows_to_strips
+from workloads.cube.fractals import L1
 from workloads.cube.orders import Tile, by_rows, cut
 from workloads.cube.scaling import CubeWorkload
 

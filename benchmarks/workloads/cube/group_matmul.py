@@ -146,9 +146,8 @@ class VectorSide:
         count = 0
         for tile in tiles:
             scales_start = tile.group * self._problem.n + tile.column
-            scales = _fetch(
-                self._column_scales, self._column_scales_gm[scales_start:], 1, TILE_SIDE
-            )
+            scales_in_gm = self._column_scales_gm[scales_start:]
+            scales = _fetch(self._column_scales, scales_in_gm, 1, TILE_SIDE)
             slot_start = self._problem.my_slot_start(self._tiles_done)
             asc.cross_core_wait_flag(SLOT_FULL, BOTH_SIDES, Pipe.PIPE_S)
             for piece in by_rows(cut(tile, PIECE_ROWS, TILE_SIDE)):

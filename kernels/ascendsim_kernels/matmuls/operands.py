@@ -58,7 +58,8 @@ def role_of_b(plan: Plan) -> Role:
 
 
 @functools.lru_cache(maxsize=1024)
-def _rows_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Nd2NzParams:
+def rows_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Nd2NzParams:
+    """A copy of `rows` rows of `length` elements, into strips that have room for `strip_rows`."""
     return asc.Nd2NzParams(
         nd_num=1,
         n_value=rows,
@@ -70,7 +71,7 @@ def _rows_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> a
 
 
 @functools.lru_cache(maxsize=1024)
-def _columns_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Dn2NzParams:
+def columns_to_strips(rows: int, length: int, gm_pitch: int, strip_rows: int) -> asc.Dn2NzParams:
     """The same strips, from a matrix whose columns are contiguous in GM."""
     return asc.Dn2NzParams(
         dn_num=1,
@@ -189,13 +190,13 @@ class Operand:
         params: asc.Nd2NzParams | asc.Dn2NzParams
         if self._role.rows_run_along_k:
             start = (self._matrix * side + self._first) * k + first_k
-            params = _rows_to_strips(self._extent, size_k, k, self._strip_rows)
+            params = rows_to_strips(self._extent, size_k, k, self._strip_rows)
         else:
             start = (self._matrix * k + first_k) * side + self._first
             if self._load_transposes:
-                params = _rows_to_strips(size_k, self._extent, side, self._strip_rows)
+                params = rows_to_strips(size_k, self._extent, side, self._strip_rows)
             else:
-                params = _columns_to_strips(self._extent, size_k, side, self._strip_rows)
+                params = columns_to_strips(self._extent, size_k, side, self._strip_rows)
         asc.data_copy(self._chunk, self._gm[start:], params)
 
     def _load_params(self, first_k: int, size_k: int) -> asc.LoadData2DParamsV2:
@@ -255,10 +256,10 @@ class MxOperand(Operand):
         params: asc.Nd2NzParams | asc.Dn2NzParams
         if self._role.rows_run_along_k:
             start = (self._matrix * side + self._first) * all_groups + first_group
-            params = _columns_to_strips(groups, self._extent, all_groups, groups)
+            params = columns_to_strips(groups, self._extent, all_groups, groups)
         else:
             start = (self._matrix * all_groups + first_group) * side + self._first
-            params = _rows_to_strips(groups, self._extent, side, groups)
+            params = rows_to_strips(groups, self._extent, side, groups)
         pairs = self._scales.reinterpret_cast(asc.float16)
         asc.data_copy(pairs, self._pairs_gm[start:], params)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from ascendsim import asc
+from ascendsim_kernels.matmuls.operands import rows_to_strips
 from workloads.cube import fractals
 from workloads.cube.attention.shared import (
     DONE,
@@ -30,7 +31,7 @@ M = asc.PipeID.PIPE_M
 FIX = asc.PipeID.PIPE_FIX
 
 STRIP_WIDTH = 16
-TO_STRIPS = fractals.rows_to_strips(SIDE, SIDE, SIDE, SIDE)
+TO_STRIPS = rows_to_strips(SIDE, SIDE, SIDE, SIDE)
 PLAIN = fractals.plain_load(SIDE, 0, SIDE // STRIP_WIDTH)
 TRANSPOSED = fractals.transposing_load(SIDE, 0, SIDE, SIDE, STRIP_WIDTH)
 PRODUCT = fractals.product_of(SIDE, SIDE, SIDE)
