@@ -43,7 +43,7 @@ PANELS = (
     ("Cube and mixed kernels", (CUBE_DURATION,), "µs"),
     ("Vector functions and loops", (VECTOR_FUNCTIONS, VECTOR_LOOPS), "cycles"),
 )
-# The latencies of M and MTE1, and the cost of an L1 conflict, were read from these pipe times.
+# The latencies of M and MTE1 were read from these pipe times.
 SOURCES_OF_CONSTANTS = ("matmul_api/", "matmul_basic/")
 FIGURES_READ = ("aic_mac_us", "aic_mte1_us")
 BLUE = "#0072b2"

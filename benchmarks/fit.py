@@ -28,22 +28,13 @@ from ascendsim.timing.plan import Plan, Planner
 from ascendsim.timing.replay import replay
 from ascendsim_isa.instructions import Reason, Sync
 from fit_vector import VectorFit
-from predict import (
-    Case,
-    Point,
-    cube_figures,
-    cube_figures_of_one,
-    family_of,
-    figures,
-    points,
-    run,
-    run_cube,
-)
+from predict import Case, Point, cube_figures, family_of, figures, points, run, run_cube
 from workloads import WORKLOADS
 from workloads.cube import CUBE_WORKLOADS
 
 Constants = dict[str, float]
 CONSTANTS_FILE = Path(ascendsim.__file__).parent / "device" / "data" / "constants.toml"
+SHORT_US = 400  # In a longer launch, the costs of a first launch are under 1%.
 
 
 class Kernel:
@@ -86,23 +77,13 @@ class Kernel:
             return points(self.case, cube_figures(CUBE_WORKLOADS[self.name].runs, results))
         return points(self.case, figures(self.name, results[0]))
 
-    def growth(self, constants: Constants) -> dict[str, float]:
-        """The logarithm of how each figure changes. Its shortest run stands for a scaled case."""
-        before = min(self.profiles, key=lambda profile: profile.cycles)
-        after = self._timed(before, constants)
-        if self.has_cube:
-            old, new = cube_figures_of_one(before), cube_figures_of_one(after)
-        else:
-            old, new = figures(self.name, before), figures(self.name, after)
-        return {key: math.log(new[key] / old[key]) for key in WEIGHTS if old.get(key)}
-
 
 def _always(_: Kernel) -> bool:
     return True
 
 
 def _is_short(kernel: Kernel) -> bool:
-    return len(kernel.profiles) == 1 and kernel.profiles[0].duration_us < 400
+    return len(kernel.profiles) == 1 and kernel.profiles[0].duration_us < SHORT_US
 
 
 def _has_cube(kernel: Kernel) -> bool:
@@ -111,6 +92,14 @@ def _has_cube(kernel: Kernel) -> bool:
 
 def _is_mixed(kernel: Kernel) -> bool:
     return len(kernel.profiles[0].group) > 1
+
+
+def _hits_l2(kernel: Kernel) -> bool:
+    return any(profile.traffic.l2_hit_bytes for profile in kernel.profiles)
+
+
+def _stores(kernel: Kernel) -> bool:
+    return any(profile.traffic.written_bytes for profile in kernel.profiles)
 
 
 def _writes_back(kernel: Kernel) -> bool:
@@ -134,7 +123,8 @@ FITTED = {
     "flag_latency_cycles": Fitted(20, _always, step=0.4),
     "cross_core_flag_cycles": Fitted(300, _is_mixed),
     "hbm_latency_cycles": Fitted(600, _always),
-    "l2_latency_cycles": Fitted(300, _always),
+    "l2_latency_cycles": Fitted(300, _hits_l2),
+    "store_latency_cycles": Fitted(300, _stores),
     "miss_blocking_share": Fitted(1, _keeps_hbm_busy, step=-0.04, most=1),
     "burst_overhead_bytes": Fitted(8, _keeps_hbm_busy, step=0.4),
     "hbm_turnaround_cycles": Fitted(10, _writes_back),
@@ -185,12 +175,13 @@ class ChipFit:
 
     def _slopes_of(self, kernel: Kernel) -> np.ndarray:
         """A row for each of its figures, and a column for each constant."""
-        measures = [point.measure for point in _counted(kernel, {})]
-        slopes = np.zeros((len(measures), len(FITTED)))
+        here = [point.predicted for point in self._points if point.id == kernel.name]
+        slopes = np.zeros((len(here), len(FITTED)))
         for column, (name, constant) in enumerate(FITTED.items()):
             if constant.bears_on(kernel):
-                growth = kernel.growth({name: math.exp(self._logs[column] + constant.step)})
-                slopes[:, column] = [growth[measure] / constant.step for measure in measures]
+                moved = {name: math.exp(self._logs[column] + constant.step)}
+                there = [point.predicted for point in _counted(kernel, moved)]
+                slopes[:, column] = np.log(np.divide(there, here)) / constant.step
         return slopes
 
     def _weights(self, without: str | None) -> np.ndarray:

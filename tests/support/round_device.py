@@ -17,6 +17,7 @@ ROUND_NUMBERS = {
     "dma_issue_cycles": 10,
     "hbm_latency_cycles": 500,
     "l2_latency_cycles": 200,
+    "store_latency_cycles": 200,
     "hbm_page_bytes": 1024,
     "flag_latency_cycles": 10,
     "sync_all_cycles": 1000,

@@ -46,22 +46,49 @@ def slowdown(body):
     return cycles / LOAD_CYCLES - 1
 
 
+def multiply(cycles):
+    left = asc.LocalTensor(asc.float16, asc.TPosition.A2, 32 * KIB, 16 * KIB)
+    right = asc.LocalTensor(asc.float16, asc.TPosition.B2, 0, 16 * KIB)
+    sums = asc.LocalTensor(asc.float32, asc.TPosition.CO1, 0, 64 * KIB)
+    asc.mmad(sums, left, right, asc.MmadParams(256, 256, 16 * cycles // 256))
+
+
 @pytest.mark.parametrize("is_plain", [False, True])
+@pytest.mark.parametrize("product_cycles", [256, 1024])
 @pytest.mark.parametrize(
-    ("read", "filled", "is_slowed"),
-    [(0, 32 * KIB, True), (0, UPPER, False), (UPPER, 0, False), (UPPER, UPPER - 4 * KIB, True)],
+    ("read", "filled", "share_in_its_half"),
+    [(0, 32 * KIB, 1), (0, UPPER, 0), (UPPER, 0, 0), (UPPER + 64 * KIB, UPPER - 4 * KIB, 0.5)],
 )
-def test_a_copy_slows_a_load_from_its_half_of_l1(read, filled, is_slowed, is_plain):
+def test_a_load_is_slowed_for_as_long_as_copies_write_its_half_of_l1(
+    read, filled, share_in_its_half, product_cycles, is_plain
+):
     def body(gm):
-        fetch(gm, read + 64 * KIB)
-        flag(E.MTE2_MTE1)
         if is_plain:
             asc.data_copy(in_l1(filled), gm, 4 * KIB)
         else:
             fetch(gm, filled)
-        load(read + 64 * KIB)
+        load(read)
+        multiply(product_cycles)
 
-    assert slowdown(body) == pytest.approx(DEVICE.l1_conflict_share if is_slowed else 0)
+    writing_cycles = share_in_its_half * 8 * KIB / 100
+    chance = writing_cycles / (product_cycles + DEVICE.cube_issue_cycles)
+    assert slowdown(body) == pytest.approx(chance * DEVICE.l1_conflict_share)
+
+
+def test_scales_meet_the_copies_of_their_own_half():
+    def body(gm):
+        fetch(gm, UPPER + 32 * KIB)
+        target = asc.LocalTensor(asc.float8_e5m2, asc.TPosition.A2, 0, 8 * KIB)
+        data = in_l1(0).reinterpret_cast(asc.float8_e5m2)
+        scales = in_l1(UPPER).reinterpret_cast(asc.float8_e8m0)
+        window = asc.LoadData2DParamsV2(0, 0, 4, 4, 4, 4)
+        asc.load_data(target, data, scales, window, asc.LoadData2DMxParams(0, 0, 4, 2, 2, 2))
+        multiply(256)
+
+    scale_cycles = 8  # For 256 bytes.
+    chance = 8 * KIB / 100 / (256 + DEVICE.cube_issue_cycles)
+    extra_cycles = scale_cycles * (1 + chance * DEVICE.l1_conflict_share)
+    assert slowdown(body) == pytest.approx(extra_cycles / LOAD_CYCLES)
 
 
 @pytest.mark.parametrize(

@@ -158,8 +158,8 @@ def test_a_copy_into_fractals_waits_for_the_one_two_before_it():
     assert run(body).cycles == 2 * (100 * ROW + HBM_LATENCY)
 
 
-@pytest.mark.parametrize(("second_slot", "slowdown"), [(16384, 1.2), (256 * 1024, 1)])
-def test_two_slots_in_one_bank_of_l1_slow_the_loads(second_slot, slowdown):
+@pytest.mark.parametrize(("second_slot", "is_slowed"), [(16384, True), (256 * 1024, False)])
+def test_two_slots_in_one_bank_of_l1_slow_the_loads(second_slot, is_slowed):
     def body(gm):
         fetch(gm)
         flag(E.MTE2_MTE1)
@@ -168,7 +168,9 @@ def test_two_slots_in_one_bank_of_l1_slow_the_loads(second_slot, slowdown):
             load()
 
     busy = run(body, asc.KernelType.AIC_ONLY).pipe_cycles
-    assert busy["MTE1"] == pytest.approx(10 * 32 * slowdown + LOAD_LATENCY)
+    # The copies keep their pipe for 200 rows, and write L1 for 256 cycles of that.
+    meeting_cycles = 10 * 32 * 256 / (200 * ROW) if is_slowed else 0
+    assert busy["MTE1"] == pytest.approx(10 * 32 + 0.64 * meeting_cycles + LOAD_LATENCY)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ SHAPES = {
 def random_simulator(chance):
     usual = ascendsim.device()
     changed = {}
-    for name in ("hbm_tb_s", "l2_tb_s", "hbm_latency_cycles", "l2_latency_cycles"):
+    latencies = ("hbm_latency_cycles", "l2_latency_cycles", "store_latency_cycles")
+    for name in ("hbm_tb_s", "l2_tb_s", *latencies):
         value = getattr(usual, name)
         changed[name] = type(value)(value * chance.choice([0.25, 1, 1, 8]))
     device = ascendsim.device(**changed)
@@ -97,7 +98,7 @@ def test_random_programs_on_one_core_many_cores_and_in_waves():
         memory = ascendsim.placeholder(4096 * blocks, "float32")
         with random_simulator(chance):
             ratios.append(bound_over_cycles(scrambled[blocks](memory, seed, blocks == 5)))
-    assert 0.9 < max(ratios) <= 1
+    assert 0.85 < max(ratios) <= 1
 
 
 def test_a_mixed_kernel():

@@ -45,9 +45,12 @@ def sectors_held(held):
 
 
 def request(memory, side, offset, now=0.0):
-    serve = memory.store if side.writes else memory.load
-    served, _ = serve(side, offset, now)
-    return served
+    """When a store is in L2, or the data of a load has arrived."""
+    if side.writes:
+        served, _ = memory.store(side, offset, now)
+        return served
+    served, latency = memory.load(side, offset, now)
+    return served + latency
 
 
 def random_device(draw):
@@ -134,6 +137,24 @@ def test_write_backs_hold_up_misses_but_not_hits():
     miss = request(memory, run_of(4096, writes=False), 3 * MIB)
     assert hit == pytest.approx((2 * MIB + 4096) / device.bytes_per_cycle(device.l2_tb_s))
     assert miss > last_store > 20 * hit
+
+
+@pytest.mark.parametrize("stored_kib", [256, 3072])
+def test_a_load_passes_waiting_stores_but_not_the_peak_of_l2(stored_kib):
+    device = ascendsim.device()
+    rate = device.bytes_per_cycle(device.l2_tb_s)
+    memory = MemorySystem(device, GM_BYTES)
+    request(memory, run_of(stored_kib * 1024, writes=True), 0)
+    alone = 4096 / rate + device.l2_latency_cycles
+    at_the_peak = (stored_kib * 1024 + 4096) / rate
+    assert request(memory, run_of(4096, writes=False), 0) == pytest.approx(max(alone, at_the_peak))
+
+
+def test_a_store_waits_for_the_one_before_it_that_needs_room():
+    memory = MemorySystem(ascendsim.device(l2_mib=1, hbm_tb_s=0.1), GM_BYTES)
+    for offset in range(0, 2 * MIB, 4096):
+        needs_room = request(memory, run_of(4096, writes=True), offset)
+    assert request(memory, run_of(4096, writes=True), offset) == needs_room
 
 
 def test_data_in_use_stays_while_a_stream_passes():

@@ -43,6 +43,7 @@ class Device(BaseModel):
     dma_bytes_per_cycle: Rate
     hbm_latency_cycles: Cost
     l2_latency_cycles: Cost
+    store_latency_cycles: Cost
     l2_tb_s: Rate
     sector_bytes: Annotated[int, Field(ge=32, le=4096)]
     l2_ways: Annotated[int, Field(ge=1, le=256)]

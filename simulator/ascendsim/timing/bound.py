@@ -3,6 +3,7 @@
 from ascendsim.device import Device
 from ascendsim.timing.plan import Action, Plan
 from ascendsim.timing.replay import launch_cycles
+from ascendsim_isa.instructions import GmSide
 from ascendsim_isa.machine import Role
 from ascendsim_isa.tape import OWN_BLOCK
 
@@ -24,14 +25,21 @@ def lower_bound(plan: Plan, device: Device, blocks: int) -> tuple[float, str]:
     """
     work = {}
     for pipe, queue in plan.queues.items():
-        work[pipe] = sum(
-            cycles for action, _, _, _, cycles, _ in queue if action is not Action.WAIT
-        )
+        work[pipe] = 0.0
+        for action, _, _, _, cycles, _ in queue:
+            if action is not Action.WAIT:
+                work[pipe] += cycles
         if pipe.is_scalar:
             work[pipe] += plan.issuing_cycles[pipe.index]
     busiest = max(work, key=work.__getitem__)
     starting_cycles = launch_cycles(device, plan.tape.group, blocks)
     return starting_cycles + _longest_path(plan, device), _LIMITS[busiest.unit.role]
+
+
+def _least_latency_cycles(side: GmSide, device: Device) -> float:
+    if side.writes:
+        return min(device.store_latency_cycles, device.hbm_latency_cycles)
+    return min(device.l2_latency_cycles, device.hbm_latency_cycles)
 
 
 def _longest_path(plan: Plan, device: Device) -> float:
@@ -41,13 +49,12 @@ def _longest_path(plan: Plan, device: Device) -> float:
     out, such as other blocks or a signal that comes later on the tape, can only make it too early.
     """
     tape = plan.tape
-    least_gm_latency = min(device.l2_latency_cycles, device.hbm_latency_cycles)
-    steps = {
-        step[1]: (pipe, step)
-        for pipe, queue in plan.queues.items()
-        for step in queue
-        if step[0] is not Action.FOLLOW_SCALAR
-    }
+    steps = {}
+    for pipe, queue in plan.queues.items():
+        for step in queue:
+            action, position, _, _, _, _ = step
+            if action is not Action.FOLLOW_SCALAR:
+                steps[position] = (pipe, step)
     end = [0.0] * (len(tape.instructions) + 1)  # The last is when the block began.
     free = dict.fromkeys(plan.queues, 0.0)  # When a pipe can take more.
     done = dict.fromkeys(plan.queues, 0.0)  # When all that it took is complete.
@@ -61,7 +68,7 @@ def _longest_path(plan: Plan, device: Device) -> float:
         elif action is Action.SIGNAL:
             end[position] = max(now, done[pipe])
         elif action is Action.WORK or action is Action.COPY_WITH_GM:
-            latency = outcome if action is Action.WORK else least_gm_latency
+            latency = outcome if action is Action.WORK else _least_latency_cycles(outcome, device)
             now += cycles
             done[pipe] = max(done[pipe], now + latency)
             end[position] = done[pipe]

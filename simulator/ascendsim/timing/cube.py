@@ -4,7 +4,7 @@ from ascendsim.device import Device
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_ROWS, strip_columns
 from ascendsim_isa.cube.mmad import Hf32, Mmad
-from ascendsim_isa.cube.moves import Fill, Move, NibbleTransposingMove, Pair, SquareTransposingMove
+from ascendsim_isa.cube.moves import Fill, Move, NibbleTransposingMove, SquareTransposingMove
 from ascendsim_isa.formats.dtypes import float32
 from ascendsim_isa.instructions import GmSide, Work
 from ascendsim_isa.machine import L0A, L0B, L1, UB
@@ -14,6 +14,7 @@ _HALF_BITS = 16
 _FLOAT32_SLOWDOWN = 8  # Against HF32.
 _FIXPIPE_ELEMENTS_PER_CYCLE = 64
 _STRIDED_DRAIN_SLOWDOWN = 4
+_TRANSPOSING_SLOWDOWN = 2
 
 
 def work_cycles(work: Work, device: Device) -> tuple[float, float]:
@@ -31,10 +32,20 @@ def work_cycles(work: Work, device: Device) -> tuple[float, float]:
     assert isinstance(work, Move)
     if work.destination.memory in (L1, UB):
         return work.moved_bytes / device.ub_l1_bytes_per_cycle, device.ub_l1_latency_cycles
-    cycles = sum(_feed_cycles(pair, device) for pair in work.pairs)
-    if isinstance(work, NibbleTransposingMove | SquareTransposingMove):
-        cycles += _feed_cycles(work.pairs[0], device)  # It runs at half the rate.
-    return cycles, device.l0_load_latency_cycles
+    return sum(feed_cycles(work, device)), device.l0_load_latency_cycles
+
+
+def feed_cycles(load: Move, device: Device) -> list[float]:
+    """The time of each pair of a load from L1: its data, and its MX scales if it has any."""
+    cycles = []
+    for pair in load.pairs:
+        if pair.target_buffer.memory in (L0A, L0B):
+            cycles.append(pair.source.size_bytes / device.l0_load_bytes_per_cycle)
+        else:
+            cycles.append(pair.source.size_bytes / device.l1_table_bytes_per_cycle)
+    if isinstance(load, NibbleTransposingMove | SquareTransposingMove):
+        cycles[0] *= _TRANSPOSING_SLOWDOWN
+    return cycles
 
 
 def peak_macs_per_cycle(mmad: Mmad, device: Device) -> float:
@@ -59,12 +70,6 @@ def _fetch_cycles(side: GmSide, device: Device) -> float:
     if side.reshapes:
         cycles = max(cycles, len(side.planes) * side.number * device.cube_dma_row_cycles)
     return cycles
-
-
-def _feed_cycles(pair: Pair, device: Device) -> float:
-    if pair.target_buffer.memory in (L0A, L0B):
-        return pair.source.size_bytes / device.l0_load_bytes_per_cycle
-    return pair.source.size_bytes / device.l1_table_bytes_per_cycle
 
 
 def _drain_cycles(fixpipe: Fixpipe, device: Device) -> float:

@@ -1,8 +1,12 @@
-"""The memory system that all cores share: three queues, each served in the order of arrival.
+"""The memory system that all cores share: a few queues, each served in the order of arrival.
 
 Every byte that a core reads or writes passes through L2. What misses, and what is written back,
-also passes through HBM. And loads come back in order, so a hit waits for the misses before it, but
-not for write-backs. A copy is served when each of its queues has served it.
+also passes through HBM. Loads come back in order, so a hit waits for the misses before it, but not
+for write-backs. Stores are taken in order, so one that waits for room in L2 holds up those behind
+it. A copy is served when each of its queues has served it.
+
+A load may pass the stores that wait for L2, as in most memory controllers. It gains at most its own
+latency by that, so no data arrives before L2 has had the time to send it.
 """
 
 from collections.abc import Sequence
@@ -40,6 +44,7 @@ class MemorySystem:
         self._l2_rate = device.bytes_per_cycle(device.l2_tb_s)
         self._hbm_latency = device.hbm_latency_cycles
         self._l2_latency = device.l2_latency_cycles
+        self._store_latency = device.store_latency_cycles
         self._page_overhead_bytes = device.burst_overhead_bytes
         self._blocking_share = device.miss_blocking_share
         self.restart()
@@ -51,6 +56,7 @@ class MemorySystem:
         self._l2_free = 0.0
         self._hbm_free = 0.0
         self._loads_free = 0.0
+        self._stores_free = 0.0
         self._storing_cycles = 0.0  # In L2.
         self._missing_cycles = 0.0  # In HBM, as is the next.
         self._writing_cycles = 0.0
@@ -89,9 +95,9 @@ class MemorySystem:
         if not absent:
             self._l2_free = sent
             self._loads_free = served
-            if sent > served:
-                served = sent
             latency = self._latency_amid_losses(touched) if self._lost_share else self._l2_latency
+            if sent - latency > served:
+                served = sent - latency
             # What another core has just missed is still on its way.
             return served, max(latency, self._arrivals.get(address, 0.0) - served)
 
@@ -106,7 +112,7 @@ class MemorySystem:
         if self.l2.room < 0:
             cycles += self._make_room()
         self._hbm_free = cycles + (now if now > self._hbm_free else self._hbm_free)
-        served = max(self._l2_free, self._hbm_free, self._loads_free)
+        served = max(self._l2_free - self._hbm_latency, self._hbm_free, self._loads_free)
         if not side.bypass_l2:
             arrivals = self._arrivals
             if address in arrivals and absent == touched:
@@ -135,23 +141,26 @@ class MemorySystem:
         served = cycles + (now if now > self._l2_free else self._l2_free)
         self._l2_free = served
         hbm_cycles = 0.0
-        latency = self._l2_latency
+        latency = self._store_latency
         if side.bypass_l2:
             hbm_cycles = self._write_to_hbm(moved_bytes)
             latency = self._hbm_latency
         elif self.l2.room < 0:
             hbm_cycles = self._make_room()
         if side.atomic and absent:  # What it adds to must be fetched.
-            self._traffic.hbm_read_bytes += absent * self._sector_bytes
-            self._atomic_bytes += absent * self._sector_bytes
-            fetching_cycles = absent * self._sector_bytes / self._hbm_rate
+            fetched_bytes = absent * self._sector_bytes
+            self._traffic.hbm_read_bytes += fetched_bytes
+            self._atomic_bytes += fetched_bytes
+            fetching_cycles = fetched_bytes / self._hbm_rate
             self._writing_cycles += fetching_cycles
             hbm_cycles += fetching_cycles
             latency = self._hbm_latency
         if hbm_cycles:
             self._hbm_free = max(now, self._hbm_free) + hbm_cycles
             served = max(served, self._hbm_free)
-        return served, latency
+        if served > self._stores_free:
+            self._stores_free = served
+        return self._stores_free, latency
 
     def _pages(self, side: GmSide) -> int:
         """How many pages of HBM a copy opens."""

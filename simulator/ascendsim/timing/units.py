@@ -59,7 +59,7 @@ class GmPort:
         self._device = device
         self._memory = memory
         self._translation_cycles = 0 if warm else device.cold_translation_cycles
-        self._translated = 0.0
+        self._translated: float | None = None
         self._last_load_complete = 0.0
 
     def copy(self, side: GmSide, offset: int, now: float, streaming: float) -> tuple[float, float]:
@@ -71,9 +71,10 @@ class GmPort:
         if free < now + streaming:
             free = now + streaming
         complete = free + latency
-        if free <= self._translated or not self._translated:
+        if self._translated is None:
+            self._translated = free + self._translation_cycles
+        if free < self._translated:
             # No copy of a core completes before the addresses of its first are translated.
-            self._translated = self._translated or free + self._translation_cycles
             complete = self._translated + latency
         if not side.writes:
             # A core takes in its loads in order, so a hit behind a miss gains nothing.
@@ -102,7 +103,9 @@ class CubePort(GmPort):
         previous_complete = self._last_load_complete
         free, complete = super().copy(side, offset, now, streaming)
         if side.writes:
-            return free, max(complete, free + self._device.fixpipe_store_latency_cycles)
+            # That latency is the core's own, so a wait for the memory system passes within it.
+            drained = now + streaming
+            return free, max(complete, drained + self._device.fixpipe_store_latency_cycles)
         if side.reshapes and free < previous_complete:
             free = previous_complete
         return free, complete
