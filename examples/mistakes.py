@@ -65,7 +65,7 @@ def sync(event: asc.HardEvent) -> None:
 
 @mistake()
 def compute_before_the_load_lands(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
-    """A tile is used with nothing between it and its copy. Put a queue or a flag between."""
+    """A tile is used before its copy has landed. Order the two with a queue or a flag."""
     tile = buffer("tile")
     asc.data_copy(tile, x, 64)
     if fixed:
@@ -121,7 +121,7 @@ def store_then_load_in_a_vector_function(
 
 @mistake()
 def a_wait_that_nobody_answers(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
-    """The first round waits for a buffer that was never marked free. Prime the flag."""
+    """Round 0 waits for a buffer that was never marked free. Set its flag before the loop."""
     tile = buffer("tile")
     if fixed:
         asc.set_flag(asc.HardEvent.V_MTE2)
@@ -143,7 +143,7 @@ def a_set_that_nobody_takes(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: boo
 
 @mistake()
 def queue_buffer_never_returned(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
-    """A path skips `free_tensor`. Free on every path."""
+    """A path skips `free_tensor`. Free the tensor on every path."""
     x_queue = asc.TQue(asc.TPosition.VECIN)
     asc.get_tpipe_ptr().init_buffer(x_queue, 2, 256)
     for _ in range(3):
@@ -173,7 +173,7 @@ def count_larger_than_the_tensor(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed
 
 @mistake()
 def ub_slice_off_the_grid(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
-    """A UB operand starts between two 32-byte blocks. Only the GM side may."""
+    """A UB operand must start on a multiple of 32 bytes. GM has no such rule."""
     tile = buffer("tile")
     start = 8 if fixed else 1
     asc.data_copy(tile[start:], x[1:], 8)
@@ -240,7 +240,7 @@ def scalar_stores_share_a_cache_line(y: asc.GlobalTensor, x: asc.GlobalTensor, f
 
 @mistake()
 def stale_ub_in_a_result(y: asc.GlobalTensor, x: asc.GlobalTensor, fixed: bool) -> None:
-    """An accumulator is never cleared. Fresh UB is not zero."""
+    """An accumulator is never cleared. UB does not start as zeros, so fill it first."""
     tile = buffer("tile")
     total = buffer("total")
     if fixed:
@@ -288,7 +288,7 @@ def wrong_tie_rule(fixed: bool) -> str | None:
 
 @listed
 def quantiser_arguments_misread(fixed: bool) -> None:
-    """A wrong type is refused. A profile's `call` line shows `div_mode` and the optional inputs."""
+    """An operator refuses types that do not go together, and lists those that do."""
     x = np.ones((2, 64), np.float32)
     gamma = np.ones(64, np.float32)
     scales = np.ones(64, np.float32 if fixed else np.float16)

@@ -157,7 +157,8 @@ def _float_to_integer(cast: Cast) -> Converter:
     # float32 cannot hold the largest int32.
     wide = np.float64 if cast.target.bits == 32 else np.float32
     least, most = integer_range(cast.target)
-    low, high = np.array(least, wide), np.array(most, wide)
+    low = np.array(least, wide)
+    high = np.array(most, wide)
     storage, mode = cast.target.storage, cast.mode
 
     def narrow(x: Array) -> Array:

@@ -184,7 +184,8 @@ def _shift(direction: np.ufunc) -> Lanewise:
     return shift
 
 
-shift_left, shift_right = _shift(np.left_shift), _shift(np.right_shift)
+shift_left = _shift(np.left_shift)
+shift_right = _shift(np.right_shift)
 
 
 def saturating_integer(function: Lanewise) -> Lanewise:

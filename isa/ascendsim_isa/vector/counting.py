@@ -17,7 +17,9 @@ _BYTE_VALUES = 256
 def _carrying(subtracts: bool, step: Step, _: int) -> tuple[Meaning, ...]:
     """The sum, and its bit 32. Without a carry in, an addition takes 0 and a subtraction 1."""
     words = Lanes.of(t.uint32)
-    inputs = ((0, words), (1, words), (2, words.mask_bits))[: len(step.srcs)]
+    inputs: tuple[tuple[int, Lanes], ...] = ((0, words), (1, words))
+    if len(step.srcs) == 3:  # The carry in is a mask.
+        inputs += ((2, words.mask_bits),)
 
     def total(a: Array, b: Array, carry_in: Array | bool = subtracts) -> Array:
         addend = ~b if subtracts else b

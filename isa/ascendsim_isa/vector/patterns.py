@@ -15,6 +15,7 @@ from ascendsim_isa.formats.dtypes import (
     DataType,
     unsigned,
 )
+from ascendsim_isa.sizes import ceil_div
 from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector.lanes import Lanes, Meaning
 
@@ -222,7 +223,7 @@ def unaligned(
 @cache
 def mask_transfer(bits: Lanes, *, store: bool, repeat: int = 1, skip: int = 1) -> Transfer:
     """Mask `bits` to or from packed bytes. A load may `repeat` each bit, or `skip` through them."""
-    size = -(-bits.count * skip // repeat // 8)
+    size = ceil_div(bits.count * skip, 8 * repeat)
     packed = Lanes(np.dtype(np.uint8), 0, 1, size)
     flow = (np.arange(bits.count) * skip // repeat // 8)[:, None] == np.arange(size)
 

@@ -152,4 +152,5 @@ OPERATOR = ascendsim.Operator(
     outputs=("y1", "y2", "rstd"),
     grid=_grid,
     bits=_order_of_the_sum,
+    hifloat8_outputs=("y1", "y2"),
 )

@@ -227,9 +227,14 @@ def _padded(
     padding: Padding | None,
 ) -> Bursts:
     block_count, block_len, src_stride, dst_stride = fields
-    longest, widest, fix = _MOST_BURST_BYTES, _WIDEST_GM_GAP, ""
     if issubclass(record, DataCopyParams):
-        longest, widest, fix = UINT16_MAX, UINT16_MAX, USE_EXT
+        longest = UINT16_MAX
+        widest = UINT16_MAX
+        fix = USE_EXT
+    else:
+        longest = _MOST_BURST_BYTES
+        widest = _WIDEST_GM_GAP
+        fix = ""
     number = whole(block_count, "block_count", MOST_BURSTS, fix="split the copy.")
     length = whole(block_len, "block_len", longest, 0, fix)
     if loads:
@@ -326,9 +331,13 @@ def _copy(
     if not (number and length):
         return None
     if stores:
-        worker, gm_pitch, pitch = route(buffer.memory, GM), dst_pitch, src_pitch
+        worker = route(buffer.memory, GM)
+        gm_pitch = dst_pitch
+        pitch = src_pitch
     else:
-        worker, gm_pitch, pitch = route(GM, buffer.memory), src_pitch, dst_pitch
+        worker = route(GM, buffer.memory)
+        gm_pitch = src_pitch
+        pitch = dst_pitch
     pipe = current().pipe_of(worker, f"{name} between GM and {buffer.memory.name}")
     if pipe is None:
         return None
@@ -363,7 +372,9 @@ def init_global_memory(gm_workspace: GlobalTensor, size: int, value: Any) -> Non
 
     It ends with a barrier on MTE3 alone: a load of those elements needs a flag, or sync_all.
     """
-    core, site, name = current(), here(), "init_global_memory"
+    core = current()
+    site = here()
+    name = "init_global_memory"
     filler, storer = COMPUTES_ON[UB].unit, ROUTES[UB, GM].unit
     dtype = gm_workspace.dtype
     scratch = reserved_tensor("fill", dtype)

@@ -29,12 +29,12 @@ def _integer(value: Any) -> int:
 
 
 def _flag(value: Any) -> bool:
-    if operator.index(int(value) if isinstance(value, np.bool_) else value) not in (0, 1):
+    if not isinstance(value, _BOOLEANS) and operator.index(value) not in (0, 1):
         raise TypeError
     return bool(value)
 
 
-def _number(value: Any) -> object:
+def _number(value: object) -> object:
     if not isinstance(value, Number):
         raise TypeError
     return value
@@ -81,6 +81,7 @@ class Record:
             except TypeError:
                 self._refuse_arguments(len(values), list(named))
             vars(self).update(given)
+            # Values of the same types as the defaults need no check and no conversion.
             if list(map(type, given.values())) != usual_types:
                 for name, value in given.items():
                     setattr(self, name, value)

@@ -89,7 +89,8 @@ class TPipe:
             size_bytes = len
             slots = num
             if type(size_bytes) is not int or type(slots) is not int or size_bytes < 0 or slots < 1:
-                size_bytes, slots = whole(len, "len"), whole(num, "num", low=1)
+                size_bytes = whole(len, "len")
+                slots = whole(num, "num", low=1)
             buffers = allocator.allocate(
                 target.memory, size_bytes, slots, name, here(), target.position
             )
@@ -119,7 +120,8 @@ class TPipe:
         MTE3 waits for V, and each of MTE2 and MTE3 for its own earlier copies. A cube core is
         assumed to wait for all its pipes.
         """
-        core, site = current(), here()
+        core = current()
+        site = here()
         if core.tpipe is not self:
             raise _destroyed()
         if core.seat.kind is AIC:
@@ -133,7 +135,8 @@ class TPipe:
 
     def destroy(self) -> None:
         """Waits for all pipes, and takes back all of UB. Then another TPipe may be made."""
-        core, site = current(), here()
+        core = current()
+        site = here()
         core.drain("destroy", site)
         if core.tpipe is self:
             core.issue_last()

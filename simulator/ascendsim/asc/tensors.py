@@ -135,7 +135,9 @@ class GlobalAddress:
     __slots__ = ("array", "dtype", "offset")
 
     def __init__(self, array: GmArray, offset: int, dtype: DataType) -> None:
-        self.array, self.offset, self.dtype = array, offset, dtype
+        self.array = array
+        self.offset = offset
+        self.dtype = dtype
 
     def __add__(self, elements: int) -> "GlobalAddress":
         offset = self.offset + _distance_bytes(elements, self.dtype)

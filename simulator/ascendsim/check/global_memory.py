@@ -72,8 +72,7 @@ def _conflicts(runs: list[_Run], wipes: bool) -> Iterator[_Conflict]:
         actor = (access.place.block, access.instruction.pipe, access.atomic)
         near = history.add(part, access.writes, actor, access, wipes and not access.atomic)
         for theirs, _, other in near:
-            commute = access.atomic is not None and access.atomic == other.atomic
-            if access.follows(other) or commute or other.place == access.place:
+            if access.follows(other) or access.commutes_with(other) or other.place == access.place:
                 continue
             shared = part.shared(theirs)
             if shared:
@@ -205,7 +204,7 @@ class GlobalChecker:
         starts, ends, access, writes, atomic = table.runs
         cluster = clusters(table.runs)
         if cluster[-1] == len(cluster) - 1:
-            return
+            return  # Each run is a cluster of its own.
         # A cluster matters if it holds a write.
         busy = (np.bincount(cluster) > 1) & (np.bincount(cluster, writes) > 0)
         # Atomics of one kind commute, so a cluster of nothing else is safe.
@@ -220,7 +219,7 @@ class GlobalChecker:
 
         @functools.cache
         def described(index: int) -> GmAccess:
-            return self._log.access(table.tracks[index], table.numbers[index])
+            return self._log.access_in(table, index)
 
         @functools.cache
         def equal_writes() -> EqualWrites:
@@ -239,10 +238,9 @@ class GlobalChecker:
             self._warn_of_equal_writes(first, runs)
 
     def _are_ordered(self, table: Table, earlier: int, later: int) -> bool:
-        first = self._log.access(table.tracks[earlier], table.numbers[earlier])
-        second = self._log.access(table.tracks[later], table.numbers[later])
-        commute = first.atomic is not None and first.atomic == second.atomic
-        return earlier == later or commute or second.follows(first)
+        first = self._log.access_in(table, earlier)
+        second = self._log.access_in(table, later)
+        return earlier == later or first.commutes_with(second) or second.follows(first)
 
     def _require_equal(self, runs: list[_Run], equal: EqualWrites) -> None:
         """Each pair counts, as a write hides no earlier one that it is not ordered after."""
@@ -316,6 +314,6 @@ def _is_lapped(read: GmAccess, write: GmAccess, shared: Footprint, earlier: list
         return False
     for older in earlier:
         is_read = older.core == write.core and read.follows(older)
-        if is_read and any(low < shared.end and shared.start < high for low, high in older.runs()):
+        if is_read and older.touches(shared.start, shared.end):
             return True
     return False

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendsim.check.clocks import Stamp, Stamps, covers
+from ascendsim.support.ragged import flattened
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Group, Pipe
 from ascendsim_isa.instructions import Atomic, GmSide, Work
@@ -52,6 +53,10 @@ class GmAccess(NamedTuple):
         """Whether `other`, of the same epoch, is known to end before this starts."""
         return self.knows(other.place, other.instruction.pipe)
 
+    def commutes_with(self, other: "GmAccess") -> bool:
+        """Atomics of one kind may come in any order."""
+        return self.atomic is not None and self.atomic == other.atomic
+
     def knows(self, place: Place, pipe: Pipe) -> bool:
         return covers(self.stamp, self.place.block, place, pipe)
 
@@ -67,12 +72,17 @@ class GmAccess(NamedTuple):
                 start = self.start + plane + burst * self.pitch
                 yield start, start + self.length
 
+    def touches(self, start: int, end: int) -> bool:
+        return any(low < end and start < high for low, high in self.runs())
+
 
 def _distinct_runs(side: GmSide) -> tuple[int, int, int]:
     """(number, length, pitch), with runs that touch or repeat made one."""
     if side.pitch == side.length:
         return 1, side.number * side.length, side.pitch
-    return side.number if side.pitch else 1, side.length, side.pitch
+    if side.pitch == 0:
+        return 1, side.length, side.pitch
+    return side.number, side.length, side.pitch
 
 
 class Stretch(NamedTuple):
@@ -144,10 +154,24 @@ class GmLog:
         start = side.array.address + track.operands[number]
         stamp = self.stamps[track.tape][position]
         bursts, length, pitch = _distinct_runs(side)
+        place = Place(track.block, position)
         return GmAccess(
-            *(start, bursts, length, pitch, side.writes, side.array, side.atomic),
-            *(work, Place(track.block, position), stamp, track.tape.group, side.planes),
+            start,
+            bursts,
+            length,
+            pitch,
+            side.writes,
+            side.array,
+            side.atomic,
+            work,
+            place,
+            stamp,
+            track.tape.group,
+            side.planes,
         )
+
+    def access_in(self, table: Table, index: int) -> GmAccess:
+        return self.access(table.tracks[index], table.numbers[index])
 
     def writes(self, stretches: Sequence[Stretch], regions: Container[int]) -> Iterator[GmAccess]:
         for track, first, last in stretches:
@@ -216,8 +240,7 @@ def _runs(rows: Array, offsets: list[int], planes: list[tuple[int, ...]]) -> Run
         starts = starts[access] + np.fromiter(chain.from_iterable(planes), np.int64)
         number = number[access]
     if np.count_nonzero(number - 1):
-        plane = np.arange(len(access)).repeat(number)
-        burst = np.arange(len(plane)) - (number.cumsum() - number)[plane]
+        plane, burst = flattened(number)
         access = access[plane]
         starts = starts[plane] + pitch[access] * burst
     order = starts.argsort(kind="stable")

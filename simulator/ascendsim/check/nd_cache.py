@@ -12,6 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from ascendsim.check.gm_log import GmLog, Stretch, Table
+from ascendsim.support.ragged import flattened
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.grid_copies import NdCacheFlush, NdCopy
@@ -55,9 +56,8 @@ def require_fresh_reads(log: GmLog, stretches: Sequence[Stretch], regions: set[i
 
 def _by_piece(runs: Array, first_piece: Array, counts: Array) -> tuple[Array, Array]:
     """Each run once for each of its pieces, and those pieces."""
-    own_counts = counts[runs]
-    repeated = runs.repeat(own_counts)
-    within = np.arange(len(repeated)) - (own_counts.cumsum() - own_counts).repeat(own_counts)
+    which, within = flattened(counts[runs])
+    repeated = runs[which]
     return repeated, first_piece[repeated] + within
 
 
@@ -87,7 +87,7 @@ def _flushes_by_seat(tape: Tape) -> dict[int, list[int]]:
 
 
 def _refuse(log: GmLog, table: Table, story: Sequence[int], start: int, end: int) -> NoReturn:
-    first, write, again = (log.access(table.tracks[k], table.numbers[k]) for k in story)
+    first, write, again = (log.access_in(table, index) for index in story)
     array = again.array
     span = byte_range(start - array.address, end - array.address)
     raise KernelError(

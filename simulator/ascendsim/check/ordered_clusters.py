@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ascendsim.support.ragged import flattened
 from ascendsim_isa.formats.dtypes import Array
 
 _LEAST_RUNS = 256
@@ -31,8 +32,10 @@ def may_hold_a_race(
     if counts.sum() > _MOST_PAIRS_TO_A_RUN * runs:
         return all_may
 
-    writer = writers.repeat(counts)
-    other = np.arange(len(writer)) + (first - (counts.cumsum() - counts)).repeat(counts)
+    # Each writer, once with each member of its cluster.
+    which, within = flattened(counts)
+    writer = writers[which]
+    other = first[which] + within
     earlier = np.minimum(member_access[writer], member_access[other])
     later = np.maximum(member_access[writer], member_access[other])
     base = int(access.max()) + 1

@@ -10,6 +10,7 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import GmArray
+from ascendsim_isa.sizes import ceil_div, round_up
 
 # Data hardly ever equals the poison by chance in an element this long.
 _LONG_ELEMENT_BYTES = 4
@@ -55,7 +56,7 @@ class Outputs:
             return np.ones(end - start, bool)
         size = array.dtype.sizeof()
         first = start - start % size
-        last = end + -end % size
+        last = round_up(end, size)
         untouched = holds_poison(array.data, array.poison, first, last)
         if size < _LONG_ELEMENT_BYTES and untouched.any() and self._is_like_the_poison(array):
             untouched = in_long_runs(array.data, array.poison, first, last)
@@ -69,7 +70,8 @@ class Outputs:
             assert array.data is not None
             written = []
             for low, high in self._written.gaps(array.address, array.address + array.size_bytes):
-                start, end = low - array.address, high - array.address
+                start = low - array.address
+                end = high - array.address
                 intact = holds_poison(array.data, array.poison, start, end)
                 written.append(array.data[start:end][~intact])
             host_bytes = np.concatenate(written)
@@ -81,8 +83,9 @@ class Outputs:
             size = array.dtype.sizeof()
             gaps = list(self.unwritten(array, 0, array.size_bytes))
             if gaps:
-                count = -(-sum(int(untouched.sum()) for _, untouched in gaps) // size)
-                first = np.unravel_index((gaps[0][0] + gaps[0][1].argmax()) // size, array.shape)
+                count = ceil_div(sum(int(untouched.sum()) for _, untouched in gaps), size)
+                offset, untouched = gaps[0]
+                first = np.unravel_index((offset + untouched.argmax()) // size, array.shape)
                 raise KernelError(
                     "undefined",
                     f"{count} of the {array.size_bytes // size} elements of the output "

@@ -110,7 +110,7 @@ class ScalarCaches:
         missed = self._stale.get((line, core), []) + self._missed_since(fetch, access, line)
         if not access.writes:
             for write in missed:
-                if _overlap(write, access.start, access.start + access.length):
+                if write.touches(access.start, access.start + access.length):
                     problem = "may come from a cache line fetched before the write"
                     raise _incoherent(write, access, access, problem, "before the read")
             return
@@ -134,7 +134,7 @@ class ScalarCaches:
             if write.core != access.core
             and self._sees(access, write)
             and not self._sees(fetch, write)
-            and _overlap(write, start, start + SCALAR_LINE_BYTES)
+            and write.touches(start, start + SCALAR_LINE_BYTES)
         ]
 
     def _seen_by_others(self, access: GmAccess, line: int, start: int, end: int) -> None:
@@ -149,7 +149,7 @@ class ScalarCaches:
                 if is_late and store.core != access.core:
                     unflushed.append(store)
         for store in unflushed:
-            if _overlap(store, start, end):
+            if store.touches(start, end):
                 problem = "may still be in the scalar cache"
                 raise _incoherent(store, access, store, problem, "after the store")
         if access.writes and own is None and access.core in self._cached[line]:
@@ -161,10 +161,6 @@ def _lines(access: GmAccess) -> Iterator[tuple[int, int, int]]:
     for start, end in access.runs():
         for line in range(start // SCALAR_LINE_BYTES, (end - 1) // SCALAR_LINE_BYTES + 1):
             yield line, start, end
-
-
-def _overlap(access: GmAccess, start: int, end: int) -> bool:
-    return any(low < end and start < high for low, high in access.runs())
 
 
 def _shared_line(earlier: GmAccess, later: GmAccess, line: int) -> KernelError:

@@ -11,7 +11,8 @@ from typer import Argument, Option
 
 import ascendsim
 from ascendsim.cli import options as opt
-from ascendsim.cli.operator_files import Described, Named, gather_inputs, named_files, read_plainly
+from ascendsim.cli.inputs import Described, gather_inputs, read_plainly
+from ascendsim.cli.named_files import Named, named_files
 from ascendsim.cli.scripts import failure_text, is_script, load_script, prints_aside
 from ascendsim.cli.views import numbered
 from ascendsim.device import Device, device
@@ -19,8 +20,9 @@ from ascendsim.explore import Exploration, Sweep
 from ascendsim.host.arrays import Placeholder
 from ascendsim.run.simulator import MAX_INSTRUCTIONS, Simulator, active
 from ascendsim.support.files import write_text
+from ascendsim.support.notices import say_once
 from ascendsim.toolkit.operators import Operator, find_operator
-from ascendsim.toolkit.pyasc import install_pyasc, say_once
+from ascendsim.toolkit.pyasc import install_pyasc
 
 _INTERRUPTED = 130
 
@@ -132,7 +134,8 @@ def explore(
     ] = None,
 ) -> None:
     """Rank the tilings of an operator, or of your own kernel. Ctrl-C keeps what is done."""
-    opt.require_writable([csv, html], [target.rpartition(":")[0], *(devices or ())])
+    script, _, _ = target.rpartition(":")
+    opt.require_writable([csv, html], [script, *(devices or ())])
     axes = {name: opt.axis(name, text) for name, text in opt.pairs(grid, "--grid").items()}
     sizes: list[tuple[int, ...] | None] = [opt.shape(text) for text in shapes or ()]
     sizes = sizes or [None]
@@ -160,8 +163,9 @@ def explore(
                 files = named_files(inputs, operator.input_names, "input")
                 shared["inputs"] = _operator_inputs(operator, files, described)
             else:
-                files = named_files(inputs, _parameter_names(searched), "input")
-                shared["inputs"] = read_plainly(files, _parameter_names(searched), types, dims)
+                names = _parameter_names(searched)
+                files = named_files(inputs, names, "input")
+                shared["inputs"] = read_plainly(files, names, types, dims)
                 shared["types"] = {}
             opt.require_writable([csv, html], [path for _, path in files])
         parts = _parts(devices, opt.values(overrides, "--override"))

@@ -24,11 +24,10 @@ def report(
     second_trace = numbered(perfetto, 1) if perfetto and other else None
     opt.require_writable([html, perfetto, second_trace], [saved, other])
     views = Views(timeline, explain, perfetto=perfetto, msprof=msprof)
-    if html:
-        if other:
-            names = [saved.name, other.name] if saved.name != other.name else None
-            profiles[0].save_html(html, profiles[1], names)
-        else:
-            profiles[0].save_html(html)
+    if html and other:
+        names = [saved.name, other.name] if saved.name != other.name else None
+        profiles[0].save_html(html, profiles[1], names)
+    elif html:
+        profiles[0].save_html(html)
     for number, profile in enumerate(profiles):
         views.show(profile, number)

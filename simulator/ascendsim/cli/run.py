@@ -1,6 +1,5 @@
 """`ascendsim run`: one launch of an operator, or a whole script."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,9 @@ from typer import Argument, Option
 
 from ascendsim.cli import options as opt
 from ascendsim.cli import tensor_files
-from ascendsim.cli.operator_files import Described, Named, compare_with, gather_inputs, named_files
+from ascendsim.cli.expected_outputs import compare_with
+from ascendsim.cli.inputs import Described, gather_inputs
+from ascendsim.cli.named_files import Named, named_files
 from ascendsim.cli.script_run import RunOptions, run_script
 from ascendsim.cli.scripts import is_script
 from ascendsim.cli.views import Views
@@ -109,12 +110,11 @@ def run(
         tensors, notes = gather_inputs(operator, given, described)
         result = operator.function(**tensors, **options, tiling=opt.values(tiling, "--tiling"))
     result.profile.notes.update(notes)
-    _deliver(operator, options, result, written, expected, views)
+    _deliver(operator, result, written, expected, views)
 
 
 def _deliver(
     operator: Operator,
-    options: Mapping[str, object],
     result: OperatorResult,
     written: Named,
     expected: Named,
@@ -123,8 +123,7 @@ def _deliver(
     """Compares and writes the outputs, and shows the profile."""
     outputs = operator.outputs_of(result)
     require_known([name for name, _ in written + expected if name], outputs, "output of this call")
-    is_hifloat8 = str(options.get("dst_type")) in ("34", "hifloat8")
-    compared = compare_with(expected, outputs, operator.input_names, is_hifloat8)
+    compared = compare_with(expected, outputs, operator)
     for name, path in written:
         tensor_files.write(path, {name: outputs[name]} if name else outputs)
     for_json = {}

@@ -12,7 +12,8 @@ from ascendsim.cli.views import Views
 from ascendsim.device import Device, device
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import MAX_INSTRUCTIONS, PROCESS, Simulator, Supervisor
-from ascendsim.toolkit.pyasc import add_pyasc_modules, say_once
+from ascendsim.support.notices import say_once
+from ascendsim.toolkit.pyasc import add_pyasc_modules
 
 
 @dataclass(frozen=True)

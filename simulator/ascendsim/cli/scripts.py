@@ -22,7 +22,7 @@ def prints_aside(as_json: bool) -> AbstractContextManager[TextIO]:
 
 def load_script(path: Path, arguments: list[str], name: str) -> dict[str, object]:
     """Runs a user's file as Python would."""
-    path.stat()
+    path.stat()  # A missing file is bad input, and is no failure of the script.
     sys.argv[:] = [str(path), *arguments]
     sys.path.insert(0, str(path.resolve().parent))
     try:

@@ -15,8 +15,8 @@ import numpy as np
 
 from ascendsim.host.arrays import as_launchable
 from ascendsim.host.formats import pack_int4, unpack_int4
+from ascendsim.host.room import require_room
 from ascendsim.support.files import replacing
-from ascendsim.toolkit.samples import require_room
 from ascendsim_isa.formats.dtypes import Array, unsigned
 
 DType = np.dtype[np.generic]
@@ -147,13 +147,18 @@ def as_saved(array: Array) -> Array:
     return array.view(BFLOAT16) if array.dtype == np.dtype("V2") else array
 
 
+def numpy_lacks(dtype: DType) -> bool:
+    """Whether it is a type of ml_dtypes, or bare bytes."""
+    return dtype.isbuiltin != 1
+
+
 def holds_bits_of(array: Array, dtype: DType) -> bool:
     """Whether people save `dtype` so. torch gives signed integers for what NumPy lacks."""
     if array.itemsize != dtype.itemsize or array.dtype == dtype:
         return False
     if array.dtype.kind == "u":
         return True
-    lacking = dtype.isbuiltin != 1
+    lacking = numpy_lacks(dtype)
     if array.dtype.kind == "i":
         return lacking or dtype == np.uint64
     return lacking and array.dtype == np.dtype(f"V{array.itemsize}")
@@ -184,7 +189,7 @@ def _portable(array: Array) -> Array:
     """Types that NumPy lacks are written as their bits."""
     if array.dtype == _INT4:
         return pack_int4(array)
-    return array if array.dtype.isbuiltin == 1 else array.view(unsigned(array.itemsize))
+    return array.view(unsigned(array.itemsize)) if numpy_lacks(array.dtype) else array
 
 
 def write(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -65,8 +65,7 @@ class KnownGm:
         end = offset + side.reach_bytes
         if array.region in self._written_regions:
             self._see_stores(reader, effect)
-            span = (array.address + offset, array.address + end)
-            if self._stored[array.region].gaps(*span) != [span]:
+            if self._stored[array.region].meets(array.address + offset, array.address + end):
                 return Unknown.STORED
         if array.blank and _holds_poison(array, offset, end):
             return Unknown.UNWRITTEN

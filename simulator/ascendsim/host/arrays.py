@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ascendsim.host.blank import blank_owner, poisoned
 from ascendsim_isa.errors import KernelError
@@ -46,7 +47,7 @@ class Placeholder:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise ValueError(
             "this array has no values, as the run is timing-only (values=False, --timing-only or "
             "a search); use its elements only where values are computed"
@@ -55,19 +56,21 @@ class Placeholder:
     __getitem__ = __array__
 
 
-def _shape_and_type(shape: Shape, dtype: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _shape_and_type(
+    shape: Shape, dtype: DTypeLike | DataType
+) -> tuple[tuple[int, ...], np.dtype[Any]]:
     sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
     if min(sizes, default=0) < 0:
         raise ValueError(f"the shape {sizes} has a negative size")
     return sizes, dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
 
 
-def placeholder(shape: Shape, dtype: Any) -> Placeholder:
+def placeholder(shape: Shape, dtype: DTypeLike | DataType) -> Placeholder:
     """Stands for an array under `Simulator(values=False)`, and takes no memory."""
     return Placeholder(*_shape_and_type(shape, dtype))
 
 
-def blank(shape: Shape, dtype: Any, *, values: bool) -> Any:
+def blank(shape: Shape, dtype: DTypeLike | DataType, *, values: bool) -> Any:
     sizes, storage = _shape_and_type(shape, dtype)
     if not values:
         return Placeholder(sizes, storage, blank=True)
@@ -87,7 +90,7 @@ def mark_filled(arguments: Iterable[Any], values: bool) -> None:
             owner.filled.add(home, home + array.nbytes)
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> bool:
     if isinstance(value, (np.ndarray, Placeholder)):
         return True
     torch = sys.modules.get("torch")
@@ -113,7 +116,9 @@ def as_launchable(value: Any) -> Any:
     if value is None or isinstance(value, Placeholder):
         return value
     array = as_numpy(value)
-    return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder(), "C")
+    if not array.dtype.isnative:
+        return array.astype(array.dtype.newbyteorder(), order="C")
+    return np.asarray(array, order="C")
 
 
 def _refusal(name: str, problem: str, fix: str) -> KernelError:

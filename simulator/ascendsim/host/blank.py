@@ -6,12 +6,13 @@ import numpy as np
 
 from ascendsim_isa.formats.dtypes import Array, DataType
 from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.sizes import round_up
 
 POISON_PERIOD_BYTES = 8
 # Patterns that nobody fills an array with. The second is NaN in each float of 16 bits or more.
 _POISON = bytes.fromhex("a5 c3 5a 96 b4 e1 4b d2")
 _NAN_POISON = bytes.fromhex("e5 ff da ff c3 ff fb ff")
-_REPEATS = 4
+_REPEATS = 4  # Data is repetitive if its bytes each come this often, on average.
 
 
 class Blank(np.ndarray[Any, Any]):
@@ -27,14 +28,14 @@ class Blank(np.ndarray[Any, Any]):
 
 
 def poisoned(size_bytes: int, dtype: DataType) -> Blank:
-    owner = Blank(size_bytes + -size_bytes % POISON_PERIOD_BYTES, np.uint8)
+    owner = Blank(round_up(size_bytes, POISON_PERIOD_BYTES), np.uint8)
     owner.filled = Intervals()
     owner.poison = _NAN_POISON if dtype.is_float() and dtype.bits >= 16 else _POISON
     owner.view(np.uint64).fill(np.frombuffer(owner.poison, np.uint64)[0])
     return owner
 
 
-def blank_owner(array: Any) -> Blank | None:
+def blank_owner(array: object) -> Blank | None:
     while array is not None and not isinstance(array, Blank):
         array = getattr(array, "base", None)
     return array
@@ -64,7 +65,8 @@ def in_long_runs(data: Array, poison: bytes, start: int, end: int) -> Array:
     high = min(len(data), end + POISON_PERIOD_BYTES)
     matches = holds_poison(data, poison, low, high)
     edges = np.flatnonzero(np.diff(matches, prepend=False, append=False))
-    firsts, lasts = edges[::2], edges[1::2]
+    firsts = edges[::2]
+    lasts = edges[1::2]
     # A forgotten head or tail is the usual slip, and there are only two such places to match.
     at_an_end = (low + firsts == 0) | (low + lasts == len(data))
     shortest = np.where(at_an_end, 2, POISON_PERIOD_BYTES)

@@ -11,10 +11,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ascendsim.host.arrays import Placeholder, placeholder
+from ascendsim.host.room import require_room
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import active
 from ascendsim.support.validation import validated
-from ascendsim.toolkit.samples import draw, may_steer_a_kernel, require_room
+from ascendsim.toolkit.samples import data_or_placeholder, draw
 from ascendsim_isa.formats.dtypes import BY_NAME, Array
 
 # Values for each parameter, to be tried in every combination; or several such grids.
@@ -129,17 +130,12 @@ def generate(name: str, inputs: Mapping[str, Input]) -> Array | Placeholder:
     """Data for one of an operator's inputs. Each has a seed of its own."""
     spec = inputs[name]
     seed = list(inputs).index(name)
-    if active().values:
-        return _generated(spec, seed)
     stand_in = placeholder(spec.shape, host_type(spec.dtype))
-    if may_steer_a_kernel(stand_in):
-        stand_in.make_contents = functools.partial(_generated, spec, seed)
-    return stand_in
+    return data_or_placeholder(stand_in, functools.partial(_generated, spec, stand_in.shape, seed))
 
 
-def _generated(spec: Input, seed: int) -> Array:
+def _generated(spec: Input, shape: tuple[int, ...], seed: int) -> Array:
     dtype = host_type(spec.dtype)
-    shape = placeholder(spec.shape, dtype).shape
     if spec.encode is None:
         return draw(shape, dtype, spec.low, spec.high, seed)
     drawn = draw(shape, np.dtype(np.float32), spec.low, spec.high, seed)
@@ -170,6 +166,7 @@ class Operator:
     grid: the values to search for each field of the tiling, given the default tiling.
     bits: two tilings give the same bits if this gives the same for both.
     exact_types: with a first input of these types, all tilings give the same bits.
+    hifloat8_outputs: the outputs that hold codes of hifloat8 whenever their type is uint8.
     """
 
     name: str
@@ -181,6 +178,7 @@ class Operator:
     default_shape: tuple[int, ...] = (256, 4096)
     default_dtype: str = "float16"
     exact_types: tuple[str, ...] = ()
+    hifloat8_outputs: tuple[str, ...] = ()
 
     @property
     def input_names(self) -> list[str]:
@@ -269,7 +267,7 @@ def require_known(names: Iterable[str], known: Collection[str], what: str) -> No
 
 
 def operator_names() -> list[str]:
-    from importlib.metadata import entry_points
+    from importlib.metadata import entry_points  # It is slow to import, and scripts do without.
 
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
 

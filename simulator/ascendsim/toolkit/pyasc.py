@@ -2,9 +2,8 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from enum import Enum
-from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
@@ -15,7 +14,8 @@ from ascendsim.asc.run_time_hooks import static_range
 from ascendsim.device import device, part_names
 from ascendsim.report.profile import Profile
 from ascendsim.run.simulator import PROCESS, Simulator, active, is_supervised, supervisor
-from ascendsim_isa.errors import printable
+from ascendsim.support.notices import say_once
+from ascendsim.toolkit.torch_on_cpu import keep_torch_on_the_cpu
 from ascendsim_isa.machine import AIV
 
 # The names that pyasc accepts for earlier chips.
@@ -100,12 +100,6 @@ class _PrintingSimulator(Simulator):
         super().launch_finished(profile)
 
 
-@cache
-def say_once(text: str) -> None:
-    """A search or a loop may pass the same place thousands of times."""
-    print(printable(f"ascendsim: {text}"), file=sys.stderr)
-
-
 def _do_nothing(*_: object, **__: object) -> None:
     pass
 
@@ -128,7 +122,7 @@ def set_platform(
         what = "the NPU backend" if on_hardware else asked
         say_once(f"{what} is not simulated; running on the model of {simulator.device.name}")
     if on_hardware and "torch" in sys.modules:
-        _keep_torch_on_the_cpu(sys.modules["torch"])
+        keep_torch_on_the_cpu(sys.modules["torch"])
 
 
 def platform_to_arch(platform: Enum | str) -> CompilationArch:
@@ -138,37 +132,6 @@ def platform_to_arch(platform: Enum | str) -> CompilationArch:
     if name in part_names():
         return CompilationArch.C310
     raise ValueError(f"{name} is not a platform")
-
-
-def _keep_torch_on_the_cpu(torch: ModuleType) -> None:
-    """A script for the NPU backend puts its tensors on "npu", which here is the host."""
-
-    def on_host(value: object) -> object:
-        if isinstance(value, str) and value.partition(":")[0] == "npu":
-            return "cpu"
-        return value
-
-    class OnHost(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
-        def __torch_function__(
-            self,
-            function: Callable[..., object],
-            _types: object,
-            args: Sequence[object] = (),
-            kwargs: Mapping[str, object] | None = None,
-        ) -> object:
-            keywords = {key: on_host(value) for key, value in (kwargs or {}).items()}
-            return function(*map(on_host, args), **keywords)
-
-    if not hasattr(torch.Tensor, "npu"):
-        torch.Tensor.npu = lambda tensor, *_, **__: tensor
-        vars(torch)["npu"] = SimpleNamespace(
-            is_available=lambda: True,
-            device_count=lambda: 1,
-            current_device=lambda: 0,
-            set_device=_do_nothing,
-            synchronize=_do_nothing,
-        )
-        OnHost().__enter__()
 
 
 def _add_module(name: str, contents: Mapping[str, object]) -> None:

@@ -1,14 +1,15 @@
 """Generated input data."""
 
-import functools
 import math
-import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ascendsim.host.arrays import Placeholder, Shape, placeholder
+from ascendsim.host.room import require_room
 from ascendsim.run.simulator import active
 from ascendsim_isa.formats.casts import Cast
 from ascendsim_isa.formats.dtypes import Array, DataType, float16, float32
@@ -18,32 +19,24 @@ _CHUNK_ELEMENTS = 1 << 16
 _MOST_INDICES = 1 << 20
 
 
-def require_room(size_bytes: int) -> None:
-    """Refuses at once what would only fail, or swap, after a long wait."""
-    if not hasattr(os, "sysconf"):
-        return
-    limit_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
-    if size_bytes > limit_bytes:
-        raise ValueError(
-            f"a tensor of {size_bytes / 2**30:.1f} GiB is over the limit of "
-            f"{limit_bytes / 2**30:.1f} GiB, a quarter of this machine's memory; a timing-only run "
-            "needs no data"
-        )
-
-
 def sample(
     shape: Shape, dtype: DTypeLike | DataType, low: float = -2.0, high: float = 2.0, seed: int = 0
 ) -> Any:
     """Seeded uniform data; under `values=False`, a placeholder."""
     spec = placeholder(shape, dtype)
+    return data_or_placeholder(spec, partial(draw, spec.shape, spec.dtype, low, high, seed))
+
+
+def data_or_placeholder(spec: Placeholder, make: Callable[[], Array]) -> Array | Placeholder:
+    """A timing-only run makes the data only if a scalar comes to read from it."""
     if active().values:
-        return draw(spec.shape, spec.dtype, low, high, seed)
-    if may_steer_a_kernel(spec):
-        spec.make_contents = functools.partial(draw, spec.shape, spec.dtype, low, high, seed)
+        return make()
+    if _may_steer_a_kernel(spec):
+        spec.make_contents = make
     return spec
 
 
-def may_steer_a_kernel(spec: Placeholder) -> bool:
+def _may_steer_a_kernel(spec: Placeholder) -> bool:
     """Whether it looks like indices or lengths, whose values a timing-only run may need."""
     return spec.dtype.kind in "iu" and spec.size <= _MOST_INDICES
 

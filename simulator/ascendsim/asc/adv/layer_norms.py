@@ -35,7 +35,7 @@ class NormalizePara(NamedTuple):
 
 
 class LayerNormPara(NormalizePara):
-    """The fields of NormalizePara."""
+    """Has the same fields as NormalizePara."""
 
     __slots__ = ()
 
@@ -250,7 +250,7 @@ def layer_norm(
     """Works out the mean and the variance of each row, and then does as normalize.
 
     Partial sums are kept in output, which therefore cannot be x. If is_output_rstd is false, the
-    third output is the variance, and the call works in 4 bytes a row.
+    third output is the variance, and the call needs 4 bytes of scratch for each row.
     """
     call = Call("layer_norm")
     shape = _checked_rows(call, output, x, gamma, beta, para)

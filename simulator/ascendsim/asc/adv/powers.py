@@ -306,8 +306,9 @@ def power(
     """src0 ** src1, where one of the two may be a scalar. Halves are widened.
 
     The special cases are those of C, by instructions whose order is assumed. DOUBLE_FLOAT_TECH also
-    takes bfloat16, and works in 12 bytes an element, or in rounds if it has less. Integers of up to
-    32 bits wrap. Their time depends on the largest exponent, so a tensor of them needs values.
+    takes bfloat16, and needs 12 bytes of scratch for each element; with less, it works in several
+    rounds. Integers of up to 32 bits wrap. Their time depends on the largest exponent, so a tensor
+    of them needs values.
     """
     call = Call("power")
     is_double = call.of_type("algo", algo, PowerAlgo) is PowerAlgo.DOUBLE_FLOAT_TECH

@@ -99,8 +99,8 @@ def reduce_sum(
     """The sums along one axis. For float32, and integers of 32 and 64 bits.
 
     src is dense, whatever src_inner_pad says. It is overwritten with is_reuse_source, and also if
-    its rows are not whole blocks. Otherwise the call works in as many elements as src has, at most.
-    AR with rows of 8, 16 or 24 elements writes dst up to a multiple of 8.
+    its rows are not whole blocks. Otherwise the call needs scratch, at most as large as src. AR
+    with rows of 8, 16 or 24 elements writes dst up to a multiple of 8.
     """
     _reduce("reduce_sum", dst, src, src_shape, pattern, temp_buffer, is_reuse_source)
 

@@ -85,7 +85,7 @@ def rmsnorm(
 ) -> None:
     """x / sqrt(mean(x * x) + epsilon) * gamma for each row, computed in float32.
 
-    epsilon is first rounded to the type of src. The call works in 4 bytes a row.
+    epsilon is first rounded to the type of src. It needs 4 bytes of scratch for each row.
     """
     call = Call("rmsnorm")
     dtype = call.dtype("src", src, FLOATS)

@@ -275,8 +275,9 @@ def softmax(
 
     The ShapeInfo of src gives the rows, their padded length and their real one; without it, the
     tiling does. sum and max get a block for each row, filled with the value; they may be None, or
-    float32 for halves. Rows of over 64 work in 4 bytes an element and 4 a row. For padded lengths
-    of 8 and 16 the order of sums is the vendor's, and the instructions are assumed.
+    float32 for halves. Rows of over 64 elements need 4 bytes of scratch for each element, and 4
+    for each row. For padded lengths of 8 and 16 the order of sums is the vendor's, and the
+    instructions are assumed.
     """
     call = Call("softmax")
     dtype = call.dtype("src", src, FLOATS)

@@ -228,7 +228,7 @@ def welford_finalize(
     """Merges the columns of welford_update into one mean and one variance, all float32.
 
     counts, as int32, may say how many elements each column saw. ab_length is a multiple of 8. The
-    call works in a float for each column, and one for every 64.
+    call needs a float of scratch for each column, and one more for every 64 columns.
     """
     call = Call("welford_finalize")
     call.of_type("para", para, WelfordFinalizePara)

@@ -212,15 +212,15 @@ class MatmulApiTiling:
         return _DONE
 
     def get_base_m(self) -> int:
-        """That of the last get_tiling."""
+        """The base_m that the last get_tiling chose."""
         return self._choice.rows.base if self._choice else _FAILED
 
     def get_base_n(self) -> int:
-        """That of the last get_tiling."""
+        """The base_n that the last get_tiling chose."""
         return self._choice.columns.base if self._choice else _FAILED
 
     def get_base_k(self) -> int:
-        """That of the last get_tiling."""
+        """The base_k that the last get_tiling chose."""
         return self._choice.depths.base_k if self._choice else _FAILED
 
     if not TYPE_CHECKING:

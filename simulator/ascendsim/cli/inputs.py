@@ -1,18 +1,16 @@
-"""Matches the files on the command line with an operator's inputs and outputs."""
+"""The inputs of a call: from files, as the options describe them, or else generated."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from ascendsim.cli import options as opt
 from ascendsim.cli import tensor_files
-from ascendsim.cli.tensor_files import BFLOAT16, DType, Kind, as_saved, as_type, is_raw, kind_of
+from ascendsim.cli.named_files import Named, Read, raw_files, read_with_headers
+from ascendsim.cli.tensor_files import BFLOAT16, DType, as_type
 from ascendsim.host.arrays import Placeholder
-from ascendsim.host.comparison import Comparison, compare
 from ascendsim.run.simulator import active
 from ascendsim.toolkit.operators import (
     Input,
@@ -25,15 +23,13 @@ from ascendsim.toolkit.operators import (
 )
 from ascendsim_isa.formats.dtypes import Array, as_dtype
 
-# A file, and the tensor that it is for: None for a .npz of several.
-Named = list[tuple[str | None, Path]]
 
-_UNNAMED = "arr_0"  # What np.savez calls its first array, if that is given no name.
+def _stated_shapes(dims: opt.Pairs) -> dict[str, tuple[int, ...]]:
+    return {name: opt.shape(text) for name, text in opt.pairs(dims, "--dims").items()}
 
 
-class _Read(NamedTuple):
-    array: Array
-    path: Path
+def _stated_types(types: opt.Pairs) -> dict[str, str]:
+    return {name: type_name(text) for name, text in opt.pairs(types, "--type").items()}
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,8 @@ class Described:
     ) -> "Described":
         names = operator.input_names
         first = names[0]
-        shapes = {name: opt.shape(text) for name, text in opt.pairs(dims, "--dims").items()}
-        stated = {name: type_name(text) for name, text in opt.pairs(types, "--type").items()}
+        shapes = _stated_shapes(dims)
+        stated = _stated_types(types)
         included = optional or []
         require_known([*shapes, *stated, *included], names, f"input of {operator.name}")
         sizes = None if shape is None else opt.shape(shape)
@@ -78,59 +74,6 @@ class Described:
         return Described(sizes, shapes, stated, included, options)
 
 
-def named_files(texts: opt.Pairs, names: Collection[str], what: str) -> Named:
-    """NAME=FILE; a bare .npz holds tensors by name, and another bare file is the first one."""
-    found: Named = []
-    for text in texts or ():
-        name, equals, rest = map(str.strip, text.partition("="))
-        is_named = bool(equals) and name.isidentifier()
-        path = Path(rest if is_named else text).expanduser()
-        kind = kind_of(path)
-        if is_named:
-            require_known([name], names, what)
-            found.append((name, path))
-        elif kind is Kind.SEVERAL:
-            found.append((None, path))
-        else:
-            found.append((next(iter(names)), path))
-    if len({name or path for name, path in found}) < len(found):
-        raise ValueError(f"an {what} is given twice; write NAME=FILE for each")
-    return found
-
-
-def _raw_files(files: Named) -> dict[str, Path]:
-    return {name: path for name, path in files if name and is_raw(path)}
-
-
-def _read_several(path: Path, names: Collection[str], ignored: Collection[str]) -> dict[str, Array]:
-    arrays = tensor_files.read_arrays(path)
-    if list(arrays) == [_UNNAMED]:
-        return {next(iter(names)): arrays[_UNNAMED]}
-    arrays = {name: x for name, x in arrays.items() if name in names or name not in ignored}
-    if not arrays:
-        raise ValueError(f"{path} holds none of {', '.join(names)}")
-    require_known(arrays, names, f"tensor for {path} to give")
-    return arrays
-
-
-def _read_with_headers(
-    files: Named, names: Collection[str], ignored: Collection[str]
-) -> dict[str, _Read]:
-    """A file that is named for a tensor takes the place of that tensor in a bare .npz."""
-    named = {name: path for name, path in files if name}
-    found: dict[str, _Read] = {}
-    for path in [path for name, path in files if name is None]:
-        for name, array in _read_several(path, names, ignored).items():
-            if name in found:
-                raise ValueError(f"{found[name].path} and {path} both hold {name}; add {name}=FILE")
-            if name not in named:
-                found[name] = _Read(as_saved(array), path)
-    for name, path in named.items():
-        if not is_raw(path):
-            found[name] = _Read(as_saved(tensor_files.read_named(path, name)), path)
-    return found
-
-
 def _has_lost_its_type(array: Array, usual: str) -> bool:
     """Whether a file's type cannot be taken at its word, for an input that is usually `usual`."""
     if array.dtype == np.dtype("V1"):
@@ -139,7 +82,7 @@ def _has_lost_its_type(array: Array, usual: str) -> bool:
 
 
 def _request(
-    operator: Operator, read: dict[str, _Read], raw: dict[str, Path], described: Described
+    operator: Operator, read: dict[str, Read], raw: dict[str, Path], described: Described
 ) -> Request:
     """What the options and the headers of the files say together."""
     first = operator.input_names[0]
@@ -152,27 +95,25 @@ def _request(
             raise ValueError(
                 f"{path} has the shape {list(array.shape)}, and {option} says {list(shapes[name])}"
             )
-        if name in types:
+        if name != first or name in types:
             continue
-        if name == first and _has_lost_its_type(array, operator.default_dtype):
+        if _has_lost_its_type(array, operator.default_dtype):
             example = "bfloat16" if array.itemsize == 2 else "float8_e4m3fn"
             raise ValueError(
                 f"{path} holds {array.dtype}; if those are bits, say of what: --dtype {example}"
             )
-        if name == first:
-            types[name] = type_name(array.dtype.name)
+        types[name] = type_name(array.dtype.name)
     if first in raw and not ((described.shape or first in shapes) and first in types):
         raise ValueError(f"{raw[first]} has no header: give --shape and --dtype")
     included = [*described.optional, *read, *raw]
     return Request(described.shape, shapes, types, included, described.options)
 
 
-def _type_of_bits(name: str, read: dict[str, _Read], specs: Mapping[str, Input]) -> DType | None:
+def _type_of_bits(name: str, read: dict[str, Read], specs: Mapping[str, Input]) -> DType | None:
     """The type that an array's bits stand for, in an input whose type nobody stated."""
     array = read[name].array
     usual = host_type(specs[name].dtype)
-    is_lacking_in_numpy = usual.isbuiltin != 1
-    if is_lacking_in_numpy and tensor_files.holds_bits_of(array, usual):
+    if tensor_files.numpy_lacks(usual) and tensor_files.holds_bits_of(array, usual):
         return usual
     # An input that is usually float32 may have the type of the first, if it was saved just as that.
     first = next(iter(specs))
@@ -189,7 +130,7 @@ def _type_of_bits(name: str, read: dict[str, _Read], specs: Mapping[str, Input])
 
 
 def _typed_arrays(
-    read: dict[str, _Read], specs: Mapping[str, Input], described: Described
+    read: dict[str, Read], specs: Mapping[str, Input], described: Described
 ) -> dict[str, Array]:
     arrays = {}
     for name, (array, path) in read.items():
@@ -205,8 +146,8 @@ def gather_inputs(
     operator: Operator, files: Named, described: Described
 ) -> tuple[dict[str, Array | Placeholder], dict[str, str]]:
     """The tensors; and notes on those that were generated, or whose type no file told."""
-    raw = _raw_files(files)
-    read = _read_with_headers(files, operator.input_names, operator.outputs)
+    raw = raw_files(files)
+    read = read_with_headers(files, operator.input_names, operator.outputs)
     request = _request(operator, read, raw, described)
     arrays = _typed_arrays(read, operator.derive(request).inputs, described)
 
@@ -240,16 +181,16 @@ def read_plainly(
     files: Named, names: Collection[str], types: opt.Pairs, dims: opt.Pairs
 ) -> dict[str, Array]:
     """For a user's function, of whose inputs only the files and the options tell anything."""
-    shapes = {name: opt.shape(text) for name, text in opt.pairs(dims, "--dims").items()}
-    stated = {name: type_name(text) for name, text in opt.pairs(types, "--type").items()}
+    shapes = _stated_shapes(dims)
+    stated = _stated_types(types)
     arrays = {}
-    for name, (array, path) in _read_with_headers(files, names, ()).items():
+    for name, (array, path) in read_with_headers(files, names, ()).items():
         if shapes.get(name, array.shape) != array.shape:
             raise ValueError(
                 f"{path} has the shape {list(array.shape)}, and --dims says {list(shapes[name])}"
             )
         arrays[name] = as_type(array, host_type(stated[name]), path) if name in stated else array
-    for name, path in _raw_files(files).items():
+    for name, path in raw_files(files).items():
         if name not in shapes or name not in stated:
             raise ValueError(
                 f"{path} has no header: give --type {name}=DTYPE and --dims {name}=SHAPE"
@@ -257,28 +198,3 @@ def read_plainly(
         arrays[name] = tensor_files.read_raw(path, shapes[name], host_type(stated[name]))
     require_known([*shapes, *stated], arrays, "input that --input gives")
     return arrays
-
-
-def _as_output(found: _Read, output: Array, is_hifloat8: bool) -> Array:
-    """Packed int4 and the codes of hifloat8 are bytes, which people also save as int8."""
-    array = found.array
-    is_packed = output.dtype == ml_dtypes.int4 and array.size * 2 == output.size
-    if array.dtype == np.int8 and (is_packed or is_hifloat8):
-        array = array.view(np.uint8)
-    return as_type(array, output.dtype, found.path)
-
-
-def compare_with(
-    files: Named, outputs: dict[str, Array], inputs: Collection[str], has_hifloat8: bool
-) -> dict[str, Comparison]:
-    """`has_hifloat8`: the uint8 outputs are its codes."""
-    coded = [name for name, y in outputs.items() if has_hifloat8 and y.dtype == np.uint8]
-    expected = {}
-    for name, found in _read_with_headers(files, outputs, inputs).items():
-        expected[name] = _as_output(found, outputs[name], name in coded)
-    for name, path in _raw_files(files).items():
-        expected[name] = tensor_files.read_raw(path, outputs[name].shape, outputs[name].dtype)
-    return {
-        name: compare(outputs[name], array, "hifloat8" if name in coded else None)
-        for name, array in expected.items()
-    }
