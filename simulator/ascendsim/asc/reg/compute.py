@@ -125,9 +125,11 @@ def cast(
     layout: RegLayout = RegLayout.ZERO,
     sat_mode: SatMode = SatMode.NO_SAT,
 ) -> None:
-    """Converts each lane. Narrow elements keep the places of the wide ones; `layout` says where.
+    """Converts each element where it stands in the register.
 
-    The mask is read in the source type.
+    One wide element has the room of two or four narrow ones, and `layout` picks one of those. So
+    from float16 to float32, ZERO converts src[0::2] and ONE converts src[1::2]. The mask counts
+    lanes of the source's type.
     """
     source = vector(src).dtype
     target = vector(dst).dtype
