@@ -44,9 +44,10 @@ picture.show()
 
 # %% [markdown]
 # The picture has a row for each pipe, and time runs to the right. Time is counted in *cycles*, the
-# ticks of the core's clock. The bytes themselves move quickly. Nearly all of the time is *latency*:
-# the wait from asking GM for data until the first byte comes. The load takes longer than the store,
-# because a kernel's first copy must also wait while the chip looks up where its addresses lie.
+# ticks of the core's clock, of which 1650 make a microsecond. The bytes themselves move quickly.
+# Nearly all of the time is *latency*: the wait from asking GM for data until the first byte comes.
+# The load takes longer than the store, because a kernel's first copy must also wait while the chip
+# looks up where its addresses lie.
 #
 # ## Exercise
 #

@@ -76,6 +76,10 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
+def takes_turns(profile: ascendsim.Profile) -> bool:
+    return sum(profile.pipe_shares[pipe] for pipe in ("MTE2", "V", "MTE3")) <= 1
+
+
 FAULTS = {
     "What you load must go through enque and deque of a VECIN queue.": "MTE2 to V",
     "What you store must go through enque and deque of a VECOUT queue.": "V to MTE3",
@@ -85,8 +89,9 @@ MISTAKES = {
     "This is still the lesson's x + 1. Replace its asc.adds.": lambda x: x + 1,
 }
 SLOW_CAUSES = {
+    "No two pipes work at once. Use a queue for x and another for y, and no barrier.": takes_turns,
     "Your tiles are small, and each of them pays the latency of GM. UB has room for larger ones.": (
-        lambda profile: profile.ub_used_bytes < 192 * 1024
+        lambda profile: profile.ub_used_bytes < 192 * 1024 and not takes_turns(profile)
     ),
 }
 exercise = ascendsim.Exercise(

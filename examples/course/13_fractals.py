@@ -84,7 +84,7 @@ def without_a_stride(x: np.ndarray) -> np.ndarray:
 
 FAULTS = {
     "src_stride is only the gap between two runs, and it counts blocks of 32 bytes.": (
-        "^bounds.*reads.* of x"
+        "^bounds.* in GM"
     ),
     "The strips overlap. Each takes up 128 rows of 8 elements.": "write-after-write",
 }

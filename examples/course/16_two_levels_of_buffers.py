@@ -96,7 +96,7 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def with_the_lessons_k(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return product(a.reshape(-1, K)[:TILE], b.reshape(-1, K)[:TILE])
+    return product(a.reshape(-1, 2048)[:256], b.reshape(-1, 2048)[:256])
 
 
 MISTAKES = {"You still use the lesson's K of 2048. Here it is 8192.": with_the_lessons_k}

@@ -6,9 +6,24 @@
 # of a percent of it to nearly all of it. Read the folder `ascendsim_kernels/matmul_steps` beside
 # this: it has one file for each step, and each differs from the one before in one idea.
 #
-# The whole product would take minutes to simulate. So each kernel runs on two corners of it, with
-# all of k: one tile for each core, and then two. The difference is the time of one more *round* of
-# tiles, and the whole product takes a known number of rounds.
+# | step | what changes | lesson |
+# |---|---|---|
+# | 0 | nothing yet: one core, tiles of 64 by 64, and one buffer at each level | 15 |
+# | 1 | a tile of 256 by 256 fills L0C | 17 |
+# | 2 | all 32 cube cores take tiles | 17 |
+# | 3 | L1 holds two long chunks of each operand | 16 |
+# | 4 | L0A and L0B hold two steps | 16 |
+# | 5 | *unit flags* take the place of the queue in L0C | new |
+#
+# A unit flag is a bit for each 512 bytes of L0C, which says whether they are full or empty. With
+# those, the drain need not wait for the whole tile, but follows close behind the last multiply. The
+# next tile's first multiply follows the drain in the same way.
+#
+# To simulate all six on the whole product would take minutes. So each kernel runs on two corners
+# of it, with all of k: one tile for each core, and then two. The difference is the time of one more
+# *round* of tiles, and the whole product takes a known number of rounds. A corner fits in L2 and
+# the whole does not, so this estimate can be a few percent low. To simulate all of the last step,
+# which takes some seconds, call `timed(STEPS[5], SIDE, SIDE)`.
 
 # %%
 import numpy as np
@@ -22,15 +37,14 @@ SIDE = 8192
 PUBLISHED_US = {0: 1096626, 1: 130560, 2: 4333, 4: 2591, 5: 2558}
 
 
-def timed(step: Step, m: int, n: int) -> ascendsim.Profile:
-    a = ascendsim.placeholder((m, SIDE), np.float16)
-    b = ascendsim.placeholder((n, SIDE), np.float16)
+def timed(step: Step, m: int, n: int, k: int = SIDE) -> ascendsim.Profile:
+    a = ascendsim.placeholder((m, k), np.float16)
+    b = ascendsim.placeholder((n, k), np.float16)
     with ascendsim.Simulator(values=False, checks=False):
         return matmul_step(step, a, b).profile
 
 
-many_core_runs = {}
-print(f"{'':16}{'two rounds':>21}{'the whole product':>29}")
+print(f"{'':16}{'two rounds':>21}{'the whole, estimated':>29}")
 print(f"{'step':16}{'µs':>11}{'of peak':>10}{'ours, µs':>11}{'of peak':>9}{'vendor':>9}")
 for number, step in enumerate(STEPS):
     if step.cores == 1:
@@ -47,19 +61,25 @@ for number, step in enumerate(STEPS):
     simulated = f"{two.duration_us:11.1f}{two.peak_share:10.1%}"
     whole = f"{whole_us:11.0f}{peak_us / whole_us:9.1%}{PUBLISHED_US.get(number, ''):>9}"
     print(f"{step.name:16}{simulated}{whole}")
-    if two.cores > 1:
-        many_core_runs[step.name] = two
-picture = ascendsim.Picture(many_core_runs)
-picture.show()
 
 
 # %% [markdown]
-# The vendor's times were measured on a 950PR. They are cases 0, 1, 3, 5 and 8 of its sample
-# `matmul_high_performance` (cannmirror/asc-devkit, in `examples/01_simd_cpp_api`). Its kernels have
+# The vendor's times were measured on a 950PR. They are cases 0, 1, 3, 5 and 8 in the README of
+# `examples/01_simd_cpp_api/05_best_practices/01_matrix_compute/matmul_high_performance`, in the
+# repository cannmirror/asc-devkit at commit 0da921b91. As far as its source shows, its kernels have
 # the tiles, the chunks and the buffers in L1 that ours have. They take their tiles in another
 # order, and its first three already have unit flags and two buffers in L0. These times are among
 # those that the model was fitted to, so their agreement is no proof of it.
 #
+# The picture shows steps 2 to 5 on two rounds with a short k, so that you can see each multiply.
+# Watch the gaps in the row M close, and last of all the one between the two tiles.
+
+# %%
+picture = ascendsim.Picture({step.name: timed(step, 2048, 2048, k=1024) for step in STEPS[2:]})
+picture.show()
+
+
+# %% [markdown]
 # ## A W8A8 layer
 #
 # W8A8 means that the weights and the activations of a layer both have 8 bits. Such a layer takes
@@ -93,6 +113,7 @@ for run in (normalised.profile, packed.profile, layer.profile):
 #
 # Write the third launch yourself, and come close to the operator's cycles. The result is float16,
 # so the mode of Fixpipe is `VDEQF16`. Choose the shape of the tiles so that every core has work.
+# Your answer to lesson 18 is a good start, with its imports.
 
 
 # %%

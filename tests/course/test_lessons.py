@@ -1,9 +1,13 @@
 """The lessons run and say what is so, and their solutions pass."""
 
+import inspect
 import re
+import sys
+from pathlib import Path
 
 import jupytext
 import pytest
+from jupyter_client.manager import run_kernel
 
 from course import solutions, solutions_part_two
 from course_bench import COURSE, LESSONS, lesson
@@ -31,6 +35,29 @@ def test_a_lesson_is_a_notebook_and_its_picture_is_current(number):
     assert lesson(number)["picture"]._repr_svg_() == saved
 
 
+def test_a_lesson_draws_in_a_notebook_and_grades_an_answer_from_a_cell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
+    paths = [str(Path(folder).resolve()) for folder in sys.path]
+    cells = [cell.source for cell in jupytext.read(LESSONS[14]).cells if cell.cell_type == "code"]
+    setup = f"import sys; sys.path[:0] = {paths!r}"
+    helpers = "from ascendsim_kernels.matmul_steps.moves import *"
+    answer = inspect.getsource(solutions_part_two.transposing).replace("transposing", "answer")
+
+    messages = []
+    with run_kernel(kernel_name="python3", cwd=tmp_path) as client:
+        for code in (setup, *cells, helpers, answer, cells[-1]):
+            client.execute_interactive(code, output_hook=messages.append, timeout=120)
+
+    contents = [message["content"] for message in messages]
+    assert not [content for content in contents if "traceback" in content]
+    timeline, layout = [x["data"]["image/svg+xml"] for x in contents if "data" in x]
+    assert "MTE1" in timeline
+    assert "fractal 1" in layout
+    printed = "".join(content.get("text", "") for content in contents)
+    assert re.findall("on the way: (not yet|passed)", printed) == ["not yet", "passed"]
+
+
 def test_the_readme_lists_every_lesson_by_its_title():
     listed = re.findall(r"\| \[(.*?)\]\((\d.*?)\)", (COURSE / "README.md").read_text("utf-8"))
     titles = [re.search("# # (.*)", path.read_text("utf-8"))[1] for path in LESSONS.values()]
@@ -43,7 +70,7 @@ def test_a_cube_lessons_own_kernel_is_right(number):
     assert "equal" in lesson(number)["printed"]
 
 
-@pytest.mark.parametrize("number", [15, 16, 18])
+@pytest.mark.parametrize("number", [15, 16, 18, 20])
 def test_each_run_of_a_picture_beats_the_one_before(number):
     cycles = [run.cycles for run in lesson(number)["picture"].runs.values()]
     assert cycles == sorted(set(cycles), reverse=True)
@@ -57,10 +84,12 @@ def test_a_small_l2_costs_time_and_traffic():
 
 
 def test_the_matmul_goes_from_naive_to_over_90_percent_of_peak_beside_the_vendors():
-    rows = re.findall(r"^\d_\w+ .*?% +(\d+) ", lesson(20)["printed"], re.MULTILINE)
-    whole_us = [int(row) for row in rows]
+    rows = re.findall(r"^\d_\w+ +\S+ +(\S+)% +(\d+) ", lesson(20)["printed"], re.MULTILINE)
+    simulated_percents = [float(percent) for percent, _ in rows]
+    whole_us = [int(time_us) for _, time_us in rows]
     assert len(whole_us) == 6
     assert whole_us == sorted(set(whole_us), reverse=True)
     for number, published_us in lesson(20)["PUBLISHED_US"].items():
         assert whole_us[number] == pytest.approx(published_us, rel=0.15)
-    assert lesson(20)["many_core_runs"]["5_unit_flags"].peak_share > 0.9
+    assert simulated_percents[0] < 1
+    assert simulated_percents[-1] > 90

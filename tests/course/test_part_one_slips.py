@@ -47,6 +47,7 @@ SLIPS = {
             "skips the tail", UNSAFE, "before the last tile", {"0, size,": "0, size - tile_size,"}
         ),
         Slip("full tile on the tail", UNSAFE, "copy only what is left", {SHORT_TAIL: "tile_size"}),
+        Slip("no barriers", UNSAFE, "Put a barrier", {BARRIER: ""}),
         Slip("a length in elements", UNSAFE, "block_len counts bytes", {"4 * count": "count"}),
         Slip(
             "stores whole blocks only",
@@ -234,7 +235,7 @@ def one_word_at_a_time(y, x):
 # Answers of another design than the solution's, which the budget is there to rule out.
 SLOW_ANSWERS = [
     (1, partial(with_barriers[1], compute=asc.neg, tile_size=512), "all of x in one copy"),
-    (4, partial(with_barriers[1], compute=square, tile_size=63488), "the pipes take turns"),
+    (4, partial(with_barriers[1], compute=square, tile_size=63488), "and no barrier"),
     (7, solutions.add_three[8], "So few cores"),
     (9, partial(on_one_tile[1], compute=row_by_row), "one vector function"),
     (10, partial(on_one_tile[1], compute=quantise_three_times), "one pass"),

@@ -3,6 +3,7 @@
 from course import solutions_part_two as solutions
 from course_bench import (
     LESSONS,
+    PASSED,
     SLOW,
     UNSAFE,
     WRONG,
@@ -10,6 +11,7 @@ from course_bench import (
     assert_names_the_cause,
     each_slip,
     grade_with_a_slip,
+    verdict,
 )
 
 BARRIER = "asc.pipe_barrier(asc.PipeID.PIPE_ALL)"
@@ -17,6 +19,10 @@ GAP = "(columns - width) // 8"
 IS_FIRST = "chunk + step == 0"
 IN_TURN = "range(asc.get_block_idx(), tiles, asc.get_block_num())"
 PACKED = "trans_quant_param(scales, offsets).out"
+PACKED_BY_NUMPY = (
+    "(1 << 46) | (offsets.astype(np.int64) % 512 << 37).astype(np.uint64)"
+    " | scales.view(np.uint32) & 0xFFFFE000"
+)
 AWAIT_FREE = "asc.cross_core_wait_flag(FREE, 2, asc.PipeID.PIPE_FIX)"
 SET_FREE = "asc.cross_core_set_flag(FREE, 2, asc.PipeID.PIPE_MTE3)"
 TABLE = "table_buffer.get(asc.uint64)"
@@ -36,6 +42,17 @@ SLIPS = {
             {"x_gm[column:], strip": "x_gm[column * rows :], rows * width"},
         ),
         Slip("strips of 16 columns", WRONG, "8 columns of float32", {"width = 8": "width = 16"}),
+        Slip(
+            "fractals go across first",
+            WRONG,
+            "a whole strip comes before the next",
+            {
+                "Params(rows,": "Params(16,",
+                "column in range(0, columns, width)": "row, column in np.ndindex(8, 8)",
+                "column * rows :": "128 * (8 * row + column) :",
+                "x_gm[column:]": "x_gm[16 * row * columns + width * column :]",
+            },
+        ),
         Slip("a stride of a whole row", UNSAFE, "only the gap", {GAP: "columns // 8"}),
         Slip("a stride in elements", UNSAFE, "counts blocks", {GAP: "columns - width"}),
         Slip("no stride", WRONG, "does not skip the rest", {GAP: "0"}),
@@ -231,6 +248,47 @@ SLIPS = {
 @each_slip(SLIPS)
 def test_a_slip_fails_with_a_hint_that_names_it(number, solution, slip, tmp_path):
     assert_names_the_cause(grade_with_a_slip(number, solution, slip, tmp_path), slip)
+
+
+# Right answers that differ from the solution. A budget must leave room for these.
+VARIANTS = {
+    (13, solutions.to_nz): [
+        Slip(
+            "loads all, and stores strips",
+            PASSED,
+            "",
+            {
+                "    for column": f"    asc.data_copy(tile, x_gm, 8192); {BARRIER}\n    for column",
+                "tile[column * rows :], x_gm": "y_gm[column * rows :], tile",
+                "asc.data_copy(y_gm, tile, rows * columns)": "",
+            },
+        ),
+    ],
+    (14, solutions.transposing): [
+        Slip("barriers for flags", PASSED, "", {"sync(": f"{BARRIER}  # "}),
+    ],
+    (15, solutions.two_tiles): [
+        Slip("chunks of 256", PASSED, "", {"chunk_k = 512": "chunk_k = 256"}),
+    ],
+    (16, solutions.busy_cube): [
+        Slip("the lesson's sizes", PASSED, "", {"= 512": "= 256", "= 128": "= 64"}),
+    ],
+    (17, solutions.by_bands): [
+        Slip("the lesson's bands", PASSED, "", {"band_height = 4": "band_height = 2"}),
+    ],
+    (18, solutions.pack_and_requantise): [
+        Slip("packs with NumPy", PASSED, "", {PACKED: PACKED_BY_NUMPY}),
+    ],
+    (20, solutions.w8a8_matmul): [
+        Slip("wide tiles", PASSED, "", {"rows = 256": "rows = 128", "ns = 128": "ns = 256"}),
+    ],
+}
+
+
+@each_slip(VARIANTS)
+def test_another_right_answer_passes(number, solution, slip, tmp_path):
+    grade = grade_with_a_slip(number, solution, slip, tmp_path)
+    assert verdict(grade) == slip.deserved, str(grade)
 
 
 def test_every_lesson_has_slips():

@@ -14,6 +14,7 @@ COURSE = Path(__file__).parents[2] / "examples" / "course"
 LESSONS = dict(enumerate(sorted(COURSE.glob("[0-9]*.py")), 1))
 
 # A grade's (safe, correct, fast).
+PASSED = (True, True, True)
 UNSAFE = (False, None, None)
 WRONG = (True, False, None)
 SLOW = (True, True, False)
