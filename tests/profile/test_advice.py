@@ -109,13 +109,13 @@ CASES = {
     "waves": (
         Change.ONE_WAVE,
         "waves",
-        "load",
+        "launch",
         *pair(lambda blocks: run(stream, blocks, 1 << 20, 2048, once), 512, 64),
     ),
     "uneven cores": (
         Change.EVEN_SHARES,
         "uneven",
-        "load",
+        "tiles",
         *pair(lambda x: run(stream, 64, 192 * 8192, 8192, thrice, 2, x), slow.lopsided, None),
     ),
     "banks of a stride": (
@@ -152,13 +152,13 @@ CASES = {
     "tile shape": (
         Change.LARGER_CUBE_TILES,
         "256 by 256",
-        "mmad",
+        "tiles",
         *pair(lambda x: multiplied((512, 512, 512), x, 2), (64, 64), (256, 256)),
     ),
     "L2 reuse": (
         Change.TILE_ORDER,
         "L2",
-        "fetch",
+        "tiles",
         *pair(
             lambda x: multiplied((2048, 1024, 8192), (256, 256), 32, x, l2_mib=8, hbm_tb_s=0.6),
             list,
@@ -168,7 +168,7 @@ CASES = {
     "last round": (
         Change.SPLIT_LAST_ROUND,
         "last round",
-        "mmad",
+        "tiles",
         *pair(lambda x: multiplied((768, 2048, 768), (256, 256), 8, x), list, last_in_strips),
     ),
     "unit flags": (
@@ -179,7 +179,7 @@ CASES = {
     ),
     "unit flags under a mutex": (
         Change.UNIT_FLAGS,
-        "set_mm_layout_transform(True)",
+        "set_mm_row_major()",
         None,
         *pair(
             lambda x: product(

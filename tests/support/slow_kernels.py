@@ -16,7 +16,7 @@ def run(kernel, blocks, shape, *arguments, warm=True):
     """With the checks, so that both twins are known to be free of races."""
     x = ascendsim.placeholder(shape, "float32")
     with ascendsim.Simulator(values=False, warm=warm):
-        return kernel[blocks](ascendsim.placeholder(shape, "float32"), x, *arguments)
+        return kernel[blocks](ascendsim.placeholder(shape, "float32"), x, *arguments)  # launch
 
 
 def thrice(y, x, count):
@@ -36,7 +36,7 @@ def stream(y, x, tile, compute, buffers=2, share=None, after=None, pitch=None):
     outputs = tiles.make_queue(tiles.OUT, 2, 4 * tile, "y")
     pitch = pitch or tile
     own = range(asc.get_block_idx(), x.size // pitch, asc.get_block_num())
-    for index in share(asc.get_block_idx()) if share else own:
+    for index in share(asc.get_block_idx()) if share else own:  # tiles
         start = index * pitch
         source = tiles.load_tile(inputs, asc.GlobalTensor(x)[start:], 1, tile)  # load
         result = outputs.alloc_tensor(F32)
@@ -107,12 +107,12 @@ def in_registers(y, x, count):
 def by_get_value(y, x, count):
     thrice(y, x, count)
     scale = y.get_value(0)  # get_value
-    asc.muls(y, x, scale, count)
+    asc.muls(x, x, scale, count)
 
 
 def by_tensor(y, x, count):
-    thrice(x, x, count)
-    asc.muls(y, x, x, count)
+    thrice(y, x, count)
+    asc.muls(x, x, y, count)
 
 
 @asc.jit

@@ -16,7 +16,7 @@ def queue_at(position, buffers, size_bytes):
 
 def brought_to_l0(in_l1, in_l0, source, rows, k):
     tile = in_l1.alloc_tensor(F16)
-    asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, K_STEP, 0, k, rows, 1, 0))  # fetch
+    asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, K_STEP, 0, k, rows, 1, 0))
     in_l1.enque(tile)
     tile = in_l1.deque(F16)
     operand = in_l0.alloc_tensor(F16)
@@ -39,7 +39,7 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
     in_l0c = queue_at(POSITION.CO1, l0c_buffers, 4 * most_rows * columns)
     asc.set_mm_layout_transform(unit_flags)
     sums = in_l0c.alloc_tensor(asc.float32) if unit_flags else None
-    for top, left, rows in places[asc.get_block_idx() :: asc.get_block_num()]:
+    for top, left, rows in places[asc.get_block_idx() :: asc.get_block_num()]:  # tiles
         if not unit_flags:
             sums = in_l0c.alloc_tensor(asc.float32)
         for at in range(0, k, K_STEP):
@@ -47,7 +47,7 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
             y = brought_to_l0(b_l1, b_l0, asc.GlobalTensor(b)[left * k + at :], columns, k)
             flag = (3 if at + K_STEP == k else 2) if unit_flags else 0
             sizes = asc.MmadParams(rows, columns, K_STEP, unit_flag=flag, cmatrix_init_val=at == 0)
-            asc.mmad(sums, x, y, sizes)  # mmad
+            asc.mmad(sums, x, y, sizes)
             a_l0.free_tensor(x)
             b_l0.free_tensor(y)
         if not unit_flags:

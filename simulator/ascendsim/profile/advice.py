@@ -1,7 +1,10 @@
 """Advice that is computed: the launch is timed again with one thing changed."""
 
+import gc
 import linecache
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 
 from ascendsim.profile.changes import (
     blocks,
@@ -9,22 +12,26 @@ from ascendsim.profile.changes import (
     buffers,
     copies,
     cube,
+    rings,
     scalars,
     syncs,
+    tiles,
     turns,
     vector,
 )
-from ascendsim.profile.changes.bench import Bench, Trial
+from ascendsim.profile.changes.bench import WORTH_SAYING, Bench, Trial
+from ascendsim.profile.changes.source import SourceLine, line_of
 from ascendsim.profile.paths import shareable_paths
-from ascendsim.profile.result import Advice, Result
+from ascendsim.profile.result import Advice, Change, Result
 from ascendsim.profile.retime import Recording
 from ascendsim.profile.trace import Line
 from ascendsim.timing.replay import Timing
-from ascendsim_isa.source import Site, file_and_line
+from ascendsim_isa.source import Site
 
 # Each looks for cheap evidence first, since a large launch takes seconds to time.
 _TRIALS = (
-    buffers.more_buffers_in_ub,
+    buffers.more_buffers_in_queues,
+    rings.larger_rings,
     buffers.more_buffers_for_the_cube,
     turns.taking_turns,
     syncs.weaker_syncs,
@@ -32,39 +39,76 @@ _TRIALS = (
     scalars.scalar_stalls,
     scalars.scalar_loops,
     copies.joined_copies,
-    copies.larger_tiles,
+    tiles.larger_tiles,
     copies.whole_sectors,
     blocks.one_wave,
     blocks.even_shares,
     vector.count_form,
+    vector.needless_memory_barriers,
     vector.better_code,
     vector.other_banks,
     cube.other_tiles,
-    bounds.of_the_chip,
 )
+_GAINS_LITTLE = 0.9  # Of the time before the change.
 
 
-class Findings(NamedTuple):
-    advice: list[Advice]
-    limits: list[Advice]
+@contextmanager
+def _paused_collector() -> Iterator[None]:
+    """Trials make many records and little garbage, and the collector would only rescan them."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
-def advise(result: Result, recording: Recording, timing: Timing) -> Findings:
-    bench = Bench(result, recording, timing)
-    trials = [trial for make in _TRIALS for trial in make(bench) if bench.gains(trial.cycles)]
-    trials.sort(key=lambda trial: trial.cycles)
-    advice = [_advice(result, trial) for trial in trials if not trial.is_limit]
-    limits = [_advice(result, trial) for trial in trials if trial.is_limit]
-    return Findings(advice, limits)
+class Adviser:
+    """The bounds of the chip take long to time, so they wait until `limits` is asked for."""
+
+    def __init__(self, result: Result, recording: Recording, timing: Timing) -> None:
+        self._result = result
+        self._recording = recording
+        self._timing = timing
+
+    def advice(self) -> list[Advice]:
+        return self._items(trial for trial in self._changes if not trial.is_limit)
+
+    def limits(self) -> list[Advice]:
+        trials = [trial for trial in self._changes if trial.is_limit]
+        with _paused_collector():
+            return self._items([*trials, *bounds.of_the_chip(self._bench())])
+
+    def _bench(self) -> Bench:
+        """It is not kept, since it holds much that only the trials need."""
+        return Bench(self._result, self._recording, self._timing)
+
+    @cached_property
+    def _changes(self) -> list[Trial]:
+        bench = self._bench()
+        cycles = self._result.cycles
+        with _paused_collector():
+            trials = [trial for make in _TRIALS for trial in make(bench)]
+            syncs_alone = [trial.cycles for trial in trials if trial.change is Change.WEAKER_SYNC]
+            if min(syncs_alone, default=cycles) > _GAINS_LITTLE * cycles:
+                trials += rings.larger_rings_without_barriers(bench)
+        return trials
+
+    def _items(self, trials: Iterable[Trial]) -> list[Advice]:
+        gaining = [trial for trial in trials if trial.cycles < WORTH_SAYING * self._result.cycles]
+        gaining.sort(key=lambda trial: trial.cycles)
+        return [_advice(self._result, trial) for trial in gaining]
 
 
 def _advice(result: Result, trial: Trial) -> Advice:
     after_us = trial.cycles / result.device.clock_mhz
     text = f"{trial.opening} this takes {after_us:.2f} µs, not {result.duration_us:.2f}."
+    text += trial.postscript
     line = _line(trial.site) if trial.site else None
     return Advice(text, after_us, trial.change, line, trial.opening)
 
 
-def _line(site: Site) -> Line:
-    path, number = file_and_line(site)
+def _line(site: Site | SourceLine) -> Line:
+    path, number = line_of(site)
     return Line(shareable_paths([path])[path], number, linecache.getline(path, number).rstrip())

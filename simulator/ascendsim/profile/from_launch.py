@@ -17,7 +17,7 @@ from ascendsim_isa import machine
 from ascendsim_isa.tape import OWN_BLOCK
 
 if TYPE_CHECKING:
-    from ascendsim.profile.advice import Findings
+    from ascendsim.profile.advice import Adviser
 
 _OVERFILLED = (
     "over {depth} instructions queue behind a wait whose signal is issued after them. If the "
@@ -91,7 +91,7 @@ class LaunchDetails:
     recording: Recording
     timing: Timing
     device: Device
-    _found: list["Findings"] = field(default_factory=list)
+    _advisers: list["Adviser"] = field(default_factory=list)
 
     def trace(self) -> Trace:
         return trace_of(self.timing.blocks, self.device)
@@ -119,15 +119,15 @@ class LaunchDetails:
         return contents.working_cycles(self.recording)
 
     def advice(self, result: Result) -> list[Advice]:
-        return self._findings(result).advice
+        return self._adviser(result).advice()
 
     def limits(self, result: Result) -> list[Advice]:
-        return self._findings(result).limits
+        return self._adviser(result).limits()
 
-    def _findings(self, result: Result) -> "Findings":
+    def _adviser(self, result: Result) -> "Adviser":
         # Most programs never ask, and need not load the trials.
-        from ascendsim.profile.advice import advise
+        from ascendsim.profile.advice import Adviser
 
-        if not self._found:
-            self._found.append(advise(result, self.recording, self.timing))
-        return self._found[0]
+        if not self._advisers:
+            self._advisers.append(Adviser(result, self.recording, self.timing))
+        return self._advisers[0]

@@ -9,6 +9,7 @@ from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.groups import Group
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.places import Buffer
+from ascendsim_isa.source import Site
 
 
 class Recording(NamedTuple):
@@ -19,6 +20,7 @@ class Recording(NamedTuple):
     buffers: list[Buffer]  # Each with its offset in its memory for an address.
     warnings: tuple[str, ...]  # Each with its file name and line.
     vf_fusion: bool
+    site: Site  # Where it was launched.
     held: list[Held] | None = None  # What earlier launches left in L2, if that is kept.
 
     @property

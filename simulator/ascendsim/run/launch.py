@@ -27,7 +27,7 @@ from ascendsim.timing.replay import replay
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import AIC, CoreKind
 from ascendsim_isa.places import Buffer, GmArray
-from ascendsim_isa.source import Site, is_users
+from ascendsim_isa.source import Site, here, is_users
 from ascendsim_isa.tape import Tape
 
 Body = Callable[[dict[str, GmArray]], None]
@@ -84,7 +84,7 @@ def _run_and_time(
         array.data = None  # A Profile must not keep the caller's arrays alive.
     jobs = [run.jobs[index] for index in range(blocks)]
     warnings = tuple(run.warnings.by_line.values())
-    recording = Recording(jobs, gm_bytes, run.buffers, warnings, options.vf_fusion)
+    recording = Recording(jobs, gm_bytes, run.buffers, warnings, options.vf_fusion, here())
     kept_l2 = simulator.kept_l2
     if kept_l2:
         start = kept_l2.start(arguments, arrays, device)

@@ -2,22 +2,26 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ascendsim.profile.changes.interleaving import causal_order
+from ascendsim.profile.changes.source import Source, SourceLine, line_of
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Change, Result
 from ascendsim.profile.retime import Recording
+from ascendsim.timing import cube
 from ascendsim.timing.chip import NOT_YET
 from ascendsim.timing.plan import Job, Plan
 from ascendsim.timing.replay import Timing, replay
 from ascendsim.timing.vector.rearranging import rearrangement_shares
 from ascendsim.timing.vector.vector_time import Share, VectorTimer, VectorTiming
-from ascendsim_isa.instructions import Instruction, Operand, Work
-from ascendsim_isa.source import Site, short_location
+from ascendsim_isa.instructions import Instruction, Operand, Rendezvous, Work
+from ascendsim_isa.machine import AIV
+from ascendsim_isa.source import Site
 from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Place, Tape
 
 WORTH_SAYING = 0.97  # Of the time before the change.
@@ -27,10 +31,11 @@ _NO_FUNCTION = VectorTiming("", 0, 0, 0, "", ())
 
 class Trial(NamedTuple):
     change: Change
-    site: Site | None
+    site: Site | SourceLine | None
     opening: str  # The advice, up to the time that the change gives.
     cycles: int
     is_limit: bool = False  # No change to the kernel alone gives this time.
+    postscript: str = ""  # What follows the time.
 
 
 def listed(words: Iterable[str]) -> str:
@@ -40,8 +45,12 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
-def places(sites: Iterable[Site]) -> str:
-    return listed(map(short_location, sites))
+def places(sites: Iterable[Site | SourceLine]) -> str:
+    return listed(line_of(site).location for site in sites)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 class Draft:
@@ -53,6 +62,7 @@ class Draft:
         self.origins: list[int] = []  # For each, the position whose operand it takes, or NEW.
         self.moved: dict[int, int] = {}  # From an old position to the last copy of it.
         self.causes: dict[int, int] = {}  # By new position, those that are not the recorded ones.
+        self.remote_causes: dict[int, tuple[Place, ...]] = {}  # Likewise, for cross-core flags.
         self.replacements: dict[int, int] = {}  # For a dropped cause, the old position to wait for.
 
     def keep(self, position: int, instruction: Instruction | None = None) -> None:
@@ -82,6 +92,8 @@ class Draft:
             if isinstance(instruction, Work):
                 tape.works.append(instruction)
                 tape.work_positions.append(position)
+            elif position in self.remote_causes:
+                tape.remote_causes[position] = self.remote_causes[position]
             elif origin in old.remote_causes:
                 sets = []
                 for block, at in old.remote_causes[origin]:
@@ -110,8 +122,10 @@ class Bench:
         self.device = result.device
         self.jobs = recording.blocks
         self.at_once = recording.group.blocks_at_once(self.device.vector_cores)
-        self._last = timing.blocks[result.block_of(result.slowest_core)]
-        self.slowest = self._last.job  # The block that ends last.
+        self.space = recording.group.address_space(self.device)
+        self.slowest_block = result.block_of(result.slowest_core)  # The one that ends last.
+        self._last = timing.blocks[self.slowest_block]
+        self.slowest = self._last.job
         self.timer = VectorTimer(self.device, recording.vf_fusion)
         self._given: dict[Work, Share] = {}
 
@@ -125,6 +139,65 @@ class Bench:
         block_cycles = max(1, *(end - start for start, end in self._last.spans))
         shares = np.bincount(row_at, lengths[: len(row_at)]) / block_cycles
         return Counter(dict(zip(rows, shares.tolist(), strict=True)))
+
+    @cached_property
+    def calls(self) -> Counter[Work]:
+        return self.recording.calls()
+
+    @cached_property
+    def instructions(self) -> set[Instruction]:
+        return {x for plan in self.recording.plans for x in set(plan.tape.instructions)}
+
+    @cached_property
+    def work_sites(self) -> set[Site]:
+        return {work.site for work in self.calls}
+
+    @cached_property
+    def source(self) -> Source:
+        sites = [instruction.site for instruction in self.instructions]
+        sites += [buffer.site for buffer in self.recording.buffers]
+        paths = {site.code.co_filename for site in (*sites, self.recording.site)}
+        return Source(self.result.kernel, sorted(paths))
+
+    @cached_property
+    def stored_regions(self) -> set[int]:
+        return {work.gm.array.region for work in self.calls if work.gm and work.gm.writes}
+
+    @cached_property
+    def flags_stay_in_their_block(self) -> bool:
+        for plan in self.recording.plans:
+            for sets in plan.tape.remote_causes.values():
+                if any(place.block != OWN_BLOCK for place in sets):
+                    return False
+        return True
+
+    @cached_property
+    def blocks_are_apart(self) -> bool:
+        """Whether no block ever waits for another."""
+        meets = any(isinstance(instruction, Rendezvous) for instruction in self.instructions)
+        return self.flags_stay_in_their_block and not meets
+
+    @cached_property
+    def interleaved(self) -> list[Job]:
+        """The jobs with each wait after its signal; or none, if there is no such order."""
+        if not self.flags_stay_in_their_block:
+            return []
+        orders = {plan: causal_order(plan) for plan in self.recording.plans}
+        if None in orders.values():
+            return []
+        if self.recording.group.size == 1:
+            return self.jobs
+
+        def edit(job: Job) -> Draft:
+            draft = Draft(job.plan)
+            for position in orders[job.plan] or ():
+                draft.keep(position)
+            return draft
+
+        return self.rewritten(edit)
+
+    def is_on_a_vector_core(self, instruction: Instruction) -> bool:
+        return self.recording.group.seats[instruction.pipe.seat].kind is AIV
 
     def working_share(self, role: Role) -> float:
         """The most of the launch's time on the cores that such a pipe works, latency aside."""
@@ -150,6 +223,15 @@ class Bench:
         """For new work whose time on its pipe does not follow from its fields."""
         self._given[work] = Share(cycles, _NO_FUNCTION)
 
+    def has_given_cycles(self, work: Work) -> bool:
+        return work in self._given
+
+    def cube_cycles(self, work: Work) -> float:
+        """For how long work of a cube core occupies its pipe."""
+        if work in self._given:
+            return self._given[work].cycles
+        return cube.work_cycles(work, self.device)[0]
+
     def planned(self, tape: Tape) -> Plan:
         shares = self.timer.shares(tape)
         shares |= rearrangement_shares(tape, self.timer.alone, self.device)
@@ -167,6 +249,18 @@ class Bench:
         for plan, draft in drafts.items():
             plans[plan] = self.planned(draft.tape(lambda block: drafts[blocks[block].plan]))
         return [Job(plans[plan], drafts[plan].operands(operands)) for plan, operands in blocks]
+
+    def without(self, dropped: Container[Instruction]) -> list[Job]:
+        """The interleaved jobs, less these syncs."""
+
+        def edit(job: Job) -> Draft:
+            draft = Draft(job.plan)
+            for position, instruction in enumerate(job.plan.tape.instructions):
+                if instruction not in dropped:
+                    draft.keep(position)
+            return draft
+
+        return self.rewritten(edit, self.interleaved)
 
     def substituted(self, substitutes: dict[Instruction, Instruction]) -> list[Job]:
         def edit(job: Job) -> Draft:

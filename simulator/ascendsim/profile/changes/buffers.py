@@ -1,83 +1,60 @@
 """More buffers, so that the pipes and cores that share them need not take turns."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
 from ascendsim.profile import cores
-from ascendsim.profile.changes.bench import Bench, Trial, listed, simplest
-from ascendsim.profile.changes.ordering import gm_extents
+from ascendsim.profile.changes.bench import WORTH_SAYING, Bench, Trial, listed, simplest
+from ascendsim.profile.changes.queues import Origin, buffers_in_queue, origin_of, queue_address
 from ascendsim.profile.result import Change, Result
 from ascendsim.profile.trace import busy_before, busy_stretches
 from ascendsim.timing.plan import Plan
-from ascendsim_isa.instructions import Flag, Reason, UnitFlags, Wait
-from ascendsim_isa.machine import AIC, AIV, HANDOVERS, UB, Role
+from ascendsim_isa.instructions import Instruction, Kind, Reason, UnitFlags, Wait
+from ascendsim_isa.machine import AIC, UB, Role
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.tape import NO_CAUSE
 
 _MOST_TRIED_ALONE = 3
+_FURTHER_ADDITIONS = (2, 3, 5)
 # For each pipe that fills buffers of a cube core, the copies that more of them would let overlap
 # with the cube unit.
 _FREED = {Role.LOAD: cores.Role.LOAD, Role.FEED: cores.Role.FEED, Role.CUBE: cores.Role.DRAIN}
 
-
-def queue_address(buffer: Buffer) -> int:
-    return buffer.address - (buffer.slot or 0) * buffer.size_bytes
+_Pool = TypeVar("_Pool")
 
 
-def buffers_in_queue(bench: Bench, buffer: Buffer) -> int:
-    """One line may make several queues, so each starts at a slot 0."""
-    made = [x for x in bench.recording.buffers if x.site is buffer.site and x.slot is not None]
-    slots = [x.slot or 0 for x in made if queue_address(x) == queue_address(buffer)]
-    slots = slots or [x.slot or 0 for x in made if x.family == buffer.family]
-    return 1 + max(slots, default=buffer.slot or 0)
+def fewest_additions(
+    bench: Bench,
+    pools: list[_Pool],
+    trial_of: Callable[[list[_Pool], int], Trial],
+    words_of: Callable[[list[_Pool], int], str],
+) -> Iterator[Trial]:
+    """One more buffer in all the pools; or in one alone, if that does nearly as well.
 
-
-def more_buffers_in_ub(bench: Bench) -> Iterator[Trial]:
-    """In all the queues that are waited for; and in one alone, if that does nearly as well."""
-    shares: Counter[object] = Counter()
-    waits: dict[object, Wait] = {}
-    seats = bench.recording.group.seats
-    plan = bench.slowest.plan
-    pairs = zip(plan.tape.instructions, plan.causes, strict=True)
-    for wait in dict.fromkeys(x for x, cause in pairs if cause != NO_CAUSE):
-        if isinstance(wait, Wait) and seats[wait.pipe.seat].kind is AIV:
-            pool = _pool_awaited(wait)
-            if pool is not None and not _guards_gm(bench, wait):
-                shares[pool] += bench.spent[wait]
-                waits.setdefault(pool, wait)
-    if not bench.could_gain(sum(shares.values())) or not bench.has_room:
+    `trial_of` times so many more buffers in each of some pools, and `words_of` lists the counts.
+    """
+    together = trial_of(pools, 1)
+    if not bench.gains(together.cycles):
         return
-    # The vector cores of a block have the same queues, each in its own UB.
-    by_line: dict[object, dict[object, Wait]] = {}
-    for pool, _ in shares.most_common():
-        subject = waits[pool].subject
-        key = (subject.site, subject.family) if isinstance(subject, Buffer) else waits[pool].site
-        by_line.setdefault(key, {})[pool] = waits[pool]
-    queues = list(by_line.values())
-    together = _one_more(bench, queues)
-    if not bench.gains(together.cycles) or len(queues) == 1:
-        yield together
-        return
-    alone = [_one_more(bench, [queue]) for queue in queues[:_MOST_TRIED_ALONE]]
-    yield from _possible_and_not([*alone, together])
-
-
-def _guards_gm(bench: Bench, wait: Wait) -> bool:
-    """A flag from MTE3 to MTE2 may also keep a load behind the store of what it reads."""
-    if not isinstance(wait.subject, Flag) or wait.subject.source.role is not Role.STORE:
-        return False
-    if wait.subject.target.role is not Role.LOAD:
-        return False
-    stored = set()
-    for extent in gm_extents(bench.slowest.plan, bench.jobs).values():
-        if extent.writes:
-            stored.add(extent.start)
-        elif extent.start in stored:
-            return True
-    return False
+    alone = [trial_of([pool], 1) for pool in pools[:_MOST_TRIED_ALONE] if len(pools) > 1]
+    for trial in _possible_and_not([*alone, together]):
+        if trial.is_limit or together.is_limit:
+            yield trial
+            continue
+        best_cycles = min(trial.cycles, together.cycles)
+        postscript = ""
+        for added in _FURTHER_ADDITIONS:
+            further = trial_of(pools, added)
+            if further.is_limit or further.cycles > WORTH_SAYING * best_cycles:
+                break
+            best_cycles = further.cycles
+            duration_us = best_cycles / bench.device.clock_mhz
+            postscript = f" With {words_of(pools, added)}, it takes {duration_us:.2f} µs."
+        yield trial._replace(postscript=postscript)
 
 
 def _possible_and_not(trials: list[Trial]) -> Iterator[Trial]:
@@ -85,70 +62,70 @@ def _possible_and_not(trials: list[Trial]) -> Iterator[Trial]:
     yield from (trial for trial in simplest(trials) if trial.is_limit)
 
 
-def _one_more(bench: Bench, queues: list[dict[object, Wait]]) -> Trial:
-    pools = {pool for queue in queues for pool in queue}
-    cycles = bench.cycles(bench.recording.replanned(lambda x: _one_behind(bench, x, pools)))
-    waits = [next(iter(queue.values())) for queue in queues]
-    additions = []
-    needed_bytes = 0
-    for wait in waits:
-        if isinstance(wait.subject, Buffer):
-            buffers = buffers_in_queue(bench, wait.subject) + 1
-            additions.append(f"{buffers} buffers in {wait.subject.family}")
-            needed_bytes += wait.subject.size_bytes
-        elif isinstance(wait.subject, Flag):
-            flag = wait.subject
-            additions.append(f"one more buffer behind {flag.source.name}_{flag.target.name}")
-            needed_bytes += _guarded_bytes(bench, wait)
-    overlap = _overlap(bench.result, cores.Role.LOAD, cores.Role.VECTOR)
-    opening = f"{overlap}; with {listed(additions)}"
-    missing_bytes = needed_bytes - bench.free_bytes(UB.name)
-    if missing_bytes > 0:
-        opening += f" (for which UB is {missing_bytes} bytes short)"
-    subject = waits[0].subject
-    site = subject.site if isinstance(subject, Buffer) else waits[0].site
-    return Trial(Change.MORE_BUFFERS, site, opening, cycles, is_limit=missing_bytes > 0)
+def more_buffers_in_queues(bench: Bench) -> Iterator[Trial]:
+    plan = bench.slowest.plan
+    pairs = zip(plan.tape.instructions, plan.causes, strict=True)
+    # The vector cores of a block have the same queues, each in its own UB.
+    queues: dict[Origin, list[Buffer]] = {}
+    shares: Counter[Origin] = Counter()
+    for wait in dict.fromkeys(x for x, cause in pairs if cause != NO_CAUSE):
+        buffer = _free_buffer_awaited(wait)
+        if buffer:
+            origin = origin_of(bench, buffer)
+            queues.setdefault(origin, []).append(buffer)
+            shares[origin] += bench.spent[wait]
+    if not bench.could_gain(sum(shares.values())) or not bench.has_room:
+        return
+
+    vector_cores = len({x.pipe.seat for x in bench.spent if _free_buffer_awaited(x)})
+
+    def words_of(origins: list[Origin], added: int) -> str:
+        counts = {x: buffers_in_queue(bench, queues[x][0]) + added for x in origins}
+        return listed(f"{count} buffers in {origin.name}" for origin, count in counts.items())
+
+    def trial_of(origins: list[Origin], added: int) -> Trial:
+        sizes = {queue_address(x): x.size_bytes for origin in origins for x in queues[origin]}
+        jobs = bench.recording.replanned(lambda plan: _further_behind(bench, plan, sizes, added))
+        missing_bytes = added * sum(sizes.values()) // vector_cores - bench.free_bytes(UB.name)
+        opening = f"{overlap_in_ub(bench)}; with {words_of(origins, added)}"
+        if missing_bytes > 0:
+            opening += f" (for which UB is {missing_bytes} bytes short)"
+        cycles = bench.cycles(jobs)
+        return Trial(Change.MORE_BUFFERS, origins[0].line, opening, cycles, missing_bytes > 0)
+
+    most_awaited = [origin for origin, _ in shares.most_common()]
+    yield from fewest_additions(bench, most_awaited, trial_of, words_of)
 
 
-def _guarded_bytes(bench: Bench, wait: Wait) -> int:
-    """One tile of each line that copies on a pipe of the flag."""
-    assert isinstance(wait.subject, Flag)
-    units = (wait.subject.source, wait.subject.target)
-    sizes: Counter[object] = Counter()
-    for work in bench.recording.calls():
-        if work.gm and work.pipe.seat == wait.pipe.seat and work.pipe.unit in units:
-            sizes[work.site] = max(sizes[work.site], work.moved_bytes)
-    return sizes.total()
+def _free_buffer_awaited(wait: Instruction) -> Buffer | None:
+    """The buffer of a queue in UB that this instruction waits to be free, if it does."""
+    if not isinstance(wait, Wait) or wait.reason is not Reason.FREE_BUFFER:
+        return None
+    return wait.subject if isinstance(wait.subject, Buffer) and wait.subject.memory is UB else None
 
 
-def _one_behind(bench: Bench, plan: Plan, pools: Container[object]) -> Plan:
-    """With one more buffer, each wait for a free one is for what the previous wait was for."""
+def _further_behind(bench: Bench, plan: Plan, queues: Container[int], added: int) -> Plan:
+    """With more buffers, each wait for a free one is for what an earlier wait was for."""
     instructions = plan.tape.instructions
-    pool_of = {x: _pool_awaited(x) for x in set(instructions) if isinstance(x, Wait)}
+    buffers = {wait: _free_buffer_awaited(wait) for wait in set(instructions)}
+    queue_of = {wait: queue_address(buffer) for wait, buffer in buffers.items() if buffer}
     causes = list(plan.causes)
-    previous: dict[object, int] = {}
+    awaited: dict[int, list[int]] = {}  # By queue, the causes so far.
     for position, instruction in enumerate(instructions):
-        pool = pool_of.get(instruction) if isinstance(instruction, Wait) else None
-        if pool in pools:
-            causes[position] = previous.get(pool, NO_CAUSE)
-            previous[pool] = plan.causes[position]
+        if instruction in queue_of and queue_of[instruction] in queues:
+            earlier = awaited.setdefault(queue_of[instruction], [NO_CAUSE] * added)
+            causes[position] = earlier[-added]
+            earlier.append(plan.causes[position])
     return Plan(plan.tape, plan.shares, causes, bench.device)
 
 
-def _pool_awaited(wait: Wait) -> object:
-    """A key for the set of buffers of which this wait needs a free one, if it needs one."""
-    subject = wait.subject
-    if wait.reason is Reason.FREE_BUFFER and isinstance(subject, Buffer) and subject.memory is UB:
-        return queue_address(subject)
-    if isinstance(subject, Flag) and _frees_a_buffer(subject):
-        return wait.pipe, subject.source
-    return None
-
-
-def _frees_a_buffer(flag: Flag) -> bool:
-    """Such a flag runs against the flow of the data."""
-    from_store_to_load = (flag.source.role, flag.target.role) == (Role.STORE, Role.LOAD)
-    return from_store_to_load or (flag.target, flag.source) in HANDOVERS
+def overlap_in_ub(bench: Bench) -> str:
+    """Of the first two pipes through which the data passes."""
+    roles = {x.pipe.unit.role for x in bench.calls if bench.is_on_a_vector_core(x)}
+    if not any(work.kind is Kind.VECTOR for work in bench.calls):
+        return _overlap(bench.result, cores.Role.LOAD, cores.Role.STORE)
+    copying = cores.Role.LOAD if Role.LOAD in roles else cores.Role.STORE
+    return _overlap(bench.result, copying, cores.Role.VECTOR)
 
 
 def _overlap(result: Result, copying_role: cores.Role, computing_role: cores.Role) -> str:
@@ -235,7 +212,7 @@ def _with_twins(bench: Bench, fillers: tuple[Role, ...]) -> Trial | None:
         return Plan(plan.tape, plan.shares, causes, bench.device)
 
     jobs = bench.recording.replanned(with_twins)
-    works = [work for work in bench.recording.calls() if work.pipe.unit.role in doubled]
+    works = [work for work in bench.calls if work.pipe.unit.role in doubled]
     written = [touch.buffer for work in works for touch in work.touches if touch.writes]
     filled = [buffer for buffer in written if buffer.memory in AIC.memories]
     if not filled:
@@ -250,4 +227,5 @@ def _with_twins(bench: Bench, fillers: tuple[Role, ...]) -> Trial | None:
     if shortages:
         opening += f" (for which {listed(shortages)})"
     cycles = bench.cycles(jobs)
-    return Trial(Change.MORE_BUFFERS, filled[0].site, opening, cycles, is_limit=bool(shortages))
+    line = origin_of(bench, filled[0]).line
+    return Trial(Change.MORE_BUFFERS, line, opening, cycles, is_limit=bool(shortages))

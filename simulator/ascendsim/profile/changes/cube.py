@@ -1,28 +1,33 @@
 """The tiles of a matrix product: their shape, their order, and the last round of them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cache
 from itertools import product
 
-from ascendsim.profile.changes.bench import Bench, Trial, simplest
-from ascendsim.profile.changes.blocks import Tile, Tiles
-from ascendsim.profile.changes.copies import several
+from ascendsim.profile.changes.bench import Bench, Trial, counted, places, simplest
+from ascendsim.profile.changes.frames import Call
+from ascendsim.profile.changes.loops import NewTile, Tile, Tiles, unchanged
+from ascendsim.profile.changes.sides import joined
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Change
-from ascendsim.timing import cube
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_ROWS
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.instructions import Work
+from ascendsim_isa.cube.moves import Move
+from ascendsim_isa.instructions import GmSide, Work
+from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.machine import L0A, L0A_MX, L0B, L0C, L1
-from ascendsim_isa.source import Site
+from ascendsim_isa.sizes import round_up
 
-_GROWTHS = ((2, 1), (1, 2), (2, 2), (4, 2), (2, 4), (4, 4))
+_FACTORS = (1, 2, 4, 8, 16)
 _BAND_ROWS = (4, 8, 16)
 _SPLITS = (2, 4, 8)
 _REREAD_WORTH_TRYING = 1.3  # The bytes read from HBM, over those of the arrays.
+
+_Grid = list[list[int]]  # By row and column, the index of a tile.
 
 
 class _Side(Enum):
@@ -31,219 +36,278 @@ class _Side(Enum):
     RESULT = auto()
 
 
-class _Product:
-    """The tiles on a grid: those of a row load the same of A, and those of a column of B."""
+def _sides(works: Sequence[Work]) -> list[_Side]:
+    """Going backwards, a copy is of the left operand if it fills what a load into L0A reads."""
+    wanted = Intervals()
+    sides = []
+    for work in reversed(works):
+        written = [(start, end) for start, end, writes in work.extents if writes]
+        to_l0a = work.destination is not None and work.destination.memory in (L0A, L0A_MX)
+        if isinstance(work, Mmad | Fixpipe) or work.pipe.seat:
+            sides.append(_Side.RESULT)
+        elif to_l0a or any(wanted.meets(*part) for part in written):
+            sides.append(_Side.LEFT)
+            for part in written:
+                wanted.remove(*part)
+            for start, end, writes in work.extents:
+                if not writes:
+                    wanted.add(start, end)
+        else:
+            sides.append(_Side.RIGHT)
+    return sides[::-1]
 
-    def __init__(self, bench: Bench, tiles: Tiles, mmad: Mmad) -> None:
+
+class _Product:
+    """The tiles on a grid for each matrix: those of a row load the same of A, of a column of B."""
+
+    def __init__(self, bench: Bench, tiles: Tiles) -> None:
         self.bench = bench
         self.tiles = tiles
-        self.mmad = mmad
-        works = set(tiles.longest.plan.tape.works)
-        to_left = {x for x in works if x.destination and x.destination.memory in (L0A, L0A_MX)}
-        self._to_left = to_left
-        self.sides = self._sides(tiles.works)
-        lefts = self._addresses(_Side.LEFT)
-        rights = self._addresses(_Side.RIGHT)
-        rows = {key: row for row, key in enumerate(sorted(set(lefts)))}
-        columns = {key: column for column, key in enumerate(sorted(set(rights)))}
-        self.rows = len(rows)
-        self.columns = len(columns)
-        self.grid: dict[tuple[int, int], Tile] = {}
-        for left, right, tile in zip(lefts, rights, tiles.all, strict=True):
-            self.grid[rows[left], columns[right]] = tile
-        self.is_whole = len(self.grid) == len(tiles.all) == self.rows * self.columns
-        self._side_by_site = {
-            _key(x): side for x, side in zip(tiles.works, self.sides, strict=True)
-        }
+        self.ordered = tiles.in_turn
+        self.works = [call.work for call in tiles.loop.layout.tiles_of(tiles.longest)[0]]
+        self.sides = _sides(self.works)
+        self._first_mmad = next(x for x, work in enumerate(self.works) if isinstance(work, Mmad))
+        self.mmad = max(map(self.mmad_of, self.ordered), key=lambda mmad: mmad.m * mmad.n)
+        self.grids = self._grids()
+        self.loop_line = bench.source.outer_loop(tiles.store_site)
 
-    def _sides(self, works: Sequence[Work]) -> list[_Side]:
-        read = {x for work in self._to_left for x in work.extents if not x.writes}
-        sides = []
-        for work in works:
-            written = [x for x in work.extents if x.writes]
-            feeds_left = any(a.start < b.end and b.start < a.end for a, b in product(written, read))
-            if isinstance(work, Mmad | Fixpipe):
-                sides.append(_Side.RESULT)
-            elif work in self._to_left or feeds_left:
-                sides.append(_Side.LEFT)
-            else:
-                sides.append(_Side.RIGHT)
-        return sides
+    def mmad_of(self, tile: Tile) -> Mmad:
+        mmad = tile[self._first_mmad].work
+        assert isinstance(mmad, Mmad)
+        return mmad
 
-    def side_of(self, work: Work) -> _Side:
-        return self._side_by_site[_key(work)]
+    def _grids(self) -> list[_Grid]:
+        """None of them, unless each is full."""
+        left, right = (self._loads(side) for side in (_Side.LEFT, _Side.RIGHT))
+        rows: defaultdict[tuple[int, ...], dict[tuple[int, ...], int]] = defaultdict(dict)
+        for index, tile in enumerate(self.ordered):
+            row = rows[tuple(tile[slot].operand for slot in left)]
+            row[tuple(tile[slot].operand for slot in right)] = index
+        if sum(map(len, rows.values())) < len(self.ordered):
+            return []
+        grids: defaultdict[frozenset[tuple[int, ...]], _Grid] = defaultdict(list)
+        for _, row in sorted(rows.items()):
+            grids[frozenset(row)].append([index for _, index in sorted(row.items())])
+        columns = [column for grid in grids for column in grid]
+        return list(grids.values()) if len(set(columns)) == len(columns) else []
 
-    def _addresses(self, side: _Side) -> list[tuple[int, ...]]:
-        works = self.tiles.works
-        numbers = [n for n, work in enumerate(works) if work.gm and self.sides[n] is side]
-        return [tuple(tile[n] for n in numbers) for tile in self.tiles.all]
+    def _loads(self, side: _Side) -> list[int]:
+        """The slot of the first copy from each array."""
+        slots = {}
+        for slot, work in reversed(list(enumerate(self.works))):
+            if work.gm and self.sides[slot] is side:
+                slots[work.gm.array] = slot
+        return sorted(slots.values())
 
-    def is_regular(self) -> bool:
-        """Whether each copy moves on by the same distance from one tile to its neighbour."""
-        numbers = [number for number, work in enumerate(self.tiles.works) if work.gm]
-        corner = self.grid[0, 0]
-        below = self.grid.get((1, 0), corner)
-        beside = self.grid.get((0, 1), corner)
-        for (row, column), tile in self.grid.items():
-            for n in numbers:
-                down_bytes = below[n] - corner[n]
-                across_bytes = beside[n] - corner[n]
-                expected = corner[n] + row * down_bytes + column * across_bytes
-                if tile[n] != expected or min(down_bytes, across_bytes) < 0:
-                    return False
-        return True
-
-    @property
-    def load_site(self) -> Site:
-        return next(work.site for work in self.tiles.works if work.gm)
-
-
-def _key(work: Work) -> object:
-    memory = work.destination.memory if work.destination else None
-    return work.site, memory, work.gm and work.gm.array
+    def dealt(self, tiles: Sequence[NewTile]) -> int:
+        """The cycles of a launch whose blocks take these in turn."""
+        return self.bench.cycles(self.tiles.dealt(tiles, len(self.bench.jobs)))
 
 
 def other_tiles(bench: Bench) -> Iterator[Trial]:
-    result = bench.result
-    if not result.cube_cores or result.vector_cores or len(bench.jobs) > bench.at_once:
+    if not bench.result.cube_cores or len(bench.jobs) > bench.at_once:
         return
     is_even = len({len(job.operands) for job in bench.jobs}) == 1
     if not bench.has_room and is_even:
         return
     tiles = Tiles(bench)
-    mmads = [work for work in tiles.works if isinstance(work, Mmad)]
-    if not tiles.all or len({(mmad.m, mmad.n, mmad.address) for mmad in mmads}) != 1:
+    mmads = [call.work for tile in tiles.all[:1] for call in tile if isinstance(call.work, Mmad)]
+    if len({(mmad.m, mmad.n, mmad.address) for mmad in mmads}) != 1 or tiles.short:
         return
-    grid = _Product(bench, tiles, mmads[0])
-    yield from _split_last_round(grid)
-    if grid.is_whole and grid.is_regular() and bench.could_gain(1 - bench.working_share(Role.CUBE)):
-        yield from _larger_tiles(grid)
-        yield from _other_order(grid)
+    matrix = _Product(bench, tiles)
+    # How the vector cores would share a tile of another shape, a recording does not show.
+    can_reshape = all(isinstance(work, Mmad | Fixpipe | Move) for work in matrix.works)
+    can_reshape = can_reshape and not any(call.reads for call in tiles.all[0])
+    if can_reshape:
+        yield from _split_last_round(matrix)
+    if matrix.grids and bench.could_gain(1 - bench.working_share(Role.CUBE)):
+        if can_reshape:
+            yield from _larger_tiles(matrix)
+        yield from _other_order(matrix)
 
 
-def _larger_tiles(grid: _Product) -> Iterator[Trial]:
-    bench = grid.bench
-    possible = [growth for growth in _GROWTHS if _fits(grid, *growth)]
-    # The one that loads least; and the best that leaves no core idle, if that is another.
-    possible.sort(key=lambda x: 1 / (x[0] * grid.mmad.m) + 1 / (x[1] * grid.mmad.n))
-    spread = [(m, n) for m, n in possible if len(grid.grid) // (m * n) >= len(bench.jobs)]
+def _larger_tiles(matrix: _Product) -> Iterator[Trial]:
+    mmad = matrix.mmad
+    possible = [growth for growth in product(_FACTORS, _FACTORS) if _fits(matrix, *growth)]
+    possible.sort(key=lambda x: 1 / (x[0] * mmad.m) + 1 / (x[1] * mmad.n))
+    blocks = len(matrix.bench.jobs)
+
+    def use_of_cores(growth: tuple[int, int]) -> float:
+        count = len(_groups(matrix, *growth))
+        return count / round_up(count, blocks)
+
+    # The one that loads least; and the best that leaves few cores idle, if that is another.
+    spread = [growth for growth in possible if use_of_cores(growth) > 0.8]
     tried = dict.fromkeys([*spread[:1], *possible[:1]])
-    yield from simplest(_grown(grid, taller, wider) for taller, wider in tried)
+    yield from simplest(trial for growth in tried for trial in _grown(matrix, *growth))
 
 
-def _fits(grid: _Product, taller: int, wider: int) -> bool:
-    if grid.rows % taller or grid.columns % wider:
+def _fits(matrix: _Product, taller: int, wider: int) -> bool:
+    rows = max(map(len, matrix.grids))
+    columns = max(len(grid[0]) for grid in matrix.grids)
+    if taller * wider == 1 or taller >= 2 * rows or wider >= 2 * columns:
         return False
-    bench = grid.bench
-    factors = {L0A: taller, L0B: wider, L0C: taller * wider, L1: max(taller, wider)}
+    in_l1 = dict.fromkeys(_Side, 0)
+    for work, side in zip(matrix.works, matrix.sides, strict=True):
+        if work.gm and work.destination and work.destination.memory is L1:
+            in_l1[side] += work.moved_bytes
+    left_share = in_l1[_Side.LEFT] / (sum(in_l1.values()) or 1)
+    in_l1_factor = left_share * taller + (1 - left_share) * wider
+    factors = {L0A: taller, L0B: wider, L0C: taller * wider, L1: in_l1_factor}
+    bench = matrix.bench
     for memory, factor in factors.items():
         if bench.result.used_bytes(memory.name) * (factor - 1) > bench.free_bytes(memory.name):
             return False
     return True
 
 
-def _grown(grid: _Product, taller: int, wider: int) -> Trial:
-    bench = grid.bench
-    counts = {_Side.LEFT: (taller, 1), _Side.RIGHT: (1, wider), _Side.RESULT: (taller, wider)}
-    numbers = {_key(work): number for number, work in enumerate(grid.tiles.works)}
+def _bands(grid: _Grid, rows: int) -> list[_Grid]:
+    return [grid[top : top + rows] for top in range(0, len(grid), rows)]
+
+
+def _groups(matrix: _Product, taller: int, wider: int) -> list[_Grid]:
+    """The tiles that make up each larger one, in the order in which the kernel reaches those."""
+    groups = []
+    for grid in matrix.grids:
+        for rows in _bands(grid, taller):
+            for left in range(0, len(grid[0]), wider):
+                groups.append([row[left : left + wider] for row in rows])
+    return sorted(groups, key=lambda group: group[0][0])
+
+
+def _grown(matrix: _Product, taller: int, wider: int) -> Iterator[Trial]:
+    bench = matrix.bench
 
     @cache
-    def grown(work: Work) -> Work:
-        down, across = counts[grid.side_of(work)]
-        if isinstance(work, Mmad):
-            return replace(work, m=down * work.m, n=across * work.n)
-        side = work.gm
-        number = numbers[_key(work)]
-        for times, neighbour in ((across, (0, 1)), (down, (1, 0))):
-            if side and times > 1:
-                step_bytes = grid.grid[neighbour][number] - grid.grid[0, 0][number]
-                side = several(side, times, step_bytes)
-        if isinstance(work, Fixpipe):
-            count = down * across
-            return replace(
-                work, gm=side, matrices=work.matrices * count, pieces=work.pieces * count
-            )
-        large = replace(work, gm=side)
+    def as_one(works: tuple[tuple[Work, ...], ...], down: int, across: int) -> Work | None:
+        """The work is by row and column. In GM, it lies that many bytes apart."""
+        first = works[0][0]
+        if isinstance(first, Mmad):
+            m = sum(row[0].m for row in works if isinstance(row[0], Mmad))
+            return replace(first, m=m, n=sum(x.n for x in works[0] if isinstance(x, Mmad)))
+        side = first.gm and _joined_in_gm(works, down, across)
+        if first.gm and not side:
+            return None
+        parts = [work for row in works for work in row]
+        if isinstance(first, Fixpipe):
+            pieces = [x for part in parts if isinstance(part, Fixpipe) for x in part.pieces]
+            return replace(first, gm=side, pieces=tuple(pieces))
+        large = replace(first, gm=side)
         if side is None:
-            bench.give_cycles(large, down * across * cube.work_cycles(work, bench.device)[0])
+            bench.give_cycles(large, sum(map(bench.cube_cycles, parts)))
         return large
 
-    corners = product(range(0, grid.rows, taller), range(0, grid.columns, wider))
-    job_of = grid.tiles.job_maker(lambda work, _: [grown(work)])
-    jobs = grid.tiles.dealt([grid.grid[corner] for corner in corners], job_of, len(bench.jobs))
-    cycles = bench.cycles(jobs)
-    mmad = grid.mmad
+    larger = []
+    for group in _groups(matrix, taller, wider):
+        whole = [[matrix.ordered[index] for index in row] for row in group]
+        parts = {
+            _Side.LEFT: [row[:1] for row in whole],
+            _Side.RIGHT: whole[:1],
+            _Side.RESULT: whole,
+        }
+        tile = []
+        for slot, side in enumerate(matrix.sides):
+            calls = [[small[slot] for small in row] for row in parts[side]]
+            steps = _steps(calls) if calls[0][0].work.gm else (0, 0)
+            work = steps and as_one(tuple(tuple([x.work for x in row]) for row in calls), *steps)
+            if not work:
+                return
+            tile.append((Call(work, calls[0][0].operand),))
+        larger.append(tile)
+    mmad = matrix.mmad
     opening = (
         f"Tiles of {mmad.m} by {mmad.n} load too many bytes for what they multiply, so bandwidth "
-        f"starves the cube; with tiles of {taller * mmad.m} by {wider * mmad.n},"
+        f"or the issue of so many loads starves the cube; with tiles of {taller * mmad.m} by "
+        f"{wider * mmad.n} (the Mmad is at {places([mmad.site])}),"
     )
-    return Trial(Change.LARGER_CUBE_TILES, mmad.site, opening, cycles)
+    yield Trial(Change.LARGER_CUBE_TILES, matrix.loop_line, opening, matrix.dealt(larger))
 
 
-def _other_order(grid: _Product) -> Iterator[Trial]:
-    bench = grid.bench
-    arrays = {work.gm.array for work in grid.tiles.works if work.gm and not work.gm.writes}
+def _steps(calls: list[list[Call]]) -> tuple[int, int] | None:
+    """The bytes from a copy to the one below and to the one beside it, if those never vary."""
+    corner = calls[0][0].operand
+    down = calls[1][0].operand - corner if len(calls) > 1 else 0
+    across = calls[0][1].operand - corner if len(calls[0]) > 1 else 0
+    for row, own in enumerate(calls):
+        for column, call in enumerate(own):
+            if call.operand != corner + row * down + column * across:
+                return None
+    return down, across
+
+
+def _joined_in_gm(works: Sequence[Sequence[Work]], down: int, across: int) -> GmSide | None:
+    rows = [joined([work.gm for work in row if work.gm], across) for row in works]
+    return joined([row for row in rows if row], down) if all(rows) else None
+
+
+def _other_order(matrix: _Product) -> Iterator[Trial]:
+    bench = matrix.bench
+    arrays = {work.gm.array for work in matrix.works if work.gm and not work.gm.writes}
     rereads = bench.result.traffic.hbm_read_bytes / (sum(x.size_bytes for x in arrays) or 1)
-    blocks = len(bench.jobs)
-    if rereads < _REREAD_WORTH_TRYING or len(grid.grid) > blocks * grid.tiles.loop.trips:
+    if rereads < _REREAD_WORTH_TRYING:
         return
-    job_of = grid.tiles.job_maker()
     trials = []
-    for band in dict.fromkeys(min(rows, grid.rows) for rows in _BAND_ROWS):
-        order = sorted(grid.grid, key=lambda place: (place[0] // band, place[1], place[0]))
-        jobs = grid.tiles.dealt([grid.grid[place] for place in order], job_of, blocks)
+    most_rows = max(map(len, matrix.grids))
+    for band in dict.fromkeys(min(rows, most_rows) for rows in _BAND_ROWS):
+        order: list[int] = []
+        for grid in matrix.grids:
+            for rows in _bands(grid, band):
+                order += [index for column in zip(*rows, strict=True) for index in column]
+        cycles = matrix.dealt([unchanged(matrix.ordered[index]) for index in order])
         opening = (
             f"L2 loses the operands before their reuse, so HBM sends them {rereads:.1f} times; "
-            f"with the tiles dealt in turn, column by column in bands of {band} rows of tiles,"
+            "with the tiles dealt in turn, column by column in bands of "
+            f"{counted(band, 'row')} of tiles,"
         )
-        trials.append(Trial(Change.TILE_ORDER, grid.load_site, opening, bench.cycles(jobs)))
+        trials.append(Trial(Change.TILE_ORDER, matrix.loop_line, opening, cycles))
     yield from simplest(trials)
 
 
-def _split_last_round(grid: _Product) -> Iterator[Trial]:
+def _split_last_round(matrix: _Product) -> Iterator[Trial]:
     """The tiles of a last round that leaves cores idle are cut into strips of rows."""
-    bench = grid.bench
-    tiles = grid.tiles
+    bench = matrix.bench
+    tiles = matrix.tiles
     rounds = tiles.loop.trips
     last = [own[-1] for own in tiles.by_block if len(own) == rounds]
-    if rounds > 1 and any(len(own) < rounds - 1 for own in tiles.by_block):
+    if any(len(own) < rounds - 1 for own in tiles.by_block) or not bench.could_gain(1 / rounds):
         return
     blocks = len(bench.jobs)
-    rows = grid.mmad.m
-    splits = [x for x in _SPLITS if x * len(last) <= blocks and rows % (x * FRACTAL_ROWS) == 0]
-    cut = [x.gm for x in tiles.works if x.gm and grid.side_of(x) is not _Side.RIGHT]
-    if not splits or not bench.could_gain(1 / rounds) or any(x.number != rows for x in cut):
+    heights = [round_up(-(-matrix.mmad.m // strips), FRACTAL_ROWS) for strips in _SPLITS]
+    tile_rows = [matrix.mmad_of(tile).m for tile in last]
+    heights = [x for x in heights if len(last) < sum(-(-m // x) for m in tile_rows) <= blocks]
+    if not heights or not all(_has_rows_in_gm(matrix, tile) for tile in last):
         return
-    strips = splits[-1]
+    height = heights[-1]
 
     @cache
-    def strip_of(work: Work) -> Work:
-        if grid.side_of(work) is _Side.RIGHT:
-            return work
+    def strip_of(work: Work, rows: int, whole_rows: int) -> Work:
         if isinstance(work, Mmad):
-            return replace(work, m=rows // strips)
-        side = work.gm and replace(work.gm, number=rows // strips)
-        strip = replace(work, gm=side)
-        if isinstance(work, Fixpipe) or side is None:
-            bench.give_cycles(strip, cube.work_cycles(work, bench.device)[0] / strips)
+            return replace(work, m=rows)
+        strip = replace(work, gm=work.gm and replace(work.gm, number=rows))
+        if isinstance(work, Fixpipe) or not work.gm:
+            bench.give_cycles(strip, bench.cube_cycles(work) * rows / whole_rows)
         return strip
 
-    pieces = []
-    for tile, strip in product(last, range(strips)):
-        operands = list(tile)
-        for number, work in enumerate(tiles.works):
-            if work.gm and grid.sides[number] is not _Side.RIGHT:
-                operands[number] += strip * rows // strips * work.gm.pitch
-        pieces.append(operands)
-    job_of = tiles.job_maker(lambda work, trip: [strip_of(work) if trip == rounds - 1 else work])
-    jobs = []
-    for block in range(blocks):
-        whole = tiles.by_block[block][: rounds - 1] if rounds > 1 else []
-        own = [*whole, *pieces[block : block + 1]]
-        if own:
-            jobs.append(job_of(own))
+    strips = []
+    for tile, whole_rows in zip(last, tile_rows, strict=True):
+        for top in range(0, whole_rows, height):
+            calls = list(tile)
+            for slot, (work, operand, _) in enumerate(tile):
+                if matrix.sides[slot] is not _Side.RIGHT:
+                    strip = strip_of(work, min(height, whole_rows - top), whole_rows)
+                    calls[slot] = Call(strip, operand + top * work.gm.pitch if work.gm else operand)
+            strips.append(calls)
+    shares = [[*own[: rounds - 1], *strips[at : at + 1]] for at, own in enumerate(tiles.by_block)]
+    jobs = [tiles.job(list(map(unchanged, share))) for share in shares if share]
     opening = (
-        f"The last round has {len(last)} tiles for {blocks} cores; with each of those cut into "
-        f"{strips} strips of {rows // strips} rows, one to a core,"
+        f"The last round has {counted(len(last), 'tile')} for {blocks} cores; with that round cut "
+        f"into {len(strips)} strips of {height} rows, one to a core,"
     )
-    yield Trial(Change.SPLIT_LAST_ROUND, grid.mmad.site, opening, bench.cycles(jobs))
+    yield Trial(Change.SPLIT_LAST_ROUND, matrix.loop_line, opening, bench.cycles(jobs))
+
+
+def _has_rows_in_gm(matrix: _Product, tile: Tile) -> bool:
+    """Whether each burst of A and of the result is one row of the tile."""
+    pairs = zip(tile, matrix.sides, strict=True)
+    cut = [call.work.gm for call, side in pairs if side is not _Side.RIGHT]
+    return all(side.number == matrix.mmad_of(tile).m for side in cut if side)

@@ -1,118 +1,366 @@
-"""Finds the outermost loop of a tape, and makes tapes with fewer trips of it."""
+"""Finds the outermost loop of a tape, and makes blocks in which it goes through other tiles.
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from functools import lru_cache
+A *tile* is the work of one trip. Tiles may differ in size, as ragged ones do. Their work may also
+interleave, as where a trip loads for the next: the k-th load still belongs with the k-th store.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cache, cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from ascendsim.profile.changes.bench import Draft
-from ascendsim.timing.plan import Plan
+from ascendsim.profile.changes.bench import Bench
+from ascendsim.profile.changes.frames import Call, Content, Frame, with_trips
+from ascendsim.profile.changes.ordering import gm_extents, local_extents
+from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.instructions import Instruction, Sync, UnitFlags, VectorCall, Wait, Work
+from ascendsim_isa.instructions import Instruction, ScalarAccess, VectorCall, Work
+from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.source import Site
+
+Tile = Sequence[Call]  # Each call has its *slot*, which is the same in all tiles.
+NewTile = Sequence[Content]  # For each slot, what stands in it.
+_TRIPS_FOLLOWED = 16  # No kernel keeps a tile in the core for longer.
 
 
-class Loop(NamedTuple):
-    """Counted in work: `trips` times `period` pieces, from number `first` on."""
+def task_of(work: Work) -> Hashable:
+    """What it does, whatever its line, its size and its buffer."""
+    name = work.name if isinstance(work, VectorCall) else work.kind
+    memory = work.destination.memory if work.destination else None
+    return work.pipe, name, memory, work.gm.array if work.gm else None
+
+
+class _Repeats(NamedTuple):
+    """`trips` times the same `period` tasks, from number `first` on."""
 
     first: int
     period: int
     trips: int
 
-    def numbers(self, trip: int) -> range:
-        start = self.first + trip * self.period
-        return range(start, start + self.period)
 
-    @property
-    def end(self) -> int:
-        return self.first + self.trips * self.period
-
-
-def shape_of(work: Work) -> Hashable:
-    """What stays the same from trip to trip, while buffers take turns."""
-    size: Hashable = work.moved_bytes
-    if work.gm:
-        size = (work.gm.array, work.gm.number, work.gm.length, work.gm.pitch)
-    elif isinstance(work, VectorCall):
-        size = work.program
-    elif isinstance(work, Mmad):
-        size = (work.m, work.n, work.k)
-    return work.site, work.pipe, size
-
-
-def loop_of(works: Sequence[Work]) -> Loop:
-    """The loop around the stores, or else the loads. Without one, all the work is one trip."""
+def _repeats_of(works: Sequence[Work]) -> _Repeats:
+    """Those around the stores, or else the loads. Without any, all the work is one trip."""
     labels: dict[Hashable, int] = {}
-    label_of = {work: labels.setdefault(shape_of(work), len(labels)) for work in set(works)}
-    shapes = np.fromiter(map(label_of.__getitem__, works), np.intp)
-    copies = [work for work in dict.fromkeys(works) if work.gm]
+    label_of = {x: labels.setdefault(task_of(x), len(labels)) for x in dict.fromkeys(works)}
+    tasks = np.fromiter(map(label_of.__getitem__, works), np.intp)
+    copies = [work for work in label_of if work.gm]
     stores = [work for work in copies if work.gm and work.gm.writes]
     has_mmads = any(isinstance(work, Mmad) for work in label_of)
     for anchors in (stores,) if has_mmads else (stores, copies):
-        found = [_around(shapes, label) for label in dict.fromkeys(label_of[x] for x in anchors)]
-        loops = [loop for loop in found if loop is not None]
-        if loops:
-            return max(loops, key=lambda loop: (loop.trips * loop.period, loop.trips))
-    return Loop(0, len(works), 1)
+        found = []
+        for label in dict.fromkeys(label_of[work] for work in anchors):
+            found += _repeats_around(tasks, label)
+        if found:
+            return max(found, key=lambda x: (x.trips * x.period, x.trips))
+    return _Repeats(0, len(works), 1)
 
 
-def _around(shapes: np.typing.NDArray[np.intp], label: int) -> Loop | None:
-    anchors = np.flatnonzero(shapes == label)
+def _repeats_around(tasks: np.typing.NDArray[np.intp], label: int) -> list[_Repeats]:
+    """A trip may have this task once, or in a burst, after which comes the longest gap."""
+    anchors = np.flatnonzero(tasks == label)
     if len(anchors) < 2:
-        return None
-    period = int(np.diff(anchors).max())
-    anchor = anchors[np.diff(anchors).argmax()]
-    breaks = np.flatnonzero(shapes[:-period] != shapes[period:])
-    first = int(breaks[breaks < anchor].max(initial=-1)) + 1
-    end = int(breaks[breaks > anchor].min(initial=len(shapes) - period)) + period
-    trips = (end - first) // period
-    return Loop(first, period, trips) if trips > 1 else None
+        return []
+    gaps = np.diff(anchors)
+    before_gaps = anchors[:-1][gaps == gaps.max()]
+    anchor = before_gaps[0]
+    burst = anchor - anchors[0]
+    found = []
+    for period in {int(gaps.max()), int(gaps.max() + burst)}:
+        breaks = np.flatnonzero(tasks[:-period] != tasks[period:])
+        first = int(breaks[breaks < anchor].max(initial=-1)) + 1
+        end = int(breaks[breaks > anchor].min(initial=len(tasks) - period)) + period
+        found.append(_Repeats(first, period, (end - first) // period))
+    return [repeats for repeats in found if repeats.trips > 1]
 
 
-def _link(instruction: Instruction) -> Hashable:
-    return instruction.channel if isinstance(instruction, Sync) else instruction.site
+class Layout(NamedTuple):
+    """Where the tiles lie among the work of a tape."""
+
+    slots: int
+    tiles: list[list[int]]  # For each, the number of the work in each slot.
+    reads: dict[int, list[int]]  # For such a number, those of the scalar reads before it.
+    others: list[int]
+    short: dict[int, int]  # By slot, the work of a last tile whose inner loops are shorter.
+
+    def tiles_of(self, job: Job) -> list[Tile]:
+        works = job.plan.tape.works
+        calls = list(map(Call, works, job.operands))
+        for number, reads in self.reads.items():
+            calls[number] = calls[number]._replace(reads=tuple(calls[read] for read in reads))
+        return [[calls[number] for number in tile] for tile in self.tiles]
+
+    def new_tiles_of(self, job: Job) -> list[NewTile]:
+        """As they are, with the short one."""
+        return [*map(unchanged, self.tiles_of(job)), *self.short_tile_of(job)]
+
+    def short_tile_of(self, job: Job) -> list[NewTile]:
+        """One, or none."""
+        if not self.short:
+            return []
+        works = job.plan.tape.works
+        tile: list[Content] = [()] * self.slots
+        for slot, number in self.short.items():
+            reads = tuple(Call(works[x], job.operands[x]) for x in self.reads.get(number, ()))
+            tile[slot] = (Call(works[number], job.operands[number], reads),)
+        return [tile]
 
 
-def shortened(
-    plan: Plan, loop: Loop, trips: int, stand_ins: Callable[[Work, int], Sequence[Work]]
-) -> Draft:
-    """The first `trips`, in which `stand_ins(work, trip)` take the place of each piece of work."""
-    tape = plan.tape
-    last_kept = tape.work_positions[loop.first + trips * loop.period - 1]
-    dropped = range(last_kept + 1, tape.work_positions[loop.end - 1] + 1)
-    trip_at = {}
-    for number in range(loop.first, loop.first + trips * loop.period):
-        trip_at[tape.work_positions[number]] = (number - loop.first) // loop.period
-    draft = Draft(plan)
-    latest: dict[tuple[Hashable, object], int] = {}
-    for position, instruction in enumerate(tape.instructions):
-        if position in dropped:
-            # What follows the loop waits for the same thing of the last trip that is kept.
-            if (_link(instruction), instruction.kind) in latest:
-                draft.replacements[position] = latest[_link(instruction), instruction.kind]
-            continue
-        latest[_link(instruction), instruction.kind] = position
-        if position in trip_at:
-            assert isinstance(instruction, Work)
-            for work in stand_ins(instruction, trip_at[position]):
-                draft.keep(position, work)
-        else:
-            draft.keep(position)
-    _aim_unit_flags(draft)
-    return draft
+class Loop:
+    def __init__(self, bench: Bench, plan: Plan) -> None:
+        self._bench = bench
+        self.plan = plan
+        self._task_of = cache(task_of)
+        self._frame = cache(self._frame_for)
+        tape = plan.tape
+        steering = self._steering_reads(plan)
+        numbers = [number for number, work in enumerate(tape.works) if work not in steering]
+        works = [tape.works[number] for number in numbers]
+        first, period, trips = _repeats_of(works)
+        ends = numbers[first + period - 1 :: period][:trips] if period else []
+        self._marks = [tape.work_positions[number] for number in ends]
+
+        tasks = list(map(self._task_of, works))
+        self._per_trip = Counter(tasks[first : first + period])
+        totals = Counter(tasks)
+        before = Counter(tasks[:first])
+        self.trips = min((totals[x] // count for x, count in self._per_trip.items()), default=0)
+        # How often a task of the loop is done before it, for no tile.
+        self._leading = {
+            task: min(before[task], totals[task] - self.trips * count)
+            for task, count in self._per_trip.items()
+        }
+        self._slots: dict[tuple[Hashable, int], int] = {}
+        self.layout = self.layout_of(plan, self.trips)
+        positions = [tape.work_positions[number] for number in self.layout.others]
+        if any(self._marks[0] < position < self._marks[-1] for position in positions):
+            self.trips = 0  # Some trips do more than others, so none stands for them all.
+            self.layout = Layout(0, [], {}, list(range(len(tape.works))), {})
+
+    def _steering_reads(self, plan: Plan) -> set[Work]:
+        """Scalar reads of what the loop does not change. They come and go with the data."""
+        calls = Counter(plan.tape.works)
+        reads = [work for work in calls if isinstance(work, ScalarAccess) and not work.writes]
+        if not reads:
+            return set()
+        rewritten = Intervals()
+        for work, count in calls.items():
+            for start, end, writes in work.extents:
+                if writes and (count > 1 or not work.gm):
+                    rewritten.add(start, end)
+        stored = self._bench.stored_regions
+        found: set[Work] = set()
+        for read in reads:
+            is_stored = read.gm is not None and read.gm.array.region in stored
+            if not is_stored and not any(rewritten.meets(x.start, x.end) for x in read.extents):
+                found.add(read)
+        return found
+
+    def layout_of(self, plan: Plan, trips: int | None = None) -> Layout:
+        """The tiles of this loop on any tape."""
+        works = plan.tape.works
+        tasks = list(map(self._task_of, works))
+        totals = Counter(tasks)
+        totals.subtract(self._leading)
+        if trips is None:
+            trips = max(0, min(totals[task] // count for task, count in self._per_trip.items()))
+        steering = self._steering_reads(plan)
+        slots = self._per_trip.total()
+        layout = Layout(slots, [[0] * slots for _ in range(trips)], {}, [], {})
+        has_short = all(
+            0 < totals[x] - trips * count <= count for x, count in self._per_trip.items()
+        )
+        seen = Counter({task: -count for task, count in self._leading.items()})
+        reads: list[int] = []
+        for number, task in enumerate(tasks):
+            if works[number] in steering:
+                reads.append(number)
+                continue
+            trip, slot = self._next_place(task, seen) if task in self._per_trip else (-1, 0)
+            if 0 <= trip < trips:
+                layout.tiles[trip][slot] = number
+            elif trip == trips and has_short:
+                layout.short[slot] = number
+            else:
+                layout.others.extend([*reads, number])
+                reads = []
+            if reads:
+                layout.reads[number] = reads
+                reads = []
+        layout.others.extend(reads)
+        return layout
+
+    def _next_place(self, task: Hashable, seen: Counter[Hashable]) -> tuple[int, int]:
+        """The trip and the slot. Slots are numbered in the order of the first tile's work."""
+        trip, turn = divmod(seen[task], self._per_trip[task])
+        seen[task] += 1
+        if trip < 0:
+            return trip, 0
+        return trip, self._slots.setdefault((task, turn), len(self._slots))
+
+    @cached_property
+    def instructions(self) -> Sequence[Instruction]:
+        """Those of a trip in the middle, with its syncs."""
+        if len(self._marks) < 2:
+            return self.plan.tape.instructions
+        middle = len(self._marks) // 2
+        return self.plan.tape.instructions[self._marks[middle - 1] + 1 : self._marks[middle] + 1]
+
+    def passes_data_through_gm(self, jobs: Sequence[Job]) -> bool:
+        """Whether a trip may load what another stores."""
+        tape = self.plan.tape
+        extents = gm_extents(self.plan, jobs)
+        trips: defaultdict[int, set[int]] = defaultdict(set)
+        directions: defaultdict[int, set[bool]] = defaultdict(set)
+        for trip, tile in enumerate(self.layout.tiles):
+            for number in tile:
+                extent = extents.get(tape.work_positions[number])
+                if extent:
+                    trips[extent.start].add(trip)
+                    directions[extent.start].add(extent.writes)
+        return any(len(trips[place]) > 1 and len(directions[place]) > 1 for place in trips)
+
+    @cached_property
+    def carried(self) -> Intervals:
+        """The bytes in the core that a trip reads as an earlier trip has left them."""
+        works = self.plan.tape.works
+        extents_of = cache(local_extents)
+        carried = Intervals()
+        left = Intervals()
+        tiles = self.layout.tiles[:_TRIPS_FOLLOWED]
+        sizes = [sum(works[number].moved_bytes for number in tile) for tile in tiles]
+        for tile, size_bytes in zip(tiles, sizes, strict=True):
+            written = Intervals()
+            extents = [x for number in sorted(tile) for x in extents_of(works[number])]
+            for start, end, writes in extents:
+                if writes:
+                    written.add(start, end)
+                    continue
+                for gap in written.gaps(start, end):
+                    # A ragged tile may read on past its data, up to a whole block or fractal.
+                    is_padding = size_bytes < max(sizes) and gap[0] > start
+                    if left.meets(*gap) and not is_padding:
+                        carried.add(*gap)
+            for start, end, writes in extents:
+                if writes:
+                    left.add(start, end)
+        return carried
+
+    def job(self, tiles: Sequence[NewTile], like: Job) -> Job:
+        """A block that goes through these. Its other work is that of `like`, which has our plan."""
+        frame, others, places = self._frame(len(tiles))
+        works = self.plan.tape.works
+        contents: list[Content] = [()] * len(frame.places)
+        for index, number in others:
+            contents[index] = (Call(works[number], like.operands[number]),)
+        for index, trip, slot in places:
+            contents[index] = tiles[trip][slot]
+        return frame.filled(contents)
+
+    def _frame_for(
+        self, trips: int
+    ) -> tuple[Frame, list[tuple[int, int]], list[tuple[int, int, int]]]:
+        """Also what goes in its places: other work by number, and tiles' by trip and slot."""
+        tape = self.plan.tape
+        repeats = max(1, len(self._marks) + trips - self.trips)
+        positions = with_trips(0, self._marks, repeats)
+        short = [tape.work_positions[number] for number in self.layout.short.values()]
+        positions += range(max([self._marks[-1], *short]) + 1, len(tape.instructions))
+        frame = Frame(self._bench, self.plan, positions)
+        number_at = {tape.work_positions[number]: number for number in self.layout.others}
+        in_tiles = {tape.work_positions[x]: x for tile in self.layout.tiles for x in tile}
+        others = []
+        places = []
+        seen: Counter[Hashable] = Counter()
+        for index, position in enumerate(frame.places):
+            if position in number_at:
+                others.append((index, number_at[position]))
+            elif position in in_tiles:
+                trip, slot = self._next_place(self._task_of(tape.works[in_tiles[position]]), seen)
+                if trip < trips:
+                    places.append((index, trip, slot))
+        return frame, others, places
 
 
-def _aim_unit_flags(draft: Draft) -> None:
-    """A unit flag is a field of the work after its wait, or before its signal."""
-    instructions = draft.instructions
-    for position, sync in enumerate(instructions):
-        if isinstance(sync, Sync) and isinstance(sync.subject, UnitFlags):
-            work = instructions[position + 1 if isinstance(sync, Wait) else position - 1]
-            if isinstance(work, Work) and work is not sync.subject.work:
-                instructions[position] = _aimed(sync, sync.subject._replace(work=work))
+def unchanged(tile: Tile) -> NewTile:
+    return [(call,) for call in tile]
 
 
-@lru_cache(maxsize=64)
-def _aimed(sync: Sync, flags: UnitFlags) -> Sync:
-    return replace(sync, subject=flags)
+class Tiles:
+    """A launch as independent trips of one loop, which any block could do in any order."""
+
+    def __init__(self, bench: Bench) -> None:
+        jobs = bench.interleaved or bench.jobs
+        self._jobs = jobs
+        self.longest = max(jobs, key=lambda job: len(job.operands))
+        self.loop = Loop(bench, self.longest.plan)
+        self.by_block: list[list[Tile]] = []  # Empty if the launch is not of this kind.
+        self.short: list[NewTile] = []  # The last ones of blocks, where those have less work.
+        if self.loop.trips and bench.blocks_are_apart and self._are_independent():
+            self.by_block = self._split()
+        self.all = [tile for tiles in self.by_block for tile in tiles]
+        if self._overwrite_each_other():
+            self.by_block = []
+            self.all = []
+
+    def _are_independent(self) -> bool:
+        loop = self.loop
+        works = loop.plan.tape.works
+        first_tile = loop.layout.tiles[0]
+        sides = [works[number].gm for number in first_tile]
+        if not any(side and side.writes for side in sides):
+            return False
+        if any(works[number].gm and not works[number].moved_bytes for number in first_tile):
+            return False  # What a scalar reads may be another trip's result.
+        for number in loop.layout.others:
+            side = works[number].gm
+            is_late = number > min(first_tile) and not isinstance(works[number], ScalarAccess)
+            if is_late or (side and side.writes):
+                return False
+        return not loop.passes_data_through_gm(self._jobs) and not loop.carried
+
+    def _split(self) -> list[list[Tile]]:
+        layouts = {plan: self.loop.layout_of(plan) for plan in {job.plan for job in self._jobs}}
+        expected = _preparations(self.longest, self.loop.layout)
+        found = []
+        for job in self._jobs:
+            own = _preparations(job, layouts[job.plan])
+            tiles = layouts[job.plan].tiles_of(job)
+            short = layouts[job.plan].short_tile_of(job)
+            self.short += short
+            if own != (expected if tiles or short else expected[: len(own)]):
+                return []  # What it does outside the loop is for its own tiles alone.
+            found.append(tiles)
+        return found
+
+    def _overwrite_each_other(self) -> bool:
+        places = []
+        for tile in self.all:
+            for work, offset, _ in tile:
+                if work.gm and work.gm.writes and not work.gm.atomic:
+                    places.append(work.gm.array.address + offset)
+        return len(set(places)) < len(places)
+
+    @property
+    def in_turn(self) -> list[Tile]:
+        """The first of each block, then the second of each, and so on."""
+        return [tile for tiles in zip_longest(*self.by_block) for tile in tiles if tile]
+
+    @property
+    def store_site(self) -> Site:
+        return next(x.work.site for x in self.all[0] if x.work.gm and x.work.gm.writes)
+
+    def job(self, tiles: Sequence[NewTile]) -> Job:
+        return self.loop.job(tiles, self.longest)
+
+    def dealt(self, tiles: Sequence[NewTile], blocks: int) -> list[Job]:
+        """In turn, to that many blocks."""
+        return [self.job(tiles[block::blocks]) for block in range(min(blocks, len(tiles)))]
+
+
+def _preparations(job: Job, layout: Layout) -> list[Hashable]:
+    works = job.plan.tape.works
+    numbers = [number for number in layout.others if not isinstance(works[number], ScalarAccess)]
+    return [(task_of(works[x]), job.operands[x] if works[x].gm else None) for x in numbers]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from ascendsim.profile.changes.bench import Bench, Draft, Trial, places, simplest
 from ascendsim.profile.changes.ordering import can_reorder, ordered
@@ -12,75 +13,102 @@ from ascendsim.profile.result import Change
 from ascendsim.timing.plan import Job
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.instructions import Instruction, Reason, Signal, Sync, UnitFlags, Wait, Work
+from ascendsim_isa.instructions import (
+    Flag,
+    Instruction,
+    Reason,
+    Signal,
+    Sync,
+    UnitFlags,
+    Wait,
+    Work,
+)
 from ascendsim_isa.machine import FIX, M
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import NO_CAUSE
 
-_BARRIER_CALL = "pipe_barrier"
-_FLAG_CALLS = ("set_flag", "wait_flag")
+BARRIER_CALL = "pipe_barrier"
+FLAG_CALLS = ("set_flag", "wait_flag")
+
+
+class _Suspect(NamedTuple):
+    """A sync that may be too strong. One line of a wrapper can set flags of several events."""
+
+    site: Site
+    event: str
+
+
+def _as_suspect(instruction: Instruction) -> _Suspect | None:
+    if instruction.name == BARRIER_CALL:
+        return _Suspect(instruction.site, "")
+    if isinstance(instruction, Sync) and instruction.name in FLAG_CALLS:
+        flag = instruction.subject
+        assert isinstance(flag, Flag)
+        return _Suspect(instruction.site, f"{flag.source.name}_{flag.target.name}")
+    return None
+
+
+def written_by_the_user(bench: Bench, site: Site) -> bool:
+    """A line that also issues work calls a library, unless it calls a marked helper."""
+    return site not in bench.work_sites or bench.source.calls_own_code(site)
 
 
 def weaker_syncs(bench: Bench) -> Iterator[Trial]:
-    barriers: Counter[Site] = Counter()
+    shares: Counter[_Suspect] = Counter()
     for instruction, share in bench.spent.items():
-        if instruction.name == _BARRIER_CALL:
-            barriers[instruction.site] += share
+        suspect = _as_suspect(instruction)
+        if suspect and written_by_the_user(bench, suspect.site):
+            shares[suspect] += share
+    if not bench.could_gain(sum(shares.values())) or not can_reorder(bench):
+        return
+    barriers = Counter({x: share for x, share in shares.items() if not x.event})
     trials = []
-    if bench.could_gain(sum(barriers.values())) and can_reorder(bench):
+    if bench.could_gain(sum(barriers.values())):
         trials.append(_without(bench, barriers, set(barriers), "barrier"))
-    flags, sites = _flags_awaited_at_once(bench)
-    if bench.could_gain(sum(flags.values())) and can_reorder(bench):
-        noun = "sync" if barriers else "flag"
-        trials.append(_without(bench, barriers + flags, {*barriers, *sites}, noun))
+    setters = {wait: at for wait, at in _flags_awaited_at_once(bench).items() if wait in shares}
+    flags = Counter({wait: shares[wait] for wait in setters})
+    if bench.could_gain(sum(flags.values())):
+        dropped = {*barriers, *setters, *setters.values()}
+        trials.append(_without(bench, barriers + flags, dropped, "sync" if barriers else "flag"))
     yield from simplest(trials)
 
 
-def _flags_awaited_at_once(bench: Bench) -> tuple[Counter[Site], set[Site]]:
+def _flags_awaited_at_once(bench: Bench) -> dict[_Suspect, _Suspect]:
     """Such a flag waits for all the earlier work of its pipe, whichever buffer that was on.
 
-    Returns the share of each line that waits, and those lines with the ones that set the flags.
+    Returns the set for each wait.
     """
-    setters: dict[Site, Site] = {}
-    apart: set[Site] = set()
+    suspects = {instruction: _as_suspect(instruction) for instruction in bench.instructions}
+    setters: dict[_Suspect, _Suspect] = {}
+    apart: set[_Suspect] = set()
     for plan in bench.recording.plans:
         instructions = plan.tape.instructions
         for position, cause in enumerate(plan.causes):
-            if cause != NO_CAUSE and instructions[position].name in _FLAG_CALLS:
-                setters[instructions[position].site] = instructions[cause].site
+            wait = suspects[instructions[position]] if cause != NO_CAUSE else None
+            signal = suspects[instructions[cause]] if wait and wait.event else None
+            if wait and signal:
+                setters[wait] = signal
                 if cause != position - 1:
-                    apart.update((instructions[position].site, instructions[cause].site))
-    setters = {wait: at for wait, at in setters.items() if apart.isdisjoint((wait, at))}
-    shares: Counter[Site] = Counter()
-    for instruction, share in bench.spent.items():
-        if instruction.site in setters:
-            shares[instruction.site] += share
-    return shares, {*setters, *setters.values()}
+                    apart.update((wait, signal))
+    return {wait: signal for wait, signal in setters.items() if apart.isdisjoint((wait, signal))}
 
 
-def _without(bench: Bench, shares: Counter[Site], sites: set[Site], noun: str) -> Trial:
-    def edit(job: Job) -> Draft:
-        draft = Draft(job.plan)
-        for position, instruction in enumerate(job.plan.tape.instructions):
-            is_sync = instruction.name == _BARRIER_CALL or instruction.name in _FLAG_CALLS
-            if not (is_sync and instruction.site in sites):
-                draft.keep(position)
-        return draft
-
-    jobs, needs = ordered(bench, bench.rewritten(edit))
-    ((site, _),) = shares.most_common(1)
-    which = "it" if len(shares) == 1 else f"the {noun}s at {places(shares)}"
+def _without(bench: Bench, shares: Counter[_Suspect], dropped: set[_Suspect], noun: str) -> Trial:
+    gone = {x for x in bench.instructions if _as_suspect(x) in dropped}
+    jobs, needs = ordered(bench, bench.without(gone))
+    lines = [bench.source.line_that_says(x.event, x.site) for x, _ in shares.most_common()]
+    which = "it" if len(set(lines)) == 1 else f"the {noun}s at {places(sorted(lines))}"
     opening = f"This {noun} holds up more work than the data needs; without {which}"
     if needs:
         opening = f"{opening},{needs.replace(' and', ' and with', 1)}"
-    return Trial(Change.WEAKER_SYNC, site, f"{opening},", bench.cycles(jobs))
+    return Trial(Change.WEAKER_SYNC, lines[0], f"{opening},", bench.cycles(jobs))
 
 
 def unit_flags(bench: Bench) -> Iterator[Trial]:
     """The cube and Fixpipe hand L0C over fractal by fractal, and not as a whole."""
     if not bench.result.cube_cores or not bench.could_gain(1 - bench.working_share(Role.CUBE)):
         return
-    works = bench.recording.calls()
+    works = bench.calls
     drains = [work for work in works if isinstance(work, Fixpipe)]
     if not drains or not bench.could_gain(bench.working_share(Role.DRAIN)):
         return
@@ -96,7 +124,7 @@ def unit_flags(bench: Bench) -> Iterator[Trial]:
     row_major = drains[0].row_major
     mmads = [work for work in works if isinstance(work, Mmad) and work.row_major != row_major]
     if mmads:
-        opening += f" and set_mm_layout_transform({row_major}) first,"
+        opening += f" and set_mm_{'row' if row_major else 'column'}_major() first,"
     in_order = bench.substituted({mmad: replace(mmad, row_major=row_major) for mmad in mmads})
     cycles = bench.cycles(bench.rewritten(_with_unit_flags, in_order))
     yield Trial(Change.UNIT_FLAGS, drains[0].site, opening, cycles)

@@ -54,7 +54,7 @@ def _handovers(bench: Bench) -> tuple[set[CoreKind], Counter[Memory]]:
     senders = set()
     slot_bytes: Counter[Memory] = Counter()
     regions: dict[tuple[CoreKind, bool], set[int]] = {}  # By who, and by whether it stores.
-    for work in bench.recording.calls():
+    for work in bench.calls:
         kind = _kind_of(bench, work)
         if work.gm:
             regions.setdefault((kind, work.gm.writes), set()).add(work.gm.array.region)

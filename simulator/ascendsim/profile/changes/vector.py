@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ascendsim.profile.changes import recoding
 from ascendsim.profile.changes.bench import Bench, Trial, places, simplest
-from ascendsim.profile.changes.ordering import local_extents
+from ascendsim.profile.changes.ordering import exact_binding
 from ascendsim.profile.result import UB, Change
 from ascendsim.timing.vector.banks import PERIOD_BYTES
 from ascendsim.timing.vector.vector_time import VectorUnit, time_code
@@ -16,7 +16,7 @@ from ascendsim_isa.places import Buffer
 from ascendsim_isa.source import Site
 from ascendsim_isa.vector import ops
 from ascendsim_isa.vector.elementwise import ELEMENTWISE
-from ascendsim_isa.vector.program import Loop, Program, Step, walk
+from ascendsim_isa.vector.program import Body, Loop, Program, Step, walk
 
 _MOST_FUNCTIONS = 3
 _FASTER = 0.9  # A function must take less of its time than this before the launch is timed again.
@@ -30,65 +30,103 @@ def _shares(bench: Bench) -> Counter[VectorCall]:
 
 
 def _calls(bench: Bench) -> list[VectorCall]:
-    return [work for work in bench.recording.calls() if isinstance(work, VectorCall)]
+    return [work for work in bench.calls if isinstance(work, VectorCall)]
 
 
 def count_form(bench: Bench) -> Iterator[Trial]:
     """The mask and repeat form has a barrier before each repeat, and is never fused."""
     shares: Counter[Site] = Counter()
+    irregular: dict[Site, None] = {}
     for call, share in _shares(bench).items():
-        if _could_count(call):
+        if _has_independent_repeats(call):
             shares[call.site] += share
+            if not _could_count(call.program):
+                irregular[call.site] = None
     if not bench.could_gain(sum(shares.values())):
         return
-    programs: dict[Program, Program] = {}
+    programs: dict[tuple[Program, bool], Program] = {}
     substitutes: dict[Instruction, Instruction] = {}
     for call in _calls(bench):
-        if call.site in shares and _could_count(call):
-            if call.program not in programs:
-                programs[call.program] = _counted(call.program)
-            substitutes[call] = replace(call, program=programs[call.program])
+        if call.site in shares and _has_independent_repeats(call):
+            key = (call.program, call.site not in irregular)
+            if key not in programs:
+                programs[key] = _without_barriers(*key)
+            substitutes[call] = replace(call, program=programs[key])
     ((site, _),) = shares.most_common(1)
+    regular = [other for other in shares if other not in irregular]
+    cures = [f"a count of elements in its place at {places(regular)}"] if regular else []
+    if irregular:
+        cures.append(f"a vector function that loops over the repeats at {places(irregular)}")
     opening = (
-        "The mask and repeat form waits for each repeat before it starts the next; with a count of "
-        f"elements in its place at {places(shares)},"
+        "The mask and repeat form waits for each repeat before it starts the next; with "
+        f"{', and '.join(cures)},"
     )
     yield Trial(Change.COUNT_FORM, site, opening, bench.cycles(bench.substituted(substitutes)))
 
 
-def _could_count(call: VectorCall) -> bool:
-    """Whether its repeats cover whole stretches, and none reads what another wrote."""
+def _has_independent_repeats(call: VectorCall) -> bool:
     program = call.program
     if not program.library or program.fusable or program.name not in _LANEWISE_CALLS:
         return False
-    steps = list(walk(program.body))
-    if not any(step.op is ops.BARRIER for step, _ in steps):
+    return _has_needless_barriers(call)
+
+
+def _has_needless_barriers(call: VectorCall) -> bool:
+    """Whether it has some, and shares no byte among its accesses but to work in place."""
+    if not any(step.op is ops.BARRIER for step, _ in walk(call.program.body)):
         return False
-    for step, trips in steps:
+    binding = exact_binding(call)
+    if binding is None:
+        return False
+    met = binding.checked.collisions
+    steps_in_place = all(a.dsts and not b.dsts for a, b in ((x.step, y.step) for x, y in met.pairs))
+    return not met.pairs or (call.program.library and steps_in_place and not met.across_trips)
+
+
+def _could_count(program: Program) -> bool:
+    """Whether its repeats cover whole stretches."""
+    for step, trips in walk(program.body):
         if step.op is ops.CREATE_MASK and not all(step.mode[1]):
             return False
         if step.address and trips and trips[0] > 1:
             is_dense = step.address.offset_bytes.stride(0) == step.mode.span_bytes
             if not is_dense or step.mode.block_stride != 1:
                 return False
-    extents = local_extents(call)
-    for written in (x for x in extents if x.writes):
-        for other in extents:
-            overlaps = other.start < written.end and written.start < other.end
-            if overlaps and other.start != written.start:
-                return False
     return True
 
 
-def _counted(program: Program) -> Program:
-    body: list[Step | Loop] = []
-    for node in program.body:
-        if isinstance(node, Loop):
-            kept = [x for x in node.body if isinstance(x, Loop) or x.op is not ops.BARRIER]
-            body.append(replace(node, body=tuple(kept)))
-        elif node.op is not ops.BARRIER:
-            body.append(node)
-    return replace(program, body=tuple(body), fusable=True, cache={})
+def _without_barriers(program: Program, fusable: bool) -> Program:
+    def kept(body: Body) -> tuple[Step | Loop, ...]:
+        nodes = [node for node in body if isinstance(node, Loop) or node.op is not ops.BARRIER]
+        return tuple(replace(x, body=kept(x.body)) if isinstance(x, Loop) else x for x in nodes)
+
+    return replace(program, body=kept(program.body), fusable=fusable, cache={})
+
+
+def needless_memory_barriers(bench: Bench) -> Iterator[Trial]:
+    """A local_mem_bar in a vector function whose loads and stores never meet."""
+    own = [call for call in _calls(bench) if not call.program.library]
+    needed = {call.program for call in own if not _has_needless_barriers(call)}
+    shares: Counter[Program] = Counter()
+    for call in own:
+        if call.program not in needed:
+            shares[call.program] += bench.spent[call]
+    if not bench.could_gain(sum(shares.values())):
+        return
+    programs = {program: _without_barriers(program, fusable=False) for program in shares}
+    steps = [step for program, _ in shares.most_common() for step, _ in walk(program.body)]
+    sites = [step.site for step in steps if step.op is ops.BARRIER and step.site]
+    if not sites:
+        return
+    calls = [call for call in own if call.program in programs]
+    jobs = bench.substituted(
+        {call: replace(call, program=programs[call.program]) for call in calls}
+    )
+    opening = (
+        "This barrier holds up more work than the data needs, since no load or store of its "
+        f"function touches the bytes of another; without the local_mem_bar at {places(sites)},"
+    )
+    yield Trial(Change.WEAKER_SYNC, sites[0], opening, bench.cycles(jobs))
 
 
 def better_code(bench: Bench) -> Iterator[Trial]:
