@@ -487,3 +487,20 @@ def test_a_history_of_accesses_with_gaps_stays_small_and_forgets_no_byte(seed):
         assert len(near) < 150
         last = {key: old for key, old in last.items() if not (writes and key[0] in touched)}
         last |= {(x, "write" if writes else actor): tick for x in touched}
+
+
+def test_a_load_through_an_output_queue_names_the_pipes_that_it_joins():
+    @asc.jit
+    def kernel(x):
+        queue = asc.TQue(asc.TPosition.VECOUT)
+        asc.TPipe().init_buffer(queue, 1, 256)
+        tile = queue.alloc_tensor(asc.float32)
+        asc.data_copy(tile, asc.GlobalTensor(x), 64)
+        queue.enque(tile)
+        tile = queue.deque(asc.float32)
+        asc.adds(tile, tile, 1.0, count=64)
+
+    with pytest.raises(ascendsim.KernelError) as raised:
+        kernel[1](np.zeros(64, np.float32))
+    assert "its queue orders only V before MTE3" in str(raised.value)
+    assert "give the queue the position that leads from MTE2 to V" in str(raised.value)

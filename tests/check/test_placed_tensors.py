@@ -92,3 +92,15 @@ def test_a_whole_buffer_and_its_parts_are_one():
         return pool.get(F32), pool.get_with_offset(16, 256, F32)
 
     assert run("build load look build use", whole_and_part, 128).cycles > 0
+
+
+def test_a_race_between_two_placed_tensors_says_that_they_overlap():
+    @asc.jit
+    def kernel(x):
+        first = asc.LocalTensor(F32, addr=0, tile_size=64)
+        second = asc.LocalTensor(F32, addr=128, tile_size=64)
+        asc.data_copy(first, asc.GlobalTensor(x), 64)
+        asc.data_copy(second, asc.GlobalTensor(x), 64)
+
+    with pytest.raises(ascendsim.KernelError, match="is to first, which second overlaps"):
+        kernel[1](np.zeros(64, np.float32))

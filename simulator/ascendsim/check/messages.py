@@ -3,7 +3,7 @@
 from ascendsim.check.gm_log import GmAccess
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.groups import VECTOR_ONLY, Group, Pipe
-from ascendsim_isa.instructions import Flag, ScalarAtomic, Wait
+from ascendsim_isa.instructions import Flag, Instruction, Reason, ScalarAtomic, Wait, Work
 from ascendsim_isa.machine import FIX, HANDOVERS, L0C, MTE3, UB
 from ascendsim_isa.places import Buffer, GmArray
 from ascendsim_isa.source import Site
@@ -42,6 +42,16 @@ def pipe_race(
         second = tape.group.pipe_name(later.pipe)
         rule = _CROSS_CORE_RULE
         fix = _between_seats(tape.group, earlier.pipe, later.pipe, earlier_writes)
+    details = _flags_between(tape, earlier_position, later_position)
+    if isinstance(place, Buffer):
+        details += _overlap_by_address(earlier, place, span)
+        wrong_queue = _queue_between(tape, earlier_position, later_position, place)
+        if wrong_queue and earlier_writes:
+            details.append(wrong_queue)
+            fix = (
+                f"give the queue the position that leads from {earlier.pipe.name} to "
+                f"{later.pipe.name}, or put {_flag_between(earlier.pipe, later.pipe)}."
+            )
     name = place.name
     if isinstance(place, Buffer) and (place.memory is not UB or tape.group.size > 1):
         name += f" in {place.memory.name}"
@@ -55,16 +65,55 @@ def pipe_race(
             (f"{first} {_VERBS[earlier_writes]}s{_round(tape, earlier_position)}", earlier.site),
             (f"{second} {_VERBS[later_writes]}s{_round(tape, later_position)}", later.site),
         ],
-        details=_flags_between(tape, earlier_position, later_position),
+        details=details,
         rule=rule,
         fix=fix,
     )
 
 
+def _flag_between(earlier: Pipe, later: Pipe) -> str:
+    return f"set_flag and wait_flag on HardEvent.{earlier.name}_{later.name} between the two"
+
+
+def _overlap_by_address(earlier: Instruction, buffer: Buffer, span: tuple[int, int]) -> list[str]:
+    """Two tensors that were meant to lie apart need new places, and no sync."""
+    assert isinstance(earlier, Work)
+    address = buffer.address + span[0]
+    for other, part, _ in earlier.touches:
+        is_placed = other.claim is not None or buffer.claim is not None
+        if is_placed and other.name != buffer.name and part.start <= address < part.end:
+            return [
+                f"The first access is to {other.name}, which {buffer.name} overlaps. If they are "
+                "meant to lie apart, place one after the end of the other."
+            ]
+    return []
+
+
+def _queue_between(tape: Tape, earlier: int, later: int, buffer: Buffer) -> str:
+    """Says so if the buffer did go through its queue, but that one joins other pipes."""
+    source = tape.instructions[earlier].pipe
+    target = tape.instructions[later].pipe
+    if (source.unit, target.unit) not in HANDOVERS:
+        return ""
+    for position in reversed(range(earlier, later)):
+        wait = tape.instructions[position]
+        if not isinstance(wait, Wait) or wait.subject is not buffer:
+            continue
+        if wait.reason is Reason.FILLED_BUFFER:
+            signal = tape.instructions[tape.causes[position]]
+            if signal.pipe is source and wait.pipe is target:
+                return ""
+            return (
+                f"{buffer.name} goes through enque and deque between them, but its queue orders "
+                f"only {signal.pipe.name} before {wait.pipe.name}."
+            )
+    return ""
+
+
 def _within_a_core(earlier: Pipe, later: Pipe, earlier_writes: bool) -> tuple[str, str]:
     """The rule and the fix."""
     rule = "pipes run at once; only a queue, a flag or a barrier on all pipes orders two of them."
-    flag = f"set_flag and wait_flag on HardEvent.{earlier.name}_{later.name} between the two"
+    flag = _flag_between(earlier, later)
     if earlier is later:
         rule = "copies on one pipe start in order, but may overlap."
         fix = f"put asc.pipe_barrier(asc.PipeID.PIPE_{earlier.name}) between the two."
