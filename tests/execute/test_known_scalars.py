@@ -209,3 +209,27 @@ def test_a_padded_copy_gives_its_data_and_not_its_padding():
         kernel[1](np.array([4, 5, 6], np.int32), ascendsim.placeholder(1, "int32"))
     assert seen[1:4] == [4, 5, 6]
     assert isinstance(seen[0], Opaque) and isinstance(seen[4], Opaque)
+
+
+@pytest.mark.parametrize("given", [3, 8])
+def test_a_copy_within_ub_keeps_what_is_known_and_what_is_not(given):
+    read = []
+
+    @asc.jit
+    def kernel(lengths):
+        tile = local_words(4 * WORDS)
+        bursts = asc.DataCopyExtParams(1, 4 * given)
+        asc.data_copy_pad(tile, asc.GlobalTensor(lengths), bursts)
+        settle()
+        asc.data_copy(tile[WORDS:], tile, WORDS)
+        asc.adds(tile[2 * WORDS :], tile, 0, count=WORDS)
+        settle()
+        asc.data_copy(tile[3 * WORDS :], tile[2 * WORDS :], WORDS)
+        settle()
+        read.extend(tile.get_value(index) for index in range(WORDS, 4 * WORDS))
+
+    lengths = np.arange(10, 10 + given, dtype=np.int32)
+    with ascendsim.Simulator(values=False, checks=False):
+        kernel[1](lengths)
+    assert read[:given] == lengths.tolist()
+    assert all(isinstance(value, Opaque) for value in read[given:])

@@ -1,8 +1,9 @@
 """What a timing-only run still knows: the values that scalars read from the caller's arrays.
 
 An index, a length or a group list decides which calls a kernel makes, and so its time. Such a value
-is known if it comes from an array with data, directly or through a copy to UB, or if the kernel has
-put it into UB with set_value. Whatever a skipped computation or store could have changed is opaque.
+is known if it comes from an array with data, directly or through copies to and within UB, or if the
+kernel has put it into UB with set_value. Whatever a skipped computation or store could have changed
+is opaque.
 
 Nothing is worked out until a scalar is read, and the caller's arrays are never written.
 """
@@ -12,12 +13,13 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
-from ascendsim.execute.calls import RunnableCall
+from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.host.arrays import Placeholder
 from ascendsim.host.blank import in_long_runs
 from ascendsim.host.skipped_stores import SkippedStores
 from ascendsim_isa.footprint import Footprint
+from ascendsim_isa.formats.dtypes import MASK
 from ascendsim_isa.grid_copies import GridCopy
 from ascendsim_isa.instructions import GmSide, Operand, ScalarAccess, Work
 from ascendsim_isa.intervals import Intervals
@@ -26,6 +28,8 @@ from ascendsim_isa.places import GmArray
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import Track
 from ascendsim_isa.transfers import Copy
+from ascendsim_isa.vector import ops
+from ascendsim_isa.vector.program import Register, walk
 
 # The mark of a byte of UB is this, or the Unknown that says why not.
 _KNOWN = 255
@@ -118,6 +122,21 @@ def _may_write(work: Work) -> list[Footprint]:
     return [Footprint(start, end) for start, end, writes in work.extents if writes]
 
 
+def _only_moves_bytes(call: RunnableCall) -> bool:
+    """Such as a copy within UB, which runs on the vector unit."""
+    if not call.binding.plain or call.binding.observable:
+        return False
+    for step, _ in walk(call.program.body):
+        if step.op in (ops.CREATE_MASK, ops.UPDATE_MASK):
+            continue
+        if step.op not in (ops.LOAD, ops.STORE):
+            return False
+        # A mask is loaded and stored bit by bit, and marks are for whole bytes.
+        if any(isinstance(x, Register) and x.dtype is MASK for x in (*step.dsts, *step.srcs)):
+            return False
+    return True
+
+
 class KnownScalars:
     """One block's. It follows the block's work only as far as the last scalar that was read."""
 
@@ -127,6 +146,8 @@ class KnownScalars:
         self._memories = Memories(np.zeros((1, local_bytes), np.uint8), _no_warning)
         self._bytes = self._memories.local[0]
         self._marks = np.zeros(local_bytes, np.uint8)
+        self._marks_as_memory = Memories(self._marks[None], _no_warning)
+        self._is_a_move: dict[RunnableCall, bool] = {}
         self._followed = 0
         self._written_by: dict[Work, list[Footprint]] = {}
 
@@ -157,9 +178,20 @@ class KnownScalars:
                     self._set(work, work.local.footprint, track.operands[number])
             elif isinstance(work, Copy | GridCopy) and not work.gm.writes:
                 self._load(work, track.operands[number], effect)
+            elif isinstance(work, RunnableCall):
+                self._call(work, track.operands[number])
             else:
                 self._mark(work, Unknown.COMPUTED)
             self._followed = effect + 1
+
+    def _call(self, call: RunnableCall, scalars: Scalars) -> None:
+        if call not in self._is_a_move:
+            self._is_a_move[call] = _only_moves_bytes(call)
+        if self._is_a_move[call] and not scalars:
+            call.apply(self._memories, [scalars])
+            call.apply(self._marks_as_memory, [scalars])  # Each mark goes where its byte goes.
+        else:
+            self._mark(call, Unknown.COMPUTED)
 
     def _set(self, access: ScalarAccess, part: Footprint, value: Operand) -> None:
         if isinstance(value, Opaque):

@@ -67,7 +67,7 @@ class Opaque:
             "a scalar read from memory is used in a branch, an address or a Python conversion, "
             f"and this timing-only run does not know its value: {_ORIGINS[self.why]}",
             rule="without values, a scalar is known only if it comes from an array with data, "
-            "directly or through a copy to UB, or from set_value in UB.",
+            "directly or through copies to and within UB, or from set_value in UB.",
             fix=f"{remedy} {_ARITHMETIC}",
         )
 
