@@ -9,17 +9,21 @@ from ascendsim_isa.machine import Memory
 from ascendsim_isa.records import shared_record
 from ascendsim_isa.source import Site, short_location, source_text
 
-_NAME_IN_SOURCE = re.compile(
-    r"init_buffer\((?:\w+=)?(?:self\.)?([\w.]+)\s*(?:,|:=)|^(?:self\.)?(\w+)\s*(?::[^=]+)?="
+# The first that matches gives the name: `init_buffer(self.queue, ...)`, or else `tensor = ...`.
+_NAMES_IN_SOURCE = (
+    re.compile(r"init_buffer\((?:\w+=)?(?:self\.)?([\w.]+)\s*(?:,|:=)"),
+    re.compile(r"^(?:self\.)?(\w+)\s*(?::[^=]+)?="),
 )
 
 
 def variable_at(site: Site) -> str:
     """The variable that the line of `site` makes a buffer or a tensor for."""
-    found = _NAME_IN_SOURCE.search(source_text(site))
-    if found is None:
-        return f"buffer of {short_location(site)}"
-    return found[1] or found[2]
+    line = source_text(site)
+    for pattern in _NAMES_IN_SOURCE:
+        found = pattern.search(line)
+        if found:
+            return found[1]
+    return f"buffer of {short_location(site)}"
 
 
 @shared_record

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import runpy
 
 import numpy as np
 import pytest
@@ -44,3 +45,25 @@ def test_an_installed_module_is_shown_if_it_is_a_kernel(tmp_path, imports, shown
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     assert places(lambda: module.call(asc.wait_flag, EVENT, 0)) == {shown}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pipe.init_buffer(queue, 1, 32)",
+        "pipe.init_buffer(que=queue, num=1, len=32)",
+        "size = 32; pipe.init_buffer(queue, 1, size)",
+    ],
+)
+def test_a_queue_is_named_after_the_argument_of_init_buffer(tmp_path, line):
+    path = tmp_path / "named.py"
+    path.write_text(f"{line}\n")
+
+    def body():
+        queue = asc.TQue(asc.TPosition.VECIN, 1)
+        runpy.run_path(str(path), {"pipe": asc.TPipe(), "queue": queue})
+        queue.alloc_tensor(asc.float32)
+        queue.alloc_tensor(asc.float32)
+
+    with pytest.raises(ascendsim.KernelError, match="no buffer of queue can become free"):
+        asc.jit(body)[1]()
