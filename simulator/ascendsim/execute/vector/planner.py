@@ -1,6 +1,7 @@
 """Turns a graph into tasks: one NumPy call per instruction per loop nest, on live lanes only."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -91,6 +92,13 @@ class Planner:
         self._held: dict[g.Node, Held] = {}
         self._casts: dict[int, tuple[Cast, int]] = {}
         self._quotients: dict[int, list[int]] = {}
+        # For each access, those that share bytes with it and do not stand before it.
+        self._met_later: defaultdict[g.Access, set[g.Access]] = defaultdict(set)
+        self._meets_another: set[g.Access] = set()
+        for earlier, later in met.pairs:
+            self._met_later[earlier].add(later)
+            if earlier is not later:
+                self._meets_another.update((earlier, later))
 
     def plan(self) -> None:
         self._block([*self._graph.unwritten, *self._graph.nodes])
@@ -285,8 +293,7 @@ class Planner:
         return self.emit(locator, FRAME, index, active, access=node)
 
     def _addressing(self, reach: Reach) -> Addressing:
-        meets_another = any(reach.node in (a, b) and a is not b for a, b in self._met.pairs)
-        return Addressing(reach, by_trip=meets_another)
+        return Addressing(reach, by_trip=reach.node in self._meets_another)
 
     def guard_store(self, reach: Reach, gate: int) -> None:
         """Checks a store whose mask comes from data, before it writes."""
@@ -328,7 +335,7 @@ class Planner:
         node = reach.node
         is_uniform = not (node.pattern.stride_bytes or node.pattern.run)
         slot = self.emit(memory.loader(reach, one_lane=is_uniform), FRAME, access=node)
-        if not node.pattern.run and any(node in pair for pair in self._met.pairs):
+        if not node.pattern.run and node in self._meets_another:
             slot = self.emit(snapshot, slot, fresh=True)
         return Held(slot, lanes, is_uniform)
 
@@ -379,7 +386,9 @@ class Planner:
             if everything or accesses & ordered or not varying.isdisjoint(item.args):
                 stepped.body.append(item)
                 varying |= outs(item)
-                ordered |= accesses | {b for a, b in self._met.pairs if a in accesses}
+                for access in accesses:
+                    ordered.add(access)
+                    ordered |= self._met_later[access]
                 for task in leaves(item):
                     task.stepped.add(stepped.axis)
             else:
