@@ -16,8 +16,7 @@ from ascendsim.profile.result import Change
 from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.cube.fractals import FRACTAL_ROWS
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.cube.moves import Move
-from ascendsim_isa.instructions import GmSide, Work
+from ascendsim_isa.instructions import GmSide, Kind, Work
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.machine import L0A, L0A_MX, L0B, L0C, L1
 from ascendsim_isa.sizes import round_up
@@ -116,8 +115,8 @@ def other_tiles(bench: Bench) -> Iterator[Trial]:
         return
     matrix = _Product(bench, tiles)
     # How the vector cores would share a tile of another shape, a recording does not show.
-    can_reshape = all(isinstance(work, Mmad | Fixpipe | Move) for work in matrix.works)
-    can_reshape = can_reshape and not any(call.reads for call in tiles.all[0])
+    has_scalars = any(call.reads or call.work.kind is Kind.SCALAR for call in tiles.all[0])
+    can_reshape = not bench.result.vector_cores and not has_scalars
     if can_reshape:
         yield from _split_last_round(matrix)
     if matrix.grids and bench.could_gain(1 - bench.working_share(Role.CUBE)):

@@ -326,7 +326,7 @@ def _as_vector_work(bench: Bench, job: Job, numbers: list[int]) -> list[tuple[Wo
     streams: dict[Site, list[int]] = {}
     for number in numbers:
         streams.setdefault(tape.works[number].site, []).append(number)
-    if any(map(bench.source.carries_a_variable, streams)):
+    if any(bench.source.carries_a_variable(site, streams) for site in streams):
         return []
     parts = []
     copies: dict[bool, list[tuple[Work, int]]] = {False: [], True: []}  # By whether they store.

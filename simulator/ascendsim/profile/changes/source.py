@@ -185,20 +185,24 @@ class Source:
         found = {x.line for x in self.callers(site) if word in map(_last_name, ast.walk(x.call))}
         return found.pop() if len(found) == 1 else own
 
-    def carries_a_variable(self, site: Site) -> bool:
-        """Whether each trip of the innermost loop around it takes one from the trip before."""
+    def carries_a_variable(self, site: Site, accesses: Iterable[Site]) -> bool:
+        """Whether each trip of the innermost loop around it takes one from the trip before.
+
+        `accesses` has all the scalar accesses that the loop made.
+        """
         _, loops = self._around(line_of(site))
         if not loops:
             return False
         loop = loops[-1]
-        statements = [x for x in _on_the_way_to(line_of(site), loop.body) if not _only_counts(x)]
+        numbers = {line_of(access).number for access in accesses}
+        statements = [x for x in _that_ran(loop.body, numbers) if not _only_counts(x)]
         assigned = {name for statement in statements for name in _names(statement, ast.Store)}
         fresh = _names(loop.target, ast.Store) if isinstance(loop, ast.For) else set()
         return _reads_before_it_sets(statements, assigned, fresh)
 
-    def steers(self, site: Site) -> bool:
-        """Whether the value that this line reads decides a branch, a loop or an index."""
-        return self._reaches(site, _deciders)
+    def gives_an_index(self, site: Site) -> bool:
+        """Whether the value that this line reads becomes an index, or the bound of a loop."""
+        return self._reaches(site, _indices)
 
     def computes_with(self, site: Site) -> bool:
         """Whether Python does arithmetic on the value that this line reads."""
@@ -222,15 +226,19 @@ def _in_text_order(caller: Caller) -> tuple[SourceLine, int]:
     return caller.line, caller.call.col_offset
 
 
-def _on_the_way_to(line: SourceLine, statements: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Of a branch that holds the line, only its own side."""
+def _that_ran(statements: list[ast.stmt], numbers: set[int]) -> Iterator[ast.stmt]:
+    """Less each side of a branch whose scalar accesses are on none of the lines that ran."""
     for statement in statements:
-        if isinstance(statement, ast.If) and _holds(statement, line):
-            yield ast.Expr(statement.test)
-            is_else = any(_holds(other, line) for other in statement.orelse)
-            yield from _on_the_way_to(line, statement.orelse if is_else else statement.body)
-        else:
+        if not isinstance(statement, ast.If):
             yield statement
+            continue
+        sides = []
+        for side in (statement.body, statement.orelse):
+            nodes = [x for own in side for x in ast.walk(own) if isinstance(x, ast.Attribute)]
+            accesses = {x.end_lineno for x in nodes if x.attr in ("get_value", "set_value")}
+            has_run = not accesses or not accesses.isdisjoint(numbers)
+            sides.append(list(_that_ran(side, numbers)) if has_run else [])
+        yield ast.If(statement.test, *sides)
 
 
 def _only_counts(statement: ast.stmt) -> bool:
@@ -268,11 +276,9 @@ def _has_the_value(expression: ast.AST, number: int, holders: set[str]) -> bool:
     return False
 
 
-def _deciders(function: ast.FunctionDef) -> Iterator[ast.AST]:
+def _indices(function: ast.FunctionDef) -> Iterator[ast.AST]:
     for node in ast.walk(function):
-        if isinstance(node, ast.If | ast.IfExp | ast.While):
-            yield node.test
-        elif isinstance(node, ast.For):
+        if isinstance(node, ast.For):
             yield node.iter
         elif isinstance(node, ast.Subscript):
             yield node.slice

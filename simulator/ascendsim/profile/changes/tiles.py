@@ -95,7 +95,7 @@ class _Growth:
             if isinstance(instruction, Barrier) and instruction.pipe.is_scalar:
                 return False  # Such as sync_all.
             is_read = isinstance(instruction, ScalarAccess) and not instruction.writes
-            if is_read and self._bench.source.steers(instruction.site):
+            if is_read and self._bench.source.gives_an_index(instruction.site):
                 return False
         if not loop.carried:
             return True
