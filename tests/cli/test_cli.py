@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -9,7 +11,7 @@ import pytest
 
 import ascendsim
 from ascendsim import cli
-from ascendsim_kernels import rms_norm_quant_v3
+from ascendsim_kernels import rms_norm_quant_v3, softmax
 from command import ascendsim_command
 from harness import assert_same
 
@@ -41,9 +43,15 @@ def run(tmp_path, monkeypatch, capsys):
     for name in ("x.npy", "all.npz", "x.bin"):
         (tmp_path / f"short_{name}").write_bytes((tmp_path / name).read_bytes()[:-40])
     (tmp_path / "empty.npy").touch()
+    saved = (tmp_path / "x.npy").read_bytes()
+    (tmp_path / "twice.npy").write_bytes(saved * 2)
+    (tmp_path / "sent_as_text.npy").write_bytes(saved.replace(b"\n", b"\r\n"))
+    with zipfile.ZipFile("with_notes.npz", "w") as archive:
+        archive.writestr("x.npy", saved)
+        archive.writestr("notes.txt", "from the second run")
 
     def call(line):
-        monkeypatch.setattr(sys, "argv", ["ascendsim", *line.split()])
+        monkeypatch.setattr(sys, "argv", ["ascendsim", *shlex.split(line)])
         with pytest.raises(SystemExit) as stop:
             cli.main()
         return stop.value.code, "".join(capsys.readouterr())
@@ -67,6 +75,31 @@ def run(tmp_path, monkeypatch, capsys):
 def test_every_kind_of_file_gives_the_same_output(run, inputs):
     assert run(f"{RMS}{inputs} --output y1=y.npy")[0] == 0
     assert_same(np.load("y.npy"), rms_norm_quant_v3(X, GAMMA, SCALES).y1)
+
+
+@pytest.mark.parametrize("dtype", [">f2", ">f4"])
+def test_a_big_endian_input_gives_an_output_of_numbers(run, dtype):
+    np.save("big.npy", X.astype(dtype))
+    assert run("run softmax --input big.npy --output y.npy")[0] == 0
+    expected = softmax(X.astype(dtype[1:])).y
+    assert np.load("y.npy").dtype == expected.dtype
+    assert_same(np.load("y.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rms_norm_quant_v3 --shape 8x64",
+        "matmul --shape 64x64x64",
+        "quant_matmul --shape 64x64x64",
+        "flash_attention",
+        "transpose",
+    ],
+)
+def test_a_tiling_may_be_given_as_a_profile_prints_it(run, call):
+    _, text = run(f"run {call} --timing-only")
+    printed = re.search(r"^  tiling +(.*)", text, re.MULTILINE)[1]
+    assert run(f"run {call} --timing-only --tiling {shlex.quote(printed)}") == (0, text)
 
 
 def test_scales_saved_from_torch_as_x_is_are_bfloat16(run):
@@ -124,6 +157,9 @@ def test_an_output_compares_with_itself_and_not_with_another(run, dst_type, file
         ("--input short_x.npy", "cut short"),
         ("--input short_all.npz", "cut short"),
         ("--input empty.npy", "cut short"),
+        ("--input twice.npy", "longer than its header says"),
+        ("--input sent_as_text.npy", "longer than its header says"),
+        ("--input with_notes.npz", "member 'notes.txt' is not a .npy"),
         ("--input short_x.bin --shape 6x64 --dtype bf16", "has 728 bytes"),
         ("--input x.bin", "--shape and --dtype"),
         ("--input objects.npy", "Python objects"),

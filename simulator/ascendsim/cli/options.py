@@ -15,6 +15,7 @@ def pairs_option(name: str, metavar: str, text: str) -> OptionInfo:
     return option
 
 
+_BETWEEN_PAIRS = re.compile(r"\s*[,;\s]\s*(?=\w+\s*=)")
 SHAPE_HELP = "The shape of the first input; for a matrix product, MxKxN"
 
 Pairs = list[str] | None
@@ -83,9 +84,9 @@ def axis(name: str, text: str) -> list[object]:
 
 
 def pairs(texts: Pairs, option: str) -> dict[str, str]:
-    """Several may share one option, as in cores=8,buffers=1."""
+    """Several may share one option, as in cores=8,buffers=1; or as a profile prints its tiling."""
     found: dict[str, str] = {}
-    split = [part for text in texts or () for part in re.split(r"[,;](?=\s*\w+\s*=)", text)]
+    split = [part for text in texts or () for part in _BETWEEN_PAIRS.split(text.strip())]
     for text in split:
         name, equals, rest = map(str.strip, text.partition("="))
         if not (name and equals and rest):

@@ -83,6 +83,11 @@ def _head(file: IO[bytes]) -> bytes:
     return head
 
 
+def _has_numpy_header(head: bytes) -> bool:
+    """Or the start of one, in a file that is cut short."""
+    return _NPY_MAGIC.startswith(head[: len(_NPY_MAGIC)])
+
+
 def _read_archive(file: IO[bytes]) -> dict[str, Array]:
     arrays = {}
     with zipfile.ZipFile(file) as archive:
@@ -96,13 +101,15 @@ def _read_archive(file: IO[bytes]) -> dict[str, Array]:
             raise _UnreadableError(str(error)) from None
         for name, stream in streams.items():
             with stream:
+                if not _has_numpy_header(_head(stream)):
+                    raise _UnreadableError(f"its member {name!r} is not a .npy file")
                 arrays[name.removesuffix(".npy")] = _read_array(stream)
     return arrays
 
 
 def _read_array(file: IO[bytes]) -> Array:
     head = _head(file)
-    if not _NPY_MAGIC.startswith(head[: len(_NPY_MAGIC)]):
+    if not _has_numpy_header(head):
         raise _UnreadableError("it has no NumPy header (name a raw file .bin)")
     if _OBJECT_DESCRIPTION in head:
         raise _UnreadableError("it holds Python objects, such as a dict; save arrays with np.savez")
@@ -110,6 +117,11 @@ def _read_array(file: IO[bytes]) -> Array:
         readable = file.read().replace(_E5M2_DESCRIPTION, _BYTE_DESCRIPTION, 1)
         return np.asarray(_read_array(io.BytesIO(readable)).view(ml_dtypes.float8_e5m2))
     array: Array = np.lib.format.read_array(file, allow_pickle=False)
+    if file.read(1):  # NumPy ignores these, and would give shifted bytes as the data.
+        raise _UnreadableError(
+            "it is longer than its header says: several arrays were saved into it, or a transfer "
+            "as text changed its line ends"
+        )
     return array
 
 
@@ -149,7 +161,8 @@ def as_saved(array: Array) -> Array:
 
 def numpy_lacks(dtype: DType) -> bool:
     """Whether it is a type of ml_dtypes, or bare bytes."""
-    return dtype.isbuiltin != 1
+    # The dtype itself would not do: one that was made by swapping the byte order is not "built in".
+    return dtype.kind == "V" or np.dtype(dtype.type).isbuiltin != 1
 
 
 def holds_bits_of(array: Array, dtype: DType) -> bool:
