@@ -328,6 +328,15 @@ def test_the_host_says_when_it_cannot():
     assert tiler.get_tiling(tiling) == -1 and tiling.m == 0
 
 
+@pytest.mark.parametrize("method", ["set_split_range", "set_single_range"])
+def test_a_bad_bound_fails_wherever_it_stands(method):
+    for place in range(6):
+        bounds = [-1] * 6
+        assert getattr(host.MultiCoreMatmulTiling(), method)(*bounds) == 0
+        bounds[place] = 0
+        assert getattr(host.MultiCoreMatmulTiling(), method)(*bounds) == -1
+
+
 def test_property_gives_the_parts_own_sizes():
     assert asc.property(asc.TOTAL_L1_SIZE) == 524288 and asc.TOTAL_L0C_SIZE == 262144
     with ascendsim.Simulator(ascendsim.device("Ascend950PR_9589", l1_bytes=1 << 20)):

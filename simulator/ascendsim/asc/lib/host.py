@@ -51,7 +51,7 @@ class PlatformAscendC(NamedTuple):
 
 
 def get_ascendc_platform() -> PlatformAscendC:
-    """That of the part which is simulated."""
+    """The cores and the memories of the part that is simulated."""
     return PlatformAscendC(active().device.vector_cores, capacities())
 
 
@@ -144,8 +144,9 @@ class MatmulApiTiling:
         min_base_k: int = -1,
     ) -> int:
         """Bounds the base block."""
-        self._wish("most_base", max_base_m, max_base_n, max_base_k)
-        return self._wish("least_base", min_base_m, min_base_n, min_base_k)
+        upper = self._wish("most_base", max_base_m, max_base_n, max_base_k)
+        lower = self._wish("least_base", min_base_m, min_base_n, min_base_k)
+        return _FAILED if _FAILED in (upper, lower) else _DONE
 
     def set_buffer_space(
         self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1
@@ -304,8 +305,9 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         min_k: int = -1,
     ) -> int:
         """Bounds one core's share."""
-        self._wish("most_single", max_m, max_n, max_k)
-        return self._wish("least_single", min_m, min_n, min_k)
+        upper = self._wish("most_single", max_m, max_n, max_k)
+        lower = self._wish("least_single", min_m, min_n, min_k)
+        return _FAILED if _FAILED in (upper, lower) else _DONE
 
     def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
         """Makes the sizes of a share multiples of these."""
