@@ -89,7 +89,7 @@ class Copy(Work):
                 near[...] = far
         if self.padding:
             self._pad(memories.local, self.padding)
-        if len(near) > 1 and spacing == 0:
+        if len(near) > 1 and spacing == 0:  # Every block has used the same bytes of GM.
             for _, part, writes in self.touches:
                 if writes and part.used is None:
                     memories.common.add(part.start, part.end)

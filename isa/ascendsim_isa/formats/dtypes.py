@@ -146,7 +146,7 @@ def integer_range(dtype: DataType) -> tuple[int, int]:
     return 0, (1 << dtype.bits) - 1
 
 
-def _require_zero(value: Any, dtype: DataType) -> None:
+def _require_zero(value: object, dtype: DataType) -> None:
     """Of a type that NumPy lacks, zero is the one number that is also its own code."""
     if value != 0 or dtype is float8_e8m0:
         raise KernelError(
@@ -157,7 +157,7 @@ def _require_zero(value: Any, dtype: DataType) -> None:
         )
 
 
-def to_element(value: Any, dtype: DataType) -> Any:
+def to_element(value: object, dtype: DataType) -> Any:
     """A scalar operand as a NumPy scalar of `dtype`. An integer may be given as its bit pattern."""
     if not isinstance(value, int | float | np.generic):
         raise KernelError("argument", f"a scalar operand must be a number, not {value!r}")

@@ -70,7 +70,7 @@ def flush(x: Array) -> Array:
     return flushed
 
 
-def flushing_divide(a: Array, b: Array) -> Any:
+def flushing_divide(a: Array, b: Array) -> Array:
     """flush(flush(a) / flush(b)), in fewer passes: a subnormal a would leave a tiny quotient."""
     tiny = _SMALLEST_NORMAL[a.itemsize]
     least_divisor = _least_size(b)
@@ -81,7 +81,7 @@ def flushing_divide(a: Array, b: Array) -> Any:
     return flush(flush(a) / flush(b))
 
 
-def divide_for_rounding(a: Array, b: Array, out: Array | None = None) -> Any:
+def divide_for_rounding(a: Array, b: Array, out: Array | None = None) -> Array:
     """`flushing_divide`, but for quotients of at most a quarter, which may stay unflushed.
 
     That serves a quotient that is only rounded to the nearest integer, or toward zero.
@@ -103,6 +103,7 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Any:
     above = narrow(total * _NUDGE_UP, dtype)
     if above.tobytes() == narrow(total * _NUDGE_DOWN, dtype).tobytes():
         return above
+    # Knuth's two-sum finds the error. Rounding the sum to odd then avoids a double rounding.
     share = total - product
     error = (product - (total - share)) + (addend - share)
     if not np.count_nonzero(error):
@@ -128,14 +129,14 @@ exp = in_float64(np.exp)
 def scaled_logarithm(factor: float) -> Lanewise:
     """ln(x) * factor, with each step rounded to float32 whatever the type of x."""
 
-    def logarithm(x: Array) -> Any:
+    def logarithm(x: Array) -> Array:
         natural = np.log(x.astype(np.float64)).astype(np.float32)
         return (natural * np.float32(factor)).astype(x.dtype)
 
     return logarithm
 
 
-def divide(a: Array, b: Array) -> Any:
+def divide(a: Array, b: Array) -> Array:
     """Integers truncate toward zero, and give all ones where b is 0 (assumed)."""
     if not is_integer(a):
         return a / b

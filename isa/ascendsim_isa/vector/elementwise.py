@@ -180,7 +180,7 @@ def _row(
     )
 
 
-def _reciprocal(x: Array) -> Any:
+def _reciprocal(x: Array) -> Array:
     return 1 / x
 
 

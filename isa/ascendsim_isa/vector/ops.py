@@ -41,6 +41,7 @@ _RELATIONS = (np.less, np.greater, np.equal, np.less_equal, np.greater_equal, np
 def _op(
     name: str, mnemonics: str, dtypes: tuple[DataType, ...]
 ) -> Callable[[Callable[[Step, int], Meanings]], Op]:
+    """Turns the function that it decorates into an Op, which is why those have capital names."""
     return lambda meanings: Op(name, tuple(mnemonics.split()), dtypes, meanings)
 
 
@@ -87,7 +88,7 @@ def CAST(step: Step, control_bits: int) -> Meanings:
         even = Lanes.of(source, 0, 2)
         odd = Lanes.of(source, 1, 2)
 
-        def pair(low: Array, high: Array) -> Any:
+        def pair(low: Array, high: Array) -> Array:
             return convert(low) + convert(high) * np.uint8(16)
 
         return (Meaning(pair, ((0, even), (0, odd)), Lanes.of(target, layout, 4), even.mask_bits),)
@@ -130,7 +131,7 @@ def EXP_SUB(step: Step, _: int) -> Meanings:
 
 @_op("mull", "VMULL", (t.int32, t.uint32))
 def MULL(step: Step, _: int) -> Meanings:
-    def half(shift: int, a: Array, b: Array) -> Any:
+    def half(shift: int, a: Array, b: Array) -> Array:
         return (np.multiply(a, b, dtype=f"{a.dtype.kind}8") >> shift).astype(a.dtype)
 
     return _lanewise(step, partial(half, 0)) + _lanewise(step, partial(half, 32))
@@ -159,7 +160,8 @@ def _reduction(
         level = under_control(op.function, source, control_bits)
         flow = np.eye(count, dtype=bool).repeat(read.count // count, axis=1)
         low, high = t.integer_range(source) if source.is_int() else (-np.inf, np.inf)
-        idle = {_ADD: 0, _MAX: low, _MIN: high}[op]
+        idle = {_ADD: 0, _MAX: low, _MIN: high}[op]  # What a lane that is off counts as.
+        # A maximum or a minimum of the whole register also gives its lane, in lane 1.
         indexed = op is not _ADD and count == 1
 
         def compute(x: Array) -> Array:
@@ -350,7 +352,7 @@ def SPREAD_APPENDED(step: Step, _: int) -> Meanings:
     indices = Lanes.of(t.uint16)
     ramp = half.start + np.arange(half.count)
 
-    def places(used_bytes: Array) -> Any:
+    def places(used_bytes: Array) -> Array:
         return (used_bytes + ramp).astype(indices.dtype)
 
     return (

@@ -11,7 +11,9 @@ from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import DataType, bfloat16, float32
 
 T = TypeVar("T")
-UINT16_MAX, UINT32_MAX = (1 << 16) - 1, (1 << 32) - 1
+UINT16_MAX = (1 << 16) - 1
+UINT32_MAX = (1 << 32) - 1
+DIVIDE_WHOLE = "divide with //: in Python, / gives a float."
 
 
 def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "") -> int:
@@ -28,13 +30,9 @@ def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "
         try:
             value = operator.index(value)
         except TypeError:
-            raise KernelError(
-                "argument",
-                f"{name} must be an integer, not {value!r}",
-                fix="divide with //: in Python, / gives a float."
-                if isinstance(value, float)
-                else "",
-            ) from None
+            summary = f"{name} must be an integer, not {value!r}"
+            advice = DIVIDE_WHOLE if isinstance(value, float) else ""
+            raise KernelError("argument", summary, fix=advice) from None
     if not low <= value <= high:
         allowed = f"{low} to {high}" if high < 1 << 62 else f"{low} or more"
         raise KernelError(
@@ -46,19 +44,19 @@ def whole(value: Any, name: str, high: int = 1 << 62, low: int = 0, fix: str = "
     return int(value)
 
 
-def as_number(value: Any) -> Any:
+def as_number(value: object) -> Any:
     """For the few integers that are often a truth value, such as the id of a ping-pong flag."""
     return int(value) if isinstance(value, bool | np.bool_) else value
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     """True or False. A field of a Struct gives them as 1 and 0."""
     if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise KernelError("argument", f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def of_type(value: Any, kind: type[T], name: str) -> T:
+def of_type(value: object, kind: type[T], name: str) -> T:
     if not isinstance(value, kind):
         found = type(value).__name__
         fix = ""

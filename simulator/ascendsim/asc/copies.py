@@ -66,10 +66,10 @@ def data_copy(
     dst: Tensor,
     src: Tensor,
     count: "int | CopyParams | NdDmaParams | list[SliceInfo] | None" = None,
-    *more: Any,
+    *more: object,
     repeat_params: DataCopyParams | None = None,
     intri_params: CopyParams | None = None,
-    **named: Any,
+    **named: object,
 ) -> None:
     """Copies `count` elements, a multiple of 32 bytes, or the bursts of a DataCopyParams.
 
@@ -367,7 +367,7 @@ def _way_to_fit(copy: Copy) -> str:
     )
 
 
-def init_global_memory(gm_workspace: GlobalTensor, size: int, value: Any) -> None:
+def init_global_memory(gm_workspace: GlobalTensor, size: int, value: object) -> None:
     """Fills `size` elements of GM with `value`, through the library's own part of UB.
 
     It ends with a barrier on MTE3 alone: a load of those elements needs a flag, or sync_all.

@@ -39,7 +39,7 @@ def take_pad_params(params: object, dtype: DataType, loads: bool) -> None:
     current().padding_register = PaddingRegister(value, dtype)
 
 
-def known_value(value: Any, use: str) -> Any:
+def known_value(value: object, use: str) -> Any:
     """A scalar that becomes part of an instruction. Without values, any number will do."""
     if isinstance(value, UndefinedScalar):
         raise value.reaching(use, here())
@@ -76,7 +76,7 @@ def padding_for(
     return Padding(left_bytes, right_bytes, size, value, compact)
 
 
-def set_pad_value(padding_value: Any, pos: TPosition | None = None) -> None:
+def set_pad_value(padding_value: object, pos: TPosition | None = None) -> None:
     """Sets the padding register, which fills the left and right padding when is_pad is off.
 
     Every copy with is_pad on overwrites it.

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NoReturn, dataclass_transform, get_args
 
 import numpy as np
 
+from ascendsim.asc.arguments import DIVIDE_WHOLE
 from ascendsim.asc.missing import snake_case
 from ascendsim.execute.opaque import Opaque
 from ascendsim_isa.errors import KernelError
@@ -40,7 +41,7 @@ def _number(value: object) -> object:
     return value
 
 
-def _optional_dtype(value: Any) -> DataType | None:
+def _optional_dtype(value: object) -> DataType | None:
     if isinstance(value, Number):
         raise TypeError
     return None if value is None else as_dtype(value)
@@ -107,7 +108,7 @@ class Record:
             return convert(value)
         except TypeError:
             is_quotient = convert is _integer and isinstance(value, float)
-            fix = "divide with //: in Python, / gives a float." if is_quotient else ""
+            fix = DIVIDE_WHOLE if is_quotient else ""
             self._refuse(f"takes {wanted} for {name}, not {value!r}", fix)
 
     def _require_field(self, name: str) -> None:

@@ -18,7 +18,7 @@ class Contents(NamedTuple):
 
 
 def peek(tensor: LocalTensor | GlobalTensor, count: int) -> Contents:
-    """The first `count` elements, in a run with values. Two of 4 bits share an entry."""
+    """The first `count` elements, in a run with values. 4-bit elements come packed in pairs."""
     core = current()
     assert core.values is not None
     local_bytes = core.values.every_byte()  # This also brings GM up to date.

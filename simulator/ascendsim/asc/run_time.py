@@ -30,7 +30,7 @@ class RunTime:
     dtype: ClassVar[DataType]
 
     @classmethod
-    def convert(cls, value: Any) -> Any:
+    def convert(cls, value: object) -> Any:
         """`value` in this type, as a plain Python number."""
         raise NotImplementedError
 
@@ -39,13 +39,13 @@ class RunTime:
 
     astype = cast  # NumPy's name for it, which errors about scalars recommend.
 
-    def max(self, other: Any) -> Any:
+    def max(self, other: object) -> Any:
         return self._pick(np.maximum, other)
 
-    def min(self, other: Any) -> Any:
+    def min(self, other: object) -> Any:
         return self._pick(np.minimum, other)
 
-    def _pick(self, choose: Operation, other: Any) -> Any:
+    def _pick(self, choose: Operation, other: object) -> Any:
         if isinstance(other, Opaque):
             return other
         held = self.dtype.storage.type
@@ -84,7 +84,7 @@ def _integer_method(
     on_device = on_device or in_python
     is_shift = in_python in (operator.lshift, operator.rshift)
 
-    def method(self: "RunTimeInt", other: Any) -> Any:
+    def method(self: "RunTimeInt", other: object) -> Any:
         if type(other) is not int and not _is_number(other):
             return NotImplemented
         left = int(self)
@@ -103,7 +103,7 @@ def _integer_method(
 
 
 def _comparison(compare: Operation) -> Operation:
-    def method(self: RunTime, other: Any) -> Any:
+    def method(self: RunTime, other: object) -> Any:
         if not _is_number(other):
             return NotImplemented
         left = self.convert(self)
@@ -145,7 +145,7 @@ class RunTimeInt(RunTime, int):
             )
         return int(exact)
 
-    def ceildiv(self, other: Any) -> Any:
+    def ceildiv(self, other: object) -> Any:
         if isinstance(other, Opaque):
             return other
         divisor = self.convert(other)
@@ -185,7 +185,7 @@ class RunTimeInt(RunTime, int):
 
 
 def _float_method(operation: Operation, reflected: bool = False) -> Operation:
-    def method(self: "RunTimeFloat", other: Any) -> Any:
+    def method(self: "RunTimeFloat", other: object) -> Any:
         if not _is_number(other):
             return NotImplemented
         left = np.float64(float(self))
@@ -265,7 +265,7 @@ class RunTimeBool(RunTimeInt):
 INTEGER_TYPES = frozenset({*_INTEGERS.values(), RunTimeBool})
 
 
-def number(value: Any, dtype: DataType) -> Any:
+def number(value: object, dtype: DataType) -> Any:
     """`value` as a run-time number of type `dtype`. An integer drops the fraction of a float."""
     kind = _TYPES.get(as_dtype(dtype))
     if kind is None:
@@ -277,7 +277,7 @@ def number(value: Any, dtype: DataType) -> Any:
     return kind(kind.convert(value))
 
 
-def at_run_time(value: Any) -> Any:
+def at_run_time(value: object) -> Any:
     """A number as the device holds it: int32, float32, or a NumPy scalar's own type.
 
     Anything else is returned as it is.

@@ -35,7 +35,7 @@ _RESULT_TYPES: dict[object, DataType | None] = {
 
 
 class _Counters(DeviceLoop):
-    def __init__(self, *bounds: Any, unroll: int = 1) -> None:
+    def __init__(self, *bounds: object, unroll: int = 1) -> None:
         self._trips = hardware_range(*[number(bound, int32) for bound in bounds])
 
     def __iter__(self) -> Iterator[int]:
@@ -83,7 +83,7 @@ def chosen(condition: object, value: object) -> object:
     return at_run_time(value) if is_run_time(condition) else value
 
 
-def operation(name: str, left: Any, right: Any) -> object:
+def operation(name: str, left: object, right: object) -> object:
     """A plain float that meets a run-time integer becomes an integer, even on the left."""
     if isinstance(right, RunTimeInt) and isinstance(left, float) and not is_run_time(left):
         left = number(right.convert(left), right.dtype)

@@ -40,10 +40,10 @@ class ScalarArray:
             return element
         return as_the_kernel_sees(element, self.dtype)
 
-    def __setitem__(self, index: int, value: Any) -> None:
+    def __setitem__(self, index: int, value: object) -> None:
         self._elements[self._checked(index)] = self._converted(value)
 
-    def _converted(self, value: Any) -> Any:
+    def _converted(self, value: object) -> Any:
         if isinstance(value, Opaque):
             return value
         if self.dtype.is_int() and isinstance(value, float) and np.isfinite(value):
@@ -60,7 +60,7 @@ class ScalarArray:
 
 
 def array(
-    dtype: DataType, length_or_values: int | Iterable[Any], fill_value: Any = None
+    dtype: DataType, length_or_values: int | Iterable[Any], fill_value: object = None
 ) -> ScalarArray:
     """Scalars of one type: the given values, or a number of them, undefined unless filled."""
     if isinstance(length_or_values, Iterable):

@@ -73,27 +73,27 @@ def _may_be_using_ub(core: Core) -> bool:
     return False
 
 
-def atomic_add(address: GlobalAddress, value: Any) -> Any:
+def atomic_add(address: GlobalAddress, value: object) -> Any:
     """Adds to one element of GM, past the scalar cache. Returns what it held before."""
     return _update("atomic_add", _NUMBERS, ELEMENTWISE["add"].function, address, value)
 
 
-def atomic_max(address: GlobalAddress, value: Any) -> Any:
+def atomic_max(address: GlobalAddress, value: object) -> Any:
     """As atomic_add, but keeps the larger value."""
     return _update("atomic_max", _NUMBERS, ELEMENTWISE["max"].function, address, value)
 
 
-def atomic_min(address: GlobalAddress, value: Any) -> Any:
+def atomic_min(address: GlobalAddress, value: object) -> Any:
     """As atomic_add, but keeps the smaller value."""
     return _update("atomic_min", _NUMBERS, ELEMENTWISE["min"].function, address, value)
 
 
-def atomic_exch(address: GlobalAddress, value: Any) -> Any:
+def atomic_exch(address: GlobalAddress, value: object) -> Any:
     """As atomic_add, but stores the value."""
     return _update("atomic_exch", _UNSIGNED, _exchanged, address, value)
 
 
-def atomic_cas(address: GlobalAddress, value1: Any, value2: Any) -> Any:
+def atomic_cas(address: GlobalAddress, value1: object, value2: object) -> Any:
     """As atomic_exch of `value2`, but only if the element equals `value1`."""
     return _update("atomic_cas", _UNSIGNED, _swapped_if_equal, address, value1, value2)
 
@@ -111,7 +111,7 @@ def _update(
     types: tuple[DataType, ...],
     combine: Callable[..., Array],
     address: GlobalAddress,
-    *values: Any,
+    *values: object,
 ) -> Any:
     core = current()
     site = here()
@@ -151,7 +151,7 @@ def _require_element(name: str, address: GlobalAddress) -> None:
         )
 
 
-def _operand(value: Any, address: GlobalAddress, site: Site) -> Array:
+def _operand(value: object, address: GlobalAddress, site: Site) -> Array:
     if isinstance(value, UndefinedScalar):
         raise value.reaching(f"{address.array.name} in GM", site)
     if isinstance(value, Opaque):

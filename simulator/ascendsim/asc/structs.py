@@ -55,7 +55,7 @@ class Field:
         def __get__(self, instance: object, owner: type) -> Any: ...
 
     def __init__(
-        self, dtype: DataType, default: Any = 0, name: str | None = None, enum: Any = None
+        self, dtype: DataType, default: object = 0, name: str | None = None, enum: object = None
     ) -> None:
         self.dtype = as_dtype(dtype)
         self.default = default
@@ -82,7 +82,7 @@ class StructField(Field):
     """A member of a Struct that is itself a Struct."""
 
     def __init__(
-        self, struct_cls: "type[Struct]", default: Any = None, name: str | None = None
+        self, struct_cls: "type[Struct]", default: object = None, name: str | None = None
     ) -> None:
         self.default = default or struct_cls()
 
@@ -99,12 +99,12 @@ class Struct:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
         cls._fields = cls._fields | own
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, **values: object) -> None:
         defaults = {name: field.default for name, field in self._fields.items()}
         for name, value in (defaults | values).items():
             setattr(self, name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name not in self._fields:
             raise self._no_such_field(name)
         label = f"{type(self).__name__}.{name}"

@@ -1,7 +1,5 @@
 """Flags and barriers within a core."""
 
-from typing import Any
-
 from ascendsim.asc.arguments import as_number, of_type, whole
 from ascendsim.asc.enums import CacheLine, DcciDst, HardEvent, PipeID
 from ascendsim.asc.tensors import GlobalTensor, LocalTensor
@@ -97,7 +95,7 @@ def pipe_barrier(pipe: PipeID) -> None:
 
 
 def data_cache_clean_and_invalid(
-    entire_type: CacheLine, dst: Any = None, dcci_dst: DcciDst | GlobalTensor | None = None
+    entire_type: CacheLine, dst: object = None, dcci_dst: DcciDst | GlobalTensor | None = None
 ) -> None:
     """Writes back and drops the scalar cache's line of GM at `dst`, or all its lines of GM.
 

@@ -85,7 +85,7 @@ def init_soc_state() -> None:
     current().reset_state()
 
 
-def scalar_cast(value_in: Any, dtype: DataType, round_mode: RoundMode) -> Any:
+def scalar_cast(value_in: object, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as an int32 (CAST_RINT, ROUND, FLOOR or CEIL), or as a half (CAST_ODD)."""
     target = as_dtype(dtype)
     require_dtype("scalar_cast", target, tuple(_SCALAR_CASTS))

@@ -26,7 +26,7 @@ from ascendsim_isa.source import Site, here
 AS_POINTER: ContextVar[Callable[[Any], Any] | None] = ContextVar("as pointer", default=None)
 
 
-def first_element(key: Any) -> Any:
+def first_element(key: object) -> Any:
     if type(key) is not slice:
         return key
     if key.stop is not None or key.step is not None:
@@ -38,7 +38,7 @@ def first_element(key: Any) -> Any:
     return 0 if key.start is None else key.start
 
 
-def size_in_bytes(elements: Any, dtype: DataType, name: str = "an offset") -> int:
+def size_in_bytes(elements: object, dtype: DataType, name: str = "an offset") -> int:
     if type(elements) is not int or elements < 0:
         elements = whole(elements, name, low=-(1 << 62))
         if elements < 0:
@@ -49,7 +49,7 @@ def size_in_bytes(elements: Any, dtype: DataType, name: str = "an offset") -> in
     return size
 
 
-def _distance_bytes(key: Any, dtype: DataType) -> int:
+def _distance_bytes(key: object, dtype: DataType) -> int:
     """How far `tensor[key]` lies from `tensor`."""
     elements = key
     if type(key) is slice and key.stop is None and key.step is None:
@@ -62,7 +62,7 @@ def _distance_bytes(key: Any, dtype: DataType) -> int:
     return size_in_bytes(elements, dtype)
 
 
-def _not_a_sequence(tensor: object) -> Any:
+def _not_a_sequence(tensor: object, *_: object) -> Any:
     raise KernelError(
         "argument",
         f"a {type(tensor).__name__} is not a sequence: t[k] is a view from element k on",
@@ -86,7 +86,7 @@ def _element_address(
     return address
 
 
-def _stored(value: Any, dtype: DataType) -> Any:
+def _stored(value: object, dtype: DataType) -> Any:
     if isinstance(value, Opaque):
         return value
     with np.errstate(all="ignore"):
@@ -185,7 +185,7 @@ class GlobalTensor(_Labelled):
     """A view of GM. `GlobalTensor(x)` is short for `set_global_buffer(x)` on a new one."""
 
     __slots__ = ("array", "bypass_reads", "bypass_writes", "dtype", "end", "given_end", "offset")
-    __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
+    __iter__ = __setitem__ = _not_a_sequence
 
     def __init__(self, buffer: GlobalAddress | None = None, buffer_size: int | None = None) -> None:
         self.bypass_reads = self.bypass_writes = False
@@ -257,7 +257,7 @@ class GlobalTensor(_Labelled):
 
     __call__ = get_value
 
-    def set_value(self, offset: int, value: Any) -> None:
+    def set_value(self, offset: int, value: object) -> None:
         """Writes one element on the scalar pipe, through its cache."""
         self.array.require_writable()
         access, address = self._scalar(offset, writes=True)
@@ -292,7 +292,7 @@ class LocalTensor(_Labelled):
     # Only get_phy_addr sets is_bare_address, so that other views cost nothing more to make.
     __slots__ = ("address", "buffer", "dtype", "end", "given_end", "is_bare_address", "lease")
     is_bare_address: bool
-    __iter__ = __setitem__ = lambda self, *_: _not_a_sequence(self)
+    __iter__ = __setitem__ = _not_a_sequence
 
     def __init__(
         self,
@@ -320,7 +320,7 @@ class LocalTensor(_Labelled):
         self.given_end = self.address + given_bytes
         self.end = self.address + size_bytes if size_bytes else allocator.ranges[memory].stop
 
-    def __getitem__(self, key: Any) -> "LocalTensor":
+    def __getitem__(self, key: object) -> "LocalTensor":
         as_pointer = AS_POINTER.get()
         if as_pointer:
             return as_pointer(self)[key]  # type: ignore[no-any-return]
@@ -413,7 +413,7 @@ class LocalTensor(_Labelled):
 
     __call__ = get_value
 
-    def set_value(self, index: int, value: Any) -> None:
+    def set_value(self, index: int, value: object) -> None:
         """Writes one element on the scalar pipe."""
         access = self._scalar(index, writes=True)
         if type(value) is LocalTensor and self.dtype is uint64:  # What get_phy_addr gives.

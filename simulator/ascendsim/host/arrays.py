@@ -111,7 +111,7 @@ def as_numpy(value: Any) -> Array:
     return np.asarray(bits.numpy().view(getattr(ml_dtypes, name)))
 
 
-def as_launchable(value: Any) -> Any:
+def as_launchable(value: object) -> Any:
     """`value` as a launch needs it, in C order and native bytes. Copies only if it must."""
     if value is None or isinstance(value, Placeholder):
         return value

@@ -38,7 +38,7 @@ class DequantParams(NamedTuple):
 
 
 def _load(dtype: asc.DataType, source: asc.LocalTensor, mask: reg.MaskReg) -> reg.RegTensor:
-    """Halves that come from float32 keep its places: one in every other lane."""
+    """Loads as `dtype`. A cast from float32 to half leaves a result in every other lane."""
     if dtype is asc.float32:
         return load_float(source, mask)
     return converted(load(source), dtype, mask)

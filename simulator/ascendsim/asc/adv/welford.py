@@ -199,8 +199,15 @@ def welford_sum(
     store_first(dst, total)
 
 
-def _weights(call: Call, para: WelfordFinalizePara, columns: int) -> tuple[int, float, float]:
-    """The columns of the head, if there is a tail; the weight of all; and the head's extra."""
+class _Weights(NamedTuple):
+    """Every column has the `weight`. The first `head_columns` have it times `head_ratio`."""
+
+    head_columns: int = 0
+    weight: float = 1.0
+    head_ratio: float = 1.0
+
+
+def _weights(call: Call, para: WelfordFinalizePara, columns: int) -> _Weights:
     head_columns = call.whole("para.head_count_length", para.head_count_length)
     tail_columns = call.whole("para.tail_count_length", para.tail_count_length)
     tail_count = call.whole("para.tail_count", para.tail_count)
@@ -210,9 +217,9 @@ def _weights(call: Call, para: WelfordFinalizePara, columns: int) -> tuple[int, 
             f"para.ab_length is {columns}"
         )
     if tail_count == 0 or tail_columns == 0:
-        return 0, float(call.whole("para.rn_length", para.rn_length)), 1.0
+        return _Weights(weight=float(call.whole("para.rn_length", para.rn_length)))
     head_count = call.whole("para.head_count", para.head_count)
-    return head_columns, float(tail_count), head_count / tail_count
+    return _Weights(head_columns, float(tail_count), head_count / tail_count)
 
 
 def welford_finalize(
@@ -241,7 +248,7 @@ def welford_finalize(
         weights = _weights(call, para, columns)
     else:
         call.tensor("counts", counts, (asc.int32,), columns)
-        weights = (0, 1.0, 1.0)
+        weights = _Weights()
     call.tensor("output_mean", output_mean, _FLOAT, 1)
     call.tensor("output_variance", output_variance, _FLOAT, 1)
     call.apart("output_mean", "input_mean", "input_variance", "counts", "output_variance")

@@ -88,7 +88,7 @@ def _deq_scale() -> Any:
     return scale
 
 
-def set_deq_scale(scale: Any, offset: int | None = None, sign_mode: bool | None = None) -> None:
+def set_deq_scale(scale: object, offset: int | None = None, sign_mode: bool | None = None) -> None:
     """The factor that later casts from int32 to float16 apply. It is held as a float16.
 
     `offset` and `sign_mode` serve cast_deq, which is not modelled.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ascendsim.asc import reg
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, extent
@@ -87,7 +86,7 @@ def _function(op: Elementwise, rules: Call, how: OnTensors) -> Callable[..., Non
     name = rules.name
     body = partial(_body, op)
 
-    def issue(span: Extent, tensors: list[LocalTensor], *scalars: Any) -> None:
+    def issue(span: Extent, tensors: list[LocalTensor], *scalars: object) -> None:
         run(name, body, (span,), tensors, scalars, type(span) is int)
 
     def unary(
@@ -118,7 +117,7 @@ def _function(op: Elementwise, rules: Call, how: OnTensors) -> Callable[..., Non
     def with_scalar(
         dst: LocalTensor,
         src: LocalTensor,
-        scalar: Any,
+        scalar: object,
         count: Mask | None = None,
         repeat_times: int | None = None,
         repeat_params: RepeatParams | None = None,

@@ -1,7 +1,6 @@
 """Tensor calls that compute in the type of their sources, and then narrow the result."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ascendsim.asc import reg
 from ascendsim.asc.calls.extents import Extent, Mask, RepeatParams, element_count, extent
@@ -73,6 +72,6 @@ def _muls_cast(span: Extent, dst: Pointer, src: Pointer, scalar: Symbol) -> None
         trip.store(dst, result)
 
 
-def muls_cast(dst: LocalTensor, src: LocalTensor, scalar: Any, count: int) -> None:
+def muls_cast(dst: LocalTensor, src: LocalTensor, scalar: object, count: int) -> None:
     """float32 src * scalar, narrowed to float16 with ties away from zero."""
     run("muls_cast", _muls_cast, (element_count(count),), [dst, src], [scalar])

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type
@@ -105,7 +105,7 @@ def compare(
 def compare_scalar(
     dst: LocalTensor,
     src0: LocalTensor,
-    src1_scalar: Any,
+    src1_scalar: object,
     cmp_mode: CMPMODE,
     count: Mask | None = None,
     repeat_times: int | None = None,
@@ -147,7 +147,7 @@ def select(
     dst: LocalTensor,
     sel_mask: LocalTensor,
     src0: LocalTensor,
-    src1: Any,
+    src1: object,
     sel_mode: SelMode,
     count: Mask | None = None,
     repeat_times: int | None = None,

@@ -1,7 +1,5 @@
 """Tensor calls that fill or rearrange."""
 
-from typing import Any
-
 from ascendsim.asc import reg
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.calls.extents import (
@@ -40,7 +38,7 @@ def _duplicate(span: Extent, dst: Pointer, source: Pointer | Symbol) -> None:
 
 def duplicate(
     dst: LocalTensor,
-    scalar: Any,
+    scalar: object,
     count: Mask | None = None,
     repeat_times: int | None = None,
     dst_block_stride: int = 1,
@@ -76,7 +74,7 @@ def _count_up(span: Extent, dst: Pointer, first: Symbol) -> None:
         reg.adds(index, index, step, every)
 
 
-def create_vec_index(dst: LocalTensor, first_value: Any, count: int) -> None:
+def create_vec_index(dst: LocalTensor, first_value: object, count: int) -> None:
     """dst[i] = first_value + i, counted in the type of dst one register after another."""
     if type(dst) is LocalTensor and not dst.dtype.is_float():
         check_scalar("create_vec_index", ops.ARANGE, None, first_value, dst.dtype)

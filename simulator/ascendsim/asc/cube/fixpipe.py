@@ -33,7 +33,9 @@ T = TypeVar("T")
 _WORD_LIMIT = 1 << 64
 
 
-def fixpipe(dst: GlobalTensor | LocalTensor, src: LocalTensor, *rest: Any, **named: Any) -> None:
+def fixpipe(
+    dst: GlobalTensor | LocalTensor, src: LocalTensor, *rest: object, **named: object
+) -> None:
     """`(dst, src, [cbuf_workspace,] params, config=FixpipeConfig.cfg_row_major)`.
 
     Takes a result from L0C to GM, L1 or UB, and converts it as `params.quant_pre` says. The modes
@@ -241,7 +243,7 @@ def _register(value: T | None, use: str, setter: str) -> T:
     return value
 
 
-def set_fix_pipe_pre_quant_flag(config: Any) -> None:
+def set_fix_pipe_pre_quant_flag(config: object) -> None:
     """Sets the packed word for a data_copy out of L0C that scales all columns alike."""
     _word(config, QuantModes.DEQF16)
     current().cube.quant_word = config

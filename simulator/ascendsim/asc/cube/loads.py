@@ -35,7 +35,7 @@ _MX_TYPES = (*t.FP8_TYPES, *t.FP4_TYPES)
 def load_data(
     dst: LocalTensor,
     src: LocalTensor,
-    *rest: Any,
+    *rest: object,
     params: LoadData2DParamsV2 | LoadData2DParams | None = None,
 ) -> None:
     """`(dst, src, params)` loads fractals from L1 to L0A or L0B, and can transpose them.

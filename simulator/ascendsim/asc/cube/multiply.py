@@ -45,7 +45,9 @@ class _Multiply(NamedTuple):
     signal: Signal | None
 
 
-def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, *rest: Any, **named: Any) -> None:
+def mmad(
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, *rest: object, **named: object
+) -> None:
     """`(dst, fm, filter, [bias,] params)`: dst in L0C gets fm in L0A times filter in L0B, on M.
 
     Both operands lie in fractals with k along their strips. m and n fix their pitches.
@@ -54,7 +56,7 @@ def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, *rest: Any, **n
 
 
 def mmad_mx(
-    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, *rest: Any, **named: Any
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, *rest: object, **named: object
 ) -> None:
     """As mmad, with every 32 elements of an operand's row multiplied by their MX scale first."""
     _multiply(True, dst, fm, filter, _in_order(rest, named) if named else rest)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
 
 from ascendsim.asc.arguments import of_type, require_dtype, require_same_dtype, whole
 from ascendsim.asc.enums import MaskMergeMode
@@ -74,13 +73,13 @@ def _place(value: int, kind: type[IntEnum], name: str, last: int) -> int:
     return whole(value, name, last)
 
 
-def scalar_for(register: RegTensor, value: Any) -> Scalar:
+def scalar_for(register: RegTensor, value: object) -> Scalar:
     return tracing().scalar(value, vector(register).dtype)
 
 
 def duplicate(
     dst: RegTensor,
-    value: Any,
+    value: object,
     mask: MaskReg | None = None,
     mode: MaskMergeMode = MaskMergeMode.ZEROING,
 ) -> None:
@@ -104,7 +103,7 @@ def move(dst: RegTensor | MaskReg, src: RegTensor | MaskReg, mask: MaskReg | Non
     record(ops.MOVE, [either(dst)], [either(src)], mask, merging=merging)
 
 
-def arange(dst: RegTensor, start: Any) -> None:
+def arange(dst: RegTensor, start: object) -> None:
     """dst[i] = start + i."""
     record(ops.ARANGE, [vector(dst)], [scalar_for(dst, start)])
 
@@ -158,7 +157,11 @@ def _converting(
 
 
 def muls_cast(
-    dst: RegTensor, src: RegTensor, scalar: Any, mask: MaskReg, layout: RegLayout = RegLayout.ZERO
+    dst: RegTensor,
+    src: RegTensor,
+    scalar: object,
+    mask: MaskReg,
+    layout: RegLayout = RegLayout.ZERO,
 ) -> None:
     """float32 src * scalar, narrowed to float16 with ties away from zero."""
     _converting(
@@ -202,7 +205,7 @@ def compare(
 
 
 def compares(
-    dst: MaskReg, src: RegTensor, scalar: Any, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
+    dst: MaskReg, src: RegTensor, scalar: object, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
 ) -> None:
     """As compare, against a scalar."""
     record(

@@ -42,7 +42,7 @@ def is_plain_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.metadata is None and not is_compound and not dtype.hasobject
 
 
-def is_large_array(value: Any) -> bool:
+def is_large_array(value: object) -> bool:
     return type(value) is np.ndarray and value.nbytes > LARGEST_ARRAY_BYTES
 
 
@@ -84,7 +84,7 @@ def wrapped_by(value: Any) -> object:
     return ABSENT
 
 
-def remembered_by(memoised: Any) -> list[object]:
+def remembered_by(memoised: object) -> list[object]:
     """The function behind an lru_cache, and the arguments and results that it holds now.
 
     Only the garbage collector can list them. A cache without a limit shows them in a dict; one

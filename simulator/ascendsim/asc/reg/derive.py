@@ -98,7 +98,7 @@ def _function(op: Elementwise) -> Callable[..., None]:
             raise KernelError("argument", f"{op.name} with a carry takes no mode")
 
     def with_scalar(
-        dst: RegTensor, src: RegTensor, scalar: Any, mask: MaskReg, mode: Mode = None
+        dst: RegTensor, src: RegTensor, scalar: object, mask: MaskReg, mode: Mode = None
     ) -> None:
         _emit(op, dst, (src, scalar), mask, mode)
 

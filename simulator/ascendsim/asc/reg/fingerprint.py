@@ -183,7 +183,7 @@ class Fingerprint:
             return self._of(self.guards.same_result(kind.traced_as, value))
         return self._of_instance(value, kind)
 
-    def _of_instance(self, value: Any, kind: type) -> Key:
+    def _of_instance(self, value: object, kind: type) -> Key:
         """An object written in Python. One written in C is given away by its class's methods."""
         if any(map(known_pure.hides_state, kind.__mro__)):
             raise UnprovedError

@@ -103,7 +103,7 @@ def _is_run_time(value: object) -> bool:
     return numpy_float or isinstance(value, float | Opaque)
 
 
-def _signature_of(value: Any, held: list[LocalTensor], objects: list[object]) -> Key:
+def _signature_of(value: object, held: list[LocalTensor], objects: list[object]) -> Key:
     """The key of a constant argument. Notes the tensors and the other objects that it holds."""
     kind = type(value)
     if isinstance(value, tuple) and not kind.__dictoffset__:

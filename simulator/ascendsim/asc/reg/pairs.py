@@ -160,7 +160,7 @@ def _shuffle(call: _Call) -> _Call:
 
 def _duplicate(
     dst: RegTensor,
-    value: Any,
+    value: object,
     mask: MaskReg | None = None,
     mode: MaskMergeMode = MaskMergeMode.ZEROING,
 ) -> None:
@@ -180,13 +180,13 @@ def _duplicate(
         compute.duplicate(register, word, mask, mode)
 
 
-def _filled(like: RegTensor, scalar: Any) -> RegTensor:
+def _filled(like: RegTensor, scalar: object) -> RegTensor:
     pair = _like(like)
     _duplicate(pair, scalar)
     return pair
 
 
-def _arange(dst: RegTensor, start: Any) -> None:
+def _arange(dst: RegTensor, start: object) -> None:
     parts = [RegTensor(dst.dtype), RegTensor(dst.dtype)]
     compute.arange(parts[0], start)
     each.adds(parts[1], parts[0], _HALF_OF_THE_LANES, create_mask(dst.dtype))
@@ -213,7 +213,7 @@ def _compare(
 
 
 def _compares(
-    dst: MaskReg, src: RegTensor, scalar: Any, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
+    dst: MaskReg, src: RegTensor, scalar: object, mask: MaskReg, mode: CMPMODE = CMPMODE.EQ
 ) -> None:
     _compare(dst, src, _filled(src, scalar), mask, mode)
 
@@ -267,7 +267,7 @@ _IN_WORDS: dict[str, _Call] = {
 _WITH_SCALAR = {"adds": "add", "muls": "mul", "maxs": "max", "mins": "min"}
 
 
-def _elementwise(call: _Call, *args: Any, **kwargs: Any) -> None:
+def _elementwise(call: _Call, *args: object, **kwargs: object) -> None:
     name = call.__name__
     op = ELEMENTWISE[name]
     given = inspect.signature(call).bind(*args, **kwargs).arguments
@@ -379,7 +379,7 @@ _ON_PAIRS: dict[str, _Call] = {
 
 def _either_form(on_one: _Call, on_pairs: _Call) -> _Call:
     @functools.wraps(on_one)
-    def call(*args: Any, **kwargs: Any) -> None:
+    def call(*args: object, **kwargs: object) -> None:
         for operand in (*args, *kwargs.values()):
             if type(operand) is RegTensor and operand.reg:
                 return on_pairs(*args, **kwargs)

@@ -26,7 +26,7 @@ class OpenLoop:
 def _on_this_trip(function: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
     """An operation that is not linear. It gives a plain number, which holds for one trip."""
 
-    def apply(*operands: Any) -> Any:
+    def apply(*operands: object) -> Any:
         numbers = [x.value() if type(x) is Index else x for x in operands]
         if swap:
             numbers.reverse()
@@ -93,7 +93,7 @@ class Index:
             return self.value() % divisor
         return self.constant % divisor
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+    def __divmod__(self, other: object) -> tuple[Any, Any]:
         return self // other, self % other
 
     def __lshift__(self, bits: int) -> Any:
@@ -108,7 +108,7 @@ class Index:
     def __sub__(self, other: Any) -> Any:
         return self.__add__(-other)
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: object) -> Any:
         return (-self).__add__(other)
 
     def __hash__(self) -> NoReturn:
@@ -160,7 +160,7 @@ class RunTimeScalars:
 
 
 def _lifted(function: Callable[..., Any], swap: bool = False) -> Callable[..., "Symbol"]:
-    def apply(*operands: Any) -> "Symbol":
+    def apply(*operands: object) -> "Symbol":
         formulas = [x.formula if isinstance(x, Symbol) else x for x in operands]
         symbol = next(x for x in operands if isinstance(x, Symbol))
         if not all(issubclass(type(x), Formula | int | float | np.generic) for x in formulas):
@@ -196,7 +196,7 @@ class Symbol:
         """So that `isinstance(argument, float)` takes the branch that it would with the number."""
         return self._kind
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: object) -> NoReturn:
         raise KernelError(
             "argument",
             "a run-time scalar decides a branch, a count or an address inside a vector function",
@@ -204,7 +204,7 @@ class Symbol:
             fix="work it out in the kernel, and pass an int or a bool.",
         )
 
-    def __array_ufunc__(self, ufunc: np.ufunc, _method: str, *operands: Any) -> "Symbol":
+    def __array_ufunc__(self, ufunc: np.ufunc, _method: str, *operands: object) -> "Symbol":
         return _lifted(ufunc)(*operands)
 
     __add__ = _lifted(operator.add)

@@ -89,13 +89,13 @@ class Pointer:
     def __hash__(self) -> int:
         return object.__hash__(Pointer.identity_of(self))
 
-    def __getitem__(self, key: Any) -> "Pointer":
+    def __getitem__(self, key: object) -> "Pointer":
         return self.plus_bytes(self.in_bytes(first_element(key)))
 
-    def __add__(self, elements: Any) -> "Pointer":
+    def __add__(self, elements: object) -> "Pointer":
         return self[elements]
 
-    def in_bytes(self, elements: Any) -> Any:
+    def in_bytes(self, elements: object) -> Any:
         if isinstance(elements, Index):
             bits: Any = elements * self.dtype.bits
             if any(stride % 8 for stride in bits.strides.values()):
@@ -108,7 +108,7 @@ class Pointer:
             raise KernelError("alignment", f"this offset splits a byte of {self.dtype}")
         return bits // 8
 
-    def plus_bytes(self, distance: Any) -> "Pointer":
+    def plus_bytes(self, distance: object) -> "Pointer":
         tracer = tracing()
         self.require_alive(tracer)
         variable = tracer.number()
@@ -119,7 +119,7 @@ class Pointer:
         if self._stamp is not None:
             tracer.require_alive(self.variable, self._stamp, "pointer")
 
-    def get_phy_addr(self, offset: Any = 0) -> "Pointer":
+    def get_phy_addr(self, offset: object = 0) -> "Pointer":
         return self[offset]
 
     def reinterpret_cast(self, dtype: DataType) -> "Pointer":
@@ -205,7 +205,7 @@ class Tracer:
         dsts: Iterable[Register],
         srcs: Iterable[Register | Scalar],
         mask: Register | None = None,
-        mode: Any = None,
+        mode: object = None,
         merging: bool = False,
         *,
         at: Tensor | None = None,
@@ -268,7 +268,7 @@ class Tracer:
             )
         return Affine(value.constant, tuple(value.strides.get(loop, 0) for loop in self.loops))
 
-    def scalar(self, value: Any, dtype: DataType) -> Scalar:
+    def scalar(self, value: object, dtype: DataType) -> Scalar:
         if isinstance(value, Symbol):
             return Scalar(self._noted(value.formula), dtype)
         if isinstance(value, Index):
