@@ -42,26 +42,30 @@ STARTS = {
     "vf_stream_restart_cycles": 9,  # A store's latency.
     "vf_loop_gap_cycles": 1,
     "vf_counter_cycles": 0,
-    "vf_load_window": 24,
+    "vf_store_window": 24,
+    "vf_write_delay_cycles": 0,
     "vf_release_lead_cycles": 0,
 }
 FITTED_TO = (VECTOR_FUNCTIONS, VECTOR_LOOPS, VECTOR_PIPE_TIME)
+# These were timed with no copy in flight. In a kernel, copies compete for UB, which the model lacks
+# and which the constants of its loops and its UB ports should not make up for.
+TIMED_ALONE = (VECTOR_FUNCTIONS, VECTOR_LOOPS)
 
 
 class _Step(NamedTuple):
     """Constants that can stand in for one another are tried together."""
 
     choices: dict[str, range]
-    measures: tuple[str, ...] = FITTED_TO
+    measures: tuple[str, ...]
 
 
 STEPS = (
-    _Step({"vf_loop_gap_cycles": range(1, 6), "vf_counter_cycles": range(3)}),
-    _Step({"vf_stream_restart_cycles": range(3, 19, 3)}),
-    _Step({"vf_load_window": range(8, 25, 4)}),
-    # It moves a time by a per cent or two, which only the exact instruction listings can show.
-    _Step({"vf_release_lead_cycles": range(4)}, (VECTOR_FUNCTIONS,)),
-    _Step({HIDDEN: range(25)}),
+    _Step({"vf_release_lead_cycles": range(5)}, FITTED_TO),
+    _Step({"vf_loop_gap_cycles": range(1, 6), "vf_counter_cycles": range(3)}, TIMED_ALONE),
+    _Step({"vf_write_delay_cycles": range(7)}, TIMED_ALONE),
+    _Step({"vf_store_window": range(16, 33, 4)}, TIMED_ALONE),
+    _Step({"vf_stream_restart_cycles": range(3, 19, 3)}, (VECTOR_PIPE_TIME,)),
+    _Step({HIDDEN: range(25)}, FITTED_TO),
 )
 # On silicon a function's first call may wait some 480 cycles for its code, which the model does not
 # charge to the V pipe. A pipe time of which that would be over 5% is reported, but not fitted to.
@@ -126,31 +130,41 @@ class VectorFit:
 
     def __init__(self) -> None:
         device = ascendsim.device()
-        self._samples: list[_Sample] = []
+        samples = []
         for case in published_cases():
             if case.get("scored", True):
-                self._samples += _samples(case, device)
-        self._scheduled: dict[tuple[int, ...], list[tuple[float, int]]] = {}
+                samples += _samples(case, device)
+        self._samples = {
+            measure: [x for x in samples if x.point.measure in MEASURES[measure]]
+            for measure in FITTED_TO
+        }
+        self._families = list(dict.fromkeys(sample.point.family for sample in samples))
+        self._scheduled: dict[tuple[str | int, ...], list[tuple[float, int]]] = {}
 
     def points(self, constants: Constants) -> list[Point]:
+        return [point for measure in FITTED_TO for point in self._points(constants, measure)]
+
+    def _points(self, constants: Constants, measure: str) -> list[Point]:
+        samples = self._samples[measure]
         # What the pipe hides changes no schedule, so it is taken off afterwards.
         scheduling = constants | {HIDDEN: 0}
-        key = tuple(scheduling.values())
+        key = (measure, *scheduling.values())
         if key not in self._scheduled:
             device = ascendsim.device(**scheduling)
-            self._scheduled[key] = [_cycles_and_calls(x, device) for x in self._samples]
+            self._scheduled[key] = [_cycles_and_calls(sample, device) for sample in samples]
         found = []
-        for sample, (cycles, calls) in zip(self._samples, self._scheduled[key], strict=True):
+        for sample, (cycles, calls) in zip(samples, self._scheduled[key], strict=True):
             predicted = (cycles - calls * constants[HIDDEN]) * sample.per_cycle
             found.append(sample.point._replace(predicted=predicted))
         return found
 
     def _loss(self, constants: Constants, measures: tuple[str, ...], without: str | None) -> float:
-        found = []
-        for sample, point in zip(self._samples, self.points(constants), strict=True):
-            if sample.is_fitted_to and point.family != without:
-                found.append(point)
-        return sum(np.mean(np.square(errors(found, measure))) for measure in measures)
+        loss = 0.0
+        for measure in measures:
+            pairs = zip(self._samples[measure], self._points(constants, measure), strict=True)
+            found = [x for sample, x in pairs if sample.is_fitted_to and x.family != without]
+            loss += np.mean(np.square(errors(found, measure)))
+        return loss
 
     def constants(self, without: str | None = None) -> Constants:
         """Fitted to all cases but those of one family."""
@@ -168,7 +182,7 @@ class VectorFit:
     def held_out(self) -> list[Point]:
         """Each figure, as predicted by constants that were fitted without its family."""
         found = []
-        for family in dict.fromkeys(sample.point.family for sample in self._samples):
+        for family in self._families:
             predicted = self.points(self.constants(family))
             found += [point for point in predicted if point.family == family]
         return found

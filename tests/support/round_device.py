@@ -42,6 +42,7 @@ FREE = (
     "vf_loop_entry_cycles",
     "vf_load_delay_cycles",
     "vf_compute_delay_cycles",
+    "vf_write_delay_cycles",
 )
 
 HBM_STREAM = 100

@@ -86,6 +86,8 @@ class Device(BaseModel):
     vf_compute_delay_cycles: WholeCycles
     vf_window: Count
     vf_load_window: Count
+    vf_store_window: Count
+    vf_write_delay_cycles: WholeCycles
     vf_in_flight: Count
     vf_physical_registers: Annotated[int, Field(ge=34, le=4096)]
     vf_physical_masks: Annotated[int, Field(ge=10, le=4096)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ascendsim.device import Device
 from ascendsim.timing.vector.instruction_table import LOAD, STORE
 from ascendsim.timing.vector.machine_code import Code, Machine
-from ascendsim.timing.vector.scheduler import Scheduler, _Loop, _Op
+from ascendsim.timing.vector.scheduler import Op, Scheduler
 
 _SHOWN_TRIPS = 4
 _MOST_SHOWN = 200
@@ -24,67 +24,79 @@ class Issued(NamedTuple):
     waits_for: str
 
 
-class _EnoughError(Exception):
-    pass
+class _Note(NamedTuple):
+    """What is known of an instruction when it is scheduled. A store's wait for UB comes later."""
+
+    op: Op
+    trip: int | None
+    port: str
+    dispatch: int
+    earliest: int
+    ready: int  # With its operands, and past any barrier.
+    is_held: bool
+    issue: int
+    earlier_stores: int
 
 
 class _Watched(Scheduler):
-    """No instruction depends on a later one, so the schedule can be cut short anywhere."""
-
-    def __init__(
-        self, code: Code, addresses: tuple[int, ...], device: Device, issued: list[Issued]
-    ) -> None:
-        self._issued = issued
-        self._items: dict[int, Machine] = {}
+    def __init__(self, code: Code, addresses: tuple[int, ...], device: Device) -> None:
+        self._notes: list[_Note] = []
+        self._stores = 0
         super().__init__(code, addresses, device)
 
-    def _op(self, item: Machine) -> _Op:
-        op = super()._op(item)
-        self._items[id(op)] = item
-        return op
-
-    def _run_trips(self, loop: _Loop) -> None:
-        super()._run_trips(loop)
-        if loop.sampled_trips < loop.trips:
-            raise _EnoughError  # What follows would lack the time of the trips left out.
-
-    def _issue_compute(self, op: _Op, cycle: int) -> tuple[int, int]:
-        issue, done = super()._issue_compute(op, cycle)
-        ports = [port.issues is op.units[0].issues for port in self._ports]
-        self._note(op, f"compute {ports.index(True)}", cycle, issue, done)
-        return issue, done
-
-    def _issue_memory(self, op: _Op, cycle: int) -> tuple[int, int]:
-        issue, done = super()._issue_memory(op, cycle)
-        self._note(op, "store" if op.row.kind == STORE else "load", cycle, issue, done)
-        return issue, done
-
-    def _note(self, op: _Op, port: str, ready: int, issue: int, done: int) -> None:
-        if any(trip >= _SHOWN_TRIPS for trip in self._trips):
-            return
+    def _issue(self, op: Op, earliest: int, ready: int) -> int:
+        issue = super()._issue(op, earliest, ready)
         kind = op.row.kind
-        earliest = self._dispatch + self._device.vf_compute_delay_cycles
-        if kind == LOAD:
-            earliest = self._dispatch + self._device.vf_load_delay_cycles
-        if issue == earliest:
+        if self._is_shown():
+            ports = {LOAD: "load", STORE: "store"}
+            note = _Note(
+                op=op,
+                trip=self._trips[-1] if self._trips else None,
+                port=ports.get(kind, f"compute {self._ports.last_port}"),
+                dispatch=self._dispatch,
+                earliest=earliest,
+                ready=max(ready, self._held[kind]),
+                is_held=self._held[kind] >= ready,
+                issue=issue,
+                earlier_stores=self._stores,
+            )
+            self._notes.append(note)
+        if kind == STORE:
+            self._stores += 1
+        return issue
+
+    def _is_shown(self) -> bool:
+        if self._skipped_cycles:  # What follows would lack the time of the trips left out.
+            return False
+        return len(self._notes) < _MOST_SHOWN and max(self._trips, default=0) < _SHOWN_TRIPS
+
+    def issued(self) -> list[Issued]:
+        return [self._issued(note) for note in self._notes]
+
+    def _issued(self, note: _Note) -> Issued:
+        row = note.op.row
+        issue = note.issue
+        if row.kind == STORE:
+            issue = self._ub.store_issues[note.earlier_stores]
+        if issue == note.earliest:
             cause = ""
-        elif issue - ready > ready - earliest:
-            cause = "a port or bank of UB" if kind >= LOAD else "its port"
-        elif ready == self._held[kind]:
+        elif issue - note.ready > note.ready - note.earliest:
+            cause = "a port or bank of UB" if row.kind >= LOAD else "its port"
+        elif note.is_held:
             cause = "a barrier"
         else:
             cause = "an operand"
-        trip = self._trips[-1] if self._trips else None
-        times = (self._dispatch, issue, done, issue - earliest)
-        self._issued.append(Issued(self._items[id(op)], trip, port, *times, cause))
-        if len(self._issued) == _MOST_SHOWN:
-            raise _EnoughError
+        return Issued(
+            item=note.op.item,
+            trip=note.trip,
+            port=note.port,
+            dispatch=note.dispatch,
+            issue=issue,
+            done=issue + row.latency,
+            wait_cycles=issue - note.earliest,
+            waits_for=cause,
+        )
 
 
 def first_trips(code: Code, addresses: tuple[int, ...], device: Device) -> list[Issued]:
-    issued: list[Issued] = []
-    try:
-        _Watched(code, addresses, device, issued)
-    except _EnoughError:
-        return issued
-    return issued
+    return _Watched(code, addresses, device).issued()

@@ -18,6 +18,7 @@ class Row(NamedTuple):
     ports: int
     unit: str
     forwards: tuple[int, ...]  # Cycles from its issue to that of a dependent, by the latter's kind.
+    is_routine: bool  # It stands for many instructions.
     assumed: bool
 
 
@@ -41,6 +42,7 @@ def row_for(mnemonic: str, dtype: str) -> Row:
                 ports=row["ports"],
                 unit=row.get("unit", mnemonic),
                 forwards=_forwards(kind, row["latency"], row["forward"]),
+                is_routine="routine" in row,
                 assumed="assumed" in row,
             )
     raise ValueError(f"there is no timing for {mnemonic} on {dtype}")

@@ -3,6 +3,7 @@
 import re
 from typing import Required, TypedDict
 
+from ascendsim.timing.vector.banks import FAR_APART_BYTES
 from ascendsim.timing.vector.machine_code import (
     MEMORY_BARRIER,
     PREDICATE,
@@ -17,9 +18,6 @@ from ascendsim.timing.vector.machine_code import (
     memory_barrier,
 )
 from ascendsim_isa.vector.program import Affine
-
-# The buffers of a listing start on multiples of 256 bytes; no more is known of them.
-_BUFFER_PITCH_BYTES = 1 << 20
 
 
 class Place(TypedDict, total=False):
@@ -46,10 +44,10 @@ Listing = list[Line | Group]
 
 
 def parse(program: Listing) -> tuple[Code, tuple[int, ...]]:
-    """The code, and the address of each buffer."""
+    """The code, and the address of each buffer. Those are not published, and start in one bank."""
     buffers: dict[str, int] = {}
     code = _block(program, 0, buffers)
-    return code, tuple(k * _BUFFER_PITCH_BYTES for k in buffers.values())
+    return code, tuple(k * FAR_APART_BYTES for k in buffers.values())
 
 
 def _name(register: str) -> Name:

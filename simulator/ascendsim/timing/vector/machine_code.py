@@ -134,6 +134,8 @@ def _mnemonics(step: Step, dtype: str) -> list[str]:
     mnemonics = list(step.op.mnemonics)
     if isinstance(step.mode, Transfer) and step.address:
         mnemonics = [step.mode.mnemonic] if step.mode.mnemonic else []
+        if step.op is ops.LOAD and step.mode.block_stride == 0:
+            mnemonics = ["VLDS"]  # It reads one block, and is as quick as a plain load.
     elif isinstance(step.mode, ByteOffsets) and step.mode.whole_blocks:
         mnemonics = ["VGATHERB"]
     elif step.mode is ops.ScatterMode.APPEND:

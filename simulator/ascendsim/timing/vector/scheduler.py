@@ -1,23 +1,16 @@
 """The out-of-order vector unit. One pass gives each instruction the earliest cycle it can have."""
 
-from collections import Counter
 from collections.abc import Sequence
 from heapq import heappop, heappush, heappushpop
 from typing import NamedTuple
 
 from ascendsim.device import Device
-from ascendsim.timing.vector.banks import BANKS, banks_used
-from ascendsim.timing.vector.instruction_table import (
-    CROSS_LANE,
-    KIND_NAMES,
-    LOAD,
-    MATH,
-    STORE,
-    Row,
-    row_for,
-)
+from ascendsim.timing.vector.banks import BANKS, Rounds
+from ascendsim.timing.vector.compute_ports import ComputePorts
+from ascendsim.timing.vector.instruction_table import KIND_NAMES, LOAD, STORE, Row, row_for
 from ascendsim.timing.vector.machine_code import (
     END_OF_STORE_STREAM,
+    MASK_FROM_COUNT,
     PREDICATE,
     STREAM,
     VECTOR,
@@ -29,26 +22,19 @@ from ascendsim.timing.vector.machine_code import (
     Repeat,
 )
 from ascendsim.timing.vector.spills import compiled
+from ascendsim.timing.vector.ub_ports import UbPorts, rounds_of
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES
 
-ARCHITECTURAL = {VECTOR: 32, PREDICATE: 8, STREAM: 4}
+_ARCHITECTURAL = {VECTOR: 32, PREDICATE: 8, STREAM: 4}
 # A long loop is scheduled for about this many instructions, and extrapolated from the later ones.
 _SAMPLE_INSTRUCTIONS = 1500
 _FEWEST_SAMPLE_TRIPS = 6
 _KINDS = len(KIND_NAMES)
-_COMPUTE_PORTS = 2
 _LONG_AGO = -(1 << 30)
-_NO_LIMIT = 1 << 30
-
-# What an access counts towards a cycle of UB. A cycle has room for two loads, for a load and a
-# store, or for one load that issues alone.
-_LOAD_WEIGHT = 2
-_STORE_WEIGHT = 5
-_LONE_LOAD_WEIGHT = 6
-_FULL_WEIGHT = 7
-_TWO_LOADS_WEIGHT = 2 * _LOAD_WEIGHT
-_NO_READ = -1
-_IDLE_UB = (0, 0, _NO_READ)
+_NO_BANKS: tuple[Rounds, ...] = ((),) * BANKS
+# Making a mask counts a scalar down, as a post-update moves a pointer. One such mask is dispatched
+# in a cycle, whichever counter it has (inferred).
+_MASK_COUNTER = "mask counter"
 
 
 class _BarrierGaps(NamedTuple):
@@ -79,35 +65,19 @@ class _Register:
         self.forwards: tuple[int, ...] = (0,) * _KINDS
 
 
-class _Port(NamedTuple):
-    issues: set[int]
-    completions: set[int]
-    mask_completions: set[int]  # Masks have a result bus of their own.
-    in_flight: Counter[int]
+class Op(NamedTuple):
+    """An instruction, with all that can be looked up before it is scheduled."""
 
-
-class _Unit(NamedTuple):
-    """The cycles in which a unit is taken, and then those in which its port is."""
-
-    taken: set[int]
-    issues: set[int]
-    completions: set[int]
-    mask_completions: set[int]
-    in_flight: Counter[int]
-
-
-class _Op(NamedTuple):
+    item: Machine
     row: Row
     dsts: list[_Register]
     srcs: list[_Register]
-    units: list[_Unit]  # On each port that it may use; shared by all that use the same unit.
     stream_forwards: tuple[int, ...]
     makes_mask: bool
-    moved_pointer: int | None
-    address: int = 0
-    strides: Sequence[tuple[int, int]] = ()
-    banks: tuple[int, ...] = (0,) * BANKS
-    bank_cycles: int = 1
+    updates: int | str | None  # A scalar that it moves on at dispatch, which takes a cycle.
+    address: int
+    strides: Sequence[tuple[int, int]]  # The depth of a loop, and the bytes of one trip.
+    rounds: tuple[Rounds, ...]
 
 
 class _Loop(NamedTuple):
@@ -117,7 +87,7 @@ class _Loop(NamedTuple):
     counters: int
 
 
-_Block = list[_Op | _Loop | Barrier]
+_Block = list[Op | _Loop | Barrier]
 
 
 def _registers_by_name(numbers: dict[Name, int], device: Device) -> dict[Name, _Register]:
@@ -130,7 +100,7 @@ def _registers_by_name(numbers: dict[Name, int], device: Device) -> dict[Name, _
     by_name = {}
     for name, number in numbers.items():
         file, _ = name
-        key = (file, number % ARCHITECTURAL[file])
+        key = (file, number % _ARCHITECTURAL[file])
         if key not in by_number:
             by_number[key] = _Register(free.get(file))
         by_name[name] = by_number[key]
@@ -147,9 +117,8 @@ class Scheduler:
         code, numbers, self.spilled = compiled(code)
         self.code = code  # As it runs: unrolled, and with its spills.
         self._named = _registers_by_name(numbers, device)
-        self._ports = [_Port(set(), set(), set(), Counter()) for _ in range(_COMPUTE_PORTS)]
-        self._units: dict[str, list[_Unit]] = {}
-        self._ub: dict[int, tuple[int, int, int]] = {}  # By cycle: weight, banks, address read.
+        self._ports = ComputePorts(device)
+        self._ub = UbPorts(device)
         self._waiting: list[int] = []  # A heap of the cycles in which the window's entries issue.
         self._waiting_loads: list[int] = []  # Loads have a window of their own.
         self._dispatch = device.vf_start_cycles
@@ -161,12 +130,12 @@ class Scheduler:
         self._last_entry = _LONG_AGO  # Of an inner loop.
         self._last_exit = _LONG_AGO
         self._open_loops = 0
-        self._last_move: dict[int, int] = {}  # By pointer, the dispatch of its last post-update.
-        self._routine_end = 0
+        self._last_update: dict[int | str, int] = {}  # By scalar, the dispatch that last moved it.
         self._trips: list[int] = []
         self._skipped_cycles = 0.0
         block, _ = self._prepare(code)
         self._run(block)
+        self._drain_stores()
         end = max(self._dispatch, *self._last_done)
         self.cycles = end + device.vf_drain_cycles + self._skipped_cycles
 
@@ -195,11 +164,8 @@ class Scheduler:
         sample += (trips - sample) % 2  # Bank patterns repeat every other trip.
         return min(trips, sample)
 
-    def _op(self, item: Machine) -> _Op:
+    def _op(self, item: Machine) -> Op:
         row = row_for(item.mnemonic, item.dtype)
-        if row.unit not in self._units:
-            self._units[row.unit] = [_Unit(set(), *port) for port in self._ports[: row.ports]]
-        units = self._units[row.unit]
         dsts = [self._named[name] for name in item.dsts]
         srcs = [self._named[name] for name in item.srcs]
         stream_cycles = 1
@@ -207,20 +173,21 @@ class Scheduler:
             stream_cycles = self._device.vf_stream_restart_cycles
         stream_forwards = (stream_cycles,) * _KINDS
         makes_mask = bool(item.dsts) and all(file == PREDICATE for file, _ in item.dsts)
-        op = _Op(row, dsts, srcs, units, stream_forwards, makes_mask, item.moved_pointer)
-        memory = item.memory
-        if memory is None:
-            return op
-        address = self._addresses[memory.pointer] + memory.offset_bytes.constant
-        strides = [(depth, x) for depth, x in enumerate(memory.offset_bytes.strides) if x]
-        use = banks_used(memory.span_bytes, memory.block_stride, row.kind == STORE)
-        return op._replace(
-            address=address, strides=strides, banks=use.masks, bank_cycles=use.cycles
+        updates = _MASK_COUNTER if item.mnemonic == MASK_FROM_COUNT else item.moved_pointer
+        address = 0
+        strides = []
+        rounds = _NO_BANKS
+        if memory := item.memory:
+            address = self._addresses[memory.pointer] + memory.offset_bytes.constant
+            strides = [(depth, x) for depth, x in enumerate(memory.offset_bytes.strides) if x]
+            rounds = rounds_of(row, memory.span_bytes, memory.block_stride)
+        return Op(
+            item, row, dsts, srcs, stream_forwards, makes_mask, updates, address, strides, rounds
         )
 
     def _run(self, block: _Block) -> None:
         for item in block:
-            if type(item) is _Op:
+            if type(item) is Op:
                 self._schedule(item)
             elif isinstance(item, _Loop):
                 self._loop(item)
@@ -257,16 +224,30 @@ class Scheduler:
             self._last_exit = _LONG_AGO
 
     def _run_trips(self, loop: _Loop) -> None:
+        is_inner = self._open_loops > 1
+        earlier_write_cycles = self._ub.write_cycles
         ends = []
         for trip in range(loop.sampled_trips):
             self._trips[-1] = trip
+            if is_inner and trip and self._dispatched:  # Its trips share no cycle (inferred).
+                self._delay_dispatch(self._dispatch + 1)
             began = self._dispatch
             self._run(loop.body)
             self._delay_dispatch(began + 1)
             ends.append(max(self._last_done) + self._skipped_cycles)
         if loop.sampled_trips < loop.trips:
-            cycles_per_trip = _slope(ends[len(ends) // 3 :])
+            # Stores that fall behind slowly may not have filled their window within the sample.
+            write_cycles = self._ub.write_cycles - earlier_write_cycles
+            steady_cycles = _slope(ends[len(ends) // 3 :])
+            cycles_per_trip = max(steady_cycles, write_cycles / loop.sampled_trips)
             self._skipped_cycles += cycles_per_trip * (loop.trips - loop.sampled_trips)
+
+    def _drain_stores(self) -> None:
+        ub = self._ub
+        ub.drain()
+        if ub.store_issues:
+            self._last_issue[STORE] = ub.store_issues[-1]
+            self._last_done[STORE] = ub.stores_done
 
     def _barrier(self, barrier: Barrier) -> None:
         device = self._device
@@ -275,6 +256,7 @@ class Scheduler:
             length = device.vf_load_barrier_cycles
         else:
             length = device.vf_store_barrier_cycles
+            self._drain_stores()
         issued = max(self._last_issue[kind] for kind in _KINDS_OF[barrier.earlier])
         done = max(self._last_done[kind] for kind in _KINDS_OF[barrier.earlier])
         arrival = self._dispatch + device.vf_load_delay_cycles
@@ -284,7 +266,7 @@ class Scheduler:
             self._held[kind] = release + gaps.before_held_cycles
         self._next_barrier = release + gaps.before_next_cycles
 
-    def _schedule(self, op: _Op) -> None:
+    def _schedule(self, op: Op) -> None:
         """This runs for each instruction, so it compares where a call of `max` would do."""
         device = self._device
         row = op.row
@@ -307,9 +289,12 @@ class Scheduler:
             window_is_full = len(waiting) == device.vf_window
         if window_is_full and waiting[0] > dispatch:
             dispatch = waiting[0]
-        if op.moved_pointer is not None:  # A pointer moves once a cycle.
-            dispatch = max(dispatch, self._last_move.get(op.moved_pointer, _LONG_AGO) + 1)
-            self._last_move[op.moved_pointer] = dispatch
+        if kind == STORE:
+            dispatch = self._ub.room_for_a_store(dispatch)
+        if op.updates is not None:
+            if self._last_update.get(op.updates) == dispatch:
+                dispatch += 1
+            self._last_update[op.updates] = dispatch
         if dispatch == self._dispatch:
             self._dispatched += 1
         else:
@@ -318,17 +303,16 @@ class Scheduler:
 
         # Issue is out of order, and needs the operands and a port.
         if kind == LOAD:
-            cycle = dispatch + device.vf_load_delay_cycles
+            earliest = dispatch + device.vf_load_delay_cycles
         else:
-            cycle = dispatch + device.vf_compute_delay_cycles
+            earliest = dispatch + device.vf_compute_delay_cycles
+        ready = earliest
         for register in op.srcs:
-            ready = register.issued + register.forwards[kind]
-            if ready > cycle:
-                cycle = ready
-        if kind >= LOAD:
-            cycle, done = self._issue_memory(op, max(cycle, self._held[kind]))
-        else:
-            cycle, done = self._issue_compute(op, cycle)
+            forwarded = register.issued + register.forwards[kind]
+            if forwarded > ready:
+                ready = forwarded
+        cycle = self._issue(op, earliest, ready)
+        done = cycle + row.latency
         if window_is_full:
             heappushpop(waiting, cycle)
         else:
@@ -346,77 +330,36 @@ class Scheduler:
                 if register.issued >= 0:
                     release = register.last_read - device.vf_release_lead_cycles
                     heappush(register.free, max(dispatch + 1, release))
-            register.issued = done - row.latency
+            register.issued = cycle
             register.last_read = done
         if cycle > self._last_issue[kind]:
             self._last_issue[kind] = cycle
         if done > self._last_done[kind]:
             self._last_done[kind] = done
 
-    def _issue_compute(self, op: _Op, cycle: int) -> tuple[int, int]:
-        """A unit's instructions go to its ports in turn. The math unit writes back by itself."""
-        row = op.row
-        units = op.units
-        units.reverse()
-        unit, issues, completions, mask_completions, in_flight = units[0]
-        if op.makes_mask:
-            completions = mask_completions
-        latency = row.latency
-        interval = row.interval
-        if interval > self._device.vf_window:
-            # A software routine that is longer than the window cannot pass an earlier one.
-            cycle = max(cycle, self._routine_end)
-            self._routine_end = cycle + interval
-        # The cross-lane unit has documented rates that the cap on a port would deny.
-        limit = _NO_LIMIT if row.kind == CROSS_LANE else self._device.vf_in_flight
-        shares_result_bus = row.kind != MATH
-        while (
-            cycle in issues
-            or (shares_result_bus and cycle + latency in completions)
-            or in_flight.get(cycle, 0) >= limit
-            or (interval > 1 and not unit.isdisjoint(range(cycle, cycle + interval)))
-            or cycle in unit
-        ):
-            cycle += 1
-        issues.add(cycle)
-        unit.update(range(cycle, cycle + interval))
-        if shares_result_bus:
-            completions.add(cycle + latency)
-        in_flight.update(range(cycle, cycle + row.forwards[STORE]))
-        return cycle, cycle + latency
+    def _issue(self, op: Op, earliest: int, ready: int) -> int:
+        """It could issue at `earliest`, and its operands are there at `ready`.
 
-    def _issue_memory(self, op: _Op, cycle: int) -> tuple[int, int]:
-        """UB has two ports: two loads, or a load and a store, if they use different banks."""
+        A store's cycle is the one in which it joins UB's queue.
+        """
         row = op.row
-        ub = self._ub
+        kind = row.kind
+        if kind < LOAD:
+            return self._ports.issue(row, op.makes_mask, ready)
         address = op.address
         for depth, stride in op.strides:
             address += stride * self._trips[depth]
-        banks = op.banks[address // BLOCK_BYTES % BANKS]
-        length = max(row.interval, op.bank_cycles)
-        if row.kind == STORE:
-            weight = _STORE_WEIGHT
-            address = _NO_READ
-            cycle = max(cycle, self._last_issue[STORE])  # A store does not pass an earlier one.
-        elif row.ports == 2:
-            weight = _LOAD_WEIGHT
-        else:
-            weight = _LONE_LOAD_WEIGHT
-        free = 0
-        while free < length:
-            taken, used, read = ub.get(cycle + free, _IDLE_UB)
-            # Two loads of one address share their banks.
-            clash = used & banks and (read != address or address < 0)
-            is_third_load = taken == _TWO_LOADS_WEIGHT and weight == _LOAD_WEIGHT
-            if clash or is_third_load or taken + weight > _FULL_WEIGHT:
-                cycle += free + 1
-                free = 0
-            else:
-                free += 1
-        for busy in range(cycle, cycle + length):
-            taken, used, _ = ub.get(busy, _IDLE_UB)
-            ub[busy] = (taken + weight, used | banks, address)
-        return cycle, cycle + row.latency + length - row.interval
+        rounds = op.rounds[address // BLOCK_BYTES % BANKS]
+        held = self._held[kind]
+        if kind == STORE:  # Stores issue in order, one a cycle.
+            cycle = max(ready, held, self._last_issue[STORE] + 1)
+            self._ub.store(row, rounds, cycle)
+            return cycle
+        if held >= ready:
+            return self._ub.load(row, rounds, address, held)
+        if ready > earliest:
+            return self._ub.late_load(row, rounds, ready)
+        return self._ub.load(row, rounds, address, ready)
 
 
 def _slope(ends: list[float]) -> float:

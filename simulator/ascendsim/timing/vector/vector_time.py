@@ -1,7 +1,7 @@
 """How long each vector function takes, and what limits it. Worked out once, and cached."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ascendsim.device import Device
-from ascendsim.timing.vector.banks import PERIOD_BYTES, banks_used
+from ascendsim.timing.vector.banks import FAR_APART_BYTES, PERIOD_BYTES, banks_used
 from ascendsim.timing.vector.fusion import fuse
 from ascendsim.timing.vector.instruction_table import LOAD, STORE, row_for
 from ascendsim.timing.vector.machine_code import Code, flatten, lower
@@ -76,11 +76,11 @@ def _busy_cycles(code: Code, device: Device) -> dict[str, float]:
         elif item.memory:
             is_store = row.kind == STORE
             use = banks_used(item.memory.span_bytes, item.memory.block_stride, is_store)
-            conflict_cycles = use.cycles if use.cycles > row.interval else 0
-            store_cycles = row.interval if is_store else 0
-            busy["UB bank conflicts"] += times * conflict_cycles
+            if use.cycles > row.interval:
+                busy["UB bank conflicts"] += times * use.cycles
             busy["the UB ports"] += times * row.interval / 2
-            busy["the store port"] += times * store_cycles
+            if is_store:
+                busy["the store port"] += times * row.interval
     return busy
 
 
@@ -119,8 +119,15 @@ def time_code(name: str, code: Code, addresses: tuple[int, ...], device: Device)
     limit = _limit(code, schedule.cycles, device)
     if schedule.spilled and limit == _BARRIERS:
         limit = "register spills to UB"
-    counts = (instructions, compute_instructions)
-    return VectorTiming(name, schedule.cycles, *counts, limit, tuple(sorted(assumed)), source)
+    return VectorTiming(
+        name=name,
+        cycles=schedule.cycles,
+        instructions=instructions,
+        compute_instructions=compute_instructions,
+        limit=limit,
+        assumed=tuple(sorted(assumed)),
+        source=source,
+    )
 
 
 def _code(program: Program) -> Code:
@@ -200,12 +207,11 @@ class VectorTimer:
         for position, call in zip(tape.work_positions, tape.works, strict=True):
             if not isinstance(call, VectorCall):
                 continue
-            is_next = position == first + len(group) and 0 < len(group) < _MOST_FUSED_CALLS
-            is_next = is_next and call.pipe is group[0].pipe
-            if is_next and self._fusion and call.program.fusable and group[0].program.fusable:
-                group.append(call)
-                continue
             if group:
+                is_next = position == first + len(group)
+                if is_next and self._fusion and _can_join(group, call):
+                    group.append(call)
+                    continue
                 yield first, group
             first = position
             group = [call]
@@ -215,12 +221,25 @@ class VectorTimer:
     def alone(self, call: VectorCall) -> Share:
         share: Share | None = self._known.get((call.program, call.spans))
         if share is None:
-            # Only the distances between pointers matter, and only within one period of the banks.
-            blocks = [address - address % BLOCK_BYTES for address in call.spans[::2]]
-            banks = tuple((address - blocks[0]) % PERIOD_BYTES for address in blocks)
-            share = _alone(self._unit, call.program, banks)
+            share = _alone(self._unit, call.program, _canonical_addresses(call.spans[::2]))
             self._known[call.program, call.spans] = share
         return share
+
+
+def _can_join(group: list[VectorCall], call: VectorCall) -> bool:
+    leader = group[0]
+    both_fuse = call.program.fusable and leader.program.fusable
+    return both_fuse and call.pipe is leader.pipe and len(group) < _MOST_FUSED_CALLS
+
+
+def _canonical_addresses(addresses: Sequence[int]) -> tuple[int, ...]:
+    """Only two things matter: the banks of pointers against one another, and which are equal."""
+    blocks = [address - address % BLOCK_BYTES for address in addresses]
+    canonical = []
+    for block in blocks:
+        bank_bytes = (block - blocks[0]) % PERIOD_BYTES
+        canonical.append(blocks.index(block) * FAR_APART_BYTES + bank_bytes)
+    return tuple(canonical)
 
 
 @lru_cache(maxsize=2048)
