@@ -68,7 +68,7 @@ def test_every_constant_marked_fitted_is_as_the_last_fit_left_it():
 def test_the_readme_and_the_page_give_the_errors_of_cases_left_out(left_out, measure):
     errors = sizes(left_out, measure)
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
-    assert f"{np.mean(errors):.1%} on average and {max(errors):.0%} at worst" in readme
+    assert f"{np.mean(errors):.1%} on average and {max(errors):.1%} at worst" in readme
     assert f"| {measure} | {len(errors)} | {np.mean(errors):.1%} | {max(errors):.1%} |" in PAGE
 
 
