@@ -14,6 +14,11 @@ def softmax(rows=2048, columns=4096):
     return kernels.softmax(ascendsim.placeholder((rows, columns), "float16")).profile
 
 
+def small_product():
+    square = ascendsim.placeholder((32, 32), "float16")
+    return kernels.matmul(square, square).profile
+
+
 def twice():
     softmax()
     return softmax()
@@ -26,6 +31,7 @@ CASES = {
     "L2 kept from earlier launches": (twice, {"keep_l2": True}),
     "more blocks than cores": (functools.partial(vector_add.launch, 128), {}),
     "bursts under 128 bytes": (functools.partial(vector_add.launch, 2, 16, 2, 4096), {}),
+    "output tiles under 4096 elements": (small_product, {}),
     "stores under 8192 bytes that reach HBM": (
         functools.partial(vector_add.launch, 4, 256, 2, 1 << 16),
         {"device": ascendsim.device(l2_mib=0.1)},

@@ -7,6 +7,7 @@ from ascendsim.device.catalog import DEFAULT_PART, device
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Result
 from ascendsim.profile.retime import Recording
+from ascendsim_isa.cube.fixpipe import Fixpipe
 from ascendsim_isa.instructions import Kind
 
 # The least that any scored case in benchmarks/published has.
@@ -14,6 +15,7 @@ _SHORTEST_VECTOR_US = 7
 _SHORTEST_CUBE_US = 25
 _SHORTEST_BURST_BYTES = 128
 _SHORTEST_WRITE_BACK_BYTES = 8192
+_SMALLEST_DRAIN_ELEMENTS = 64 * 64
 # A device may differ in these and still be timed by the fitted laws.
 _FREE_FIELDS = ("name", "vector_cores", "hbm_gib", "ub_bytes")
 
@@ -23,6 +25,8 @@ def caveats(result: Result, recording: Recording) -> list[str]:
     if not _is_the_fitted_part(result.device):
         found.append(f"the model was fitted to {DEFAULT_PART} alone")
     unlike = [*_kinds_of_launch(result, recording), *_kinds_of_copy(result, recording)]
+    if result.cube_cores and _has_small_tiles(recording):
+        unlike.append(f"output tiles under {_SMALLEST_DRAIN_ELEMENTS} elements")
     if unlike:
         found.append(f"not calibrated for {', '.join(unlike)}")
     return found
@@ -31,6 +35,18 @@ def caveats(result: Result, recording: Recording) -> list[str]:
 def _is_the_fitted_part(part: Device) -> bool:
     fitted = device()
     return all(value == getattr(fitted, name) for name, value in part if name not in _FREE_FIELDS)
+
+
+def _has_small_tiles(recording: Recording) -> bool:
+    """Most of its drains must be small, since the edge of any matrix may have a few."""
+    drains = 0
+    small_drains = 0
+    for work, calls in recording.calls().items():
+        if isinstance(work, Fixpipe):
+            drains += calls
+            if work.moved_bytes < _SMALLEST_DRAIN_ELEMENTS * work.target_dtype.sizeof():
+                small_drains += calls
+    return small_drains > drains / 2
 
 
 def _kinds_of_launch(result: Result, recording: Recording) -> Iterator[str]:
