@@ -144,7 +144,8 @@ def cube_figures(runs: Sequence[Run], profiles: Sequence[ascendsim.Profile]) -> 
     totals: defaultdict[str, float] = defaultdict(float)
     for short, profile in zip(runs, profiles, strict=True):
         for key, value in cube_figures_of_one(profile).items():
-            totals[key] += short.weight * value
+            share = 1.0 if key == "duration_us" else short.busy_share
+            totals[key] += short.weight * share * value
     return dict(totals)
 
 

@@ -14,10 +14,15 @@ import ascendsim
 
 
 class Run(NamedTuple):
-    """A launch, and what its times are multiplied by. A workload's weights add up to 1."""
+    """A launch, and what its times are multiplied by. A workload's weights add up to 1.
+
+    Its pipe times are multiplied by `busy_share` too, where the cores have on average less to do
+    than the one that ends last.
+    """
 
     launch: Callable[[], ascendsim.Profile]
     weight: float = 1.0
+    busy_share: float = 1.0
 
 
 class Rounds(NamedTuple):

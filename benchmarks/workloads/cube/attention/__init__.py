@@ -80,17 +80,15 @@ def launch(version: Version, cores: int, tasks: int, key_tiles: int) -> ascendsi
 
 
 def workload(version: Version, cores: int, tasks: int, key_tiles: int) -> CubeWorkload:
-    """It is scaled both ways. Keys and values fit L2, so only a core's first task misses them.
-
-    Where the tasks do not deal evenly, the pipe times are those of a core that gets the most.
-    """
+    """It is scaled both ways. Keys and values fit L2, so only a core's first task misses them."""
     turns = Rounds(1, 2, asc.ceildiv(tasks, cores))
     tiles = Rounds(8, 32, key_tiles)
+    busy_share = tasks / (cores * turns.whole)
     runs = []
     for turn_count, turn_weight in turns.weights().items():
         for tile_count, tile_weight in tiles.weights().items():
             short = partial(launch, version, cores, turn_count * cores, tile_count)
-            runs.append(Run(short, turn_weight * tile_weight))
+            runs.append(Run(short, turn_weight * tile_weight, busy_share))
     return CubeWorkload(
         whole=partial(launch, version, cores, tasks, key_tiles),
         short_runs=tuple(runs),
