@@ -162,9 +162,11 @@ class L2:
         idle_moments = self._idle_moments(first, sectors)
         self._stamps[first:][sectors] = self._moment % _STAMPS
         self._last_hit_at = self._moment
-        self._advance(int(np.minimum(idle_moments, _MOMENTS).sum()) / _MOMENTS)
+        counted_moments = int(np.minimum(idle_moments, _MOMENTS).sum())
+        self._advance(counted_moments / _MOMENTS)
 
     def _idle_moments(self, first: int, sectors: Sectors) -> Array:
+        """The stamps are unsigned, so the difference is right even where they have wrapped."""
         return self._moment % _STAMPS - self._stamps[first:][sectors]
 
     def _advance(self, sectors: float) -> None:

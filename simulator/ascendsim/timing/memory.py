@@ -34,7 +34,10 @@ class Traffic:
 
 
 class MemorySystem:
-    """L2 is not flushed at the end of a launch."""
+    """L2 is not flushed at the end of a launch.
+
+    Every copy of a launch comes through here, so the busy paths compare in place of calling `max`.
+    """
 
     def __init__(self, device: Device, gm_bytes: int, held: Sequence[Held] | None = None) -> None:
         self.l2 = L2(device, gm_bytes, held)
@@ -111,7 +114,8 @@ class MemorySystem:
         self._loads_free = served + self._blocking_share * cycles
         if self.l2.room < 0:
             cycles += self._make_room()
-        self._hbm_free = cycles + (now if now > self._hbm_free else self._hbm_free)
+        hbm_start = now if now > self._hbm_free else self._hbm_free
+        self._hbm_free = hbm_start + cycles
         served = max(self._l2_free - self._hbm_latency, self._hbm_free, self._loads_free)
         if not side.bypass_l2:
             arrivals = self._arrivals
@@ -138,7 +142,8 @@ class MemorySystem:
         moved_bytes = touched * self._sector_bytes
         cycles = moved_bytes / self._l2_rate
         self._storing_cycles += cycles
-        served = cycles + (now if now > self._l2_free else self._l2_free)
+        start = now if now > self._l2_free else self._l2_free
+        served = start + cycles
         self._l2_free = served
         hbm_cycles = 0.0
         latency = self._store_latency
