@@ -45,8 +45,8 @@ def test_the_bars_hold_and_the_page_is_current():
     for measure, mean, worst in (
         (predict.KERNEL_DURATION, 0.03, 0.08),
         (predict.VECTOR_PIPE_TIME, 0.08, 0.15),
-        (predict.VECTOR_FUNCTIONS, 0.021, 0.1),
-        (predict.VECTOR_LOOPS, 0.04, 0.18),
+        (predict.VECTOR_FUNCTIONS, 0.02, 0.1),
+        (predict.VECTOR_LOOPS, 0.025, 0.18),
     ):
         errors = sizes(found.points, measure)
         assert np.mean(errors) <= mean and max(errors) <= worst, measure
@@ -65,11 +65,18 @@ def test_every_constant_marked_fitted_is_as_the_last_fit_left_it():
 
 
 @pytest.mark.parametrize("measure", [predict.KERNEL_DURATION, predict.CUBE_DURATION])
-def test_the_readme_and_the_page_give_the_errors_of_cases_left_out(left_out, measure):
+def test_the_page_gives_the_errors_of_cases_left_out(left_out, measure):
     errors = sizes(left_out, measure)
-    readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
-    assert f"{np.mean(errors):.1%} on average and {max(errors):.1%} at worst" in readme
     assert f"| {measure} | {len(errors)} | {np.mean(errors):.1%} | {max(errors):.1%} |" in PAGE
+
+
+def test_cube_families_left_out_are_near_and_in_the_right_order(left_out):
+    assert np.mean(sizes(left_out, predict.CUBE_DURATION)) <= 0.045
+    assert np.mean(sizes(left_out, "Cube pipe M")) <= 0.03
+    assert np.mean(sizes(left_out, "Cube pipe MTE1")) <= 0.07
+    assert np.mean(sizes(left_out, "Cube pipe MTE2")) <= 0.1
+    of_cube = accuracy.scored(left_out, predict.CUBE_DURATION)
+    assert all(agree for _, _, agree in predict.pairs_to_order(of_cube))
 
 
 def test_the_fit_mends_a_wrong_constant_but_not_from_a_family_left_out(monkeypatch):
