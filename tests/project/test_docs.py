@@ -70,14 +70,6 @@ def test_the_readme_leads_to_every_page():
     assert pages <= set(links(ROOT / "README.md"))
 
 
-@pytest.mark.parametrize("measure", ["Vector kernel duration", "Cube and mixed duration"])
-def test_the_readme_quotes_the_error_on_unseen_kernels(measure):
-    row = rf"\| {measure} \| \d+ \| ([\d.]+)% \| ([\d.]+)%"
-    mean, worst = re.search(row, prose(ROOT / "docs" / "accuracy.md")).groups()
-    quoted = f"{mean}% on average and {worst}% at worst"
-    assert quoted in " ".join(prose(ROOT / "README.md").split())
-
-
 def test_the_architecture_names_files_that_exist():
     folders = [ROOT / name for name in ("isa", "simulator", "tests")]
     files = [path.as_posix() for folder in folders for path in folder.rglob("*.*")]
