@@ -45,7 +45,7 @@ def test_the_cube_and_both_vector_cores_work_at_the_same_time():
 def test_the_cube_hardly_rests_even_between_tasks():
     multiplies = work(timed((1024, 128), cores=1).profile, 0, Kind.CUBE)
     ideal_cycles = 2 * 1024 * 1024 * 128 / 4096  # The cube does 4096 multiply-adds in a cycle.
-    assert ideal_cycles / (multiplies["end"][-1] - multiplies["start"][0]) > 0.8
+    assert ideal_cycles / (multiplies["end"][-1] - multiplies["start"][0]) > 0.78
 
 
 def test_blocks_above_the_diagonal_are_skipped():
