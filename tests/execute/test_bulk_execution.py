@@ -19,14 +19,16 @@ from ascendsim_isa.vector.elementwise import ELEMENTWISE, Form
 from naive_vector import Naive
 
 UB_BYTES = 16384
+PICKED_LONG_SEEDS = (486, 495, 786, 859)
 TYPES = (t.float32, t.float16, t.bfloat16, t.int8, t.int16, t.uint16, t.int32, t.uint32, t.int64)
 
 
 class Writer:
     """Writes a random function. A body is a function of its seed, so it traces the same twice."""
 
-    def __init__(self, pointers, scalar):
+    def __init__(self, pointers, scalar, longest_inner_body):
         self.pointers, self.scalar = pointers, scalar
+        self.longest_inner_body = longest_inner_body
         self.registers = [reg.RegTensor(t.uint8) for _ in range(4)]
         self.masks = [
             reg.create_mask(t.uint8),
@@ -39,7 +41,8 @@ class Writer:
 
     def block(self, seed, counters=()):
         r = random.Random(seed)
-        for _ in range(r.randint(2, 7)):
+        longest = self.longest_inner_body if len(counters) > 1 else 7
+        for _ in range(r.randint(2, longest)):
             if len(counters) < 3 and r.random() < 0.3:
                 inner = r.random()
                 for trip in asc.range(r.randint(1, 4)):
@@ -217,7 +220,9 @@ class Writer:
 
 @asc.vf
 def random_function(a, b, c, scalar, seed):
-    writer = Writer((a, b, c), scalar)
+    # Long bodies in inner loops take most of the time, so only some programs have them.
+    has_long_bodies = seed in PICKED_LONG_SEEDS or seed % 7 == 0
+    writer = Writer((a, b, c), scalar, 7 if has_long_bodies else 3)
     writer.block(seed)
     for k, register in enumerate(writer.registers[: seed % 4]):
         reg.store_align(c[256 * k :], register, writer.masks[seed % 3])
@@ -238,7 +243,8 @@ def random_call(seed):
         return kernel[1]().recording.plans[0].tape.instructions[0]
 
 
-@pytest.mark.parametrize("seed", [*range(90), 486, 495, 786, 859])
+# The seeds from 90 on are picked: their programs have cases that few do.
+@pytest.mark.parametrize("seed", [*range(90), 103, 289, *PICKED_LONG_SEEDS])
 def test_bulk_stepped_and_naive_execution_agree(seed, monkeypatch):
     if seed % 2:
         # What is meant for long loop nests, on these short ones.

@@ -66,7 +66,12 @@ CASES = [
     for dtype in dict.fromkeys(op.dtypes + tensor_types(op))
     if dtype is not MASK and not (op.name == "bitwise_not" and dtype.is_float())
 ]
-COUNT, ROOM = 300, 512
+ROOM = 512
+
+
+def count_for(dtype):
+    """A whole register, and a tail that ends inside a block."""
+    return dtype.lanes + dtype.lanes // 8 + 3
 
 
 def operands(op, dtype):
@@ -94,12 +99,14 @@ def expected(op, dtype, d, a, b):
     name = "axpy_in_two_steps" if (op.name, dtype) == ("axpy", asc.bfloat16) else op.name
     number = (lambda x: Fraction(float(x))) if dtype.is_float() else int
     return [
-        fit(BY_NAME[name](*map(number, row), fit)) for row in zip(d[:COUNT], a, b, strict=False)
+        fit(BY_NAME[name](*map(number, row), fit))
+        for row in zip(d[: count_for(dtype)], a, b, strict=False)
     ]
 
 
 @pytest.mark.parametrize(("op", "dtype"), CASES, ids=lambda x: x.name)
 def test_both_forms(op, dtype):
+    count = count_for(dtype)
     d, a, b = operands(op, dtype)
     wanted = np.array(expected(op, dtype, d, a, b), dtype.storage)
     scalar = float(b[0]) if dtype.is_float() else int(b[0])
@@ -113,8 +120,8 @@ def test_both_forms(op, dtype):
 
     @asc.vf
     def on_registers(*tensors):
-        left, registers = reg.counter(COUNT), [reg.RegTensor(dtype) for _ in tensors]
-        for at in asc.range(0, COUNT, dtype.lanes):
+        left, registers = reg.counter(count), [reg.RegTensor(dtype) for _ in tensors]
+        for at in asc.range(0, count, dtype.lanes):
             for register, tensor in zip(registers, tensors, strict=True):
                 reg.load_align(register, tensor[at:])
             getattr(reg, op.name)(
@@ -124,14 +131,14 @@ def test_both_forms(op, dtype):
 
     if dtype in tensor_types(op):
         result = in_ub(
-            lambda z, x, y: getattr(asc, op.tensor.name)(z, *sources(x, y), COUNT), d, a, b
+            lambda z, x, y: getattr(asc, op.tensor.name)(z, *sources(x, y), count), d, a, b
         )[0]
-        assert_same(result, np.concatenate([wanted, d[COUNT:]]))
+        assert_same(result, np.concatenate([wanted, d[count:]]))
     if op.on_registers and dtype in op.dtypes:
-        end = asc.align_up(COUNT, dtype.lanes)
+        end = asc.align_up(count, dtype.lanes)
         assert_same(
             in_ub(on_registers, d, a, b)[0][:end],
-            np.append(wanted, np.zeros(end - COUNT, wanted.dtype)),
+            np.append(wanted, np.zeros(end - count, wanted.dtype)),
         )
 
 
