@@ -1,17 +1,19 @@
 """Each cause has a slow kernel and its cured twin, which is written and run on its own."""
 
+import re
 from functools import cache
 
 import pytest
 
 import ascendsim
 import slow_kernels as slow
+import slow_variants as variants
 import sum_across_cores
 from ascendsim import asc
 from ascendsim.profile.result import Change
 from cube_launches import attention, launched, product
 from slow_kernels import in_ub, once, run, stream, thrice
-from slow_products import in_bands, in_turns, last_in_strips, multiplied
+from slow_products import after_the_cube, in_bands, in_turns, last_in_strips, multiplied
 
 SIZE = 1 << 18
 
@@ -195,6 +197,106 @@ CASES = {
         "turns",
         *pair(lambda slots: launched(in_turns, slots), 1, 2),
     ),
+    "buffers from a wrapper": (
+        Change.MORE_BUFFERS,
+        "with 2 buffers in inputs this",
+        "wrapper",
+        *pair(lambda n: run(variants.through_a_wrapper, 1, SIZE, n), 1, 2),
+    ),
+    "buffers under a mutex": (
+        Change.MORE_BUFFERS,
+        "with 2 buffers for whole",
+        "ring",
+        *pair(lambda n: run(variants.guarded_in_place, 1, SIZE, n, variants.mutex), 1, 2),
+    ),
+    "buffers under inserted syncs": (
+        Change.MORE_BUFFERS,
+        "with 3 buffers for whole",
+        "ring",
+        *pair(
+            lambda n: run(variants.in_place_with_inserted_syncs, 1, SIZE, n, variants.no_guard),
+            2,
+            3,
+        ),
+    ),
+    "one buffer under barriers": (
+        Change.MORE_BUFFERS,
+        "no barriers",
+        "ring",
+        *pair(
+            lambda x: run(variants.guarded_in_place, 1, SIZE, *x),
+            (1, variants.then_a_barrier),
+            (2, variants.mutex),
+        ),
+    ),
+    "a barrier in a mixed launch": (
+        Change.WEAKER_SYNC,
+        "barrier",
+        "barrier",
+        *pair(lambda x: run(after_the_cube, 1, SIZE, x), slow.barrier, None),
+    ),
+    "a barrier in a vector function": (
+        Change.WEAKER_SYNC,
+        "local_mem_bar",
+        "fence",
+        *function_pair(variants.fenced, True, False),
+    ),
+    "small tiles of a running sum": (
+        Change.LARGER_COPIES,
+        "each needs the last",
+        "row load",
+        *pair(lambda x: run(variants.by_rows, 1, 300 * 64, 64, x, variants.running_sum), 1, 128),
+    ),
+    "small tiles with a scalar for each": (
+        Change.LARGER_COPIES,
+        "same calls as now",
+        "row load",
+        *pair(lambda x: run(variants.by_rows, 1, 100 * 256, 256, x, variants.by_its_sum), 1, 32),
+    ),
+    "small tiles, dealt in turn and ragged": (
+        Change.LARGER_COPIES,
+        "32 times as large",
+        "row load",
+        *pair(
+            lambda x: run(variants.by_rows, 4, SIZE - 77, x, 1, variants.exponentials), 256, 8192
+        ),
+    ),
+    "small tiles in two passes": (
+        Change.LARGER_COPIES,
+        "32 times as large",
+        "pass",
+        *pair(lambda tile: run(variants.two_passes, 1, 1 << 16, 1 << 15, tile), 256, 8192),
+    ),
+    "uneven cores and a ragged end": (
+        Change.EVEN_SHARES,
+        "uneven",
+        "rows of tiles",
+        *pair(
+            lambda x: run(
+                variants.by_rows, 64, 192 * 8192 - 5000, 2048, 4, variants.exponentials, x
+            ),
+            slow.lopsided,
+            None,
+        ),
+    ),
+    "uneven parts of a sum": (
+        Change.EVEN_SHARES,
+        "partial result",
+        "totals",
+        *pair(lambda x: run(variants.partial_totals, 2, 1 << 19, x), (0, 4, 64), (0, 32, 64)),
+    ),
+    "mask and repeat with a stride of 0": (
+        Change.COUNT_FORM,
+        "a vector function",
+        "one row",
+        *pair(lambda x: streamed(8192, x), variants.by_repeats_of_one_row, variants.plus_one_row),
+    ),
+    "ragged tile shape": (
+        Change.LARGER_CUBE_TILES,
+        "256 by 256",
+        "tiles",
+        *pair(lambda x: multiplied((464, 512, 512), x, 2), (64, 64), (256, 256)),
+    ),
 }
 
 
@@ -216,6 +318,54 @@ def test_the_first_advice_names_the_cause_and_the_line_and_comes_true(case):
     assert not [x for x in after.advice if x.change is change and words in x.text]
     times = [item.duration_us for item in before.advice]
     assert times == sorted(times)
+
+
+def changes_for(profile):
+    return [item.change for item in profile.advice]
+
+
+@pytest.mark.parametrize("state", ["GM", "the result", "two tiles back"])
+def test_tiles_stay_small_where_a_copy_touches_what_the_next_tile_needs(state):
+    assert Change.LARGER_COPIES not in changes_for(run(variants.from_the_last_tile, 1, 4096, state))
+
+
+def test_a_tile_that_a_loop_of_copies_fills_gets_one_copy_and_no_larger_tiles():
+    profile, _ = twins("a copy for each row")
+    assert changes_for(profile).count(Change.LARGER_COPIES) == 1
+
+
+@pytest.mark.parametrize("compute", [variants.filtered_in_python, variants.filtered_in_ub])
+def test_a_scalar_loop_with_a_recurrence_is_promised_no_vector_call(compute):
+    assert Change.VECTOR_CALL not in changes_for(run(stream, 1, 2048, 512, compute))
+
+
+@pytest.mark.parametrize("compute", [variants.value_as_a_count, variants.value_as_a_switch])
+def test_a_value_that_steers_the_kernel_is_not_left_in_ub(compute):
+    def launch(compute):
+        x = ascendsim.sample(16 * 12288, "float32")
+        return stream[1](ascendsim.empty(x.shape, "float32"), x, 12288, compute)
+
+    assert Change.NO_SCALAR_STALL in changes_for(launch(variants.value_as_a_scalar))
+    assert Change.NO_SCALAR_STALL not in changes_for(launch(compute))
+
+
+def test_trips_whose_order_matters_are_not_dealt_out():
+    assert Change.EVEN_SHARES not in changes_for(
+        run(variants.partial_totals, 2, 1 << 19, (0, 4, 64), 0.5)
+    )
+
+
+def test_a_barrier_in_a_vector_function_stays_if_a_load_needs_it():
+    assert Change.WEAKER_SYNC not in changes_for(run(in_ub, 1, 64, variants.fenced, True, True))
+
+
+def test_the_advice_on_buffers_says_how_far_more_would_go():
+    profile, _ = twins("buffers under a mutex")
+    buffers, duration_us = re.search(
+        r"With (\d+) .* takes ([\d.]+) µs", profile.advice[0].text
+    ).groups()
+    many = run(variants.guarded_in_place, 1, SIZE, int(buffers), variants.mutex)
+    assert float(duration_us) == pytest.approx(many.duration_us, rel=0.02)
 
 
 def test_a_barrier_that_the_data_needs_is_not_advised_away():

@@ -6,7 +6,9 @@ import re
 from collections import Counter
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from ascendsim.report.picture import _would_hide_idle_time
 
 import ascendsim
 from ascendsim import asc
@@ -213,3 +215,11 @@ def test_msprof_knows_a_cube_only_launch(tmp_path):
     assert (basic["Op Type"], basic["Block Dim"], basic["Mix Block Dim"]) == ("cube", "2", "NA")
     homes = sorted(path.name for path in (folder / "simulator").iterdir())
     assert homes == ["core0.cubecore0", "core1.cubecore0", "trace.json"]
+
+
+def test_a_few_hundred_steps_with_narrow_gaps_are_not_drawn_as_a_full_bar():
+    work = np.zeros(300, [("start", float), ("end", float)])
+    work["start"] = 3 * np.arange(300)
+    work["end"] = work["start"] + 2
+    assert _would_hide_idle_time(work, px_per_cycle=0.5)
+    assert not _would_hide_idle_time(work, px_per_cycle=2)

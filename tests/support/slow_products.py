@@ -3,15 +3,11 @@
 import ascendsim
 from ascendsim import asc
 from cube_launches import POSITION, SIDE, TILE, operands_in_l0
+from slow_kernels import stream, thrice
+from slow_variants import queue_at
 
 F16 = asc.float16
 K_STEP = 64
-
-
-def queue_at(position, buffers, size_bytes):
-    queue = asc.TQue(position)
-    asc.get_tpipe_ptr().init_buffer(queue, buffers, size_bytes)
-    return queue
 
 
 def brought_to_l0(in_l1, in_l0, source, rows, k):
@@ -64,7 +60,8 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
 def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, **device):
     m, k, n = sizes
     rows, columns = tile
-    places = [(top, left, rows) for top in range(0, m, rows) for left in range(0, n, columns)]
+    tops = range(0, m, rows)
+    places = [(top, left, min(rows, m - top)) for top in tops for left in range(0, n, columns)]
     shapes = [((m, n), "float32"), ((m, k), "float16"), ((n, k), "float16")]
     arrays = [ascendsim.placeholder(*shape) for shape in shapes]
     with ascendsim.Simulator(ascendsim.device(**device), values=False):
@@ -72,12 +69,22 @@ def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, 
 
 
 def in_bands(places):
-    return sorted(places, key=lambda place: (place[0] // (8 * place[2]), place[1], place[0]))
+    return sorted(places, key=lambda place: (place[0] // 2048, place[1], place[0]))
 
 
 def last_in_strips(places):
     top, left, rows = places[-1]
     return places[:-1] + [(top + at, left, rows // 8) for at in range(0, rows, rows // 8)]
+
+
+@asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+def after_the_cube(y, x, after):
+    """The vector cores wait for the cube core once, and then each goes through its own tiles."""
+    if asc.ascend_is_aic():
+        asc.cross_core_set_flag(0, 2, asc.PipeID.PIPE_FIX)
+    else:
+        asc.cross_core_wait_flag(0, 2, asc.PipeID.PIPE_MTE2)
+        stream(y, x, 8192, thrice, 2, lambda core: range(core, 32, 2), after)
 
 
 @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)

@@ -108,8 +108,9 @@ class Exploration:
     @property
     def title(self) -> str:
         summary = f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
-        if self._count(SKIPPED):
-            summary += f", {self._count(SKIPPED)} skipped"
+        for status in (PRUNED, SKIPPED):
+            if self._count(status):
+                summary += f", {self._count(status)} {status}"
         return "; ".join([summary, *self.cautions])
 
     @property

@@ -137,7 +137,8 @@ class _TraceBuilder:
         elif isinstance(instruction, Sync):
             reason = Reason[instruction.reason.name]
             if isinstance(instruction.subject, Buffer):
-                subject = f"queue {instruction.subject.family}"
+                name = instruction.subject.family
+                subject = "the queue" if name == "queue" else f"queue {name}"
             elif isinstance(instruction.subject, UnitFlags):
                 subject = instruction.subject.name
             elif instruction.subject is not None:

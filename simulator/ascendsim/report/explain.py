@@ -8,7 +8,7 @@ import numpy as np
 from ascendsim.profile.result import Advice, Result
 from ascendsim.profile.trace import Function, Line, is_work
 from ascendsim.report.causes import Part, critical_parts, idle_time, memory_waits
-from ascendsim.report.text import block_noun, table
+from ascendsim.report.text import block_noun, table, waves_text
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
 
@@ -44,6 +44,7 @@ class Explanation:
     functions: list[Function]
     advice: list[Advice]
     limits: list[Advice]
+    waves: str = ""  # A sentence, if blocks had to wait for a core.
 
     def tables(self) -> dict[str, list[Row]]:
         """By title. The first row of each holds the headings."""
@@ -78,7 +79,7 @@ class Explanation:
         ]
 
     def __str__(self) -> str:
-        sections = []
+        sections = [self.waves] if self.waves else []
         for title, rows in self.tables().items():
             if len(rows) > 1:
                 sections.append(f"{title}\n{table(rows, right=(0, 1), indent='  ')}")
@@ -122,6 +123,19 @@ def explain(result: Result) -> Explanation:
         functions=sorted(functions, key=lambda function: -function.total_cycles),
         advice=result.advice,
         limits=result.limits,
+        waves=_waves(result, block),
+    )
+
+
+def _waves(result: Result, block: int) -> str:
+    waves = waves_text(result)
+    if not waves:
+        return ""
+    start, _ = result.block_span(block)
+    return (
+        f"The {waves}. The one that ends last waited {start:,.0f} cycles for a free core, which is "
+        f"{start / result.cycles:.0%} of the duration. Idle time and the critical path are of what "
+        "followed."
     )
 
 

@@ -28,6 +28,7 @@ _OWN_BAR_WIDTH_PX = 3
 _OWN_BAR_DISTANCE_PX = 0.7
 _MOST_TICKS = 8
 _MOST_BARS = 400
+_MOST_HIDDEN_SHARE = 0.1
 _COLUMN_PX = 4
 
 
@@ -75,7 +76,7 @@ def _lane_tops(panel: Shown, top: int) -> list[int]:
 def _lane(run: Result, lane: Lane, left_px: int, y: int, px_per_cycle: float) -> list[str]:
     colour = run.kind_of(lane.core).pipes[lane.pipe].colour
     work = busy_parts(run, lane.core, lane.pipe)
-    if run.cube_cores and len(work) > _MOST_BARS:
+    if run.cube_cores and (len(work) > _MOST_BARS or _would_hide_idle_time(work, px_per_cycle)):
         outline = _density(work, px_per_cycle, left_px, y)
     else:
         outline = _outline(work, px_per_cycle, left_px, y)
@@ -84,6 +85,13 @@ def _lane(run: Result, lane: Lane, left_px: int, y: int, px_per_cycle: float) ->
         f'<rect x="{left_px}" y="{y}" width="{_WIDTH_PX}" height="{_BAR_PX}" fill="#f1f2f4"/>',
         f'<path d="{outline}" fill="{escape(colour)}"/>',
     ]
+
+
+def _would_hide_idle_time(work: Array, px_per_cycle: float) -> bool:
+    """Whether gaps that are too narrow to draw add up to much of the pipe's busy time."""
+    gaps = np.maximum(0, work["start"][1:] - work["end"][:-1])
+    hidden_cycles = gaps[gaps * px_per_cycle <= _OWN_BAR_DISTANCE_PX].sum()
+    return bool(hidden_cycles > _MOST_HIDDEN_SHARE * (work["end"] - work["start"]).sum())
 
 
 def _outline(work: Array, px_per_cycle: float, left_px: int, y: int) -> str:

@@ -100,6 +100,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
         ("duration", f"{result.duration_us:.2f} µs, {clock} (estimated)"),
         ("launch", _launch_text(result)),
     ]
+    if waves_text(result):
+        rows.append(("waves", waves_text(result)))
     if result.operations:
         rows.append(("operations", f"{result.operations:,} on the cube"))
         rows.append(("rate", _compute_text(result)))
@@ -127,6 +129,15 @@ def facts(result: Result) -> list[tuple[str, str]]:
         rows.append(("accuracy", "; ".join(result.caveats)))
     rows += [("warning", warning) for warning in result.warnings]
     return rows
+
+
+def waves_text(result: Result) -> str:
+    """Nothing if all the blocks run at once."""
+    at_once = sum(result.block_span(block)[0] == 0 for block in range(result.blocks))
+    if at_once in (0, result.blocks):
+        return ""
+    waves = -(-result.blocks // at_once)
+    return f"{result.blocks:,} blocks run in {waves:,} waves, {at_once} at a time"
 
 
 def _launch_text(result: Result) -> str:

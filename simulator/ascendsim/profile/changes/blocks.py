@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ascendsim.profile.changes.bench import Bench, Draft, Trial, counted, places
-from ascendsim.profile.changes.loops import Loop, NewTile, Tile, Tiles, unchanged
+from ascendsim.profile.changes.loops import Loop, Tiles
 from ascendsim.profile.changes.ordering import (
     Extents,
     can_reorder,
@@ -14,6 +14,7 @@ from ascendsim.profile.changes.ordering import (
     ordered,
 )
 from ascendsim.profile.changes.queues import buffers_in_queue, queue_address
+from ascendsim.profile.changes.trips import NewTile, Tile, unchanged
 from ascendsim.profile.result import Change
 from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.instructions import (

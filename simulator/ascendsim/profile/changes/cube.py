@@ -7,10 +7,11 @@ from enum import Enum, auto
 from functools import cache
 from itertools import product
 
-from ascendsim.profile.changes.bench import Bench, Trial, counted, places, simplest
+from ascendsim.profile.changes.bench import Bench, Trial, counted, listed, places, simplest
 from ascendsim.profile.changes.frames import Call
-from ascendsim.profile.changes.loops import NewTile, Tile, Tiles, unchanged
+from ascendsim.profile.changes.loops import Tiles
 from ascendsim.profile.changes.sides import joined
+from ascendsim.profile.changes.trips import NewTile, Tile, unchanged
 from ascendsim.profile.cores import Role
 from ascendsim.profile.result import Change
 from ascendsim_isa.cube.fixpipe import Fixpipe
@@ -18,12 +19,13 @@ from ascendsim_isa.cube.fractals import FRACTAL_ROWS
 from ascendsim_isa.cube.mmad import Mmad
 from ascendsim_isa.instructions import GmSide, Kind, Work
 from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.machine import L0A, L0A_MX, L0B, L0C, L1
+from ascendsim_isa.machine import L0A, L0A_MX, L0B, L0C, L1, Memory
 from ascendsim_isa.sizes import round_up
 
 _FACTORS = (1, 2, 4, 8, 16)
 _BAND_ROWS = (4, 8, 16)
 _SPLITS = (2, 4, 8)
+_BUSY_CORES = 0.8  # The share of them that must have a tile, as a mean over the rounds.
 _REREAD_WORTH_TRYING = 1.3  # The bytes read from HBM, over those of the arrays.
 
 _Grid = list[list[int]]  # By row and column, the index of a tile.
@@ -127,8 +129,12 @@ def other_tiles(bench: Bench) -> Iterator[Trial]:
 
 def _larger_tiles(matrix: _Product) -> Iterator[Trial]:
     mmad = matrix.mmad
-    possible = [growth for growth in product(_FACTORS, _FACTORS) if _fits(matrix, *growth)]
-    possible.sort(key=lambda x: 1 / (x[0] * mmad.m) + 1 / (x[1] * mmad.n))
+    rows = max(map(len, matrix.grids))
+    columns = max(len(grid[0]) for grid in matrix.grids)
+    growths = [x for x in product(_FACTORS, _FACTORS) if x[0] < 2 * rows and x[1] < 2 * columns]
+    growths.remove((1, 1))
+    growths.sort(key=lambda x: 1 / (x[0] * mmad.m) + 1 / (x[1] * mmad.n))
+    possible = [growth for growth in growths if not _too_small(matrix, *growth)]
     blocks = len(matrix.bench.jobs)
 
     def use_of_cores(growth: tuple[int, int]) -> float:
@@ -136,16 +142,20 @@ def _larger_tiles(matrix: _Product) -> Iterator[Trial]:
         return count / round_up(count, blocks)
 
     # The one that loads least; and the best that leaves few cores idle, if that is another.
-    spread = [growth for growth in possible if use_of_cores(growth) > 0.8]
+    spread = [growth for growth in possible if use_of_cores(growth) > _BUSY_CORES]
     tried = dict.fromkeys([*spread[:1], *possible[:1]])
+    if not tried:  # Shorter steps along K would make room anywhere but in L0C.
+        spread = [
+            x
+            for x in growths
+            if L0C not in _too_small(matrix, *x) and use_of_cores(x) > _BUSY_CORES
+        ]
+        tried = dict.fromkeys(spread[:1])
     yield from simplest(trial for growth in tried for trial in _grown(matrix, *growth))
 
 
-def _fits(matrix: _Product, taller: int, wider: int) -> bool:
-    rows = max(map(len, matrix.grids))
-    columns = max(len(grid[0]) for grid in matrix.grids)
-    if taller * wider == 1 or taller >= 2 * rows or wider >= 2 * columns:
-        return False
+def _too_small(matrix: _Product, taller: int, wider: int) -> list[Memory]:
+    """The memories that could not hold tiles so much larger."""
     in_l1 = dict.fromkeys(_Side, 0)
     for work, side in zip(matrix.works, matrix.sides, strict=True):
         if work.gm and work.destination and work.destination.memory is L1:
@@ -154,10 +164,8 @@ def _fits(matrix: _Product, taller: int, wider: int) -> bool:
     in_l1_factor = left_share * taller + (1 - left_share) * wider
     factors = {L0A: taller, L0B: wider, L0C: taller * wider, L1: in_l1_factor}
     bench = matrix.bench
-    for memory, factor in factors.items():
-        if bench.result.used_bytes(memory.name) * (factor - 1) > bench.free_bytes(memory.name):
-            return False
-    return True
+    added = {x: bench.result.used_bytes(x.name) * (factor - 1) for x, factor in factors.items()}
+    return [memory for memory in added if added[memory] > bench.free_bytes(memory.name)]
 
 
 def _bands(grid: _Grid, rows: int) -> list[_Grid]:
@@ -219,7 +227,11 @@ def _grown(matrix: _Product, taller: int, wider: int) -> Iterator[Trial]:
         f"or the issue of so many loads starves the cube; with tiles of {taller * mmad.m} by "
         f"{wider * mmad.n} (the Mmad is at {places([mmad.site])}),"
     )
-    yield Trial(Change.LARGER_CUBE_TILES, matrix.loop_line, opening, matrix.dealt(larger))
+    full = [memory.name for memory in _too_small(matrix, taller, wider)]
+    if full:
+        opening += f" for which only shorter steps along K would make room in {listed(full)},"
+    cycles = matrix.dealt(larger)
+    yield Trial(Change.LARGER_CUBE_TILES, matrix.loop_line, opening, cycles, is_limit=bool(full))
 
 
 def _steps(calls: list[list[Call]]) -> tuple[int, int] | None:

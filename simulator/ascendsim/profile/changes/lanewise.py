@@ -8,54 +8,73 @@ from ascendsim.profile.changes.ordering import exact_binding
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.vector import ops
-from ascendsim_isa.vector.program import Loop, Register, Step, walk
+from ascendsim_isa.vector.program import Body, Loop, Step, walk
 
 
-def _only_loop(work: Work) -> Loop | None:
+def _loops_of(work: Work) -> list[Loop]:
+    """The outermost ones; or none, unless they have equal trips and no total is stored after."""
     if not isinstance(work, RunnableCall):
-        return None
+        return []
     loops = [node for node in work.program.body if isinstance(node, Loop)]
     outside = [node for node in work.program.body if isinstance(node, Step)]
     stores_a_total = any(step.address and not step.dsts for step in outside)
-    return loops[0] if len(loops) == 1 and not stores_a_total else None
+    return [] if stores_a_total or len({loop.trips for loop in loops}) > 1 else loops
 
 
 def is_lanewise(work: Work, own: Intervals) -> bool:
-    """Whether more trips of its loop would do a larger tile. `own` has the bytes of the tile.
+    """Whether more trips of its loops would do a larger tile. `own` has the bytes of the tile.
 
     It must walk along those, and not along what all tiles share, such as a row of weights.
     """
-    loop = _only_loop(work)
     binding = exact_binding(work)
-    if loop is None or binding is None or _carries_a_register(loop):
+    if binding is None or not _loops_of(work):
         return False
-    steps = [step for step, _ in walk(loop.body)]
-    moving = {x.address.pointer for x in steps if x.address and x.address.offset_bytes.stride(0)}
+    body = binding.checked.analysis.program.body
+    if _passes_a_register_on(body):
+        return False
+    moving = set()
+    staying = set()
+    for step, trips in walk(body):
+        if step.address and trips and step.address.offset_bytes.stride(0):
+            moving.add(step.address.pointer)
+        elif step.address:
+            staying.add(step.address.pointer)
     for pointer, part, writes in binding.touches:
-        if not writes and (pointer in moving) != own.meets(part.start, part.end):
+        if pointer in staying and (writes or own.meets(part.start, part.end)):
             return False
-    return any(writes and pointer in moving for pointer, _, writes in binding.touches)
+        if pointer in moving and not writes and not own.meets(part.start, part.end):
+            return False
+    return True
 
 
-def _carries_a_register(loop: Loop) -> bool:
-    """The count of the elements that are left is no such register."""
-    steps = [step for step, _ in walk(loop.body) if step.op is not ops.UPDATE_MASK]
-    stale: set[Register] = {register for step in steps for register in step.dsts}
-    for step in steps:
-        if not stale.isdisjoint(step.reads):
-            return True
-        stale.difference_update(step.dsts)
+def _passes_a_register_on(body: Body) -> bool:
+    """Whether a trip leaves one for a later trip, or for what follows its loop."""
+    stale: set[int] = set()  # By number, since one register may be seen as several types.
+    for node in body:
+        steps = [step for step, _ in walk([node])]
+        results = {register.number for step in steps for register in step.dsts}
+        if isinstance(node, Loop):
+            stale |= results
+        for step in steps:
+            # The count of the elements that are left is no such register.
+            if step.op is not ops.UPDATE_MASK and not stale.isdisjoint(
+                x.number for x in step.reads
+            ):
+                return True
+            stale.difference_update(register.number for register in step.dsts)
+        if isinstance(node, Loop):
+            stale |= results
     return False
 
 
 def lengthened(calls: Sequence[Work]) -> Work | None:
     """One call with the trips of them all, in buffers that have all grown as much."""
     first = calls[0]
-    loops = [loop for loop in map(_only_loop, calls) if loop]
-    if len(loops) < len(calls) or not isinstance(first, RunnableCall):
+    loops = list(map(_loops_of, calls))
+    if not all(loops) or not isinstance(first, RunnableCall):
         return None
-    longer = replace(loops[0], trips=sum(loop.trips for loop in loops))
-    body = tuple(longer if node is loops[0] else node for node in first.program.body)
-    program = replace(first.program, body=body, cache={})
+    trips = sum(own[0].trips for own in loops)
+    body = [replace(x, trips=trips) if isinstance(x, Loop) else x for x in first.program.body]
+    program = replace(first.program, body=tuple(body), cache={})
     spans = tuple(address * len(calls) for address in first.spans)
     return replace(first, program=program, spans=spans)

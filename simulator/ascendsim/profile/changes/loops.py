@@ -4,9 +4,9 @@ A *tile* is the work of one trip. Tiles may differ in size, as ragged ones do. T
 interleave, as where a trip loads for the next: the k-th load still belongs with the k-th store.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -14,23 +14,13 @@ import numpy as np
 
 from ascendsim.profile.changes.bench import Bench
 from ascendsim.profile.changes.frames import Call, Content, Frame, with_trips
-from ascendsim.profile.changes.ordering import gm_extents, local_extents
+from ascendsim.profile.changes.ordering import gm_extents
+from ascendsim.profile.changes.trips import NewTile, Tile, Trips, task_of, unchanged
 from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.instructions import Instruction, ScalarAccess, VectorCall, Work
+from ascendsim_isa.instructions import ScalarAccess, Work
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.source import Site
-
-Tile = Sequence[Call]  # Each call has its *slot*, which is the same in all tiles.
-NewTile = Sequence[Content]  # For each slot, what stands in it.
-_TRIPS_FOLLOWED = 16  # No kernel keeps a tile in the core for longer.
-
-
-def task_of(work: Work) -> Hashable:
-    """What it does, whatever its line, its size and its buffer."""
-    name = work.name if isinstance(work, VectorCall) else work.kind
-    memory = work.destination.memory if work.destination else None
-    return work.pipe, name, memory, work.gm.array if work.gm else None
 
 
 class _Repeats(NamedTuple):
@@ -108,10 +98,9 @@ class Layout(NamedTuple):
         return [tile]
 
 
-class Loop:
+class Loop(Trips):
     def __init__(self, bench: Bench, plan: Plan) -> None:
         self._bench = bench
-        self.plan = plan
         self._task_of = cache(task_of)
         self._frame = cache(self._frame_for)
         tape = plan.tape
@@ -138,6 +127,10 @@ class Loop:
         if any(self._marks[0] < position < self._marks[-1] for position in positions):
             self.trips = 0  # Some trips do more than others, so none stands for them all.
             self.layout = Layout(0, [], {}, list(range(len(tape.works))), {})
+        super().__init__(plan, self.layout.tiles)
+
+    def tiles_of(self, job: Job) -> list[Tile]:
+        return self.layout.tiles_of(job)
 
     def _steering_reads(self, plan: Plan) -> set[Work]:
         """Scalar reads of what the loop does not change. They come and go with the data."""
@@ -200,54 +193,6 @@ class Loop:
             return trip, 0
         return trip, self._slots.setdefault((task, turn), len(self._slots))
 
-    @cached_property
-    def instructions(self) -> Sequence[Instruction]:
-        """Those of a trip in the middle, with its syncs."""
-        if len(self._marks) < 2:
-            return self.plan.tape.instructions
-        middle = len(self._marks) // 2
-        return self.plan.tape.instructions[self._marks[middle - 1] + 1 : self._marks[middle] + 1]
-
-    def passes_data_through_gm(self, jobs: Sequence[Job]) -> bool:
-        """Whether a trip may load what another stores."""
-        tape = self.plan.tape
-        extents = gm_extents(self.plan, jobs)
-        trips: defaultdict[int, set[int]] = defaultdict(set)
-        directions: defaultdict[int, set[bool]] = defaultdict(set)
-        for trip, tile in enumerate(self.layout.tiles):
-            for number in tile:
-                extent = extents.get(tape.work_positions[number])
-                if extent:
-                    trips[extent.start].add(trip)
-                    directions[extent.start].add(extent.writes)
-        return any(len(trips[place]) > 1 and len(directions[place]) > 1 for place in trips)
-
-    @cached_property
-    def carried(self) -> Intervals:
-        """The bytes in the core that a trip reads as an earlier trip has left them."""
-        works = self.plan.tape.works
-        extents_of = cache(local_extents)
-        carried = Intervals()
-        left = Intervals()
-        tiles = self.layout.tiles[:_TRIPS_FOLLOWED]
-        sizes = [sum(works[number].moved_bytes for number in tile) for tile in tiles]
-        for tile, size_bytes in zip(tiles, sizes, strict=True):
-            written = Intervals()
-            extents = [x for number in sorted(tile) for x in extents_of(works[number])]
-            for start, end, writes in extents:
-                if writes:
-                    written.add(start, end)
-                    continue
-                for gap in written.gaps(start, end):
-                    # A ragged tile may read on past its data, up to a whole block or fractal.
-                    is_padding = size_bytes < max(sizes) and gap[0] > start
-                    if left.meets(*gap) and not is_padding:
-                        carried.add(*gap)
-            for start, end, writes in extents:
-                if writes:
-                    left.add(start, end)
-        return carried
-
     def job(self, tiles: Sequence[NewTile], like: Job) -> Job:
         """A block that goes through these. Its other work is that of `like`, which has our plan."""
         frame, others, places = self._frame(len(tiles))
@@ -284,10 +229,6 @@ class Loop:
         return frame, others, places
 
 
-def unchanged(tile: Tile) -> NewTile:
-    return [(call,) for call in tile]
-
-
 class Tiles:
     """A launch as independent trips of one loop, which any block could do in any order."""
 
@@ -319,7 +260,7 @@ class Tiles:
             is_late = number > min(first_tile) and not isinstance(works[number], ScalarAccess)
             if is_late or (side and side.writes):
                 return False
-        return not loop.passes_data_through_gm(self._jobs) and not loop.carried
+        return not loop.carried and not loop.pass_data_through_gm(gm_extents(loop.plan, self._jobs))
 
     def _split(self) -> list[list[Tile]]:
         layouts = {plan: self.loop.layout_of(plan) for plan in {job.plan for job in self._jobs}}

@@ -47,6 +47,8 @@ def _nodes_of(path: str) -> list[ast.AST]:
 def _last_name(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id
+    if isinstance(node, ast.ClassDef):
+        return node.name
     return node.attr if isinstance(node, ast.Attribute) else None
 
 
@@ -82,12 +84,15 @@ class Source:
 
     @cached_property
     def _functions(self) -> dict[str, list[tuple[str, ast.FunctionDef]]]:
-        """By name, each with its file."""
+        """By name, each with its file. The name of a class leads to its constructor."""
         found: dict[str, list[tuple[str, ast.FunctionDef]]] = {}
         for path, nodes in self._nodes.items():
             for node in nodes:
                 if isinstance(node, ast.FunctionDef):
                     found.setdefault(node.name, []).append((path, node))
+                for method in node.body if isinstance(node, ast.ClassDef) else ():
+                    if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+                        found.setdefault(_last_name(node) or "", []).append((path, method))
         return found
 
     @cached_property
@@ -103,14 +108,10 @@ class Source:
                     variable = _last_name(variables[call]) if call in variables else None
                     caller = Caller(SourceLine(path, call.lineno), call, variable)
                     found.setdefault(_last_name(call.func), {})[call] = caller
-                    names += self._methods_or_function(_last_name(call.func), known=names)
+                    callee = _last_name(call.func)
+                    if callee and callee not in names:
+                        names.append(callee)
         return {name: sorted(calls.values(), key=_in_text_order) for name, calls in found.items()}
-
-    def _methods_or_function(self, name: str | None, known: list[str]) -> list[str]:
-        """What a call of this name may run: a function, or the constructor of a class."""
-        if name is None:
-            return []
-        return [x for x in (name, "__init__") if x in self._functions and x not in known]
 
     def callers(self, place: Site | SourceLine) -> list[Caller]:
         """The kernel's calls of the function that holds this line, in the order of the text."""

@@ -1,283 +1,201 @@
 """Tiles that are so small that their copies' latency and their syncs take most of the time."""
 
-import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cache
-from itertools import groupby, pairwise
-from numbers import Number
+from typing import Protocol
 
-from ascendsim.profile.changes.bench import Bench, Trial, simplest
+from ascendsim.profile.changes.bench import Bench, Trial, places, simplest
 from ascendsim.profile.changes.copies import small_copies
-from ascendsim.profile.changes.frames import Call, Content, Pause
-from ascendsim.profile.changes.lanewise import is_lanewise, lengthened
-from ascendsim.profile.changes.loops import Loop, NewTile, Tile, Tiles, task_of, unchanged
-from ascendsim.profile.changes.ordering import local_extents
+from ascendsim.profile.changes.frames import Call, Content, Frame
+from ascendsim.profile.changes.joining import Joiner
+from ascendsim.profile.changes.loops import Loop, Tiles
+from ascendsim.profile.changes.ordering import gm_extents
 from ascendsim.profile.changes.queues import buffers_in_queue, queue_address
-from ascendsim.profile.changes.sides import joined, outline
+from ascendsim.profile.changes.trips import FEWEST_TRIPS, Trips, innermost_loops, task_of
 from ascendsim.profile.result import UB, Change
-from ascendsim.timing.plan import Job
-from ascendsim_isa.instructions import Barrier, Kind, ScalarAccess, Sync, Work
-from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.machine import S, V
-from ascendsim_isa.places import Buffer
-from ascendsim_isa.tape import NO_CAUSE
-from ascendsim_isa.transfers import Copy
+from ascendsim.timing.plan import Job, Plan
+from ascendsim_isa.instructions import Instruction, Reason, Sync, Work
 
 _SIZES_TRIED_BYTES = (4096, 16384, 32768)
-_FEWEST_TRIPS = 4
-_MOST_BURSTS = 4095
+_FEW = (
+    8  # Pieces of work. With more than these, or a fifth, outside it, a loop may be one of several.
+)
+
+
+class _Growth(Protocol):
+    """The loops whose tiles grow, each with its joiner. There are none if no tile can."""
+
+    joiners: list[Joiner]
+    most_trips: int
+
+    def jobs(self, factor: int) -> list[Job]: ...
 
 
 def larger_tiles(bench: Bench) -> Iterator[Trial]:
-    """Each trip of the loop does the work of several."""
+    """Each trip of a loop does the work of several."""
     small = small_copies(bench)
-    if bench.result.cube_cores or not bench.could_gain(sum(small.values())):
+    if not bench.could_gain(sum(small.values())) or not bench.flags_stay_in_their_block:
         return
-    tiles = Tiles(bench)
-    if tiles.loop.trips < _FEWEST_TRIPS or not bench.flags_stay_in_their_block:
-        return
-    growth = _Growth(bench, tiles)
-    sites = {work.site for work in growth.works}
+    growth: _Growth = _OuterLoop(bench)
+    where = ""
+    if not growth.joiners:
+        growth = _InnerLoops(bench)
+        where = f"in the loop of each copy at {places(x.works[0].site for x in growth.joiners)}, "
+    works = [work for joiner in growth.joiners for work in joiner.works]
+    sites = {work.site for work in works}
     copies = [copy for copy, _ in small.most_common() if copy.site in sites]
-    if not copies or not growth.is_possible():
+    if not copies:
         return
-    size_bytes = max(work.moved_bytes for work in growth.works)
-    factors = {growth.largest_up_to(wanted // size_bytes) for wanted in _SIZES_TRIED_BYTES}
+    size_bytes = max(work.moved_bytes for work in works)
+    factors = {_largest(bench, growth, wanted // size_bytes) for wanted in _SIZES_TRIED_BYTES}
     trials = []
     for factor in sorted(factors - {1}):
-        jobs = growth.jobs(factor)
-        if not jobs:
-            break
         opening = (
             f"This copy is small, {copies[0].moved_bytes:,} bytes, and each tile pays for its "
-            f"latency and syncs; with {growth.in_words(factor)},"
+            f"latency and syncs; {where}with {_in_words(growth.joiners, factor)},"
         )
-        trials.append(Trial(Change.LARGER_COPIES, copies[0].site, opening, bench.cycles(jobs)))
+        cycles = bench.cycles(growth.jobs(factor))
+        trials.append(Trial(Change.LARGER_COPIES, copies[0].site, opening, cycles))
         if not bench.gains(trials[0].cycles):
             break
     yield from simplest(trials)
 
 
-class _Growth:
-    """Joins neighbouring tiles. Their copies become one, and their vector calls too if they can.
+def _largest(bench: Bench, growth: _Growth, wanted: int) -> int:
+    """A power of two, by which the buffers can grow."""
+    factor = 1
+    while 2 * factor <= min(wanted, growth.most_trips) and _fits(bench, growth, 2 * factor):
+        factor *= 2
+    return factor
 
-    Otherwise the calls stay as they are and in their order, which gives the same values even where
-    a tile needs the result of the one before.
-    """
 
-    def __init__(self, bench: Bench, tiles: Tiles) -> None:
-        self._bench = bench
-        self._tiles = tiles
-        self._loop = tiles.loop
-        self._recorded = self._loop.layout.tiles_of(tiles.longest)
-        self.works = [call.work for call in self._recorded[0]]
-        slots = range(len(self.works))
-        self._copies = [slot for slot in slots if isinstance(self.works[slot], Copy)]
-        # The slots of the work that lies between two copies of a tile.
-        runs = groupby(slots, self._copies.__contains__)
-        self._stretches = [list(run) for is_copy, run in runs if not is_copy]
-        self._steps = self._usual_steps(self._recorded)
-        self._is_lanewise = self._could_lengthen_the_calls()
-        self._loop_of = cache(lambda plan: Loop(bench, plan))
-        self._joined_copy = cache(_joined_copy)
-        self._lengthened = cache(lengthened)
-
-    def is_possible(self) -> bool:
-        loop = self._loop
-        if not self._steps or loop.passes_data_through_gm(self._bench.jobs):
-            return False
-        lines = Counter((self.works[x].site, self.works[x].destination) for x in self._copies)
-        if max(lines.values()) > 1:
-            return False  # An inner loop makes the copies, and a larger tile only makes more.
-        for instruction in loop.instructions:
-            if isinstance(instruction, Barrier) and instruction.pipe.is_scalar:
-                return False  # Such as sync_all.
-            is_read = isinstance(instruction, ScalarAccess) and not instruction.writes
-            if is_read and self._bench.source.gives_an_index(instruction.site):
-                return False
-        if not loop.carried:
-            return True
-        # What one tile leaves for the next must stay out of the buffers that grow.
-        copies = {tile[slot].work for tile in self._recorded for slot in self._copies}
-        extents = [extent for copy in copies for extent in copy.extents]
-        is_copied = any(loop.carried.meets(start, end) for start, end, _ in extents)
-        return len(self._stretches) == 1 and not is_copied
-
-    def _usual_steps(self, tiles: Sequence[Tile]) -> dict[int, int]:
-        """By slot, how far a copy mostly moves on to the next tile. Empty if one has no rule."""
-        steps = {}
-        for slot in self._copies:
-            seen = Counter(b[slot].operand - a[slot].operand for a, b in pairwise(tiles))
-            ((steps[slot], count),) = seen.most_common(1)
-            if 2 * count < len(tiles) - 1:
-                return {}
-        return steps
-
-    def _could_lengthen_the_calls(self) -> bool:
-        if self._loop.carried or any(call.reads for call in self._recorded[0]):
-            return False
-        own = Intervals()  # The bytes that differ from tile to tile.
-        for slot, work in enumerate(self.works):
-            if slot not in self._copies:
-                if not is_lanewise(work, own):
-                    return False
-                if not all(_same_scalars(a[slot], b[slot]) for a, b in pairwise(self._recorded)):
-                    return False
-            for start, end, writes in local_extents(work):
-                if writes and self._steps.get(slot) != 0:
-                    own.add(start, end)
-        return True
-
-    def largest_up_to(self, wanted: int) -> int:
-        """A power of two, by which the buffers can grow."""
-        factor = 1
-        while 2 * factor <= min(wanted, self._loop.trips) and self._fits(2 * factor):
-            factor *= 2
-        return factor
-
-    def _fits(self, factor: int) -> bool:
-        only_copies = not self._is_lanewise and len(self._stretches) == 1
-        used: dict[Buffer, int] = {}
-        for work in {call.work for tile in self._recorded for call in tile}:
-            if isinstance(work, Copy) or not only_copies:
-                for buffer, part, writes in work.touches:
-                    if writes or isinstance(work, Copy):
-                        used[buffer] = max(used.get(buffer, 0), part.end - buffer.address)
-        added = {}
-        for buffer, used_bytes in used.items():
-            count = 1 if buffer.slot is None else buffers_in_queue(self._bench, buffer)
+def _fits(bench: Bench, growth: _Growth, factor: int) -> bool:
+    added: dict[int, Counter[int]] = {}  # By seat, and then by queue.
+    for joiner in growth.joiners:
+        own = added.setdefault(joiner.works[0].pipe.seat, Counter())
+        for buffer, used_bytes in joiner.used_bytes.items():
+            count = 1 if buffer.slot is None else buffers_in_queue(bench, buffer)
             # One that was placed by address may have been given no size.
             size_bytes = used_bytes if buffer.claim else buffer.size_bytes
-            added[queue_address(buffer)] = count * max(0, factor * used_bytes - size_bytes)
-        return sum(added.values()) <= self._bench.free_bytes(UB)
+            queue = queue_address(buffer)
+            own[queue] = max(own[queue], count * (factor * used_bytes - size_bytes))
+    return all(own.total() <= bench.free_bytes(UB) for own in added.values())
 
-    def in_words(self, factor: int) -> str:
-        if self._is_lanewise:
-            return f"tiles and buffers {factor} times as large"
-        text = (
-            f"{factor} tiles to each copy, buffers to hold them, and an inner loop that makes the "
-            "same calls as now on each tile"
-        )
-        return f"{text} (in order, since each needs the last)" if self._loop.carried else text
+
+def _in_words(joiners: list[Joiner], factor: int) -> str:
+    repeating = [joiner for joiner in joiners if not joiner.lengthens_calls]
+    if not repeating:
+        text = f"tiles and buffers {factor} times as large"
+    else:
+        text = f"{factor} tiles to each copy, buffers to hold them, and an inner loop that makes "
+        text += "the same calls as now on each tile"
+    if any(joiner.carries for joiner in repeating):
+        text += " (in order, since each needs the last)"
+    longer = [joiner for joiner in joiners if joiner.lengthens_calls]
+    if repeating and longer:
+        text += f", but longer calls after the copy at {places(x.works[0].site for x in longer)}"
+    return text
+
+
+class _OuterLoop:
+    """One loop with nearly all of a block's work. It may load ahead, or share tiles with others."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self.joiners: list[Joiner] = []
+        self.most_trips = 0
+        if bench.result.cube_cores:
+            return
+        self._tiles = Tiles(bench)
+        loop = self._tiles.loop
+        self.most_trips = loop.trips
+        works = len(loop.plan.tape.works)
+        if loop.trips < FEWEST_TRIPS or len(loop.layout.others) > max(_FEW, works // 5):
+            return
+        joiner = Joiner(bench, loop, loop.tiles_of(self._tiles.longest))
+        if not joiner.is_possible:
+            return
+        self._loops = {plan: Loop(bench, plan) for plan in bench.recording.plans}
+        for plan, own in self._loops.items():
+            if own.pass_data_through_gm(gm_extents(plan, bench.jobs)):
+                return
+        self.joiners.append(joiner)
 
     def jobs(self, factor: int) -> list[Job]:
+        (joiner,) = self.joiners
         tiles = self._tiles
-        if tiles.all:
-            in_turn = tiles.in_turn
-            steps = self._usual_steps(in_turn)
-            # If the tiles are dealt in turn, a tile's neighbour is another block's.
-            if steps and 0 < sum(map(abs, steps.values())) < sum(map(abs, self._steps.values())):
-                larger = self._grown(in_turn, steps, factor, self._loop)
-                return tiles.dealt([*larger, *tiles.short], len(self._bench.jobs))
+        in_turn = tiles.in_turn
+        steps = joiner.usual_steps(in_turn) if in_turn else {}
+        # If the tiles are dealt in turn, a tile's neighbour is another block's.
+        if 0 < sum(map(abs, steps.values())) < sum(map(abs, joiner.steps.values())):
+            larger = joiner.joined(in_turn, steps, factor)
+            return tiles.dealt([*larger, *tiles.short], len(self._bench.jobs))
         jobs = []
-        tasks = list(map(task_of, self.works))
+        tasks = list(map(task_of, joiner.works))
         for job in self._bench.jobs:
-            loop = self._loop if job.plan is self._loop.plan else self._loop_of(job.plan)
-            own = loop.layout.tiles_of(job)
-            if len(own) < 2 or [task_of(call.work) for call in own[0]] != tasks:
-                jobs.append(job)
-            elif loop is not self._loop and loop.passes_data_through_gm([job]):
-                return []
-            else:
-                larger = self._grown(own, self._steps, factor, loop)
+            loop = self._loops[job.plan]
+            own = loop.tiles_of(job)
+            if len(own) > 1 and [task_of(call.work) for call in own[0]] == tasks:
+                larger = joiner.joined(own, joiner.steps, factor)
                 jobs.append(loop.job([*larger, *loop.layout.short_tile_of(job)], job))
+            else:
+                jobs.append(job)
         return jobs
 
-    def _grown(
-        self, tiles: Sequence[Tile], steps: dict[int, int], factor: int, loop: Loop
-    ) -> list[NewTile]:
-        pauses = _pauses(loop)
-        grown = []
-        first = 0
-        while first < len(tiles):
-            end = first + 1
-            while end < min(first + factor, len(tiles)) and _follows(tiles, end, steps):
-                end += 1
-            tile = self._as_one(tiles[first:end], steps, pauses)
-            while tile is None:  # A ragged tile that does not fit on.
-                end -= 1
-                tile = self._as_one(tiles[first:end], steps, pauses)
-            grown.append(tile)
-            first = end
-        return grown
 
-    def _as_one(
-        self, tiles: Sequence[Tile], steps: dict[int, int], pauses: list[list[Pause]]
-    ) -> NewTile | None:
-        contents: list[Content] = list(unchanged(tiles[0]))
-        if len(tiles) == 1:
-            return contents
-        for slot, step_bytes in steps.items():
-            copy = self._joined_copy(tuple([tile[slot].work for tile in tiles]), step_bytes)
-            if copy is None:
-                return None
-            reads = tuple(read for tile in tiles for read in tile[slot].reads)
-            contents[slot] = (Call(copy, tiles[0][slot].operand, reads),)
-        for stretch in self._stretches:
-            if self._is_lanewise:
-                for slot in stretch:
-                    call = self._lengthened(tuple([tile[slot].work for tile in tiles]))
-                    if call is None:
-                        return None
-                    contents[slot] = (Call(call, tiles[0][slot].operand),)
-            else:
-                last = list(contents[stretch[-1]])
-                for tile in tiles[1:]:
-                    for slot in stretch:
-                        last += [*pauses[slot], tile[slot]]
-                contents[stretch[-1]] = last
-        return contents
+class _InnerLoops:
+    """Such as the passes over a row that is too long for UB."""
 
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._loops: dict[Plan, list[tuple[Trips, Joiner]]] = {}
+        self._frame = cache(self._frame_for)
+        alike: dict[tuple[Work, ...], Joiner] = {}  # By the work of a loop's first trips.
+        for plan, job in {job.plan: job for job in bench.jobs}.items():
+            self._loops[plan] = []
+            in_gm = gm_extents(plan, bench.jobs)
+            for loop in innermost_loops(plan):
+                key = tuple(plan.tape.works[x] for tile in loop.numbers[:2] for x in tile)
+                if len({work.pipe.seat for work in key}) > 1 or not bench.is_on_a_vector_core(
+                    key[0]
+                ):
+                    continue
+                if key not in alike:
+                    alike[key] = Joiner(bench, loop, loop.tiles_of(job))
+                is_alone = not any(_crosses_cores(x) for x in loop.instructions)
+                if alike[key].is_possible and is_alone and not loop.pass_data_through_gm(in_gm):
+                    self._loops[plan].append((loop, alike[key]))
+        found = [pair for pairs in self._loops.values() for pair in pairs]
+        self.joiners = list(dict.fromkeys(joiner for _, joiner in found))
+        self.most_trips = max((len(loop.numbers) for loop, _ in found), default=0)
 
-def _follows(tiles: Sequence[Tile], index: int, steps: dict[int, int]) -> bool:
-    before = tiles[index - 1]
-    return all(tiles[index][x].operand - before[x].operand == step for x, step in steps.items())
+    def jobs(self, factor: int) -> list[Job]:
+        return [self._job(job, factor) for job in self._bench.jobs]
 
+    def _job(self, job: Job, factor: int) -> Job:
+        calls = map(Call, job.plan.tape.works, job.operands)
+        contents: dict[int, Content] = {number: (call,) for number, call in enumerate(calls)}
+        kept_trips = []
+        for loop, joiner in self._loops[job.plan]:
+            larger = joiner.joined(loop.tiles_of(job), joiner.steps, factor)
+            kept_trips.append(len(larger))
+            for numbers, tile in zip(loop.numbers, larger, strict=False):
+                contents.update(zip(numbers, tile, strict=True))
+            for numbers in loop.numbers[len(larger) :]:
+                for number in numbers:
+                    del contents[number]
+        return self._frame(job.plan, tuple(kept_trips)).filled(list(contents.values()))
 
-def _same_scalars(first: Call, second: Call) -> bool:
-    if len(first.operand) != len(second.operand):
-        return False
-    for one, other in zip(first.operand, second.operand, strict=True):
-        are_numbers = isinstance(one, Number) and isinstance(other, Number)
-        if not (operator.eq if are_numbers else operator.is_)(one, other):
-            return False
-    return True
+    def _frame_for(self, plan: Plan, kept_trips: tuple[int, ...]) -> Frame:
+        positions: list[int] = []
+        start = 0
+        for (loop, _), trips in zip(self._loops[plan], kept_trips, strict=True):
+            positions += range(start, loop.end_of(trips - 1))
+            start = loop.end_of(-1)
+        positions += range(start, len(plan.tape.instructions))
+        return Frame(self._bench, plan, positions)
 
 
-def _joined_copy(copies: tuple[Work, ...], step_bytes: int) -> Work | None:
-    sides = [copy.gm for copy in copies if copy.gm]
-    if step_bytes == 0 and not sides[0].writes and len(set(map(outline, sides))) == 1:
-        return copies[0]  # Each tile loads the same.
-    side = joined(sides, step_bytes)
-    if side is None or (side.number > _MOST_BURSTS and not side.is_one_run):
-        return None
-    return replace(copies[0], gm=side)
-
-
-def _pauses(loop: Loop) -> list[list[Pause]]:
-    """By slot, the syncs between V and the scalar pipe before it, which an inner loop repeats."""
-    tape = loop.plan.tape
-    tile = loop.layout.tiles[len(loop.layout.tiles) // 2]
-    has_scalars = any(work.kind is Kind.SCALAR for work in loop.instructions)
-    found: list[list[Pause]] = [[] for _ in tile]
-    computing = [x for x, number in enumerate(tile) if not isinstance(tape.works[number], Copy)]
-    if not computing:
-        return found
-    # Those after the last call come before the next tile's first.
-    gaps = [(slot, tile[slot]) for slot in computing] + [(computing[0], tile[computing[-1]] + 1)]
-    edges = [-1, *tape.work_positions, len(tape.instructions)]
-    for slot, number in gaps:
-        for position in range(edges[number] + 1, edges[number + 1]):
-            wait = tape.instructions[position]
-            cause = loop.plan.causes[position]
-            if not isinstance(wait, Sync) or cause == NO_CAUSE:
-                continue
-            signal = tape.instructions[cause]
-            is_needed = has_scalars or wait.name != "pipe_barrier"
-            if is_needed and {wait.pipe.unit, signal.pipe.unit} == {S, V}:
-                if isinstance(signal, Sync):
-                    found[slot].append(Pause(signal, None))
-                found[slot].append(Pause(wait, signal.pipe))
-    return found
+def _crosses_cores(instruction: Instruction) -> bool:
+    return isinstance(instruction, Sync) and instruction.reason is Reason.CROSS_CORE_FLAG

@@ -17,7 +17,11 @@ PIPES = {
 BOTTLENECKS = {
     LAUNCH_BOUND: ("The launch", "The kernel is shorter than the cost of starting it."),
     MEMORY_BOUND: ("Memory bandwidth", "Together the cores ask for bytes as fast as they come."),
-    OVERLAP_BOUND: ("Too little overlap", "The units of a core take turns, and none is kept busy."),
+    OVERLAP_BOUND: (
+        "Too little overlap",
+        "The units of a core take turns. A pipe that copies may look busy all the same, since it "
+        "is busy while it waits for its data.",
+    ),
     Role.SCALAR: ("The scalar unit", "{pipe}, which runs the program, holds the other units up."),
     Role.VECTOR: ("The vector unit", "{pipe} computes for most of the time."),
     Role.CUBE: ("The cube unit", "{pipe}, which multiplies matrices, sets the pace."),
@@ -41,6 +45,7 @@ FACTS = {
         "The cost of starting any kernel. A first launch also loads its code, which the timeline "
         "draws with the launch, and translates addresses, which lengthens each core's first copy."
     ),
+    "waves": "There are more blocks than places for them, so each waits until one is free.",
     "moved": "Between the cores and global memory.",
     "HBM": "The device's main memory.",
     "L2": "The cache in front of HBM, which all cores share.",

@@ -29,8 +29,8 @@ function changesFromTheBest({ parameters }) {
 }
 
 function rankText(entry) {
-  if (entry.marks.length) return [`${entry.rank} `, html("b", {}, entry.marks.join(", "))];
-  return [`${entry.rank} `, html("span", { class: "note" }, entry.is_tied ? "(=1)" : "")];
+  const tie = html("span", { class: "note" }, entry.is_tied && entry.rank > 1 ? "(=1) " : "");
+  return [`${entry.rank} `, tie, html("b", {}, entry.marks.join(", "))];
 }
 
 // Numbers go by size, and before text.
