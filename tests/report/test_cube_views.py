@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from ascendsim.report.picture import _would_hide_idle_time
 
 import ascendsim
 from ascendsim import asc
 from ascendsim.report.causes import memory_waits
 from ascendsim.report.page.roofline import roofline_of
+from ascendsim.report.picture import _would_hide_idle_time
 from cube_launches import attention, handed_over, launched, product
 from profile_views import views_of
 

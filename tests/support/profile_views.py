@@ -41,7 +41,10 @@ def lasting(views):
     kept = {name: view for name, view in views.items() if not name.startswith("page")}
     # A copy that waits for memory is busy, not idle.
     sections = kept["explanation"].split("\n\n")
-    lines = "\n\n".join(x for x in sections if not x.startswith("Busy, but")).splitlines()
+    sections = [x for x in sections if not x.startswith("Busy, but") and " waves, " not in x]
+    lines = "\n\n".join(sections).splitlines()
+    # Waves of blocks are now told of.
+    kept["text"] = [line for line in kept["text"].splitlines() if " waves, " not in line]
     kept["explanation"] = [line.split() for line in lines if "memory: latency" not in line]
     # The scalar lane now shows the issuing of instructions.
     kept["timelines"] = [text.splitlines()[1:] for text in kept["timelines"]]

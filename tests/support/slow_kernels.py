@@ -218,8 +218,8 @@ def summed(y, x, accumulators):
 @asc.vf
 def long_chain(y, x, unroll):
     mask = reg.create_mask(F32)
-    for trip in asc.range(64, unroll=unroll):
-        value = tiles.load_float(x[64 * trip :], mask)  # unroll
+    for trip in asc.range(64, unroll=unroll):  # unroll
+        value = tiles.load_float(x[64 * trip :], mask)
         for _ in range(48):
             reg.muls(value, value, 1.5, mask)
         reg.store_align(y[64 * trip :], value, mask)

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from ascendsim.explore.candidate import Candidate, memory_use
 from ascendsim.report.page.markup import document, fragment, render
 from ascendsim.report.page.scales import Scale
+from ascendsim.report.page.words import BOTTLENECKS
 from ascendsim.report.text import one_line
 from ascendsim.toolkit.operators import Parameters
 
@@ -21,12 +22,15 @@ _BITS = {True: "same", False: "differ", None: "unchecked"}
 class Search(Protocol):
     """What these views read of an Exploration."""
 
+    name: str
     default: Candidate
     candidates: list[Candidate]
     is_of_an_operator: bool
 
     @property
     def spell(self) -> Callable[[Parameters], str]: ...
+    @property
+    def outcome(self) -> str: ...
     @property
     def title(self) -> str: ...
     @property
@@ -139,7 +143,14 @@ def _front(entries: list[Entry], memories: list[str]) -> Markup:
 
 def _headline(found: Search, entries: list[Entry]) -> Markup:
     default = next((entry for entry in entries if entry.is_default), None)
-    return render("search_headline.html", entries=entries, default=default, found=found)
+    bottlenecks = {name: heading.lower() for name, (heading, _) in BOTTLENECKS.items()}
+    return render(
+        "search_headline.html",
+        entries=entries,
+        default=default,
+        found=found,
+        bottlenecks=bottlenecks,
+    )
 
 
 def page(found: Search, remarks: Sequence[str]) -> str:
@@ -148,7 +159,8 @@ def page(found: Search, remarks: Sequence[str]) -> str:
     memories = list(memory_use(found.candidates))
     body = render(
         "search.html",
-        title=found.title,
+        name=found.name,
+        outcome=found.outcome,
         is_of_an_operator=found.is_of_an_operator,
         headline=_headline(found, entries),
         heat_map=_heat_map(entries, names),

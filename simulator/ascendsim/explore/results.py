@@ -107,7 +107,12 @@ class Exploration:
 
     @property
     def title(self) -> str:
-        summary = f"{self.name}, {self.device.label}: {len(self.candidates)} tilings timed"
+        return f"{self.name}, {self.outcome}"
+
+    @property
+    def outcome(self) -> str:
+        """The device, what became of the tilings, and the cautions."""
+        summary = f"{self.device.label}: {len(self.candidates)} tilings timed"
         for status in (PRUNED, SKIPPED):
             if self._count(status):
                 summary += f", {self._count(status)} {status}"

@@ -137,8 +137,8 @@ class _TraceBuilder:
         elif isinstance(instruction, Sync):
             reason = Reason[instruction.reason.name]
             if isinstance(instruction.subject, Buffer):
-                name = instruction.subject.family
-                subject = "the queue" if name == "queue" else f"queue {name}"
+                family = instruction.subject.family
+                subject = "the queue" if family == "queue" else f"queue {family}"
             elif isinstance(instruction.subject, UnitFlags):
                 subject = instruction.subject.name
             elif instruction.subject is not None:

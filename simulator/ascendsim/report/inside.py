@@ -19,6 +19,21 @@ class Inside:
     function: Function
     slots: list[Slot]
 
+    @property
+    def stretches(self) -> list[list[Slot]]:
+        """After trips that are left out, the columns start again."""
+        stretches = [self.slots[:1]]
+        for slot in self.slots[1:]:
+            if slot.dispatch > max(earlier.done for earlier in stretches[-1]):
+                stretches.append([])
+            stretches[-1].append(slot)
+        return stretches
+
+    @property
+    def span_cycles(self) -> int:
+        """Those of the longest stretch."""
+        return max(1, *(max(x.done for x in own) - own[0].dispatch for own in self.stretches))
+
     def __str__(self) -> str:
         function = self.function
         title = printable(
@@ -27,9 +42,8 @@ class Inside:
         )
         if not self.slots:
             return f"{title}\nThis profile holds no schedule of its instructions."
-        stretches = _stretches(self.slots)
-        span = max(max(x.done for x in slots) - slots[0].dispatch for slots in stretches)
-        step = max(1, -(-span // _WIDTH))
+        stretches = self.stretches
+        step = -(-self.span_cycles // _WIDTH)
         rows: list[tuple[str, ...]] = [_HEADINGS]
         for slots in stretches:
             if len(rows) > 1:
@@ -39,16 +53,6 @@ class Inside:
         return f"{title}\n{table(rows, right=(0, 1, 2), indent='  ')}\n  {legend}"
 
     __repr__ = __str__
-
-
-def _stretches(slots: list[Slot]) -> list[list[Slot]]:
-    """After trips that are left out, the columns start again."""
-    stretches = [[slots[0]]]
-    for slot in slots[1:]:
-        if slot.dispatch > max(earlier.done for earlier in stretches[-1]):
-            stretches.append([])
-        stretches[-1].append(slot)
-    return stretches
 
 
 def _row(slot: Slot, first: int, step: int) -> tuple[str, ...]:

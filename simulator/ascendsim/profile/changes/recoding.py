@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from ascendsim.profile.changes.source import SourceLine, inner_loop
 from ascendsim.profile.result import Change
 from ascendsim.timing.vector.banks import banks_used
 from ascendsim.timing.vector.machine_code import (
@@ -27,7 +28,7 @@ _ASSOCIATIVE = ("VADD", "VMUL", "VMAX", "VMIN", "VMULA", "VAXPY")
 
 class Rewrite(NamedTuple):
     change: Change
-    site: Site | None
+    site: Site | SourceLine | None
     opening: str
     code: Code
 
@@ -196,7 +197,7 @@ def unrolled_loops(code: Code, call: VectorCall) -> Iterator[Rewrite]:
                 f"Each trip of this loop in {call.program.name} is a long dependent chain; with "
                 f"unroll={copies} on the innermost loops, which interleaves that many,"
             )
-            yield Rewrite(Change.SHORTER_CHAINS, site, opening, changed)
+            yield Rewrite(Change.SHORTER_CHAINS, site and inner_loop(site), opening, changed)
 
 
 def _unrolled(copies: int, loops: list[Repeat], loop: Repeat, _depth: int) -> Code:

@@ -61,6 +61,13 @@ def _holds(node: ast.stmt | ast.expr, line: SourceLine) -> bool:
     return node.lineno <= line.number <= (node.end_lineno or node.lineno)
 
 
+def inner_loop(site: Site) -> SourceLine:
+    """The head of the innermost loop around it."""
+    line = line_of(site)
+    loops = [x for x in _nodes_of(line.path) if isinstance(x, _Loop) and _holds(x, line)]
+    return line._replace(number=loops[-1].lineno) if loops else line
+
+
 class Source:
     """The files in which the instructions of one kernel were issued."""
 

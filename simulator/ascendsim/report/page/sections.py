@@ -9,6 +9,7 @@ from ascendsim.profile.limits import MEMORY_BOUND
 from ascendsim.profile.result import Result
 from ascendsim.report.causes import critical_parts
 from ascendsim.report.explain import NO_ADVICE
+from ascendsim.report.inside import Inside
 from ascendsim.report.page import words
 from ascendsim.report.page.lanes import launch_cycles
 from ascendsim.report.page.markup import percent, render, table, whole
@@ -84,7 +85,11 @@ def vector_functions(result: Result) -> Markup:
 
 
 def inside_functions(result: Result) -> Markup:
-    return Markup(render("inside.html", tables=result.trace.tables).strip())
+    tables = result.trace.tables
+    pairs = zip(tables.functions, tables.schedules, strict=False)
+    views = [Inside(function, slots) for function, slots in pairs if slots]
+    views.sort(key=lambda view: -view.function.total_cycles)
+    return Markup(render("inside.html", views=views[:_MOST_ROWS]).strip())
 
 
 def details(result: Result) -> Markup:

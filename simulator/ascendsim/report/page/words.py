@@ -15,7 +15,11 @@ PIPES = {
 
 # By `Result.bottleneck`: a heading, and what it means. {pipe} is the pipe at its limit.
 BOTTLENECKS = {
-    LAUNCH_BOUND: ("The launch", "The kernel is shorter than the cost of starting it."),
+    LAUNCH_BOUND: (
+        "The launch",
+        "Starting the kernel takes over half of the time, if you count what a first launch adds "
+        "to each core's first copy.",
+    ),
     MEMORY_BOUND: ("Memory bandwidth", "Together the cores ask for bytes as fast as they come."),
     OVERLAP_BOUND: (
         "Too little overlap",
