@@ -77,7 +77,8 @@ def _flag_between(earlier: Pipe, later: Pipe) -> str:
 
 def _overlap_by_address(earlier: Instruction, buffer: Buffer, span: tuple[int, int]) -> list[str]:
     """Two tensors that were meant to lie apart need new places, and no sync."""
-    assert isinstance(earlier, Work)
+    if not isinstance(earlier, Work):
+        return []  # A wait on unit flags stands for its work's access.
     address = buffer.address + span[0]
     for other, part, _ in earlier.touches:
         is_placed = other.claim is not None or buffer.claim is not None
