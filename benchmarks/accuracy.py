@@ -43,9 +43,14 @@ PANELS = (
     ("Cube and mixed kernels", (CUBE_DURATION,), "µs"),
     ("Vector functions and loops", (VECTOR_FUNCTIONS, VECTOR_LOOPS), "cycles"),
 )
-# The latencies of M and MTE1 were read from these pipe times.
-SOURCES_OF_CONSTANTS = ("matmul_api/", "matmul_basic/")
-FIGURES_READ = ("aic_mac_us", "aic_mte1_us")
+# By pipe time, the cases that a constant was read from, and those that repeat the very same steps.
+# Serial steps show the latencies of M and MTE1, and the others the gap between two Mmads.
+_SERIAL_STEPS = ("matmul_api/case0", "matmul_api/case1", "matmul_api/case2", "matmul_api/case3")
+SOURCES_OF_CONSTANTS = {
+    "aic_mac_us": ("matmul_api/", "matmul_basic/"),
+    "aic_mte1_us": _SERIAL_STEPS,
+}
+PIPE_NAMES = {"aic_mac_us": "M", "aic_mte1_us": "MTE1"}
 BLUE = "#0072b2"
 GREY = "#b9bdc4"
 
@@ -69,7 +74,7 @@ def predictions(cases: list[Case], device: ascendsim.Device) -> dict[str, dict[s
 
 
 def _supplies_a_constant(point: Point) -> bool:
-    return point.id.startswith(SOURCES_OF_CONSTANTS) and point.measure in FIGURES_READ
+    return point.id.startswith(SOURCES_OF_CONSTANTS.get(point.measure, ()))
 
 
 def scored(found: list[Point], measure: str) -> list[Point]:
@@ -115,8 +120,12 @@ def notes_on(case: Case) -> str:
             notes.append(f"scaled from {CUBE_WORKLOADS[name].scaled_from}")
         if CUBE_WORKLOADS[name].racy:
             notes.append("racy")
-    if name.startswith(SOURCES_OF_CONSTANTS):
-        notes.append("M and MTE1 not scored: they supply constants")
+    supplying = []
+    for figure, sources in SOURCES_OF_CONSTANTS.items():
+        if name.startswith(sources):
+            supplying.append(PIPE_NAMES[figure])
+    if supplying:
+        notes.append(f"supplies constants, so not scored: {' and '.join(supplying)}")
     if not case.get("scored", True):
         notes.append(f"not scored: {case['reason']}" if "reason" in case else "not scored")
     return ", ".join(notes)

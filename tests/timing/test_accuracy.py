@@ -73,7 +73,7 @@ def test_the_page_gives_the_errors_of_cases_left_out(left_out, measure):
 def test_cube_families_left_out_are_near_and_in_the_right_order(left_out):
     assert np.mean(sizes(left_out, predict.CUBE_DURATION)) <= 0.045
     assert np.mean(sizes(left_out, "Cube pipe M")) <= 0.03
-    assert np.mean(sizes(left_out, "Cube pipe MTE1")) <= 0.07
+    assert np.mean(sizes(left_out, "Cube pipe MTE1")) <= 0.06
     assert np.mean(sizes(left_out, "Cube pipe MTE2")) <= 0.1
     of_cube = accuracy.scored(left_out, predict.CUBE_DURATION)
     assert all(agree for _, _, agree in predict.pairs_to_order(of_cube))
