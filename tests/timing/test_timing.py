@@ -26,7 +26,7 @@ from workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[2]
 X, ROW, ONE = (
-    placeholder((1024, 4096), "float16"),
+    placeholder((512, 4096), "float16"),
     placeholder(4096, "float16"),
     placeholder(1, "float16"),
 )
