@@ -9,7 +9,7 @@ from ascendsim.asc.reg.tracer import tracing
 from ascendsim_isa.formats import dtypes as t
 from ascendsim_isa.spelling import Listing
 from ascendsim_isa.vector import counting
-from ascendsim_isa.vector.program import Op
+from ascendsim_isa.vector.program import Op, Register
 
 
 class HistogramsBinType(IntEnum, metaclass=Listing):
@@ -49,7 +49,13 @@ def with_carry(
 ) -> None:
     """The first step of a chain, which takes no carry in."""
     operands = [vector(source) for source in sources]
-    record(op, [vector(dst), predicate(carry)], operands, of_type(mask, MaskReg, "mask"))
+    _record_with_carry(op, carry, dst, operands, mask)
+
+
+def _record_with_carry(
+    op: Op, carry: MaskReg, dst: RegTensor, sources: list[Register], mask: MaskReg
+) -> None:
+    record(op, [vector(dst), predicate(carry)], sources, of_type(mask, MaskReg, "mask"))
 
 
 def add_c(
@@ -62,8 +68,7 @@ def add_c(
 ) -> None:
     """dst = src0 + src1 + carry_src in 32 bits, and carry gets bit 32."""
     sources = [vector(src0), vector(src1), predicate(carry_src)]
-    results = [vector(dst), predicate(carry)]
-    record(counting.ADD_CARRIES, results, sources, of_type(mask, MaskReg, "mask"))
+    _record_with_carry(counting.ADD_CARRIES, carry, dst, sources, mask)
 
 
 def sub_c(
@@ -76,5 +81,4 @@ def sub_c(
 ) -> None:
     """dst = src0 + ~src1 + carry_src in 32 bits. A carry of 1 means that nothing is borrowed."""
     sources = [vector(src0), vector(src1), predicate(carry_src)]
-    results = [vector(dst), predicate(carry)]
-    record(counting.SUB_CARRIES, results, sources, of_type(mask, MaskReg, "mask"))
+    _record_with_carry(counting.SUB_CARRIES, carry, dst, sources, mask)

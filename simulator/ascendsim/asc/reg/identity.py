@@ -13,6 +13,7 @@ from ascendsim.asc.reg.bytecode import identity_tests
 from ascendsim.asc.reg.symbols import Index, Symbol
 from ascendsim.asc.reg.tracer import Pointer
 from ascendsim_isa.errors import KernelError
+from ascendsim_isa.source import is_ours
 
 _RULE = "a vector function sees stand-ins for its tensors, floats and loop counters."
 
@@ -34,7 +35,7 @@ def _watch(frame: FrameType, event: str, _: object) -> None:
     if event not in ("call", "return"):
         return
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in ("ascendsim", "ascendsim_isa") or package in sys.stdlib_module_names:
+    if is_ours(frame) or package in sys.stdlib_module_names:
         return
     tests = identity_tests(frame.f_code)
     for name in tests.typed:

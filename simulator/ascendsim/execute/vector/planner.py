@@ -374,7 +374,7 @@ class Planner:
         outer = self.items
         self.items = []
         self._block(loop.body)
-        carried = [(slot, first, later()) for slot, first, later in entered]
+        carried = [(value.slot, value.first, value.fetch_later()) for value in entered]
         inner = self.items
         self.items = outer
         everything = not self._bulk or _most_trips(loop) > max(loop.count, _MOST_BULK_TRIPS)
