@@ -219,6 +219,8 @@ def test_json_version_and_devices(run):
         (b"ub_bytes = 8192.0", None),
         ("ub_bytes = 8192".encode("utf-16"), "save it as UTF-8"),
         (b"ub_bytes = 8,192", "line 1"),
+        ("# Pasted\nub_bytes =\u00a08192".encode(), "Line 2 has the character 'no-break space'"),
+        ("name = \u201cmine\u201d".encode(), "left double quotation mark"),
         (b'ub_bytes = "8 KiB"', "ub_bytes is '8 KiB'"),
         (b"UB_bytes = 8192", "did you mean ub_bytes"),
         (b"vector_cores = true", "not a number"),

@@ -3,6 +3,7 @@
 import difflib
 import os
 import tomllib
+import unicodedata
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from ascendsim.support.validation import validated
 
 DEFAULT_PART = "Ascend950PR_9589"
 FORMAT_VERSION = 1
+# What web pages, word processors and Chinese keyboards give for a space, a quote or an equals sign.
+_LOOKALIKES = "\u00a0\u3000\u201c\u201d\u2018\u2019\uff1d"
 
 
 @cache
@@ -26,15 +29,28 @@ def _part(name: str) -> Device:
     raise ValueError(f"there is no part {name!r}; `ascendsim devices` lists them.{hint}")
 
 
+def _lookalike_in(text: str) -> str:
+    """A remark for a line that TOML refuses though it looks right."""
+    for number, line in enumerate(text.split("\n"), 1):
+        setting, _, _ = line.partition("#")
+        for character in setting:
+            if character in _LOOKALIKES:
+                name = unicodedata.name(character).lower()
+                return f". Line {number} has the character '{name}'; type the plain one"
+    return ""
+
+
 def _from_file(path: Path) -> Device:
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise ValueError(f"cannot read the device file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
+    try:
+        fields = tomllib.loads(text)
     except (ValueError, RecursionError) as error:  # Also a number or a nesting that is too long.
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
+        raise ValueError(f"{path} is not valid TOML: {error}{_lookalike_in(text)}") from None
     if not fields:
         raise ValueError(f"the device file {path} sets nothing")
     version = fields.pop("format", FORMAT_VERSION)
