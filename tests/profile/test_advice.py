@@ -279,6 +279,16 @@ CASES = {
             None,
         ),
     ),
+    "a scalar sum": (
+        Change.VECTOR_CALL,
+        "reduce_sum",
+        "scalar sum",
+        *pair(
+            lambda x: run(stream, 1, 8192, 2048, x),
+            variants.summed_in_python,
+            variants.summed_by_a_call,
+        ),
+    ),
     "uneven parts of a sum": (
         Change.EVEN_SHARES,
         "partial result",
@@ -295,7 +305,7 @@ CASES = {
         Change.LARGER_CUBE_TILES,
         "256 by 256",
         "tiles",
-        *pair(lambda x: multiplied((464, 512, 512), x, 2), (64, 64), (256, 256)),
+        *pair(lambda x: multiplied((496, 512, 512), x, 2), (64, 64), (256, 256)),
     ),
 }
 
@@ -334,8 +344,10 @@ def test_a_tile_that_a_loop_of_copies_fills_gets_one_copy_and_no_larger_tiles():
     assert changes_for(profile).count(Change.LARGER_COPIES) == 1
 
 
-@pytest.mark.parametrize("compute", [variants.filtered_in_python, variants.filtered_in_ub])
-def test_a_scalar_loop_with_a_recurrence_is_promised_no_vector_call(compute):
+@pytest.mark.parametrize(
+    "compute", [variants.filtered_in_python, variants.filtered_in_ub, variants.table_from_python]
+)
+def test_a_scalar_loop_that_no_vector_call_can_do_is_promised_none(compute):
     assert Change.VECTOR_CALL not in changes_for(run(stream, 1, 2048, 512, compute))
 
 

@@ -150,6 +150,23 @@ def partial_totals(y, x, bounds, decay=None):
     asc.data_copy(asc.GlobalTensor(y)[block * 8192 :], total, 8192)
 
 
+def summed_in_python(y, x, count):
+    total = 0.0
+    for index in range(count):
+        total += x.get_value(index)  # scalar sum
+    asc.duplicate(y, total, count)
+
+
+def summed_by_a_call(y, x, count):
+    asc.reduce_sum(y, x, y[64:], count)
+    asc.duplicate(y, y.get_value(0), count)
+
+
+def table_from_python(y, x, count):
+    for index in range(count):
+        y.set_value(index, float(index * index % 17))
+
+
 def filtered_in_python(y, x, count):
     state = 0.0
     for index in range(count):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ascendsim_isa.source import Site, file_and_line
 
 _MOST_CALLERS = 8
+_EXTREMES = ("max", "min", "maximum", "minimum")
 _Loop = ast.For | ast.While
 
 
@@ -208,6 +209,24 @@ class Source:
         fresh = _names(loop.target, ast.Store) if isinstance(loop, ast.For) else set()
         return _reads_before_it_sets(statements, assigned, fresh)
 
+    def only_reduces(self, site: Site) -> bool:
+        """Whether its loop is one statement, such as `total += ...` or `top = max(top, ...)`."""
+        call = self._call_at(site)
+        _, loops = self._around(line_of(site))
+        if not loops or len(loops[-1].body) > 1 or not isinstance(loops[-1], ast.For):
+            return False
+        match loops[-1].body[0]:
+            case ast.AugAssign(op=ast.Add(), value=term):
+                return _is_just(call, term)
+            case ast.Assign([total], ast.BinOp(left, ast.Add(), right)):
+                operands = [left, right]
+            case ast.Assign([total], ast.Call(func, operands)) if _last_name(func) in _EXTREMES:
+                pass
+            case _:
+                return False
+        others = [x for x in operands if ast.unparse(x) != ast.unparse(total)]
+        return len(operands) == 2 and len(others) == 1 and _is_just(call, others[0])
+
     def gives_an_index(self, site: Site) -> bool:
         """Whether the value that this line reads becomes an index, or the bound of a loop."""
         return self._reaches(site, _indices)
@@ -228,6 +247,13 @@ class Source:
                 for target in assignment.targets:
                     holders |= _names(target, ast.Store)
         return any(_has_the_value(node, line.number, holders) for node in uses(function))
+
+
+def _is_just(call: ast.Call | None, expression: ast.expr) -> bool:
+    """Whether the expression is that call, or float() or int() of it."""
+    if isinstance(expression, ast.Call) and _last_name(expression.func) in ("float", "int"):
+        return expression.args == [call]
+    return expression is call
 
 
 def _in_text_order(caller: Caller) -> tuple[SourceLine, int]:

@@ -127,7 +127,10 @@ def unit_flags(bench: Bench) -> Iterator[Trial]:
         opening += f" and set_mm_{'row' if row_major else 'column'}_major() first,"
     in_order = bench.substituted({mmad: replace(mmad, row_major=row_major) for mmad in mmads})
     cycles = bench.cycles(bench.rewritten(_with_unit_flags, in_order))
-    yield Trial(Change.UNIT_FLAGS, drains[0].site, opening, cycles)
+    site = drains[0].site
+    multiplies_too = any(isinstance(work, Mmad) and work.site is site for work in works)
+    is_in_a_library = multiplies_too and not bench.source.calls_own_code(site)
+    yield Trial(Change.UNIT_FLAGS, site, opening, cycles, is_limit=is_in_a_library)
 
 
 def _drains_each_sum_at_once(works: list[Work]) -> bool:

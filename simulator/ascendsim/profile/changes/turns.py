@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ascendsim.profile.changes.bench import Bench, Trial
+from ascendsim.profile.changes.syncs import written_by_the_user
 from ascendsim.profile.result import Change
 from ascendsim_isa.instructions import Instruction, Reason, Signal, Sync, Wait
 from ascendsim_isa.machine import AIC, AIV, CoreKind, Memory
@@ -46,7 +47,8 @@ def taking_turns(bench: Bench) -> Iterator[Trial]:
     short = [x.name for x, size in slot_bytes.items() if size > bench.free_bytes(x.name)]
     if short:
         opening += f" (for which {short[0]} has no room)"
-    yield Trial(Change.MORE_SLOTS, wait.site, f"{opening},", bench.cycles(jobs), bool(short))
+    is_limit = bool(short) or not written_by_the_user(bench, wait.site)
+    yield Trial(Change.MORE_SLOTS, wait.site, f"{opening},", bench.cycles(jobs), is_limit)
 
 
 def _handovers(bench: Bench) -> tuple[set[CoreKind], Counter[Memory]]:

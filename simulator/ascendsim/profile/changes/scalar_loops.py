@@ -1,0 +1,216 @@
+"""Loops in which the scalar pipe goes through elements that one vector call could do."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from ascendsim.execute.opaque import Opaque
+from ascendsim.profile.changes.bench import NEW, Bench, Draft, Trial
+from ascendsim.profile.changes.ordering import ordered
+from ascendsim.profile.changes.scalar_accesses import (
+    SHORTEST_LOOP,
+    SPARE_ADDRESS,
+    NewCall,
+    NewRead,
+    access_at,
+    can_rewrite_accesses,
+    copy_for,
+    runs_of_accesses,
+    with_new_work,
+)
+from ascendsim.profile.result import UB, Change
+from ascendsim.timing.plan import Job
+from ascendsim.timing.vector import listing
+from ascendsim.timing.vector.machine_code import MEMORY_BARRIER, Code
+from ascendsim.timing.vector.vector_time import VectorUnit, time_code
+from ascendsim_isa import machine
+from ascendsim_isa.formats.dtypes import REGISTER_BYTES
+from ascendsim_isa.instructions import (
+    Extent,
+    ScalarAccess,
+    Work,
+)
+from ascendsim_isa.source import Site
+
+_FLOAT_BYTES = 4
+_Replacement = list[tuple[Work, int]]  # New work, each with the position of its operand.
+_Finder = Callable[[Bench, Job, list[int]], Iterator[tuple[list[int], _Replacement]]]
+
+
+def scalar_loops(bench: Bench) -> Iterator[Trial]:
+    if not can_rewrite_accesses(bench):
+        return
+    if any(len(numbers) >= SHORTEST_LOOP for numbers, _ in runs_of_accesses(bench.slowest)):
+        yield from _replaced(bench, _elementwise, "one vector call of one operation")
+        yield from _replaced(bench, _reductions, "reduce_sum, reduce_max or reduce_min")
+
+
+def _replaced(bench: Bench, find: _Finder, cure: str) -> Iterator[Trial]:
+    """`find` gives, for a run of accesses, those that go and the work that stands for them."""
+    accesses: Counter[Site] = Counter()
+
+    def edit(job: Job) -> Draft:
+        tape = job.plan.tape
+        new: dict[int, _Replacement] = {}
+        for run, _ in runs_of_accesses(job):
+            for numbers, works in find(bench, job, run) if len(run) >= SHORTEST_LOOP else ():
+                accesses.update(tape.works[number].site for number in numbers)
+                new.update((tape.work_positions[number], []) for number in numbers)
+                new[tape.work_positions[numbers[0]]] = works
+        return with_new_work(job, new)
+
+    changed = bench.rewritten(edit, bench.interleaved)
+    if accesses:
+        jobs, needs = ordered(bench, changed)
+        ((site, _),) = accesses.most_common(1)
+        opening = (
+            f"A scalar loop goes through the elements one at a time; with {cure} in its place, on "
+            f"tiles in UB{needs},"
+        )
+        yield Trial(Change.VECTOR_CALL, site, opening, bench.cycles(jobs))
+
+
+class _Operands(NamedTuple):
+    """Those of a vector call, with the copies that it needs if some lie in GM."""
+
+    parts: list[Extent]
+    loads: _Replacement
+    stores: _Replacement
+
+
+def _streams(job: Job, numbers: list[int]) -> dict[Site, list[int]]:
+    streams: dict[Site, list[int]] = {}
+    for number in numbers:
+        streams.setdefault(job.plan.tape.works[number].site, []).append(number)
+    return streams
+
+
+def _operands(bench: Bench, job: Job, streams: Iterable[list[int]]) -> _Operands | None:
+    """None unless each stream goes through neighbouring elements, and all fit in UB."""
+    tape = job.plan.tape
+    found = _Operands([], [], [])
+    spare_bytes = 0
+    for stream in streams:
+        first = access_at(job, stream[0])
+        size_bytes = len(stream) * first.dtype.sizeof()
+        if first.gm:
+            starts = [job.operands[number] for number in stream]
+            address = SPARE_ADDRESS + spare_bytes
+            spare_bytes += size_bytes
+            copies = found.stores if first.writes else found.loads
+            copies.append(
+                (copy_for(job, first, size_bytes, address), tape.work_positions[stream[0]])
+            )
+        else:
+            starts = [tape.works[number].extents[0].start for number in stream]
+            address = starts[0]
+        if starts != list(range(starts[0], starts[0] + size_bytes, first.dtype.sizeof())):
+            return None
+        found.parts.append(Extent(address, address + size_bytes, first.writes))
+    return found if spare_bytes <= bench.free_bytes(UB) else None
+
+
+def _elementwise(
+    bench: Bench, job: Job, run: list[int]
+) -> Iterator[tuple[list[int], _Replacement]]:
+    """No trip may need the one before."""
+    streams = _streams(job, run)
+    if _reads_its_own_results(job, run):
+        return
+    if any(bench.source.carries_a_variable(site, streams) for site in streams):
+        return
+    operands = _operands(bench, job, streams.values())
+    if operands is None or not any(part.writes for part in operands.parts):
+        return  # What only reads may be an index or a length, which the scalar pipe needs.
+    only_writes = all(part.writes for part in operands.parts)
+    if only_writes and not all(_is_a_fill_or_a_range(job, x) for x in streams.values()):
+        return
+    call = _call(bench, access_at(job, run[0]), operands.parts, _elementwise_code(operands.parts))
+    yield run, [*operands.loads, (call, NEW), *operands.stores]
+
+
+def _is_a_fill_or_a_range(job: Job, stream: list[int]) -> bool:
+    """Other values that come from Python alone, such as a table, no vector call can make."""
+    values = [job.operands[number] for number in stream]
+    if access_at(job, stream[0]).gm or any(isinstance(value, Opaque) for value in values):
+        return False  # The recording does not have the values.
+    return len({float(later) - float(earlier) for earlier, later in pairwise(values)}) <= 1
+
+
+def _reductions(bench: Bench, job: Job, run: list[int]) -> Iterator[tuple[list[int], _Replacement]]:
+    """Each unbroken stretch of reads by one line, whose loop only adds them up or compares them."""
+    for site, together in groupby(run, lambda number: job.plan.tape.works[number].site):
+        numbers = list(together)
+        first = access_at(job, numbers[0])
+        if len(numbers) < SHORTEST_LOOP or first.writes or not bench.source.only_reduces(site):
+            continue
+        operands = _operands(bench, job, [numbers])
+        if operands:
+            (source,) = operands.parts
+            total = Extent(2 * SPARE_ADDRESS, 2 * SPARE_ADDRESS + 1, writes=True)
+            call = _call(bench, first, [source, total], _reducing_code(source))
+            read = NewRead(first.pipe, first.name, site, None, (total._replace(writes=False),))
+            yield numbers, [*operands.loads, (call, NEW), (read, NEW)]
+
+
+def _call(bench: Bench, like: ScalarAccess, parts: list[Extent], lines: listing.Listing) -> Work:
+    pipe = bench.recording.group.seats[like.pipe.seat].pipes[machine.V]
+    call = NewCall(pipe, "vector call", like.site, None, tuple(parts))
+    code, addresses = listing.parse(lines)
+    bench.give_cycles(call, _cycles_of(code, addresses, VectorUnit(bench.device)))
+    return call
+
+
+@lru_cache(maxsize=64)
+def _cycles_of(code: Code, addresses: tuple[int, ...], unit: VectorUnit) -> float:
+    return unit.share(time_code("", code, addresses, unit.device))
+
+
+def _reads_its_own_results(job: Job, numbers: list[int]) -> bool:
+    written = set()
+    for number in numbers:
+        access = access_at(job, number)
+        if access.gm:
+            place = (True, access.gm.array.address + job.operands[number])
+        else:
+            place = (False, access.extents[0].start)
+        if access.writes:
+            written.add(place)
+        elif place in written:
+            return True
+    return False
+
+
+def _elementwise_code(parts: list[Extent]) -> listing.Listing:
+    loads: listing.Listing = []
+    stores: listing.Listing = []
+    for index, part in enumerate(parts):
+        place: listing.Place = {"ub": str(index), "step": REGISTER_BYTES}
+        if part.writes:
+            stores.append(("VSTS", "f32", [place], ["result"]))
+        else:
+            loads.append(("VLDS", "f32", [f"v{len(loads)}"], [place]))
+    operands: listing.Operands = [f"v{index}" for index in range(len(loads))]
+    trips = -(-max(part.end - part.start for part in parts) // REGISTER_BYTES)
+    body: listing.Listing = [*loads, ("VADD", "f32", ["result"], operands), *stores]
+    return [{"trips": trips, "body": body}]
+
+
+def _reducing_code(source: Extent) -> listing.Listing:
+    """Each pass leaves one element for each register, until one is left."""
+    lines: listing.Listing = []
+    size_bytes = source.end - source.start
+    while size_bytes > _FLOAT_BYTES:
+        trips = -(-size_bytes // REGISTER_BYTES)
+        body: listing.Listing = [
+            ("VLDS", "f32", ["value"], [{"ub": "source", "step": REGISTER_BYTES}]),
+            ("VCADD", "f32", ["total"], ["value"]),
+            ("VSTS", "f32", [{"ub": "totals", "step": REGISTER_BYTES}], ["total"]),
+        ]
+        if lines:
+            lines.append((MEMORY_BARRIER, "store_load", [], []))
+        lines.append({"trips": trips, "body": body})
+        size_bytes = trips * _FLOAT_BYTES
+    return lines
