@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import ascendsim
 from ascendsim import asc
 from ascendsim.asc import adv
+from ascendsim_kernels.tiles import make_scratch, on_one_tile
 from harness import assert_same
 from library_bench import BFLOAT16, assert_close, eps, exact, like, run, uniform
 
@@ -140,7 +142,8 @@ def test_when_the_source_is_overwritten(length, reuse, survives):
         adv.reduce_sum(y, source, x.shape, AR, is_reuse_source=reuse)
         asc.adds(after, source, 0.0, x.size)
 
-    _, after = run(body, [(2, np.float32), like(x)], x)
+    with ascendsim.Simulator(checks=False):
+        _, after = run(body, [(2, np.float32), like(x)], x)
     assert (after == x).all() == survives
 
 
@@ -173,3 +176,31 @@ def test_broadcast_on_every_other_axis():
     x = uniform((2, 1, 2, 1, 3, 1, 2, 1, 3), np.float32)
     shape = (2, 2, 2, 3, 3, 2, 2, 2, 3)
     assert_same(broadcast(x, shape), np.broadcast_to(x, shape))
+
+
+@pytest.mark.parametrize(
+    ("shape", "pattern", "reuses", "overwrites"),
+    [
+        ((8, 201), "AR", False, True),
+        ((8, 200), "AR", False, False),
+        ((8, 200), "AR", True, True),
+        ((8, 33), "AR", False, False),  # A row fits in a register, so nothing is stored.
+        ((9, 201), "RA", False, True),
+        ((9, 200), "RA", False, False),
+        ((40, 16), "RA", True, True),
+    ],
+)
+def test_a_source_that_was_overwritten_may_not_reach_gm(shape, pattern, reuses, overwrites):
+    def sum_then_read_again(y, x):
+        sums = make_scratch(256, "sums")
+        asc.adv.reduce_sum(sums, x, shape, asc.adv.ReducePattern[pattern], is_reuse_source=reuses)
+        asc.adds(y, x, 0.0, shape[0] * shape[1])
+
+    x = ascendsim.sample(shape, np.float32)
+    y = ascendsim.empty(shape, np.float32)
+    if overwrites:
+        with pytest.raises(ascendsim.KernelError, match="overwritten them with its partial"):
+            on_one_tile[1](y, x, sum_then_read_again)
+    else:
+        on_one_tile[1](y, x, sum_then_read_again)
+        assert np.array_equal(y, x)

@@ -173,5 +173,6 @@ class Program:
     fusable: bool = False
     special_pointer: int | None = None  # The pointer that stands for the AR register.
     moves_mask: bool = False  # It reads the hidden mask.
+    scratch_pointers: frozenset[int] = frozenset()  # What it stores through these is no result.
     rules: CallForm | None = None  # Those of the tensor call that it stands for.
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)

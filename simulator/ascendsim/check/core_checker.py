@@ -281,6 +281,10 @@ class CoreChecker:
             if used:
                 touch = Touch(call.buffers[visited.reach.pointer], used, visited.reach.writes)
                 self._meet_late(touch, call, position)
+        if self.shadow and call.program.scratch_pointers:
+            for pointer, part, writes in binding.touches:
+                if writes and pointer in call.program.scratch_pointers:
+                    self.shadow.mark_scratch(part, call.site)
         layout = binding.checked
         if not layout.hazard_free:
             require_ordered(call, layout, visits, self.gm.warn)

@@ -147,6 +147,17 @@ class Shadow:
         after[...] = code
         self.doubt(copy.address, copy.address + (number - 1) * copy.pitch + pitch)
 
+    def mark_scratch(self, part: Footprint, site: Site) -> None:
+        origin = Origin(
+            "a reduction has overwritten them with its partial results. It works in its source "
+            "with is_reuse_source, and also whenever a row is not a multiple of 32 bytes",
+            "reduce a copy of the tensor if you need it afterwards, or pad its rows.",
+            (("overwritten", site),),
+        )
+        codes = self.codes[part.start : part.end]
+        codes[part.within(part.start, part.end)] = self.code_of(origin)
+        self.doubt(part.start, part.end)
+
     def _run_at(self, address: int, buffer: Buffer) -> str:
         run = self.codes[address : buffer.address + buffer.size_bytes] != self.codes[address]
         start = address - buffer.address

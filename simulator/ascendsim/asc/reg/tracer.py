@@ -152,6 +152,7 @@ class Tracer:
         self.has_lines = True  # Whether the body is the user's own code.
         self.captured: list[LocalTensor] = []
         self.compares_tensors = False
+        self.scratch_pointers: set[int] = set()
         self.body: list[Draft] = []
         self.loops: list[OpenLoop] = []
         self.steps = 0  # In the program.
@@ -343,7 +344,10 @@ class Tracer:
         writes = frozenset(slot for slot, op in used if op in (ops.STORE, ops.SCATTER))
         special = None if self._special is None else self._special.slot
         moves_mask = any(step.op is ops.MOVE_MASK for step, _ in walk(steps))
-        return Program(name, steps, reads, writes, self.library, fusable, special, moves_mask)
+        scratch = frozenset(self.scratch_pointers)
+        return Program(
+            name, steps, reads, writes, self.library, fusable, special, moves_mask, scratch
+        )
 
     def _seen_before(self, program: Program) -> Program:
         places = tuple(step.site for step, _ in walk(program.body))
