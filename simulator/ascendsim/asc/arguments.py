@@ -12,6 +12,11 @@ from ascendsim_isa.formats.dtypes import DataType, bfloat16, float32
 
 T = TypeVar("T")
 UINT16_MAX = (1 << 16) - 1
+# By the names of the class that is wanted and of the one given, since those lie above this module.
+_WAYS_TO_GET = {
+    ("LocalTensor", "GlobalTensor"): "a core computes only on its own memory: data_copy it first.",
+    ("GlobalAddress", ""): "launch with a NumPy array; of an operator's result, with a field.",
+}
 UINT32_MAX = (1 << 32) - 1
 DIVIDE_WHOLE = "divide with //: in Python, / gives a float."
 
@@ -59,7 +64,7 @@ def flag(value: object, name: str) -> bool:
 def of_type(value: object, kind: type[T], name: str) -> T:
     if not isinstance(value, kind):
         found = type(value).__name__
-        fix = ""
+        fix = _WAYS_TO_GET.get((kind.__name__, found)) or _WAYS_TO_GET.get((kind.__name__, ""), "")
         if issubclass(kind, Enum):
             fix = f"give a member, such as {kind.__name__}.{next(iter(kind)).name}."
             if issubclass(kind, int):
@@ -94,6 +99,8 @@ def require_dtype(
 def _way_round(dtype: DataType, allowed: Container[DataType]) -> str:
     if float32 not in allowed and dtype.is_float():
         return "reinterpret the bits as an integer type of the same width."
+    if dtype.is_float() and dtype.bits == 64:
+        return "convert the array on the host, with array.astype(np.float32)."
     if dtype is bfloat16:
         return "cast to float32 first, and back afterwards."
     return "cast to one of those that holds every value exactly, and back afterwards."

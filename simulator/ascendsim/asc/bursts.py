@@ -7,7 +7,7 @@ from ascendsim.asc.tensors import GlobalTensor
 from ascendsim.run.core import Core, current
 from ascendsim_isa.errors import KernelError, byte_range
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, DataType
-from ascendsim_isa.instructions import Work
+from ascendsim_isa.instructions import GmSide, Work
 from ascendsim_isa.machine import L0A, L0B, L0C, ROUTES, Memory, Worker
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.transfers import Padding
@@ -97,10 +97,22 @@ def issue_with_gm(core: Core, made: tuple[Work, int] | None, far: GlobalTensor) 
     end = far.offset + reach_bytes
     if end > far.end and (core.checks or end > far.array.size_bytes):
         assert work.gm is not None
-        fix = "on the last tile, copy only what is left."
         span = (far.offset, end, far.end)
+        fix = _way_to_stay_inside(work.gm, far.offset, far.end)
         raise outside(work.name, work.gm.writes, f"{far.array.name} in GM", span, fix)
     core.issue_work(work, far.offset)
+
+
+def _way_to_stay_inside(side: GmSide, start: int, limit: int) -> str:
+    if start >= limit:
+        return "the copy starts past the end: look at its offset, and at the bounds of the loop."
+    fix = "on the last tile, copy only what is left."
+    if side.number > 1:
+        fix += (
+            f" If this is a whole tile, look at its offset and its pitch: it has {side.number} "
+            f"runs of {side.length} bytes in GM, which start {side.pitch} bytes apart."
+        )
+    return fix
 
 
 def outside(

@@ -361,9 +361,10 @@ def _way_to_fit(copy: Copy) -> str:
         return "enlarge the buffer or lower the count."
     return (
         f"the bursts are {length} bytes long and start {copy.pitch} bytes apart in UB, where each "
-        "starts on the 32-byte grid and strides count 32-byte blocks. Either give the buffer that "
-        "pitch, and step through its rows at that pitch in every call; or keep the rows dense, "
-        "with a UB stride of 0 and PaddingMode.Compact in every copy of them."
+        "starts on the 32-byte grid and strides count 32-byte blocks. If you gave the stride in "
+        "bytes, divide it by 32. Otherwise either give the buffer that pitch, and step through its "
+        "rows at that pitch in every call; or keep the rows dense, with a UB stride of 0 and "
+        "PaddingMode.Compact in every copy of them."
     )
 
 

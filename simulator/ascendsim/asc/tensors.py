@@ -9,6 +9,7 @@ import numpy as np
 from ascendsim.asc.arguments import of_type, whole
 from ascendsim.asc.enums import CacheMode, CacheRwMode, TPosition
 from ascendsim.asc.integers import INT32_LIMIT, warn_of_offset
+from ascendsim.asc.not_an_array import NotAnArray
 from ascendsim.asc.positions import memory_at
 from ascendsim.asc.shapes import ShapeInfo
 from ascendsim.execute.opaque import Opaque
@@ -27,6 +28,12 @@ AS_POINTER: ContextVar[Callable[[Any], Any] | None] = ContextVar("as pointer", d
 
 
 def first_element(key: object) -> Any:
+    if type(key) is tuple:
+        raise KernelError(
+            "argument",
+            "a tensor is flat, and takes one index",
+            fix="for row r, write t[r * pitch :], where pitch counts the elements from row to row.",
+        )
     if type(key) is not slice:
         return key
     if key.stop is not None or key.step is not None:
@@ -168,7 +175,7 @@ def _require_in_kernel(call: str) -> None:
         )
 
 
-class _Labelled:
+class _Labelled(NotAnArray):
     __slots__ = ("_shape_info",)
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
@@ -184,6 +191,7 @@ class _Labelled:
 class GlobalTensor(_Labelled):
     """A view of GM. `GlobalTensor(x)` is short for `set_global_buffer(x)` on a new one."""
 
+    INSTEAD = "to move on by k elements, write t[k:]. To compute, first copy the data to UB."
     __slots__ = ("array", "bypass_reads", "bypass_writes", "dtype", "end", "given_end", "offset")
     __iter__ = __setitem__ = _not_a_sequence
 
@@ -289,6 +297,7 @@ class _UnsetGlobalTensor(GlobalTensor):
 class LocalTensor(_Labelled):
     """A view of a core's memory. Queues and TBufs hand these out; or place one at byte `addr`."""
 
+    INSTEAD = "use a call such as asc.muls(dst, src, 2.0, count) or asc.exp(dst, src, count)."
     # Only get_phy_addr sets is_bare_address, so that other views cost nothing more to make.
     __slots__ = ("address", "buffer", "dtype", "end", "given_end", "is_bare_address", "lease")
     is_bare_address: bool

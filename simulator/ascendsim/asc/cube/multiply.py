@@ -178,7 +178,7 @@ def _require_types(name: str, is_mx: bool, dst: DataType, left: DataType, right:
     if dst is not wanted:
         raise KernelError(
             "argument",
-            f"{name} of {left} sums in {wanted}, and its result is {dst}",
+            f"{name} of {left} sums in {wanted}, but the tensor that takes the sums is {dst}",
             fix=f"make the tensor in L0C {wanted}; fixpipe converts it on the way out.",
         )
 

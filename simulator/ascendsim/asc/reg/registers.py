@@ -3,6 +3,7 @@
 from enum import Enum
 
 from ascendsim.asc.arguments import of_type, require_dtype
+from ascendsim.asc.not_an_array import NotAnArray
 from ascendsim.asc.reg.inductions import Start, Take
 from ascendsim.asc.reg.symbols import Index
 from ascendsim.asc.reg.tracer import tracing
@@ -58,12 +59,13 @@ class _Traced:
         )
 
 
-class RegTensor(_Traced):
+class RegTensor(_Traced, NotAnArray):
     """A 256-byte vector register. It holds nothing until an instruction writes it.
 
     With RegTraitNumTwo it has 64 lanes of 64 bits: the low words in reg[0], the high in reg[1].
     """
 
+    INSTEAD = "use an instruction such as reg.add(dst, a, b, mask) or reg.muls(dst, a, 2.0, mask)."
     reg: tuple["RegTensor", ...] = ()
 
     def __init__(self, dtype: DataType, trait: RegTrait = RegTrait.ONE) -> None:
