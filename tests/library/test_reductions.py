@@ -204,3 +204,16 @@ def test_a_source_that_was_overwritten_may_not_reach_gm(shape, pattern, reuses, 
     else:
         on_one_tile[1](y, x, sum_then_read_again)
         assert np.array_equal(y, x)
+
+
+def test_a_users_own_function_can_declare_its_scratch():
+    @asc.vf
+    def fill(y, x):
+        asc.reg.use_as_scratch(y)
+        ones = asc.reg.RegTensor(asc.float32)
+        asc.reg.duplicate(ones, 1.0)
+        asc.reg.store_align(y, ones, asc.reg.create_mask(asc.float32))
+
+    x = np.zeros(64, np.float32)
+    with pytest.raises(ascendsim.KernelError, match=r"bytes \[0, 256\) of y"):
+        on_one_tile[1](x.copy(), x, fill)

@@ -149,9 +149,9 @@ class Shadow:
 
     def mark_scratch(self, part: Footprint, site: Site) -> None:
         origin = Origin(
-            "a reduction has overwritten them with its partial results. It works in its source "
-            "with is_reuse_source, and also whenever a row is not a multiple of 32 bytes",
-            "reduce a copy of the tensor if you need it afterwards, or pad its rows.",
+            "a call has overwritten them with its partial results",
+            "give that call a copy, if you need the data afterwards. A reduction works in its "
+            "source with is_reuse_source, and also whenever a row is not a multiple of 32 bytes.",
             (("overwritten", site),),
         )
         codes = self.codes[part.start : part.end]

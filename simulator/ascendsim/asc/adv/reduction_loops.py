@@ -18,7 +18,6 @@ from ascendsim.asc.adv.registers import (
     power_of_two_up_to,
     registers,
     stores_then_loads,
-    use_as_scratch,
 )
 
 _AT_ONCE = 16  # The most registers that are combined before a store.
@@ -182,7 +181,7 @@ def reduce_long_rows(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of several registers: by 16s if they are whole blocks, and otherwise by halves."""
-    use_as_scratch(src, scratch)
+    reg.use_as_scratch(src, scratch)
     width = src.dtype.lanes
     work = _Walk(src, job.reduced, width)
     if job.is_in_place:
@@ -221,7 +220,7 @@ def reduce_narrow_columns(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of whole blocks, of which two or more fit in a register. They are one flat array."""
-    use_as_scratch(src, scratch)
+    reg.use_as_scratch(src, scratch)
     width = src.dtype.lanes
     source = _Walk(src, 0, width)
     work = _Walk(scratch, 0, width)
@@ -246,7 +245,7 @@ def reduce_columns(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of whole blocks that fit in a register go by 16s, and all others by halves."""
-    use_as_scratch(src, scratch)
+    reg.use_as_scratch(src, scratch)
     width = src.dtype.lanes
     length = job.kept
     source = _Walk(src, length, width)

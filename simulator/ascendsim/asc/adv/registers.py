@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ascendsim import asc
 from ascendsim.asc import reg
-from ascendsim.asc.reg.tracer import tracing
 
 LANES = 64  # Of float32, in a register.
 
@@ -130,13 +129,6 @@ def store(target: asc.LocalTensor, value: reg.RegTensor, mask: reg.MaskReg) -> N
 def store_first(target: asc.LocalTensor, value: reg.RegTensor) -> None:
     """Stores lane 0 of a float32 register, which is where a reduction leaves its result."""
     reg.store_align(target, value, dist=reg.StoreDist.FIRST_ELEMENT_B32)
-
-
-def use_as_scratch(*tensors: asc.LocalTensor) -> None:
-    """What this function stores in these is undefined once it has ended. This costs no time."""
-    tracer = tracing()
-    for tensor in tensors:
-        tracer.scratch_pointers.add(tracer.pointer(tensor).slot)
 
 
 def stores_then_loads() -> None:

@@ -47,6 +47,7 @@ from ascendsim.asc.reg.memory import (
     store_squeezed,
     store_unalign,
     store_unalign_post,
+    use_as_scratch,
 )
 from ascendsim.asc.reg.moved_mask import move_mask
 from ascendsim.asc.reg.pairs import also_on_pairs as _also_on_pairs

@@ -347,6 +347,16 @@ def store_squeezed(dst: Tensor, src: RegTensor, mask: MaskReg) -> None:
         tracer.step(ops.SCATTER, [], spread[:2], spread[2], mode, at=dst)
 
 
+def use_as_scratch(*tensors: Tensor) -> None:
+    """What this vector function stores in these tensors counts as undefined once it has ended.
+
+    This only informs the checks. It takes no time, and AscendC has no such call.
+    """
+    tracer = tracing()
+    for tensor in tensors:
+        tracer.scratch_pointers.add(tracer.pointer(tensor).slot)
+
+
 def local_mem_bar(src: MemType, dst: MemType) -> None:
     """Later UB accesses of kind `dst` wait for the earlier ones of kind `src`."""
     pair = of_type(src, MemType, "src"), of_type(dst, MemType, "dst")

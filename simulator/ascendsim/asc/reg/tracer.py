@@ -353,7 +353,8 @@ class Tracer:
         places = tuple(step.site for step, _ in walk(program.body))
         if len(_seen) >= _MOST_REMEMBERED:
             _seen.clear()
-        alike = _seen.setdefault((program.name, program.special_pointer, self._slots, places), [])
+        pointers = (self._slots, program.special_pointer, program.scratch_pointers)
+        alike = _seen.setdefault((program.name, pointers, places), [])
         for draft, earlier in alike:
             if draft == self.body:
                 return earlier
