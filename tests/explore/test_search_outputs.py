@@ -59,6 +59,12 @@ def in_a_cycle(y):
     return items
 
 
+def test_a_note_says_by_how_much_the_winner_differs():
+    found = search(returning(lambda y: y), PART)
+    (note,) = [note for note in found.notes if "against the default" in note]
+    assert "elements differ" in note and "largest finite difference" in note
+
+
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -415,6 +415,23 @@ def test_the_cores_that_a_launch_leaves_unused_are_a_limit():
     assert limit.duration_us == pytest.approx(run(stream, 64, 1 << 20, 8192, thrice).duration_us)
 
 
+def test_idle_cores_are_a_limit_even_where_the_tiles_cannot_be_dealt():
+    few = run(variants.partial_totals, 2, 1 << 20, (0, 64, 128), 0.5)
+    (limit,) = [item for item in few.limits if item.change is Change.MORE_CORES]
+    spread = run(variants.partial_totals, 64, 1 << 20, range(0, 130, 2), 0.5)
+    assert "uses 2 of the 64" in limit.text and "at the very best" in limit.text
+    assert limit.duration_us <= spread.duration_us < few.duration_us / 2
+
+
+def test_a_chain_of_tensor_calls_has_one_vector_function_for_its_limit():
+    calls = streamed(8192, variants.by_short_calls)
+    (limit,) = [item for item in calls.limits if item.change is Change.ONE_FUNCTION]
+    function = streamed(8192, slow.in_registers)
+    assert limit.line.text.endswith("# short calls")
+    assert limit.duration_us == pytest.approx(function.duration_us, rel=0.1)
+    assert Change.ONE_FUNCTION not in [item.change for item in function.limits]
+
+
 def test_cores_that_need_each_others_results_get_a_bound_and_no_more_buffers():
     profile = attention(512, buffers=1)
     (limit,) = [item for item in profile.limits if item.change is Change.MORE_SLOTS]

@@ -155,5 +155,5 @@ def test_advice_on_buffers_comes_true(case):
 
 def test_advice_names_the_memory_that_is_too_small():
     profile = product(512, 256, 1024, unit_flag=False, **LARGE)
-    assert "in L0C (for which L0C is 262144 bytes short" in profile.limits[0].text
+    assert any("in L0C (for which L0C is 262144 bytes short" in x.text for x in profile.limits)
     assert profile.advice[0].change is Change.UNIT_FLAGS

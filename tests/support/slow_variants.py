@@ -150,6 +150,11 @@ def partial_totals(y, x, bounds, decay=None):
     asc.data_copy(asc.GlobalTensor(y)[block * 8192 :], total, 8192)
 
 
+def by_short_calls(y, x, count):
+    for at in range(0, count, 32):
+        asc.muls(y[at:], x[at:], 2.0, 32)  # short calls
+
+
 def summed_in_python(y, x, count):
     total = 0.0
     for index in range(count):

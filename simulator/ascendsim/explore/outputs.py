@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ascendsim.host.arrays import Placeholder, as_numpy, is_array
+from ascendsim.host.comparison import compare
 from ascendsim.report.profile import Profile
 from ascendsim_isa.formats.dtypes import Array
 
@@ -51,6 +52,16 @@ class Outputs:
             return False
         return all(_identical(array, other.copies[place]) for place, array in self.copies.items())
 
+    def difference_from(self, other: "Outputs") -> str:
+        """How far the first array that differs is from the other's."""
+        for place, array in self.copies.items():
+            expected = other.copies.get(place)
+            if expected is None or (array.shape, array.dtype) != (expected.shape, expected.dtype):
+                return f"{place} has another shape or type"
+            if not _identical(array, expected):
+                return f"in {place}, {compare(array, expected)}{_largest_gap(array, expected)}"
+        return "it has other arrays"
+
     def doubt_beside(self, other: "Outputs") -> str | None:
         """Why equal arrays would not show that the two results are the same."""
         for place, kind in (self.opaque | other.opaque).items():
@@ -85,6 +96,16 @@ def _parts_of(value: object) -> list[tuple[str, object]] | None:
     if isinstance(attributes.get("profile"), Profile):
         attributes.pop("tiling", None)  # An operator's result names its tiling, which is no output.
     return parts + [(f".{name}", item) for name, item in attributes.items()]
+
+
+def _largest_gap(first: Array, second: Array) -> str:
+    """Near zero, a tiny difference is thousands of ulps, so it is also given as it is."""
+    if first.dtype.kind not in "fiu":
+        return ""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(np.subtract(first, second, dtype=np.float64))
+    largest = np.max(gaps, initial=0, where=np.isfinite(gaps))
+    return f". The largest finite difference is {largest:.3g}"
 
 
 def _identical(first: Array, second: Array) -> bool:

@@ -30,6 +30,8 @@ class Search(Protocol):
     @property
     def spell(self) -> Callable[[Parameters], str]: ...
     @property
+    def cautions(self) -> list[str]: ...
+    @property
     def outcome(self) -> str: ...
     @property
     def title(self) -> str: ...
@@ -159,7 +161,7 @@ def page(found: Search, remarks: Sequence[str]) -> str:
     memories = list(memory_use(found.candidates))
     body = render(
         "search.html",
-        name=found.name,
+        name="; ".join([found.name, *found.cautions]),
         outcome=found.outcome,
         is_of_an_operator=found.is_of_an_operator,
         headline=_headline(found, entries),

@@ -107,16 +107,16 @@ class Exploration:
 
     @property
     def title(self) -> str:
-        return f"{self.name}, {self.outcome}"
+        return "; ".join([f"{self.name}, {self.outcome}", *self.cautions])
 
     @property
     def outcome(self) -> str:
-        """The device, what became of the tilings, and the cautions."""
+        """The device, and what became of the tilings."""
         summary = f"{self.device.label}: {len(self.candidates)} tilings timed"
         for status in (PRUNED, SKIPPED):
             if self._count(status):
                 summary += f", {self._count(status)} {status}"
-        return "; ".join([summary, *self.cautions])
+        return summary
 
     @property
     def parameter_names(self) -> list[str]:
@@ -183,12 +183,14 @@ class Exploration:
         memories = memory_use(self.candidates)
         figure_columns = range(3 + len(memories))
         costs = f"{', '.join(memories)} and cores"
-        extent = "The front" if self.front_is_whole else "Part of the front"
+        extent = "The front" if self.front_is_whole else "The known part of the front"
+        if step > 1:
+            costs += f" ({len(some_of_front)} of its {len(front)} candidates)"
         lines = [
             self.title,
             table(self._rows(top), figure_columns, "  "),
             "",
-            f"{extent} of cycles against {costs} ({len(some_of_front)} of {len(front)})",
+            f"{extent} of cycles against {costs}",
             table(self._rows(some_of_front), figure_columns, "  "),
             "",
             *self._remarks(),

@@ -177,7 +177,9 @@ class _Search:
 
     def _compare_bits(self, winner: Candidate, run: verification.FullRun) -> None:
         try:
-            found = verification.same_bits(self._setting, winner, run, self._default)
+            found, difference = verification.compare_bits(self._setting, winner, run, self._default)
+            if difference:
+                self._board.notes.append(f"The winner against the default: {difference}.")
         except verification.IncomparableError as doubt:
             found = None
             self._cautions.append("the winner's bits may differ from the default's")

@@ -104,8 +104,13 @@ def _filling(make: Callable[_Arguments, Array]) -> Callable[_Arguments, Array]:
     return make_and_fill
 
 
-def same_bits(setting: Setting, winner: Candidate, won: FullRun, default: Candidate) -> bool | None:
-    """None if no array is returned. Raises IncomparableError, or what the default raises."""
+class Bits(NamedTuple):
+    are_same: bool | None  # None if no array is returned.
+    difference: str = ""
+
+
+def compare_bits(setting: Setting, winner: Candidate, won: FullRun, default: Candidate) -> Bits:
+    """Raises IncomparableError, or what the default raises."""
     expected = run_in_full(setting, default)
     if not expected.trial.all_computed:
         raise IncomparableError("the default ran without values")
@@ -120,14 +125,14 @@ def same_bits(setting: Setting, winner: Candidate, won: FullRun, default: Candid
             won = run(winner)
         if not won.outputs.same_arrays(expected.outputs):
             if run(default).outputs.same_arrays(expected.outputs):
-                return False
+                return Bits(False, won.outputs.difference_from(expected.outputs))
             raise IncomparableError("the default gives other bits each time")
     doubt = won.outputs.doubt_beside(expected.outputs)
     if doubt:
         raise IncomparableError(doubt)
     if isinstance(setting.job, FunctionJob):
         _require_no_luck(won, expected, shared)
-    return True if won.outputs.arrays else None
+    return Bits(True if won.outputs.arrays else None)
 
 
 def _require_no_luck(won: FullRun, expected: FullRun, spoiled: dict[str, Array]) -> None:

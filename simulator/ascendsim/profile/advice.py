@@ -50,6 +50,7 @@ _TRIALS = (
     vector.other_banks,
     cube.other_tiles,
 )
+_WAYS_TO_DIVIDE = (Change.MORE_CORES, Change.EVEN_SHARES, Change.SPLIT_LAST_ROUND)
 _GAINS_LITTLE = 0.9  # Of the time before the change.
 
 
@@ -78,8 +79,13 @@ class Adviser:
 
     def limits(self) -> list[Advice]:
         trials = [trial for trial in self._changes if trial.is_limit]
+        bench = self._bench()
+        if {trial.change for trial in self._changes}.isdisjoint(_WAYS_TO_DIVIDE):
+            trials += bounds.of_an_even_division(bench)
         with _paused_collector():
-            return self._items([*trials, *bounds.of_the_chip(self._bench())])
+            trials += bounds.of_one_function(bench)
+            trials += bounds.of_the_chip(bench)
+        return self._items(trials)
 
     def _bench(self) -> Bench:
         """It is not kept, since it holds much that only the trials need."""

@@ -63,8 +63,9 @@ class Change(StrEnum):
     SPLIT_LAST_ROUND = "split_last_round"
     UNIT_FLAGS = "unit_flags"
     MORE_SLOTS = "more_slots"
-    # What no change to a line gives.
+    # Bounds, which no one change to a line gives.
     MORE_CORES = "more_cores"
+    ONE_FUNCTION = "one_function"
     HALF_VECTOR_TIME = "half_vector_time"
     TWICE_THE_BANDWIDTH = "twice_the_bandwidth"
     HALF_THE_LATENCY = "half_the_latency"
@@ -390,5 +391,5 @@ class Result:
 
     @cached_property
     def limits(self) -> list[Advice]:
-        """As `advice`, for what a kernel cannot change: how far it is from each bound."""
+        """As `advice`, for what no one change to a line gives: how far it is from each bound."""
         return self.details.limits(self)

@@ -12,7 +12,10 @@ from ascendsim.report.text import block_noun, table, waves_text
 from ascendsim_isa.errors import printable
 from ascendsim_isa.formats.dtypes import Array
 
-NO_ADVICE = "No change that was tried gains 3%."
+NO_ADVICE = (
+    "No change that was tried gains 3%. Another tiling, layout or algorithm still may: see the "
+    "limits, and search the tilings with ascendsim.explore."
+)
 _SHOWN_ROWS = 8
 _SMALLEST_SHOWN_SHARE = 0.005
 
@@ -86,8 +89,8 @@ class Explanation:
         advice = [row for item in self.advice for row in _advice_rows(item)] or [NO_ADVICE]
         sections.append("\n  ".join(["Advice", *map(printable, advice)]))
         if self.limits:
-            limits = [printable(item.text) for item in self.limits]
-            sections.append("\n  ".join(["Limits, which no line of the kernel changes", *limits]))
+            limits = [printable(row) for item in self.limits for row in _advice_rows(item)]
+            sections.append("\n  ".join(["Limits: how far the launch is from each bound", *limits]))
         return "\n\n".join(sections)
 
 

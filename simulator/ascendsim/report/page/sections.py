@@ -98,7 +98,23 @@ def details(result: Result) -> Markup:
     shown |= {use.label for use in result.pipe_uses} | {x.name for x in result.memories}
     notes = list(result.notes.items())
     rows = [row for row in facts(result) if row[0] not in shown or row in notes]
+    rows = [(name, _launch_text(result) if name == "launch" else x) for name, x in rows]
     return render("details.html", rows=rows, meanings=words.FACTS)
+
+
+def _launch_text(result: Result) -> str:
+    """With the figure that the timeline draws, and the parts that it consists of."""
+    mhz = result.device.clock_mhz
+    before_cycles = launch_cycles(result)
+    text = f"{before_cycles / mhz:.2f} µs before any core starts"
+    if result.warm:
+        return text
+    code_cycles = max(0, before_cycles - result.launch_cycles)
+    text += f", of which a first launch takes {code_cycles / mhz:.2f} µs to load its code"
+    translation_cycles = result.first_launch_cycles - code_cycles
+    if translation_cycles >= 1:
+        text += f"; then up to {translation_cycles / mhz:.2f} µs for the cores' first copies"
+    return text
 
 
 class Section(NamedTuple):

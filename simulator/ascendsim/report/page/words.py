@@ -40,14 +40,16 @@ MEMORIES = {
     "L1": "a cube core's store of tiles",
     "L0A": "the left operand of a multiplication",
     "L0B": "the right operand of a multiplication",
+    "BT": "the bias table, from which the sums can start",
+    "FB": "Fixpipe's table, with a scale for each column",
     "L0C": "the sums of a multiplication",
 }
 
 # By the name of a row of the summary.
 FACTS = {
     "launch": (
-        "The cost of starting any kernel. A first launch also loads its code, which the timeline "
-        "draws with the launch, and translates addresses, which lengthens each core's first copy."
+        "The cost of starting a kernel. On a first launch, each core's first copy also waits while "
+        "the chip looks up where in memory the arrays lie."
     ),
     "waves": "There are more blocks than places for them, so each waits until one is free.",
     "moved": "Between the cores and global memory.",
