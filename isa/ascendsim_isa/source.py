@@ -87,6 +87,11 @@ def helper(function: _Function) -> _Function:
     return function
 
 
+def is_a_place(frame: FrameType) -> bool:
+    """Whether profiles and errors may name a frame: it is the user's, and is no helper."""
+    return is_users(frame) and id(frame.f_code) not in _helpers
+
+
 def here(depth: int = 2) -> Site:
     """The innermost place on the call stack that is the user's; or else its outermost frame.
 
@@ -133,8 +138,7 @@ def _learn(frame: FrameType) -> None:
     code = frame.f_code
     if id(code) not in _sites:
         _codes.append(code)
-        has_sites = is_users(frame) and id(code) not in _helpers
-        _sites[id(code)] = {} if has_sites else None
+        _sites[id(code)] = {} if is_a_place(frame) else None
     sites = _sites[id(code)]
     if sites is not None and frame.f_lasti not in sites:
         sites[frame.f_lasti] = Site(code, frame.f_lasti)
@@ -157,6 +161,14 @@ def source_text(site: Site) -> str:
     return linecache.getline(*file_and_line(site)).strip()
 
 
+def file_name(path: str) -> str:
+    """A file's bare name. A notebook's cell has a made-up one, and is called as in a traceback."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    cell = shell.compile.format_code_name(path) if shell else None
+    return " ".join(cell) if cell else os.path.basename(path)
+
+
 def short_location(site: Site) -> str:
     path, line = file_and_line(site)
-    return f"{os.path.basename(path)}:{line}"
+    return f"{file_name(path)}:{line}"

@@ -16,6 +16,7 @@ SELF_ORDERING_FRACTALS = 10
 class KLoop:
     """Computes tiles of `a @ b.T`, of `rows` by `columns`. It takes its memory from the TPipe."""
 
+    @asc.helper
     def __init__(self, rows: int, columns: int) -> None:
         self.rows = rows
         self.columns = columns

@@ -51,6 +51,7 @@ def feed(
             "alignment",
             f"feed begins at column {first_column}, which is inside a strip",
             rule=f"a load moves whole strips, and one of {l1.dtype} has {strip_columns} columns.",
+            fix=f"first_column counts columns. Make it a multiple of {strip_columns}.",
         )
     fractals_per_strip = asc.ceildiv(rows, FRACTAL_ROWS)
     params = asc.LoadData2DParamsV2(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ascendsim_isa.errors import KernelError, printable
-from ascendsim_isa.source import is_users
+from ascendsim_isa.source import is_a_place, is_users
 
 
 def is_script(name: str) -> bool:
@@ -38,7 +38,8 @@ def failure_text(error: BaseException) -> str:
     ]
     if isinstance(error, KernelError):
         lines = [f"error: {error}\n"]
-        for frame, line in reversed(frames[:-1]):  # The error names the innermost place itself.
+        places = [(frame, line) for frame, line in frames if is_a_place(frame)]
+        for frame, line in reversed(places[:-1]):  # The error names the innermost place itself.
             lines.append(f"  called from {Path(frame.f_code.co_filename).name}:{line}\n")
     else:
         lines = traceback.StackSummary.extract(iter(frames)).format()

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from ascendsim_isa.source import file_name
+
 
 def shareable_paths(paths: Iterable[str]) -> dict[str, str]:
     """For each path, one relative to the working folder if it lies there, or else its bare name.
@@ -31,4 +33,4 @@ def _shortened(path: str) -> str:
         if folder != folder.parent and ".." not in relative.parts:
             return relative.as_posix()
     # This splits at both kinds of slash, since a saved profile may come from any system.
-    return PureWindowsPath(path).name
+    return PureWindowsPath(file_name(path)).name

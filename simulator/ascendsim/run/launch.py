@@ -27,7 +27,7 @@ from ascendsim.timing.replay import replay
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.machine import AIC, CoreKind
 from ascendsim_isa.places import Buffer, GmArray
-from ascendsim_isa.source import Site, here, is_users
+from ascendsim_isa.source import Site, here, is_a_place, is_users
 from ascendsim_isa.tape import Tape
 
 Body = Callable[[dict[str, GmArray]], None]
@@ -107,8 +107,9 @@ def _seen_from_the_kernel(error: KernelError) -> KernelError:
         if is_users(entry.tb_frame):
             entries.append(entry)
         entry = entry.tb_next
-    if entries and not error.places:
-        error.add_place("at", Site(entries[-1].tb_frame.f_code, entries[-1].tb_lasti))
+    places = [entry for entry in entries if is_a_place(entry.tb_frame)]
+    if places and not error.places:
+        error.add_place("at", Site(places[-1].tb_frame.f_code, places[-1].tb_lasti))
     traceback = None
     for entry in reversed(entries):
         traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)

@@ -6,14 +6,13 @@ be read, or leaves a doubt, the recorded line is the answer.
 
 import ast
 import linecache
-import os
 from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from ascendsim.profile.changes import python_flow
 from ascendsim.profile.changes.python_flow import Loop, last_name, names_in
-from ascendsim_isa.source import Site, file_and_line
+from ascendsim_isa.source import Site, file_and_line, file_name
 
 _MOST_CALLERS = 8
 
@@ -24,7 +23,7 @@ class SourceLine(NamedTuple):
 
     @property
     def location(self) -> str:
-        return f"{os.path.basename(self.path)}:{self.number}"
+        return f"{file_name(self.path)}:{self.number}"
 
 
 class Caller(NamedTuple):
