@@ -63,7 +63,10 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
-FAULTS = {"Put a barrier between the two lines that are named above.": "^race"}
+FAULTS = {
+    "Put a barrier between the two lines that are named below.": "^race",
+    "Each count is 2048. It counts elements, and not bytes.": "^bounds|never written",
+}
 MISTAKES = {"This is abs(x). The call that negates is asc.neg.": np.abs}
 SLOW_CAUSES = {
     "Every copy pays the latency of GM. UB has room for all of x in one copy.": (

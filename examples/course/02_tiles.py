@@ -67,8 +67,17 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
-FAULTS = {"Put a barrier between the two lines that are named above.": "^race"}
-MISTAKES = {"This is x + 2. The call that multiplies by a number is asc.muls.": lambda x: x + 2}
+def with_scalar_and_count_swapped(x: np.ndarray, tile: int) -> np.ndarray:
+    return np.where(np.arange(SIZE) % tile < 2, tile * x, x)
+
+
+FAULTS = {"Put a barrier between the two lines that are named below.": "^race"}
+MISTAKES = {
+    "This is x + 2. The call that multiplies by a number is asc.muls.": lambda x: x + 2,
+    "asc.muls takes the scalar first, and then the count.": (
+        lambda x: [with_scalar_and_count_swapped(x, 1 << bits) for bits in range(10, 16)]
+    ),
+}
 SLOW_CAUSES = {
     "Your tiles are small, and each of them pays the latency of GM. UB has room for larger ones.": (
         lambda profile: profile.ub_used_bytes < 128 * 1024

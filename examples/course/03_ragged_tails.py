@@ -63,8 +63,12 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
 FAULTS = {
-    "Put a barrier between the two lines that are named above.": "^race",
-    "block_len counts bytes, so it is four times the count.": ("block_len is|undefined data"),
+    "Put a barrier between the two lines that are named below.": "^race",
+    "DataCopyExtParams takes block_count first, which is 1 here, and then block_len.": (
+        "block_count is"
+    ),
+    "You still use the lesson's SIZE of 10007. Here it is 100003.": r"first is at \[10007\]",
+    "block_len counts bytes, so it is four times the count.": "block_len is|undefined data",
     "The loop ends before the last tile, which is shorter than the others.": "never written",
 }
 SLOW_CAUSES = {

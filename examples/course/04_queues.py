@@ -83,6 +83,9 @@ def takes_turns(profile: ascendsim.Profile) -> bool:
 FAULTS = {
     "What you load must go through enque and deque of a VECIN queue.": "MTE2 to V",
     "What you store must go through enque and deque of a VECOUT queue.": "V to MTE3",
+    "Nothing has written the tensor that you store. asc.mul takes its destination first.": (
+        "fresh buffers are not zero"
+    ),
 }
 MISTAKES = {
     "This is x + x. The call that multiplies two tensors is asc.mul.": lambda x: x + x,

@@ -65,6 +65,20 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
+FAULTS = {
+    "Nothing has written the tensor that you store. asc.reciprocal takes its destination first.": (
+        "fresh buffers are not zero"
+    ),
+    "load_tile and store_tile take the rows first, which is 1 here, and then the length.": (
+        "block_count is"
+    ),
+    "store_tile takes the queue, then the target in GM, and then the tile.": (
+        r"LocalTensor, not GlobalTensor.*\n.*store_tile"
+    ),
+    "The tile is larger than its buffer. size_bytes is four times the number of elements.": (
+        "^bounds.* writes .* of the queue"
+    ),
+}
 MISTAKES = {"This is still the lesson's square root. Replace its asc.sqrt.": np.sqrt}
 SLOW_CAUSES = {
     "A queue has only one buffer, so its two pipes take turns. Give each queue two.": (
@@ -76,6 +90,7 @@ exercise = ascendsim.Exercise(
     [x],
     np.reciprocal,
     budget_cycles=20500,
+    faults=FAULTS,
     mistakes=MISTAKES,
     slow_causes=SLOW_CAUSES,
     most_cores=1,

@@ -69,6 +69,9 @@ def answer(y: asc.GlobalAddress, x: asc.GlobalAddress) -> None:
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
 FAULTS = {
+    "x has 2000003 elements, not the lesson's SIZE. Of the last tile, copy only what is left.": (
+        "^bounds.* in GM"
+    ),
     "No core takes those elements. Each begins at its own tile, and goes on to the very end.": (
         "never written"
     ),

@@ -71,6 +71,15 @@ def polynomial(x: np.ndarray) -> np.ndarray:
 
 FAULTS = {
     "Some lanes are never stored. The mask needs as many lanes as the loop's step.": "with gaps",
+    "Every trip stores to the start of y. Let it move on as the load does, with y[start:].": (
+        r"nearest write covers bytes \[0, 256\)"
+    ),
+    "An offset counts elements, so the loop must go in steps of 64, which is one register.": (
+        "^alignment"
+    ),
+    "load_align takes the register first, and store_align takes the tensor first.": (
+        "RegTensor, not Pointer|LocalTensor, not RegTensor"
+    ),
 }
 MISTAKES = {
     "The first adds overwrote x, which the multiplies still need. Use a second register.": (

@@ -76,7 +76,43 @@ levels = ascendsim.sample((128, 1), np.float32, low=-1000, high=1000, seed=1)
 rows = levels + ascendsim.sample((128, 256), np.float32)
 for k in range(128):
     rows[k, 129 * k % 256] += 5
+
+
+def at_a_pitch(x: np.ndarray, pitch: int) -> np.ndarray:
+    return np.array([x.ravel()[row * pitch :][:256].max() for row in range(128)])
+
+
+def with_a_sum(x: np.ndarray) -> list[np.ndarray]:
+    """The lanes are added up in pairs, as reg.reduce_sum does it."""
+    registers = x.reshape(128, 4, 64)
+    added = registers[:, 0] + registers[:, 1] + registers[:, 2] + registers[:, 3]
+    outputs = [added.max(axis=1)]
+    for lanes in (added, registers.max(axis=1)):
+        while lanes.shape[1] > 1:
+            lanes = lanes[:, ::2] + lanes[:, 1::2]
+        outputs.append(lanes)
+    return outputs
+
+
+FAULTS = {
+    "You store a whole register. For lane 0 alone, give dist= as in the lesson, and no mask.": (
+        r"^alignment.* queue y|MaskReg, not NoneType.*\n.*store_align|covers bytes \[0, 256\)"
+    ),
+    "Every row's maximum goes to the start of y. Store it to y[row:].": r"covers bytes \[0, 4\)",
+    "y has one element for each of the 128 rows. Store to y[row:].": "^bounds.* queue y",
+    "x is flat, and its offsets count elements. Register k of a row is x[256 * row + 64 * k :].": (
+        "^alignment.* queue x|takes one index"
+    ),
+    "x has 128 rows, and each is 256 elements, which are four registers.": "^bounds.* queue x",
+}
 MISTAKES = {
+    "Your rows do not begin 256 elements apart. Row r begins at x[256 * r :].": (
+        lambda x: [at_a_pitch(x, pitch) for pitch in (0, 64, 128)]
+    ),
+    "This is still the lesson's sum. Use reg.max for reg.add, and reg.reduce_max.": with_a_sum,
+    "You store a register of x, and not the one that reg.reduce_max has written.": (
+        lambda x: [x[:, start] for start in (0, 64, 128, 192)]
+    ),
     "Each row goes on from the maximum of the rows before it. Start afresh in every row.": (
         lambda x: np.maximum.accumulate(x.max(axis=1))
     ),
@@ -103,6 +139,7 @@ exercise = ascendsim.Exercise(
     [rows],
     lambda x: x.max(axis=1),
     budget_cycles=5800,
+    faults=FAULTS,
     mistakes=MISTAKES,
     slow_causes=SLOW_CAUSES,
 )

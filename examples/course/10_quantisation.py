@@ -80,7 +80,19 @@ def with_ties_away_from_zero(x: np.ndarray) -> np.ndarray:
     return as_int8(np.trunc(wide + np.copysign(0.5, wide)))
 
 
+FAULTS = {
+    "Every trip stores to the start of y. Let it move on as the load does, with y[start:].": (
+        r"nearest write covers bytes \[0, 64\)"
+    ),
+    "An offset counts elements, whatever their type. It is the same for x and for y.": "^alignment",
+}
 MISTAKES = {
+    "This is 0.7 / x. reg.div takes the dividend first, and then the divisor.": (
+        lambda x: as_int8(0.7 / x + 5)
+    ),
+    "The 5 is missing. Add it after the division, and before the casts.": (
+        lambda x: [as_int8(x / 0.7), as_int8((x + 5) / 0.7)]
+    ),
     "You round to nearest twice. Give the cast to float16 the mode CAST_ODD.": (
         lambda x: as_int8((x / 0.7 + 5).astype(np.float16))
     ),
@@ -107,6 +119,12 @@ near_ties = np.concatenate([ties, np.nextafter(ties, -np.inf), np.nextafter(ties
 hard_x = x.copy()
 hard_x[: near_ties.size] = near_ties
 exercise = ascendsim.Exercise(
-    "Quantise", [hard_x], quantised, budget_cycles=5800, mistakes=MISTAKES, slow_causes=SLOW_CAUSES
+    "Quantise",
+    [hard_x],
+    quantised,
+    budget_cycles=5800,
+    faults=FAULTS,
+    mistakes=MISTAKES,
+    slow_causes=SLOW_CAUSES,
 )
 print(exercise.check(partial(on_one_tile[1], compute=answer)))

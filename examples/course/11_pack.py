@@ -69,6 +69,8 @@ FAULTS = {
     "Part of y is never stored. It has two uint32 for each scale, so it moves on twice as far.": (
         "nothing has written"
     ),
+    "To store two registers in turn, give dist=reg.StoreDist.INTLV_B32.": "this store takes 1",
+    "x has one uint32 for each scale. Only the offset into y is doubled.": "^bounds.* queue x",
 }
 MISTAKES = {
     "The sign is lost. It is the first of the 19 bits, so the mask is 0xFFFFE000.": (

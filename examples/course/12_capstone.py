@@ -2,8 +2,8 @@
 # # 12. Capstone: RmsNormQuant in seven steps
 #
 # Normalise each row of a float16 [4096, 8192] by its root mean square, and quantise it to int8.
-# Read the folder `ascendsim_kernels/rms_norm_steps` beside this: it has one file for each step.
-# Each differs from the one before in one idea, which you can see with `diff`.
+# The repository's folder `kernels/ascendsim_kernels/rms_norm_steps` has one file for each step.
+# Read them as you go. Each differs from the one before in one idea, which you can see with `diff`.
 #
 # The vendor's times are from its own tutorial (hicann/cann-samples, `rms_norm_quant_story`). Those
 # four are among the figures that the model was fitted to, so their agreement is no proof of it.

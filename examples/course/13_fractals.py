@@ -77,23 +77,41 @@ def by_rows_of_fractals(x: np.ndarray) -> np.ndarray:
     return np.concatenate([in_strips(rows) for rows in np.split(x, len(x) // 16)])
 
 
-def without_a_stride(x: np.ndarray) -> np.ndarray:
-    rows, columns = x.shape
-    return np.concatenate([x.ravel()[start : start + 8 * rows] for start in range(0, columns, 8)])
+def gathered(x: np.ndarray, src_stride: int, strip_step: int = 8) -> np.ndarray:
+    """What eight copies take from x, if they begin `strip_step` elements apart."""
+    strips, rows, columns = np.indices((8, 128, 8))
+    return x.ravel()[strips * strip_step + rows * 8 * (1 + src_stride) + columns]
 
 
 FAULTS = {
-    "src_stride is only the gap between two runs, and it counts blocks of 32 bytes.": (
-        "^bounds.* in GM"
+    "A strip begins in row 0 of x, at its own first column. That column is its offset into x.": (
+        r"^bounds.* reads bytes \[[1-9]\d{3,}, .* in GM"
     ),
-    "The strips overlap. Each takes up 128 rows of 8 elements.": "write-after-write",
+    "A run is 1 block, and src_stride is only the gap after it. Both count blocks of 32 bytes.": (
+        "^bounds.* reads .* in GM"
+    ),
+    "In NZ, the rows of a strip lie without gaps, and each strip takes up 128 * 8 elements.": (
+        "^bounds.* writes"
+    ),
+    "The strips overlap. Each takes up 128 rows of 8 elements, with a dst_stride of 0.": (
+        "write-after-write"
+    ),
 }
 MISTAKES = {
     "y is still in the order of ND. Take 32 bytes of a row, and then skip to the next row.": (
         np.ravel
     ),
-    "Your copy does not skip the rest of each row. That is what src_stride is for.": (
-        without_a_stride
+    "Your copy does not skip the rest of each row. Give it 128 runs of 1, and a src_stride.": (
+        lambda x: gathered(x, src_stride=0)
+    ),
+    "Your src_stride is too small. A row has 8 blocks, of which a run takes 1 and skips 7.": (
+        lambda x: [gathered(x, src_stride) for src_stride in range(1, 7)]
+    ),
+    "An offset into x counts elements, and not blocks. The strips begin 8 elements apart.": (
+        lambda x: gathered(x, src_stride=7, strip_step=1)
+    ),
+    "Rows and columns have changed places. x has 128 rows of 64 columns.": (
+        lambda x: in_strips(x.reshape(64, 128))
     ),
     "Your strips have 16 columns. A strip is 32 bytes wide, which is 8 columns of float32.": (
         lambda x: in_strips(x, width=16)

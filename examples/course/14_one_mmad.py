@@ -122,8 +122,12 @@ FAULTS = {
     "The operands lie over each other in L1. A1 and B1 are one memory, and addr is in bytes.": (
         "write-after-write, MTE2 to MTE2"
     ),
-    "MmadParams takes m, n and k, which are 32, 64 and 64 here.": "^bounds.*: mmad",
-    "The src_stride of fixpipe is the height of a strip in L0C, which is m.": "fixpipe reads bytes",
+    "Two tensors have changed places. The destination comes first, and then a before b.": (
+        "must lie in"
+    ),
+    "A tensor is too small. Here m, n and k are 32, 64 and 64, and not the lesson's.": (
+        "^bounds.* in L[01]"
+    ),
 }
 MISTAKES = {
     "This is a @ b.T, so b was not transposed. Give its load_data if_transpose=True.": (

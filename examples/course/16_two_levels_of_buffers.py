@@ -95,10 +95,19 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a.astype(np.float64) @ b.astype(np.float64).T).astype(np.int32)
 
 
-def with_the_lessons_k(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return product(a.reshape(-1, 2048)[:256], b.reshape(-1, 2048)[:256])
+def with_the_lessons_k(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+    as_pitch_too = product(a.reshape(-1, 2048)[:256], b.reshape(-1, 2048)[:256])
+    return [as_pitch_too, product(a[:, :2048], b[:, :2048])]
 
 
+FAULTS = {
+    "The cube adds up int8 products as int32, so the tensor in L0C must be asc.int32.": (
+        "mmad of int8"
+    ),
+    "The queues do not fit. At one byte each, a chunk can have 512 columns, and a step 128.": (
+        "^capacity.* bytes of L(1|0A|0B)"
+    ),
+}
 MISTAKES = {"You still use the lesson's K of 2048. Here it is 8192.": with_the_lessons_k}
 SLOW_CAUSES = {
     "L1 has one buffer for an operand, so a fetch waits until the last chunk has been fed.": (
@@ -119,6 +128,7 @@ exercise = ascendsim.Exercise(
     [a, b],
     product,
     budget_cycles=86000,
+    faults=FAULTS,
     mistakes=MISTAKES,
     slow_causes=SLOW_CAUSES,
     most_cores=1,

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # 18. Fixpipe, and pack's word
+# # 18. Fixpipe: scaling results on their way out
 #
 # The product of two int8 matrices has int32 sums, but the next layer of a model wants int8 again.
 # *Fixpipe*, the unit that drains L0C, can make that on the way out. It multiplies each sum by a
@@ -130,7 +130,20 @@ FAULTS = {
         "^race.*(MTE1|MTE2) to MTE2.* in L1"
     ),
     "Pass the packed words to your kernel, and not the scales.": "from float32 to uint64",
-    "Store each tile at its own column, with a dst_stride that is the width of c.": (
+    "trans_quant_param gives a result with several fields. The words are its .out.": "PackResult",
+    "The cube adds up int8 products as int32, so the tensor in L0C must be asc.int32.": (
+        "mmad of int8"
+    ),
+    "The KLoop leaves no room in L1 for the words. Take tiles of 256 by 128.": (
+        "^capacity.* bytes of L1"
+    ),
+    "The buffer for the words is too small. Its size is in bytes, and a word has 8.": (
+        "^bounds.*: data_copy writes"
+    ),
+    "fixpipe reads past the words. There is one for each column, and an offset counts words.": (
+        "^bounds.*: fixpipe reads.* in L1"
+    ),
+    "Some tiles are never stored. c has 512 columns, and each tile goes to its own.": (
         "never written"
     ),
 }

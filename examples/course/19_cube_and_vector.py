@@ -106,9 +106,30 @@ def answer(
 
 # %%
 # The checker. It knows the usual mistakes, so try your own answer before you read on.
+def with_an_offset_in_rows(a: np.ndarray, b: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    halves = [residual.ravel()[row : row + HALF_TILE] for row in range(0, M, ROWS // 2)]
+    return product(a, b) + np.reshape(halves, (M, N))
+
+
 ALL_ROWS = np.arange(M)
 FIRST_HALVES = ALL_ROWS - ALL_ROWS % ROWS + ALL_ROWS % (ROWS // 2)
 FAULTS = {
+    "The cube core waits for FREE, which the vector cores have not set. Each must set it for every "
+    "tile, also for the first, before it waits for FILLED.": (
+        f"cube core waits for cross-core id {FREE}: 0 rises"
+    ),
+    "The vector cores wait for FILLED, which the cube core has not set. Set it after fixpipe.": (
+        f"vector core . waits for cross-core id {FILLED}: 0 rises"
+    ),
+    "The cube core waits for FREE before every tile, so the vector cores must set it as often.": (
+        f"cube core waits for cross-core id {FREE}"
+    ),
+    "You use a tensor that nothing has filled yet. V must wait for FILLED and for the residual.": (
+        "fresh buffers are not zero"
+    ),
+    "V computes only on UB. First copy the residual's rows there, to a tensor of their own.": (
+        "operand of add.*not GlobalTensor"
+    ),
     "The residual lies over the tensor that Fixpipe fills. Give it an address of its own.": (
         "^race.*(MTE2 of vector core . to FIX|FIX of the cube core to MTE2).* in UB"
     ),
@@ -122,6 +143,12 @@ FAULTS = {
 MISTAKES = {
     "This is still the lesson's square. Replace its asc.mul.": (
         lambda a, b, residual: product(a, b) ** 2
+    ),
+    "This multiplies by the residual. Replace the lesson's asc.mul with asc.add.": (
+        lambda a, b, residual: product(a, b) * residual
+    ),
+    "The offset into the residual counts rows. It must count elements, as that into c does.": (
+        with_an_offset_in_rows
     ),
     "The residual is missing. Add it before the store, and store the tensor that has the sum.": (
         lambda a, b, residual: product(a, b)

@@ -3,8 +3,9 @@
 #
 # The task is `c = a @ b.T` for float16 matrices of 8192 by 8192. The *peak* is the speed that the
 # chip would have if all its cubes multiplied in every cycle. Six kernels take you from a fraction
-# of a percent of it to nearly all of it. Read the folder `ascendsim_kernels/matmul_steps` beside
-# this: it has one file for each step, and each differs from the one before in one idea.
+# of a percent of it to nearly all of it. The repository's folder
+# `kernels/ascendsim_kernels/matmul_steps` has one file for each step. Read them as you go: each
+# differs from the one before in one idea.
 #
 # | step | what changes | lesson |
 # |---|---|---|
@@ -157,6 +158,18 @@ def cores_that_multiply(profile: ascendsim.Profile) -> int:
 FAULTS = {
     "The words lie over a buffer of the KLoop. Let the TPipe place them, with a TBuf.": (
         "^race.*(MTE1|MTE2) to MTE2.* in L1"
+    ),
+    "The cube adds up int8 products as int32, so the tensor in L0C must be asc.int32.": (
+        "mmad of int8"
+    ),
+    "The KLoop leaves no room in L1 for the words. Take tiles of 256 by 128.": (
+        "^capacity.* bytes of L1"
+    ),
+    "The buffer for the words is too small. Its size is in bytes, and a word has 8.": (
+        "^bounds.*: data_copy writes"
+    ),
+    "fixpipe reads past the words. If L1 holds only this tile's, give them without an offset.": (
+        "^bounds.*: fixpipe reads.* in L1"
     ),
     "No core takes those elements. Each begins at its own tile, and goes on to the last.": (
         "never written"

@@ -1,12 +1,16 @@
 """What an Exercise says of any answer, with and without hints of its own."""
 
+import re
+from functools import partial
+
 import numpy as np
 import pytest
 
 import ascendsim
 from ascendsim import asc
 from ascendsim.toolkit.hints import cause_of
-from course import solutions
+from ascendsim_kernels.tiles import on_one_tile
+from course import solutions, solutions_part_two
 from course_bench import REFUSED, SLOW, UNSAFE, WRONG, lesson, verdict
 
 X = ascendsim.sample(2048, "float32")
@@ -47,7 +51,66 @@ def test_the_first_fault_that_matches_replaces_the_general_fix():
     hinted = ascendsim.Exercise("Keep", [X], np.copy, 10_000, faults=faults).check(racing[1])
     plain = ascendsim.Exercise("Keep", [X], np.copy, 10_000).check(racing[1])
     assert verdict(hinted) == verdict(plain) == UNSAFE
-    assert hinted.text == plain.text.partition("Fix:")[0] + "Hint: This."
+    assert hinted.text == "Hint: This.\n" + plain.text.partition("\nFix:")[0]
+
+
+@pytest.mark.parametrize("is_helper", [False, True])
+def test_a_fault_in_a_called_function_names_the_calling_line(is_helper):
+    def overrun(tile, x):
+        asc.data_copy(tile, asc.GlobalTensor(x), 4096)
+
+    def overrun_in_a_helper(tile, x):
+        asc.data_copy(tile, asc.GlobalTensor(x), 4096)
+
+    called = asc.helper(overrun_in_a_helper) if is_helper else overrun
+
+    @asc.jit
+    def answer(y, x):
+        called(asc.LocalTensor(asc.float32, tile_size=4096), x)
+
+    text = ascendsim.Exercise("Keep", [X], np.copy, 10_000).check(answer[1]).text
+    places = re.findall(r"  (at|called from) +test_exercises.py:\d+  ([\w.]+)", text)
+    inner_first = [("at", "asc.data_copy"), ("called from", "called")]
+    assert places == ([("at", "called")] if is_helper else inner_first)
+
+
+def test_a_queues_buffer_does_not_read_as_an_element():
+    def one_block(y, x):
+        asc.abs(y, x, 8)
+
+    exercise = ascendsim.Exercise("Abs", [X], np.abs, 10_000)
+    text = exercise.check(partial(on_one_tile[1], compute=one_block)).text
+    assert "of buffer 0 of the queue y" in text
+    assert "y[0]" not in text
+
+
+def test_the_calls_that_were_watched_are_put_back():
+    before = (asc.data_copy, asc.mmad)
+    ascendsim.Exercise("Keep", [X], np.copy, 10_000).check(racing[1])
+    assert (asc.data_copy, asc.mmad) == before
+
+
+def test_a_copy_is_judged_whatever_the_order_of_its_keywords():
+    @asc.jit
+    def answer(y, x):
+        tile = asc.LocalTensor(asc.float32, tile_size=2048)
+        asc.data_copy(count=2048, src=asc.GlobalTensor(y), dst=tile)
+
+    grade = ascendsim.Exercise("Keep", [X], np.copy, 10_000).check(answer[1])
+    assert "you copy from the output y" in grade.text
+
+
+def test_operands_are_not_called_swapped_where_the_exercise_wants_them_so():
+    a, b = lesson(14)["exercise"].inputs
+
+    def answer(c, b, a):
+        solutions_part_two.transposing[1](c, a, b)
+
+    def expected(b, a):
+        return 2 * lesson(14)["product"](a, b)
+
+    grade = ascendsim.Exercise("Twice", [b, a], expected, 10_000).check(answer)
+    assert "0.5 times the right ones" in grade.text
 
 
 def test_more_cores_are_advised_only_where_they_are_allowed():

@@ -43,10 +43,12 @@ def test_a_lesson_draws_in_a_notebook_and_grades_an_answer_from_a_cell(tmp_path,
     setup = f"import sys; sys.path[:0] = {paths!r}"
     helpers = "from ascendsim_kernels.matmul_steps.moves import *"
     answer = inspect.getsource(solutions_part_two.transposing).replace("transposing", "answer")
+    slipped = answer.replace("dst_stride=n)", "dst_stride=80)")
+    profiled = "print(profile.explain().critical_path[0].where)"
 
     messages = []
     with run_kernel(kernel_name="python3", cwd=tmp_path) as client:
-        for code in (setup, *cells, helpers, answer, cells[-1]):
+        for code in (setup, *cells, helpers, answer, cells[-1], slipped, cells[-1], profiled):
             client.execute_interactive(code, output_hook=messages.append, timeout=120)
 
     contents = [message["content"] for message in messages]
@@ -55,7 +57,17 @@ def test_a_lesson_draws_in_a_notebook_and_grades_an_answer_from_a_cell(tmp_path,
     assert "MTE1" in timeline
     assert "fractal 1" in layout
     printed = "".join(content.get("text", "") for content in contents)
-    assert re.findall("on the way: (not yet|passed)", printed) == ["not yet", "passed"]
+    assert re.findall("on the way: (not yet|passed)", printed) == ["not yet", "passed", "not yet"]
+    slipped_cell = len(cells) + 5
+    last_line = len(slipped.splitlines())
+    assert printed.count(f"Cell In[{slipped_cell}]:{last_line}") == 2  # The hint, and the error.
+    assert re.fullmatch(r"Cell In\[2\]:\d+", printed.splitlines()[-1])
+
+
+def test_the_folders_that_the_capstones_name_exist():
+    for number in (12, 20):
+        (folder,) = re.findall(r"`(\S*ascendsim_kernels/\w+)`", LESSONS[number].read_text("utf-8"))
+        assert (COURSE.parents[1] / folder).is_dir()
 
 
 def test_the_readme_lists_every_lesson_by_its_title():

@@ -33,6 +33,19 @@ SLIPS = {
         Slip("no barrier before the store", UNSAFE, "Put a barrier", {f"{BARRIER}  # The": "#"}),
         Slip("negates a part", WRONG, "In [512:2048]", {"tile, tile, 2048": "tile, tile, 512"}),
         Slip("abs for neg", WRONG, "This is abs(x)", {"asc.neg": "asc.abs"}),
+        Slip(
+            "a load the wrong way round",
+            UNSAFE,
+            "copy to the input x",
+            {"(tile, x_gm": "(x_gm, tile"},
+        ),
+        Slip(
+            "a store the wrong way round",
+            UNSAFE,
+            "from the output y",
+            {"(y_gm, tile": "(tile, y_gm"},
+        ),
+        Slip("a count in bytes", UNSAFE, "and not bytes", {"x_gm, 2048": "x_gm, 8192"}),
     ],
     (2, solutions.double): [
         Slip("always the first tile", WRONG, "offset of each load", {"x_gm[start:]": "x_gm"}),
@@ -41,6 +54,10 @@ SLIPS = {
         Slip("no barrier after the store", UNSAFE, "Put a barrier", {f"{BARRIER}  # The": "#"}),
         Slip("small tiles", SLOW, "Your tiles are small", {"32768": "8192"}),
         Slip("middling tiles", SLOW, "Your tiles are small", {"32768": "16384"}),
+        Slip("the store stays", UNSAFE, "over an earlier store", {"y_gm[start:]": "y_gm"}),
+        Slip("offsets in bytes", UNSAFE, "elements and not bytes", {"[start:]": "[4 * start :]"}),
+        Slip("offsets in tiles", UNSAFE, "by a whole tile", {"0, size, tile_size": "8"}),
+        Slip("count before scalar", WRONG, "scalar first", {"2.0, tile_size": "tile_size, 2"}),
     ],
     (3, solutions.absolute): [
         Slip(
@@ -62,6 +79,14 @@ SLIPS = {
             {"tile, count)": "tile, count // 8 * 8)"},
         ),
         Slip("small tiles", SLOW, "Your tiles are small", {"16384": "4096"}),
+        Slip("the lesson's size", UNSAFE, "lesson's SIZE", {"100_003": "10007"}),
+        Slip("the store stays", UNSAFE, "over an earlier store", {"y_gm[start:]": "y_gm"}),
+        Slip(
+            "length before count",
+            UNSAFE,
+            "block_count first",
+            {"block_count=1, block_len=4 * count": "4 * count, 1"},
+        ),
     ],
     (4, solutions.square): [
         Slip("never frees", UNSAFE, "call free_tensor", {"x_queue.free_tensor(source)": "pass"}),
@@ -75,6 +100,12 @@ SLIPS = {
             {"mul(result, source, source": "adds(result, source, 1.0"},
         ),
         Slip("small tiles", SLOW, "Your tiles are small", {"30720": "4096"}),
+        Slip(
+            "result last",
+            UNSAFE,
+            "destination first",
+            {"(result, source, source": "(source, source, result"},
+        ),
     ],
     (5, solutions.relu): [
         Slip("guards only source", UNSAFE, "HardEvent.MTE3_V", {"sync(asc.HardEvent.MTE3_V)": ""}),
@@ -93,6 +124,16 @@ SLIPS = {
             {"15360": "31744", "buffers = 2": "buffers = 1"},
         ),
         Slip("small tiles", SLOW, "times as large", {"15360": "2048"}),
+        Slip("result last", UNSAFE, "destination first", {"(result, source,": "(source, result,"}),
+        Slip("the store stays", UNSAFE, "over an earlier store", {"y_gm[start:]": "y_gm"}),
+        Slip("length before rows", UNSAFE, "the rows first", {"rows=1, length=count": "count, 1"}),
+        Slip("sized in elements", UNSAFE, "four times", {"4 * tile_size": "tile_size"}),
+        Slip(
+            "tile before target",
+            UNSAFE,
+            "then the target",
+            {"y_gm[start:], result": "result, y_gm"},
+        ),
     ],
     (7, solutions.add_three): [
         Slip("one tile a core", UNSAFE, "to the very end", {"size, stride": "first + 1"}),
@@ -105,6 +146,14 @@ SLIPS = {
         Slip("always its first tile", WRONG, "offset of each load", {"x_gm[start": "x_gm[first"}),
         Slip("adds another number", WRONG, "all off by -2", {"3.0": "1.0"}),
         Slip("small tiles", SLOW, "This copy is small", {"8192": "1024"}),
+        Slip("the lesson's size", UNSAFE, "must end at 2000003", {"2_000_003": "4194304"}),
+        Slip("an index for an offset", UNSAFE, "its index times", {"idx() * tile_size": "idx()"}),
+        Slip(
+            "forgets the tail",
+            UNSAFE,
+            "only what is left",
+            {"min(tile_size, size - start)": "tile_size"},
+        ),
     ],
     (8, solutions.polynomial): [
         Slip("overwrites x", WRONG, "Use a second register", {"total": "value"}),
@@ -116,6 +165,10 @@ SLIPS = {
             "Use all 64 lanes",
             {"16384, 64": "16384, 16", "float32, left": "float32, 16"},
         ),
+        Slip("the store stays", UNSAFE, "with y[start:]", {"y[start:]": "y"}),
+        Slip("offsets in registers", UNSAFE, "steps of 64", {"0, 16384, 64": "256"}),
+        Slip("a swapped load", UNSAFE, "register first", {"value, x[start:]": "x[start:], value"}),
+        Slip("a swapped store", UNSAFE, "tensor first", {"y[start:], total": "total, y[start:]"}),
     ],
     (9, solutions.row_maxima): [
         Slip(
@@ -143,12 +196,32 @@ SLIPS = {
             "Call reg.reduce_max",
             {"reg.reduce_max(largest, largest, every)": "pass"},
         ),
+        Slip("the store stays", UNSAFE, "to the start of y", {"y[row:]": "y"}),
+        Slip(
+            "a mask for dist",
+            UNSAFE,
+            "give dist=",
+            {"dist=reg.StoreDist.FIRST_ELEMENT_B32": "every"},
+        ),
+        Slip("no dist", UNSAFE, "give dist=", {"dist=reg.StoreDist.FIRST_ELEMENT_B32": ""}),
+        Slip("y in rows of x", UNSAFE, "one element for each", {"y[row:]": "y[256 * row :]"}),
+        Slip("an offset in rows", UNSAFE, "x is flat", {"256 * row": "row"}),
+        Slip("two indices", UNSAFE, "x is flat", {"256 * row + 64 * k :": "row, :"}),
+        Slip("too many rows", UNSAFE, "x has 128 rows", {"range(128)": "range(256)"}),
+        Slip("a wrong pitch", WRONG, "256 elements apart", {"256 * row": "128 * row"}),
+        Slip("the lesson's reduction", WRONG, "lesson's sum", {"reduce_max": "reduce_sum"}),
+        Slip("the lesson's add", WRONG, "lesson's sum", {"reg.max": "reg.add"}),
+        Slip("stores x", WRONG, "a register of x", {"y[row:], largest": "y[row:], parts[3]"}),
     ],
     (10, solutions.quantise): [
         Slip("rounds to nearest twice", WRONG, "mode CAST_ODD", {"CAST_ODD": "CAST_RINT"}),
         Slip("by the inverse", WRONG, "Use reg.div", {"0.7": "1 / 0.7", "reg.div": "reg.mul"}),
         Slip("ties away from zero", WRONG, "away from zero", {"CAST_RINT": "CAST_ROUND"}),
         Slip("truncates", WRONG, "cuts off the fraction", {"CAST_RINT": "CAST_TRUNC"}),
+        Slip("the store stays", UNSAFE, "with y[start:]", {"y[start:]": "y"}),
+        Slip("a quarter of the offset", UNSAFE, "same for x and", {"y[start:]": "y[start // 4 :]"}),
+        Slip("divides by x", WRONG, "dividend first", {"value, divisor": "divisor, value"}),
+        Slip("adds nothing", WRONG, "The 5 is missing", {"5.0": "0.0"}),
     ],
     (11, solutions.pack): [
         Slip("drops the sign", WRONG, "The sign is lost", {"0xFFFFE000": "0x7FFFE000"}),
@@ -156,6 +229,13 @@ SLIPS = {
         Slip("swaps the halves", WRONG, "changed places", {"(low, high)": "(high, low)"}),
         Slip("no bit 46", WRONG, "Bit 46 is not set", {"1 << 14": "0"}),
         Slip("steps y as it steps x", UNSAFE, "twice as far", {"2 * start :": "start:"}),
+        Slip("no dist", UNSAFE, "give dist=", {", dist=reg.StoreDist.INTLV_B32": ""}),
+        Slip(
+            "steps x as it steps y",
+            UNSAFE,
+            "Only the offset",
+            {"bits[start:]": "bits[2 * start :]"},
+        ),
     ],
     (12, solutions.tuned): [
         Slip("small tiles", SLOW, "Tiles of more rows", {'tile": 8': 'tile": 4'}),

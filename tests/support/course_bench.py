@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import re
 import runpy
 from functools import cache
 from pathlib import Path
@@ -68,6 +69,10 @@ def grade_with_a_slip(number, solution, slip, folder):
 def assert_names_the_cause(grade, slip):
     assert verdict(grade) == slip.deserved, str(grade)
     assert slip.cause in grade.text
+    assert "What is special there" not in grade.text
+    # A place in a shipped building block would tell the student nothing.
+    assert not re.search(r"\b(moves|k_loop)\.py", grade.text)
+    assert not re.search(r"  at +tiles\.py", grade.text)
     # A slow answer also hears what its profile says, and always in the budget's unit.
     assert ("of the critical path is" in grade.text) == (slip.deserved == SLOW)
     assert "µs" not in grade.text

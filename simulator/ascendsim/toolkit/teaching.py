@@ -1,11 +1,9 @@
 """Exercises that grade values, safety and cycles, and pictures for lessons."""
 
-import re
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from pathlib import Path
 
 from ascendsim.device import Device
 from ascendsim.host.comparison import compare
@@ -16,10 +14,12 @@ from ascendsim.report.profile import Profile
 from ascendsim.report.text import bottleneck_text
 from ascendsim.run.simulator import Simulator, empty
 from ascendsim.toolkit import notebooks
-from ascendsim.toolkit.hints import WrongOutput, cause_of
+from ascendsim.toolkit.hints import WrongOutput, cause_of, faults
+from ascendsim.toolkit.hints.arrays import Arrays
+from ascendsim.toolkit.hints.calls import Watcher
 from ascendsim_isa.errors import KernelError, KernelWarning, printable
 from ascendsim_isa.formats.dtypes import Array
-from ascendsim_isa.source import is_users
+from ascendsim_isa.source import file_name, is_users
 
 # The width in characters of the longest timeline of a Picture, and the least that any other gets.
 _FULL_WIDTH = 72
@@ -79,7 +79,7 @@ class Exercise:
             grade = self._grade(answer)
         lines = [grade.text]
         for warning in caught:
-            line = f"Warning: {Path(warning.filename).name}:{warning.lineno}: {warning.message}"
+            line = f"Warning: {file_name(warning.filename)}:{warning.lineno}: {warning.message}"
             if line not in lines:
                 lines.append(line)
         return replace(grade, text="\n".join(lines))
@@ -89,12 +89,14 @@ class Exercise:
         inputs = [x.copy() for x in self.inputs]  # The answer may overwrite them.
         with Simulator(self.device) as simulator:
             output = empty(wanted.shape, wanted.dtype)
+            watcher = Watcher(Arrays(output, inputs))
             try:
-                answer(output, *inputs)
+                with watcher.watching():
+                    answer(output, *inputs)
             except NotImplementedError:
                 return self._ungraded("Your turn: fill in the stub, and run this again.")
             except KernelError as error:
-                return self._grade_unsafe(error)
+                return self._grade_unsafe(error, watcher, wanted)
             except Exception as error:
                 return self._ungraded(_describe_crash(error))
         if not simulator.profiles:
@@ -107,7 +109,8 @@ class Exercise:
 
         comparison = compare(output, wanted)
         if not comparison:
-            cause = cause_of(output, wanted, self.inputs, self.mistakes)
+            wrong_call = self._wrong_cube_call(watcher, wanted)
+            cause = cause_of(output, wanted, self.inputs, self.mistakes, wrong_call)
             text = f"{comparison}.\nHint: {cause}"
             return Grade(self.title, safe=True, correct=False, fast=None, text=text)
         return self._grade_cycles(simulator.profiles)
@@ -115,15 +118,29 @@ class Exercise:
     def _ungraded(self, text: str) -> Grade:
         return Grade(self.title, safe=None, correct=None, fast=None, text=text)
 
-    def _grade_unsafe(self, error: KernelError) -> Grade:
+    def _grade_unsafe(self, error: KernelError, watcher: Watcher, wanted: Array) -> Grade:
         """The exercise knows what the kernel is for, so its hint replaces the general fix."""
+        faults.make_plain(error)
+        hint = None
+        if faults.may_come_from_a_wrong_place(error):
+            hint = self._wrong_cube_call(watcher, wanted) or watcher.of_copies
+        hint = hint or faults.first_that_matches(error, self.faults)
         text = str(error)
-        for hint, pattern in self.faults.items():
-            if re.search(pattern, text):
-                error.fix = ""
-                text = f"{error}\nHint: {hint}"
-                break
+        if hint:
+            error.fix = ""
+            text = f"Hint: {hint}\n{error}"  # It comes first, since an error can be long.
         return Grade(self.title, safe=False, correct=None, fast=None, text=text)
+
+    def _wrong_cube_call(self, watcher: Watcher, wanted: Array) -> str | None:
+        """The watcher takes the first input for the left operand. This makes sure that it is."""
+        if watcher.of_cube is None or wanted.ndim != 2:
+            return None
+        first, *others = self.inputs
+        changed = first.copy()
+        changed[0] = first[-1]
+        changed_rows = (self.expected(changed, *others) != wanted).any(axis=1)
+        only_row_0_follows = changed_rows[0] and not changed_rows[1:].any()
+        return watcher.of_cube if only_row_0_follows else None
 
     def _grade_cycles(self, profiles: list[Profile]) -> Grade:
         cycles = sum(profile.core_cycles for profile in profiles)

@@ -13,15 +13,19 @@ WrongOutput = Callable[..., Array | list[Array]]
 
 
 def cause_of(
-    output: Array, wanted: Array, inputs: Sequence[Array], mistakes: Mapping[str, WrongOutput]
+    output: Array,
+    wanted: Array,
+    inputs: Sequence[Array],
+    mistakes: Mapping[str, WrongOutput],
+    wrong_call: str | None = None,
 ) -> str:
-    """One of the exercise's own mistakes, or a common one, or else where the output is wrong."""
+    """One of the exercise's own mistakes, a call that was seen to be wrong, or a common mark."""
     with np.errstate(all="ignore"):
         for hint, wrong_output in mistakes.items():
             if _is_among(output, wrong_output(*inputs)):
                 return hint
         wrong = patterns.Wrong(output, wanted, inputs)
-        return products.cause(wrong) or patterns.cause(wrong)
+        return wrong_call or products.cause(wrong) or patterns.cause(wrong)
 
 
 def _is_among(output: Array, candidates: Array | list[Array]) -> bool:

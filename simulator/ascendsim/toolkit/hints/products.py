@@ -31,12 +31,7 @@ def cause(wrong: Wrong) -> str | None:
     fractal = _first_wrong_fractal(wrong)
     if fractal is None:
         return None
-    return (
-        _miscounted(fractal)
-        or _stale(fractal, wrong.output)
-        or _out_of_step(fractal)
-        or _misplaced(fractal, wrong.inputs[0])
-    )
+    return _miscounted(fractal) or _stale(fractal, wrong.output) or _out_of_step(fractal)
 
 
 def _first_wrong_fractal(wrong: Wrong) -> _Fractal | None:
@@ -145,17 +140,3 @@ def _out_of_step(fractal: _Fractal) -> str | None:
                     "through K. Give both operands the same offset, in each fetch and each feed."
                 )
     return None
-
-
-def _misplaced(fractal: _Fractal, a: Array) -> str | None:
-    """The number of a tile's first row was taken for an offset."""
-    k = a.shape[1]
-    taken = a.ravel()[fractal.row : fractal.row + _SIDE * k].astype(np.float64)
-    if len(taken) < _SIDE * k:
-        return None
-    if not np.array_equal(taken.reshape(_SIDE, k) @ fractal.b.T, fractal.found):
-        return None
-    return (
-        f"For row {fractal.row}, the left operand was fetched from its element {fractal.row} on. "
-        f"A GlobalTensor is flat, so that row begins at element {fractal.row} * {k}."
-    )
