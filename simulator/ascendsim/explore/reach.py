@@ -75,7 +75,8 @@ def _names_that_reach_out(function: FunctionType) -> Iterator[str]:
             if not isinstance(name, str):
                 continue
             if step.opname == "IMPORT_NAME":
-                if module := _unless_self_contained(name):
+                module = _unless_self_contained(name)
+                if module:
                     yield module
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 if name not in function.__globals__ and _is_unsafe_builtin(name):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 from ascendsim.profile.changes.bench import Bench, Trial, counted, listed, places, simplest
@@ -29,6 +29,7 @@ _BUSY_CORES = 0.8  # The share of them that must have a tile, as a mean over the
 _REREAD_WORTH_TRYING = 1.3  # The bytes read from HBM, over those of the arrays.
 
 _Grid = list[list[int]]  # By row and column, the index of a tile.
+_Works = tuple[tuple[Work, ...], ...]  # By row and column, the work of one slot.
 
 
 class _Side(Enum):
@@ -182,45 +183,54 @@ def _groups(matrix: _Product, taller: int, wider: int) -> list[_Grid]:
     return sorted(groups, key=lambda group: group[0][0])
 
 
-def _grown(matrix: _Product, taller: int, wider: int) -> Iterator[Trial]:
-    bench = matrix.bench
-
-    @cache
-    def as_one(works: tuple[tuple[Work, ...], ...], down: int, across: int) -> Work | None:
-        """The work is by row and column. In GM, it lies that many bytes apart."""
-        first = works[0][0]
-        if isinstance(first, Mmad):
-            m = sum(row[0].m for row in works if isinstance(row[0], Mmad))
-            return replace(first, m=m, n=sum(x.n for x in works[0] if isinstance(x, Mmad)))
-        side = first.gm and _joined_in_gm(works, down, across)
-        if first.gm and not side:
-            return None
-        parts = [work for row in works for work in row]
-        if isinstance(first, Fixpipe):
-            pieces = [x for part in parts if isinstance(part, Fixpipe) for x in part.pieces]
-            return replace(first, gm=side, pieces=tuple(pieces))
-        large = replace(first, gm=side)
-        if side is None:
-            bench.give_cycles(large, sum(map(bench.cube_cycles, parts)))
+def _as_one(bench: Bench, works: _Works, down: int, across: int) -> Work | None:
+    """In GM, each lies that many bytes from the one above it, and from the one to its left."""
+    first = works[0][0]
+    parts = [work for row in works for work in row]
+    if isinstance(first, Mmad):
+        m = sum(row[0].m for row in works if isinstance(row[0], Mmad))
+        n = sum(work.n for work in works[0] if isinstance(work, Mmad))
+        return replace(first, m=m, n=n)
+    if first.gm is None:
+        large = replace(first)
+        bench.give_cycles(large, sum(map(bench.cube_cycles, parts)))
         return large
+    side = _joined_in_gm(works, down, across)
+    if side is None:
+        return None
+    if isinstance(first, Fixpipe):
+        pieces = [piece for part in parts if isinstance(part, Fixpipe) for piece in part.pieces]
+        return replace(first, gm=side, pieces=tuple(pieces))
+    return replace(first, gm=side)
 
-    larger = []
+
+def _joined_tiles(matrix: _Product, taller: int, wider: int) -> list[NewTile]:
+    """None of them, if some copy cannot be joined."""
+    as_one = cache(partial(_as_one, matrix.bench))
+    larger: list[NewTile] = []
     for group in _groups(matrix, taller, wider):
         whole = [[matrix.ordered[index] for index in row] for row in group]
-        parts = {
-            _Side.LEFT: [row[:1] for row in whole],
-            _Side.RIGHT: whole[:1],
-            _Side.RESULT: whole,
-        }
+        first_column = [row[:1] for row in whole]
+        parts = {_Side.LEFT: first_column, _Side.RIGHT: whole[:1], _Side.RESULT: whole}
         tile = []
         for slot, side in enumerate(matrix.sides):
             calls = [[small[slot] for small in row] for row in parts[side]]
-            steps = _steps(calls) if calls[0][0].work.gm else (0, 0)
-            work = steps and as_one(tuple(tuple([x.work for x in row]) for row in calls), *steps)
-            if not work:
-                return
-            tile.append((Call(work, calls[0][0].operand),))
+            corner = calls[0][0]
+            steps = _steps(calls) if corner.work.gm else (0, 0)
+            if steps is None:
+                return []
+            work = as_one(tuple(tuple([call.work for call in row]) for row in calls), *steps)
+            if work is None:
+                return []
+            tile.append((Call(work, corner.operand),))
         larger.append(tile)
+    return larger
+
+
+def _grown(matrix: _Product, taller: int, wider: int) -> Iterator[Trial]:
+    larger = _joined_tiles(matrix, taller, wider)
+    if not larger:
+        return
     mmad = matrix.mmad
     opening = (
         f"Tiles of {mmad.m} by {mmad.n} load too many bytes for what they multiply, so bandwidth "
@@ -246,7 +256,7 @@ def _steps(calls: list[list[Call]]) -> tuple[int, int] | None:
     return down, across
 
 
-def _joined_in_gm(works: Sequence[Sequence[Work]], down: int, across: int) -> GmSide | None:
+def _joined_in_gm(works: _Works, down: int, across: int) -> GmSide | None:
     rows = [joined([work.gm for work in row if work.gm], across) for row in works]
     return joined([row for row in rows if row], down) if all(rows) else None
 

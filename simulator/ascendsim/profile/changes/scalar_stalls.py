@@ -44,12 +44,16 @@ def scalar_stalls(bench: Bench) -> Iterator[Trial]:
     in_ub: Counter[Site] = Counter()
     in_gm: Counter[Site] = Counter()
     reads = {x.site: x for x in bench.spent if isinstance(x, ScalarAccess) and not x.writes}
-    reading_pipes = [read.pipe for read in reads.values()]
+    if not reads:
+        return
+    scalar_pipe = next(iter(reads.values())).pipe  # A mixed block has one for each of its cores.
     waited = 0.0
     for instruction, share in bench.spent.items():
-        if instruction.pipe in reading_pipes[:1] and instruction.kind is Kind.WAIT:
+        if instruction.pipe is not scalar_pipe:
+            continue
+        if instruction.kind is Kind.WAIT:
             waited += share
-        if instruction.site in reads and instruction.pipe in reading_pipes[:1]:
+        if instruction.site in reads:
             shares = in_gm if reads[instruction.site].gm else in_ub
             shares[instruction.site] += share
     if in_ub and bench.could_gain(waited):
