@@ -243,3 +243,18 @@ def test_random_programs_agree_with_the_oracle_in_both_directions(kernel_type, c
                 decisive.add(sync)
     assert 0.2 < np.mean(verdicts) < 0.8
     assert decisive == syncs
+
+
+def test_a_deadlock_of_many_pipes_shows_only_those_that_cause_it():
+    @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+    def kernel():
+        if asc.ascend_is_aiv():
+            asc.cross_core_wait_flag(3, 2, asc.PipeID.PIPE_V)
+            for event in (asc.HardEvent.V_MTE2, asc.HardEvent.V_MTE3):
+                asc.set_flag(event, 0)
+                asc.wait_flag(event, 0)
+
+    with pytest.raises(ascendsim.KernelError) as raised:
+        kernel[1]()
+    assert ": V of vector core 0 and V of vector core 1 can never go on" in str(raised.value)
+    assert "Held up behind these: MTE2 of vector core 0, MTE3 of vector core 0" in str(raised.value)

@@ -6,6 +6,7 @@ import pytest
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim_kernels.tiles import on_one_tile
 from harness import assert_same, fault, in_ub, scratch
 
 F32 = asc.float32
@@ -174,3 +175,15 @@ def test_an_unwritten_register_is_told_from_an_unwritten_mask(missing, advice):
         reg.store_align(x, value, every)
 
     fault("undefined", in_ub, double, X, match=advice)
+
+
+def test_a_store_that_falls_short_is_named_within_its_vector_function():
+    @asc.vf
+    def fill_one_register(y, x):
+        ones = asc.reg.RegTensor(asc.float32)
+        asc.reg.duplicate(ones, 1.0)
+        asc.reg.store_align(y, ones, asc.reg.create_mask(asc.float32))
+
+    x = np.zeros(128, np.float32)
+    with pytest.raises(ascendsim.KernelError, match=r"written .* asc.reg.store_align"):
+        on_one_tile[1](x.copy(), x, fill_one_register)

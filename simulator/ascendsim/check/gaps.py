@@ -63,8 +63,16 @@ def diagnose(address: int, buffer: Buffer, earlier: Sequence[Instruction]) -> Di
         f"nothing has written them; the nearest write covers {span}{gaps}",
         "make the write and the use agree: compare their counts, masks, offsets and strides. A "
         "filler is right only where it cannot change the result, as 0 in a sum.",
-        (("written", nearest.instruction.site),),
+        (("written", _site_of(nearest)),),
     )
+
+
+def _site_of(write: _Write) -> Site:
+    """Within a user's vector function, that of the store itself."""
+    call = write.instruction
+    if write.reach and isinstance(call, VectorCall) and not call.program.library:
+        return write.reach.node.step.site or call.site
+    return call.site
 
 
 def rows_taken_apart(copy: Copy) -> Diagnosis:
