@@ -70,9 +70,9 @@ def assert_names_the_cause(grade, slip):
     assert verdict(grade) == slip.deserved, str(grade)
     assert slip.cause in grade.text
     assert "What is special there" not in grade.text
-    # A place in a shipped building block would tell the student nothing.
-    assert not re.search(r"\b(moves|k_loop)\.py", grade.text)
-    assert not re.search(r"  at +tiles\.py", grade.text)
+    # An error that names lines names one of the student's, and not only shipped ones.
+    files = re.findall(r"  (\w+\.py):\d+  ", grade.text)
+    assert not files or "slipped.py" in files
     # A slow answer also hears what its profile says, and always in the budget's unit.
     assert ("of the critical path is" in grade.text) == (slip.deserved == SLOW)
     assert "µs" not in grade.text
