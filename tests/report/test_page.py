@@ -10,9 +10,11 @@ from playwright.sync_api import expect
 
 import ascendsim
 from ascendsim import asc
+from ascendsim.cli import options
 from ascendsim.explore.candidate import TIMED, Candidate
 from ascendsim.explore.results import Exploration
 from ascendsim.profile.trace import Kind
+from ascendsim.report.tiling_text import restated_tiling
 from ascendsim_kernels import trans_quant_param
 from browser import chromium
 from cube_launches import attention, product
@@ -156,6 +158,20 @@ def test_a_comparison_names_its_runs_and_zooms_them_together(visit):
     assert 5.8 < min(lower) < max(lower) < 8.2
     page.locator(".timeline").last.dblclick()
     assert max(axis(page.locator(".timeline").first)) == round(single.duration_us, 2)
+
+
+def test_a_page_shows_the_tiling_as_the_command_line_takes_it():
+    one, other = rms_norm(64, cores=4, buffers=1), rms_norm(64, cores=4, buffers=2)
+    shown = re.findall(r"<td><code>(cores=.*?)</code>", one.html(other).replace("<wbr>", ""))
+    first = "cores=4,rows_per_tile=1,buffers=1,strategy=full_load,tile_length=None"
+    first = first.replace("tile=1", re.search(r"tile=\d+", one.notes["tiling"])[0])
+    assert shown[0] == shown[2] == first
+    assert options.values([shown[1]], "--tiling") == options.values([other.notes["tiling"]], "")
+
+
+@pytest.mark.parametrize("note", ["six tiles for each core", "cores=two", "a={[]:1}"])
+def test_a_tiling_in_the_users_own_words_stays_as_it_is(note):
+    assert restated_tiling(note) == note
 
 
 def test_runs_are_named_by_the_user_or_by_their_tilings():

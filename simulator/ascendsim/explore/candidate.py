@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Final, Literal, NamedTuple
 
-import numpy as np
-
 from ascendsim.report.profile import Profile
+from ascendsim.report.tiling_text import tiling_text
 from ascendsim.toolkit.operators import Parameters
 
 # Durations closer than this are ties: the bar that docs/accuracy.md holds the mean error to.
@@ -19,8 +17,6 @@ TIMED: Final = "timed"
 PRUNED: Final = "pruned"
 SKIPPED: Final = "skipped"
 FAILED: Final = "failed"
-
-_KEYWORDS = ("true", "false", "none")  # The command line does not take these for text.
 
 
 class Cost(NamedTuple):
@@ -73,7 +69,7 @@ class Candidate:
     @property
     def tiling_text(self) -> str:
         """Its tiling as `--tiling` takes it, such as cores=8,buffers=1."""
-        return ",".join(f"{name}={_as_text(value)}" for name, value in self.tiling.items())
+        return tiling_text(self.tiling)
 
     @property
     def cost(self) -> Cost:
@@ -82,16 +78,6 @@ class Candidate:
     def dominates(self, other: "Candidate") -> bool:
         no_worse = self.cycles <= other.cycles and self.cost.needs_no_more_than(other.cost)
         return no_worse and self.cost != other.cost
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, str) and value.isidentifier() and value.lower() not in _KEYWORDS:
-        return value
-    return repr(value)
 
 
 def memory_use(candidates: Sequence[Candidate]) -> dict[str, list[int]]:

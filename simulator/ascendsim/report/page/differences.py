@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ascendsim.profile.result import Result
 from ascendsim.report.page.memory_map import families_of
 from ascendsim.report.text import launched, size_text
+from ascendsim.report.tiling_text import restated_tiling
 
 _ABSENT = "–"
 _MOST_SOURCE_LINES = 8
@@ -25,6 +26,8 @@ def _settings(result: Result) -> dict[str, str]:
         "written": size_text(result.traffic.written_bytes),
         "instructions": f"{len(result.trace.events):,}",
     }
+    if "tiling" in settings:
+        settings["tiling"] = restated_tiling(settings["tiling"])
     for memory in result.memories:
         for family in families_of(result.memory_maps.get(memory.name, [])):
             name = f"{family.name} in {memory.name}"

@@ -16,6 +16,7 @@ from ascendsim.report.page.markup import percent, render, table, whole
 from ascendsim.report.page.memory_map import memory_maps
 from ascendsim.report.page.roofline import roofline
 from ascendsim.report.text import block_noun, bottleneck_text, facts
+from ascendsim.report.tiling_text import restated_tiling
 
 _MOST_ROWS = 12
 _SMALLEST_SHOWN_SHARE = 0.005
@@ -99,6 +100,7 @@ def details(result: Result) -> Markup:
     notes = list(result.notes.items())
     rows = [row for row in facts(result) if row[0] not in shown or row in notes]
     rows = [(name, _launch_text(result) if name == "launch" else x) for name, x in rows]
+    rows = [(name, restated_tiling(str(x)) if name == "tiling" else x) for name, x in rows]
     return render("details.html", rows=rows, meanings=words.FACTS)
 
 

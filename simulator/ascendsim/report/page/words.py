@@ -55,5 +55,6 @@ FACTS = {
     "moved": "Between the cores and global memory.",
     "HBM": "The device's main memory.",
     "L2": "The cache in front of HBM, which all cores share.",
+    "tiling": "How the work is divided among cores and into tiles, as --tiling takes it.",
     "operations": "Multiplications and additions.",
 }
