@@ -6,7 +6,7 @@ those are examined one by one. Two cores that store equal bytes to one place get
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
 from ascendsim.check.equal_writes import EqualWrites, is_plain_store
 from ascendsim.check.gm_log import GmAccess, GmLog, Table, clusters
 from ascendsim.check.history import History
-from ascendsim.check.messages import core_race, pipe_race, two_cores
+from ascendsim.check.messages import client_race, core_race, pipe_race, two_cores
 from ascendsim.check.ordered_clusters import may_hold_a_race
 from ascendsim.check.outputs import Outputs
 from ascendsim.check.scalar_cache import ScalarCaches
@@ -62,14 +62,15 @@ class _Conflict(NamedTuple):
     def is_between_stores(self) -> bool:
         """Of two cores. It is harmless if their bytes are equal."""
         are_stores = is_plain_store(self.earlier) and is_plain_store(self.later)
-        return are_stores and self.earlier.core != self.later.core
+        are_two_cores = self.earlier.core != self.later.core
+        return are_stores and (are_two_cores or self.earlier.is_for_another_client(self.later))
 
 
 def _conflicts(runs: list[_Run], wipes: bool) -> Iterator[_Conflict]:
     """With `wipes`, a write stands for those that it covers. That holds until a conflict."""
     history: History[GmAccess] = History()
     for part, access in runs:
-        actor = (access.place.block, access.instruction.pipe, access.atomic)
+        actor = (access.place.block, access.instruction.pipe, access.atomic, access.client_seat)
         near = history.add(part, access.writes, actor, access, wipes and not access.atomic)
         for theirs, _, other in near:
             if access.follows(other) or access.commutes_with(other) or other.place == access.place:
@@ -171,12 +172,14 @@ class GlobalChecker:
         if table:
             self.outputs.note_written(table.runs)
 
-    def end_epoch(self, crew: Crew | None) -> None:
+    def end_epoch(self, crew: Crew | None, served_ids: Collection[int]) -> None:
         """All cores have met or ended: what they have done precedes all that follows.
 
-        `crew` has computed their values, if the launch has any.
+        `crew` has computed their values, if the launch has any. `served_ids` are the cross-core ids
+        by which vector cores ask their cube core for a Matmul.
         """
         log = self._log
+        log.served_ids = served_ids
         log.catch_up_with_all()
         stretches = log.stretches
         log.earlier += stretches
@@ -246,9 +249,9 @@ class GlobalChecker:
         """Each pair counts, as a write hides no earlier one that it is not ordered after."""
         conflicts = _conflicts(runs, wipes=False)
         if _all_store_the_same(runs, equal):  # Many cores may, so this spares all their pairs.
-            by_core: defaultdict[int, list[_Run]] = defaultdict(list)
+            by_core: defaultdict[tuple[int, int | None], list[_Run]] = defaultdict(list)
             for run in runs:
-                by_core[run.access.core].append(run)
+                by_core[run.access.core, run.access.client_seat].append(run)
             conflicts = chain.from_iterable(_conflicts(own, wipes=True) for own in by_core.values())
         for conflict in conflicts:
             if not conflict.is_between_stores:
@@ -277,6 +280,10 @@ class GlobalChecker:
 
     def _race(self, conflict: _Conflict, runs: list[_Run]) -> KernelError:
         other, access, shared = conflict
+        if access.is_for_another_client(other) and _involves_the_server(conflict):
+            error = client_race(other, access, conflict.span)
+            error.details += self._left_out(access.array)
+            return error
         if other.core == access.core:
             sides = (other.place.position, other.writes), (access.place.position, access.writes)
             tape = self.tracks[access.place.block].tape
@@ -306,6 +313,11 @@ class GlobalChecker:
             span = byte_range(start, start + len(untouched))
             return [f"And {span} of {array.name} are never written, up to this point."]
         return []
+
+
+def _involves_the_server(conflict: _Conflict) -> bool:
+    accesses = (conflict.earlier, conflict.later)
+    return any(access.client_seat != access.instruction.pipe.seat for access in accesses)
 
 
 def _is_lapped(read: GmAccess, write: GmAccess, shared: Footprint, earlier: list[GmAccess]) -> bool:

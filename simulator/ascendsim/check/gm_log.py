@@ -5,12 +5,13 @@ table of them on demand, once for all the cores that share a tape.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from ascendsim.check.clients import Client, Clients
 from ascendsim.check.clocks import Stamp, Stamps, covers
 from ascendsim.support.ragged import flattened
 from ascendsim_isa.formats.dtypes import Array
@@ -35,6 +36,9 @@ class GmAccess(NamedTuple):
     stamp: Stamp
     group: Group
     planes: tuple[int, ...]
+    # In a block whose cube core is a server: whom the access is for, and all the block's clients.
+    client: Client | None = None
+    clients: Clients | None = None
 
     @property
     def core(self) -> int:
@@ -51,7 +55,21 @@ class GmAccess(NamedTuple):
 
     def follows(self, other: "GmAccess") -> bool:
         """Whether `other`, of the same epoch, is known to end before this starts."""
-        return self.knows(other.place, other.instruction.pipe)
+        if not self.knows(other.place, other.instruction.pipe):
+            return False
+        if self.clients and self.client and other.client and self.is_for_another_client(other):
+            return self.clients.may_be_ordered(other.client, self.client)
+        return True
+
+    @property
+    def client_seat(self) -> int | None:
+        return self.client.seat if self.client else None
+
+    def is_for_another_client(self, other: "GmAccess") -> bool:
+        """Of the same block."""
+        if self.client is None or other.client is None:
+            return False
+        return self.place.block == other.place.block and self.client.seat != other.client.seat
 
     def commutes_with(self, other: "GmAccess") -> bool:
         """Atomics of one kind may come in any order."""
@@ -125,6 +143,8 @@ class GmLog:
         self.stretches: list[Stretch] = []
         self.earlier: list[Stretch] = []  # Of the epochs that have ended.
         self.stamps: defaultdict[Tape, Stamps] = defaultdict(dict)
+        self.served_ids: Collection[int] = ()  # The cross-core ids of Matmul calls.
+        self._clients: dict[Tape, Clients] = {}
         self._logged: dict[Track, int] = {}
         self._atomics: dict[Atomic | None, int] = {None: 0}
 
@@ -171,7 +191,15 @@ class GmLog:
         )
 
     def access_in(self, table: Table, index: int) -> GmAccess:
-        return self.access(table.tracks[index], table.numbers[index])
+        """At the end of an epoch, which for a mixed kernel is the end of the launch."""
+        track = table.tracks[index]
+        access = self.access(track, table.numbers[index])
+        if not self.served_ids:
+            return access
+        if track.tape not in self._clients:
+            self._clients[track.tape] = Clients(track.tape, self.served_ids)
+        clients = self._clients[track.tape]
+        return access._replace(client=clients.client_at(access.place.position), clients=clients)
 
     def writes(self, stretches: Sequence[Stretch], regions: Container[int]) -> Iterator[GmAccess]:
         for track, first, last in stretches:

@@ -178,9 +178,36 @@ def _setting_after(group: Group, pipe: Pipe) -> str:
 
 
 def two_cores(first: GmAccess, second: GmAccess) -> str:
+    if first.is_for_another_client(second):
+        return f"{_client_name(first)} and {_client_name(second)}"
     if first.group is VECTOR_ONLY:
         return f"cores {first.core} and {second.core}"
     return f"{first.core_name} and {second.core_name}"
+
+
+def _client_name(access: GmAccess) -> str:
+    assert access.client is not None
+    return access.group.core_name(access.group.core_number(access.place.block, access.client.seat))
+
+
+def client_race(earlier: GmAccess, later: GmAccess, span: tuple[int, int]) -> KernelError:
+    """For the two vector cores of a block, one or both of which have asked for a Matmul."""
+    both = "both write" if earlier.writes and later.writes else "read and write"
+    places = []
+    for access in (earlier, later):
+        assert access.client is not None
+        places.append((f"{_client_name(access)} {_VERBS[access.writes]}s", access.client.site))
+    return KernelError(
+        "race",
+        f"{two_cores(earlier, later)} {both} {byte_range(*span)} of {later.array.name} with no "
+        "order between them",
+        places=places,
+        rule="a cube core serves the Matmul calls of its two vector cores as they come, so it puts "
+        "them in no order.",
+        fix="give each vector core a share of its own, by asc.get_block_idx(); or put "
+        "asc.sync_all() between the two.",
+        core=later.core,
+    )
 
 
 def places_of(*accesses: GmAccess) -> list[tuple[str, Site]]:

@@ -203,7 +203,7 @@ class _Run:
         if self.context.crew:
             self.context.crew.settle()
         if self.context.gm_checker:
-            self.context.gm_checker.end_epoch(self.context.crew)
+            self.context.gm_checker.end_epoch(self.context.crew, self.context.matmuls_ids)
 
     def _one_core(self, number: int) -> None:
         context = self.context
