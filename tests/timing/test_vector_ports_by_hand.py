@@ -160,6 +160,49 @@ def test_an_integer_division_leaves_no_room_on_the_ports(others, trip_cycles):
     assert more - fewer == 10 * trip_cycles
 
 
+@asc.vf
+def wide_integers(y, x, trips, operation, trait, mode):
+    every = reg.create_mask(asc.int64, trait=trait)
+    value = reg.RegTensor(asc.int64, trait)
+    for _ in asc.range(trips):  # Each trip waits for the one before.
+        sources = {reg.neg: [value], reg.shift_lefts: [value, 3]}.get(operation, [value, value])
+        operation(value, *sources, every, mode)
+
+
+@pytest.mark.parametrize("trait", [reg.RegTraitNumOne, reg.RegTraitNumTwo])
+@pytest.mark.parametrize(
+    ("operation", "mode", "trip_cycles"),
+    [
+        (reg.div, reg.MaskMergeMode.ZEROING, 280),
+        (reg.neg, reg.MaskMergeMode.ZEROING, 20),
+        (reg.shift_lefts, reg.MaskMergeMode.ZEROING, 20),
+        (reg.add, reg.MaskMergeMode.MERGING, 20 + 2),  # A move merges the result.
+    ],
+)
+def test_a_64_bit_routine_runs_once_for_one_register_or_two(operation, mode, trip_cycles, trait):
+    more = cycles(wide_integers, 10, operation, trait, mode)
+    fewer = cycles(wide_integers, 5, operation, trait, mode)
+    assert more - fewer == 5 * trip_cycles
+
+
+@asc.vf
+def divide_each_half(y, x, trips):
+    """The steps of a divide on two registers, but written as calls of their own."""
+    words = [reg.RegTensor(asc.uint32) for _ in range(2)]
+    halves = [word.reinterpret_cast(asc.int64) for word in words]
+    masks = [reg.MaskReg(), reg.MaskReg()]
+    for _ in asc.range(trips):
+        for mask in masks:
+            reg.unpack(mask, mask)
+        for half, mask in zip(halves, masks, strict=True):
+            reg.div(half, half, half, mask)
+        reg.de_interleave(*words, *words)
+
+
+def test_two_divides_of_one_register_each_run_the_routine():
+    assert cycles(divide_each_half, 10) - cycles(divide_each_half, 5) >= 5 * 2 * 280
+
+
 # From cannmirror/asc-devkit, 05_best_practices/04_memory_access/bank_conflict_3510. The unit of its
 # counter is not known, so only ratios count.
 BANK_CONFLICT_TICKS = {

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from ascendsim.timing.vector.instruction_table import ANY_TYPE, routine_for
+from ascendsim.timing.vector.register_pairs import with_pairs_joined
 from ascendsim_isa.formats.dtypes import MASK, REGISTER_BYTES
 from ascendsim_isa.source import Site
 from ascendsim_isa.vector import ops
@@ -88,7 +89,7 @@ def flatten(code: Code, times: int = 1) -> Iterator[tuple[Machine, int]]:
 
 def lower(body: Body, hoist: bool = True, depth: int = 0) -> Code:
     code: list[Machine | Repeat] = []
-    for item in body:
+    for item in with_pairs_joined(body):
         if isinstance(item, Loop):
             inner = lower(item.body, hoist, depth + 1)
             loop = Repeat(item.trips, inner, item.unroll, _restarted_counters(item, depth))
