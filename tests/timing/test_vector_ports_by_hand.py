@@ -104,9 +104,10 @@ def collect_blocks(y, x, trips, stride):
         reg.load_align(value, x, offset=8 * trip, block_stride=stride, mask=reg.MaskReg())
 
 
-@pytest.mark.parametrize(("stride", "load_cycles"), [(0, 1), (33, 2), (36, 4), (32, 8), (40, 8)])
+@pytest.mark.parametrize(
+    ("stride", "load_cycles"), [(0, 1), (3, 1), (33, 1), (2, 2), (34, 2), (36, 4), (32, 8), (40, 8)]
+)
 def test_a_strided_load_takes_a_cycle_for_each_block_in_one_bank_group(stride, load_cycles):
-    """It takes at least two, unless it reads only one block."""
     more = cycles(collect_blocks, 20, stride)
     fewer = cycles(collect_blocks, 10, stride)
     assert more - fewer == 10 * load_cycles
