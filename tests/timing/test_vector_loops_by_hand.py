@@ -53,7 +53,7 @@ def fill_rows(y, x, rows, trips, counter):
     ("trips", "counter", "row_cycles"),
     [
         (1, "restarts", 1),  # There is no inner loop.
-        (2, None, 7),  # Inner loops start at least 7 apart.
+        (2, None, 7),  # An inner loop restarts after 7 at the earliest.
         (10, None, 10 + 3),
         (10, "runs on", 10 + 3),
         (10, "restarts", 10 + 3 + 2),
@@ -62,6 +62,29 @@ def fill_rows(y, x, rows, trips, counter):
 def test_a_row_takes_its_trips_and_the_gap_after_them(trips, counter, row_cycles):
     more = cycles(fill_rows, 9, trips, counter)
     fewer = cycles(fill_rows, 5, trips, counter)
+    assert more - fewer == 4 * row_cycles
+
+
+@asc.vf
+def fill_rows_twice(y, x, rows, trips):
+    for _ in asc.range(rows):
+        for _ in range(2):
+            for at in asc.range(0, 64 * trips, 64):
+                reg.store_align(y, reg.RegTensor(F32), reg.MaskReg(), offset=at)
+
+
+@pytest.mark.parametrize(
+    ("trips", "restart_cycles", "row_cycles"),
+    [
+        (10, 7, 10 + 1 + 10 + 3),  # The second loop costs an entry, and the next row a gap.
+        (2, 7, 2 + 1 + 2 + 3),  # Two different loops may start less than 7 apart.
+        (2, 12, 12),
+    ],
+)
+def test_a_loop_that_follows_another_in_a_row_is_no_restart(trips, restart_cycles, row_cycles):
+    device = {"vf_loop_entry_cycles": 1, "vf_loop_restart_cycles": restart_cycles}
+    more = cycles(fill_rows_twice, 9, trips, **device)
+    fewer = cycles(fill_rows_twice, 5, trips, **device)
     assert more - fewer == 4 * row_cycles
 
 
@@ -145,6 +168,14 @@ def test_each_repeat_of_a_tensor_call_waits_for_the_one_before():
     # 7, and lets the next load go 1 later.
     assert cycles(adds, 20) - cycles(adds, 10) == 10 * (6 + 5 + 4 + 7 + 1)
     assert cycles(counted, 20) - cycles(counted, 10) == 10
+
+
+@pytest.mark.parametrize(("second_at", "repeat_cycles"), [(1344, 23), (1280, 24)])
+def test_a_repeat_waits_a_cycle_more_for_two_sources_in_one_bank(second_at, repeat_cycles):
+    def add(y, x, times):
+        asc.add(y, x, x[second_at:], 64, times, asc.BinaryRepeatParams())
+
+    assert cycles(add, 20) - cycles(add, 10) == 10 * repeat_cycles
 
 
 @asc.vf

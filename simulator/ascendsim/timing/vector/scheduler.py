@@ -127,8 +127,9 @@ class Scheduler:
         self._last_issue = [0] * _KINDS
         self._last_done = [0] * _KINDS
         self._next_barrier = 0
-        self._last_entry = _LONG_AGO  # Of an inner loop.
+        self._last_entries: dict[int, int] = {}  # Of each inner loop, by its id.
         self._last_exit = _LONG_AGO
+        self._loop_ended_in_trip = False  # In the current trip of the loop around it.
         self._open_loops = 0
         self._last_update: dict[int | str, int] = {}  # By scalar, the dispatch that last moved it.
         self._trips: list[int] = []
@@ -209,19 +210,26 @@ class Scheduler:
             self._run_trips(loop)
             self._open_loops -= 1
             self._last_exit = self._dispatch
+            self._loop_ended_in_trip = True
         self._trips.pop()
 
     def _enter(self, loop: _Loop) -> None:
         device = self._device
-        if self._open_loops:
-            gap_cycles = device.vf_loop_gap_cycles + loop.counters * device.vf_counter_cycles
-            self._delay_dispatch(self._last_exit + gap_cycles)
-            self._delay_dispatch(self._last_entry + device.vf_loop_restart_cycles)
-            self._last_entry = self._dispatch
-        else:
+        if not self._open_loops:
             self._delay_dispatch(self._dispatch + device.vf_loop_entry_cycles)
-            self._last_entry = _LONG_AGO
             self._last_exit = _LONG_AGO
+            return
+        # The gap includes the outer loop's turn to its next trip. A loop that follows another
+        # within a trip is entered as any loop is.
+        if self._loop_ended_in_trip:
+            gap_cycles = device.vf_loop_entry_cycles
+        else:
+            gap_cycles = device.vf_loop_gap_cycles
+        gap_cycles += loop.counters * device.vf_counter_cycles
+        self._delay_dispatch(self._last_exit + gap_cycles)
+        last_entry = self._last_entries.get(id(loop), _LONG_AGO)
+        self._delay_dispatch(last_entry + device.vf_loop_restart_cycles)
+        self._last_entries[id(loop)] = self._dispatch
 
     def _run_trips(self, loop: _Loop) -> None:
         is_inner = self._open_loops > 1
@@ -229,6 +237,7 @@ class Scheduler:
         ends = []
         for trip in range(loop.sampled_trips):
             self._trips[-1] = trip
+            self._loop_ended_in_trip = False
             if is_inner and trip and self._dispatched:  # Its trips share no cycle (inferred).
                 self._delay_dispatch(self._dispatch + 1)
             began = self._dispatch
