@@ -214,7 +214,9 @@ CASES = {
         "with 3 buffers for whole",
         "ring",
         *pair(
-            lambda n: run(variants.in_place_with_inserted_syncs, 1, SIZE, n, variants.no_guard),
+            lambda n: run(
+                variants.in_place_with_inserted_syncs, 1, 2 * SIZE, n, variants.no_guard, 16384
+            ),
             2,
             3,
         ),
@@ -267,6 +269,24 @@ CASES = {
         "pass",
         *pair(lambda tile: run(variants.two_passes, 1, 1 << 16, 1 << 15, tile), 256, 8192),
     ),
+    "tiles of 16 kB": (
+        Change.LARGER_COPIES,
+        "3 times as large",
+        "load",
+        *pair(lambda tile: run(stream, 1, 48 * 12288, tile, once), 4096, 12288),
+    ),
+    "small tiles with an inner loop over rows": (
+        Change.LARGER_COPIES,
+        "32 times as large",
+        "columns",
+        *pair(lambda tile: run(variants.columns_outside, 1, 1 << 17, tile), 256, 8192),
+    ),
+    "too few accumulators": (
+        Change.SHORTER_CHAINS,
+        "with 8 accumulators, 4 in place of each",
+        "chain",
+        *function_pair(slow.summed, 2, 8),
+    ),
     "uneven cores and a ragged end": (
         Change.EVEN_SHARES,
         "uneven",
@@ -286,6 +306,16 @@ CASES = {
         *pair(
             lambda x: run(stream, 1, 8192, 2048, x),
             variants.summed_in_python,
+            variants.summed_by_a_call,
+        ),
+    ),
+    "a sum by Python's builtin": (
+        Change.VECTOR_CALL,
+        "V_S from the vector call to the next get_value at",
+        "builtin",
+        *pair(
+            lambda x: run(stream, 1, 8192, 2048, x),
+            variants.summed_by_a_builtin,
             variants.summed_by_a_call,
         ),
     ),
@@ -359,6 +389,37 @@ def test_a_value_that_steers_the_kernel_is_not_left_in_ub(compute):
 
     assert Change.NO_SCALAR_STALL in changes_for(launch(variants.value_as_a_scalar))
     assert Change.NO_SCALAR_STALL not in changes_for(launch(compute))
+
+
+def test_a_scalar_loop_that_is_promised_no_call_is_named_in_the_limits():
+    profile = run(stream, 1, 2048, 512, variants.reversed_in_python)
+    (limit,) = [item for item in profile.limits if item.change is Change.VECTOR_CALL]
+    assert limit.line.text.endswith("# reversal") and "not tried" in limit.text
+    assert limit.duration_us <= run(stream, 1, 2048, 512, once).duration_us
+    assert Change.VECTOR_CALL not in [item.change for item in twins("scalar loop")[0].limits]
+
+
+@pytest.mark.parametrize(
+    ("launch", "many", "few"),
+    [
+        (lambda blocks: multiplied((2048, 256, 2048), (256, 256), blocks), 64, 32),
+        (lambda blocks: run(variants.a_tile_at_a_time, blocks, 256 * 64), 256, 64),
+    ],
+)
+def test_unit_flags_and_mutexes_serve_on_in_one_wave(launch, many, few):
+    (item,) = [x for x in launch(many).advice if x.change is Change.ONE_WAVE]
+    assert "flags" not in item.text
+    assert item.duration_us == pytest.approx(launch(few).duration_us, rel=0.03)
+
+
+def test_advice_on_larger_tiles_says_what_it_left_as_it_is():
+    assert "Not tried" in twins("small tiles of a running sum")[0].advice[0].text
+    assert "Not tried" not in twins("small tiles")[0].advice[0].text
+
+
+def test_a_sum_is_not_taken_for_an_operation_on_each_element():
+    (item,) = [x for x in twins("a sum by Python's builtin")[0].advice if "scalar loop" in x.text]
+    assert "reduce_sum" in item.text
 
 
 def test_trips_whose_order_matters_are_not_dealt_out():

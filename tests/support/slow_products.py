@@ -32,9 +32,11 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
     b_l1 = queue_at(POSITION.B1, 4, 2 * columns * K_STEP)
     a_l0 = queue_at(POSITION.A2, 2, 2 * most_rows * K_STEP)
     b_l0 = queue_at(POSITION.B2, 2, 2 * columns * K_STEP)
-    in_l0c = queue_at(POSITION.CO1, l0c_buffers, 4 * most_rows * columns)
     asc.set_mm_layout_transform(unit_flags)
-    sums = in_l0c.alloc_tensor(asc.float32) if unit_flags else None
+    if unit_flags:
+        sums = asc.LocalTensor(asc.float32, POSITION.CO1, 0, most_rows * columns)
+    else:
+        in_l0c = queue_at(POSITION.CO1, l0c_buffers, 4 * most_rows * columns)
     for top, left, rows in places[asc.get_block_idx() :: asc.get_block_num()]:  # tiles
         if not unit_flags:
             sums = in_l0c.alloc_tensor(asc.float32)
@@ -53,8 +55,6 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
         asc.fixpipe(asc.GlobalTensor(c)[top * n + left :], sums, whole)  # fixpipe
         if not unit_flags:
             in_l0c.free_tensor(sums)
-    if unit_flags:
-        in_l0c.free_tensor(sums)
 
 
 def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, **device):

@@ -28,18 +28,18 @@ def through_a_wrapper(y, x, buffers):
         tiles.store_tile(outputs, asc.GlobalTensor(y)[start:], result, 1, 8192)
 
 
-def in_place(y, x, buffers, guard):
+def in_place(y, x, buffers, guard, size=8192):
     """Buffers in no queue. `guard` is called before and after each pipe's work on one."""
-    whole = asc.LocalTensor(F32, asc.TPosition.VECCALC, 0, buffers * 8192)  # ring
-    for index, start in enumerate(range(0, x.size, 8192)):
+    whole = asc.LocalTensor(F32, asc.TPosition.VECCALC, 0, buffers * size)  # ring
+    for index, start in enumerate(range(0, x.size, size)):
         slot = index % buffers
-        tile = whole[slot * 8192 :]
+        tile = whole[slot * size :]
         with guard(slot, asc.PipeID.PIPE_MTE2):
-            asc.data_copy(tile, asc.GlobalTensor(x)[start:], 8192)
+            asc.data_copy(tile, asc.GlobalTensor(x)[start:], size)
         with guard(slot, asc.PipeID.PIPE_V):
-            asc.exp(tile, tile, 8192)
+            asc.exp(tile, tile, size)
         with guard(slot, asc.PipeID.PIPE_MTE3):
-            asc.data_copy(asc.GlobalTensor(y)[start:], tile, 8192)
+            asc.data_copy(asc.GlobalTensor(y)[start:], tile, size)
 
 
 @contextmanager
@@ -221,3 +221,43 @@ def fenced(y, x, has_barrier, reads_back=False):
         reg.store_align(y[64 * trip + 64 :], value, mask)
         if has_barrier:
             reg.local_mem_bar(reg.MemType.VEC_STORE, reg.MemType.VEC_LOAD)  # fence
+
+
+@asc.jit
+def columns_outside(y, x, tile):
+    """A stretch of weights is loaded once, and then serves the same columns of four rows."""
+    asc.TPipe()
+    weights = tiles.make_queue(tiles.IN, 2, 4 * tile, "weights")
+    inputs = tiles.make_queue(tiles.IN, 2, 4 * tile, "x")
+    outputs = tiles.make_queue(tiles.OUT, 2, 4 * tile, "y")
+    width = x.size // 4
+    for column in range(0, width, tile):
+        weight = tiles.load_tile(weights, asc.GlobalTensor(x)[column:], 1, tile)
+        for start in range(column, x.size, width):
+            source = tiles.load_tile(inputs, asc.GlobalTensor(x)[start:], 1, tile)  # columns
+            result = outputs.alloc_tensor(F32)
+            asc.mul(result, source, weight, tile)
+            inputs.free_tensor(source)
+            tiles.store_tile(outputs, asc.GlobalTensor(y)[start:], result, 1, tile)
+        weights.free_tensor(weight)
+
+
+@asc.jit
+def a_tile_at_a_time(y, x):
+    tile = asc.LocalTensor(F32, asc.TPosition.VECCALC, 0, 64)
+    table = asc.LocalTensor(F32, asc.TPosition.VECCALC, 256, 8192)
+    asc.data_copy(table, asc.GlobalTensor(x), 8192)
+    for start in range(64 * asc.get_block_idx(), x.size, 64 * asc.get_block_num()):
+        with mutex(0, asc.PipeID.PIPE_MTE2):
+            asc.data_copy(tile, asc.GlobalTensor(x)[start:], 64)
+        with mutex(0, asc.PipeID.PIPE_MTE3):
+            asc.data_copy(asc.GlobalTensor(y)[start:], tile, 64)
+
+
+def summed_by_a_builtin(y, x, count):
+    y.set_value(0, sum(x.get_value(index) for index in range(count)))  # builtin
+
+
+def reversed_in_python(y, x, count):
+    for index in range(count):
+        y.set_value(index, x.get_value(count - 1 - index))  # reversal

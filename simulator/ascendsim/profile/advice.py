@@ -83,6 +83,8 @@ class Adviser:
         if {trial.change for trial in self._changes}.isdisjoint(_WAYS_TO_DIVIDE):
             trials += bounds.of_an_even_division(bench)
         with _paused_collector():
+            if all(trial.change is not Change.VECTOR_CALL for trial in self._changes):
+                trials += scalar_loops.bound_without_them(bench)
             trials += bounds.of_one_function(bench)
             trials += bounds.of_the_chip(bench)
         return self._items(trials)

@@ -24,6 +24,8 @@ from ascendsim_isa.instructions import (
     ScalarAccess,
     Signal,
     Sync,
+    UnitFlags,
+    Wait,
     Work,
 )
 from ascendsim_isa.intervals import Intervals
@@ -93,7 +95,7 @@ def _common_loads(bench: Bench) -> dict[Work, None]:
 
 
 def _one_after_another(bench: Bench, plans: Sequence[Plan], common: dict[Work, None]) -> Tape:
-    """The queues live on, so their buffers take turns from one block's work to the next's."""
+    """The queues, mutexes and unit flags live on from one block's work to the next's."""
     kept = {work.destination for work in common}
 
     def is_done_once(instruction: Instruction) -> bool:
@@ -102,6 +104,7 @@ def _one_after_another(bench: Bench, plans: Sequence[Plan], common: dict[Work, N
 
     draft = Draft(plans[0])
     freed: dict[int, deque[int]] = {}  # By queue, the signals that free its buffers, oldest first.
+    releases: dict[Signal, int] = {}  # The last of each in the earlier blocks.
     for wave, plan in enumerate(plans):
         moved = {NO_CAUSE: NO_CAUSE}
         for position, instruction in enumerate(plan.tape.instructions):
@@ -109,6 +112,9 @@ def _one_after_another(bench: Bench, plans: Sequence[Plan], common: dict[Work, N
                 continue
             moved[position] = len(draft.instructions)
             cause = moved.get(plan.causes[position], NO_CAUSE)
+            if isinstance(instruction, Wait) and cause == NO_CAUSE:
+                opening = [at for x, at in releases.items() if _releases(x, instruction)]
+                cause = max(opening, default=NO_CAUSE)
             if isinstance(instruction, Sync) and instruction.reason is Reason.FREE_BUFFER:
                 assert isinstance(instruction.subject, Buffer)
                 queue = queue_address(instruction.subject)
@@ -123,7 +129,17 @@ def _one_after_another(bench: Bench, plans: Sequence[Plan], common: dict[Work, N
                 sets = [moved[place.position] for place in plan.tape.remote_causes[position]]
                 draft.remote_causes[moved[position]] = tuple(Place(OWN_BLOCK, x) for x in sets)
             draft.add(instruction, cause)
+        for position, signal in enumerate(plan.tape.instructions):
+            if isinstance(signal, Signal) and signal.reason in (Reason.UNIT_FLAG, Reason.MUTEX):
+                releases[signal] = moved[position]
     return draft.tape()
+
+
+def _releases(signal: Signal, wait: Wait) -> bool:
+    """Whether they are of one mutex, or of the unit flags of the same part of L0C."""
+    if isinstance(signal.subject, UnitFlags) and isinstance(wait.subject, UnitFlags):
+        return bool(signal.subject.units & wait.subject.units)
+    return wait.reason is signal.reason is Reason.MUTEX and signal.channel == wait.channel
 
 
 def even_shares(bench: Bench) -> Iterator[Trial]:

@@ -15,7 +15,7 @@ from ascendsim_isa.instructions import GmSide, Instruction
 from ascendsim_isa.source import Site
 from ascendsim_isa.transfers import Copy
 
-_SMALL_BYTES = 8192
+SMALL_BYTES = 8192
 _MOST_BURSTS = 4095
 _WASTE_WORTH_TRYING = 1.15  # The bytes of the sectors that a copy touches, over its own.
 
@@ -34,7 +34,7 @@ def _jobs_by_plan(bench: Bench) -> dict[Plan, list[Job]]:
 
 
 def small_copies(bench: Bench) -> Counter[Copy]:
-    small = [x for x in bench.spent if isinstance(x, Copy) and x.moved_bytes <= _SMALL_BYTES]
+    small = [x for x in bench.spent if isinstance(x, Copy) and x.moved_bytes <= SMALL_BYTES]
     return Counter({copy: bench.spent[copy] for copy in small})
 
 

@@ -57,9 +57,8 @@ class Joiner:
         loop = self._loop
         if not self.steps or not any(isinstance(x, Sync) for x in loop.instructions):
             return False
-        lines = Counter((self.works[x].site, self.works[x].destination) for x in self._copies)
-        if max(lines.values()) > 1:
-            return False  # An inner loop makes the copies, and a larger tile only makes more.
+        if not all(map(self._grows_wider, self._copies_of_inner_loops())):
+            return False  # A larger tile would only make more of them.
         for instruction in loop.instructions:
             if isinstance(instruction, Barrier) and instruction.pipe.is_scalar:
                 return False  # Such as sync_all.
@@ -73,6 +72,16 @@ class Joiner:
         extents = [extent for copy in copies for extent in copy.extents]
         is_copied = any(loop.carried.meets(start, end) for start, end, _ in extents)
         return len(self._stretches) == 1 and not is_copied
+
+    def _copies_of_inner_loops(self) -> list[int]:
+        lines = {x: (self.works[x].site, self.works[x].destination) for x in self._copies}
+        counts = Counter(lines.values())
+        return [slot for slot, line in lines.items() if counts[line] > 1]
+
+    def _grows_wider(self, slot: int) -> bool:
+        """Whether the next tile's copy goes on where this one's rows end."""
+        side = self.works[slot].gm
+        return side is not None and self.steps[slot] == side.length
 
     def usual_steps(self, tiles: Sequence[Tile]) -> Steps:
         """Empty if a copy follows no rule."""

@@ -244,7 +244,12 @@ def _in_words(needs: list[tuple[Work, Work]]) -> str:
     names_of = {work: line.location for work, line in lines.items()}
     if len({line.path for line in lines.values()}) == 1:
         names_of = {work: f"line {line.number}" for work, line in lines.items()}
-    syncs = {f"{_sync_between(a, b)} from {names_of[a]} to {names_of[b]}": None for a, b in needs}
+    syncs: dict[str, None] = {}
+    for earlier, later in needs:
+        ends = f"{names_of[earlier]} to {names_of[later]}"
+        if lines[earlier] == lines[later]:
+            ends = f"the {earlier.name} to the next {later.name} at {names_of[later]}"
+        syncs[f"{_sync_between(earlier, later)} from {ends}"] = None
     names = listed(syncs)
     if len(syncs) > _MOST_NAMED:
         names = listed(_sync_between(*need) for need in needs)

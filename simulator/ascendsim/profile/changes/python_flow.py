@@ -88,6 +88,16 @@ def only_reduces(loop: Loop, read: ast.Call) -> bool:
     return len(operands) == 2 and len(others) == 1 and _is_just(read, others[0])
 
 
+def is_summed_by_a_builtin(function: ast.FunctionDef, read: ast.Call) -> bool:
+    """As in `sum(read for i in range(n))`, or the same with max or min."""
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(ast.Name("sum" | "max" | "min"), [terms], []):
+                if isinstance(terms, ast.GeneratorExp | ast.ListComp) and _is_just(read, terms.elt):
+                    return not any(loop.ifs for loop in terms.generators)
+    return False
+
+
 def _is_just(call: ast.Call, expression: ast.expr) -> bool:
     """Whether the expression is that call, or float() or int() of it."""
     if isinstance(expression, ast.Call) and last_name(expression.func) in ("float", "int"):

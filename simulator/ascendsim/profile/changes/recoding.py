@@ -155,23 +155,29 @@ def _accumulations(loop: Repeat) -> list[Machine]:
 
 def several_accumulators(code: Code, call: VectorCall) -> Iterator[Rewrite]:
     for copies in _COPIES_TRIED if _is_users(code, call) else ():
-        chains: list[Machine] = []
-        changed = _innermost(code, partial(_with_accumulators, copies, chains))
-        if chains:
-            opening = (
-                "Each trip waits for the last one's result, in one dependent chain; with "
-                f"{copies} accumulators that take turns and are combined after the loop (which "
-                "may round differently),"
-            )
-            yield Rewrite(Change.SHORTER_CHAINS, chains[0].site, opening, changed)
+        loops: list[list[Machine]] = []  # The accumulations of each that has any.
+        changed = _innermost(code, partial(_with_accumulators, copies, loops))
+        if not loops:
+            continue
+        sums = max(loops, key=len)
+        cause = "result, in one dependent chain"
+        cure = f"{copies} accumulators that take turns"
+        if len(sums) > 1:
+            cause = f"results, in {len(sums)} dependent chains"
+            cure = f"{copies * len(sums)} accumulators, {copies} in place of each, that take turns"
+        opening = (
+            f"Each trip waits for the last one's {cause}; with {cure} and are combined after the "
+            "loop (which may round differently),"
+        )
+        yield Rewrite(Change.SHORTER_CHAINS, sums[0].site, opening, changed)
 
 
-def _with_accumulators(copies: int, chains: list[Machine], loop: Repeat, depth: int) -> Code:
+def _with_accumulators(copies: int, loops: list[list[Machine]], loop: Repeat, depth: int) -> Code:
     sums = _accumulations(loop)
     trips, rest = divmod(loop.trips, copies)
     if not sums or not trips:
         return (loop,)
-    chains += sums
+    loops.append(sums)
     shared = exposed(loop.body) - {item.dsts[0] for item in sums}
     body = [item for item, _ in flatten(loop.body)]
     wide = [copy_of(x, shared, depth, copy, copies, 0) for copy in range(copies) for x in body]
@@ -195,7 +201,8 @@ def unrolled_loops(code: Code, call: VectorCall) -> Iterator[Rewrite]:
             site = next((item.site for item, _ in flatten(longest.body) if item.site), None)
             opening = (
                 f"Each trip of this loop in {call.program.name} is a long dependent chain; with "
-                f"unroll={copies} on the innermost loops, which interleaves that many,"
+                f"each innermost loop written as asc.range(trips, unroll={copies}), which "
+                "interleaves that many,"
             )
             yield Rewrite(Change.SHORTER_CHAINS, site and inner_loop(site), opening, changed)
 

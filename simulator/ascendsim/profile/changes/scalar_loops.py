@@ -40,11 +40,34 @@ _Finder = Callable[[Bench, Job, list[int]], Iterator[tuple[list[int], _Replaceme
 
 
 def scalar_loops(bench: Bench) -> Iterator[Trial]:
-    if not can_rewrite_accesses(bench):
-        return
-    if any(len(numbers) >= SHORTEST_LOOP for numbers, _ in runs_of_accesses(bench.slowest)):
+    if can_rewrite_accesses(bench) and _loops_of(bench.slowest):
         yield from _replaced(bench, _elementwise, "one vector call of one operation")
         yield from _replaced(bench, _reductions, "reduce_sum, reduce_max or reduce_min")
+
+
+def _loops_of(job: Job) -> list[list[int]]:
+    return [numbers for numbers, _ in runs_of_accesses(job) if len(numbers) >= SHORTEST_LOOP]
+
+
+def bound_without_them(bench: Bench) -> Iterator[Trial]:
+    """For loops such as a reversal or a running sum, which are more than one plain vector call."""
+    accesses: Counter[Site] = Counter()
+
+    def edit(job: Job) -> Draft:
+        tape = job.plan.tape
+        numbers = [number for loop in _loops_of(job) for number in loop]
+        accesses.update(tape.works[number].site for number in numbers)
+        return with_new_work(job, {tape.work_positions[number]: [] for number in numbers})
+
+    if not _loops_of(bench.slowest) or not bench.interleaved:
+        return
+    jobs, _ = ordered(bench, bench.rewritten(edit, bench.interleaved))
+    ((site, _),) = accesses.most_common(1)
+    opening = (
+        "A scalar loop goes through the elements one at a time. Whether vector instructions could "
+        "do its work, as a gather does for another order, was not tried; if it took no time at all,"
+    )
+    yield Trial(Change.VECTOR_CALL, site, opening, bench.cycles(jobs), is_limit=True)
 
 
 def _replaced(bench: Bench, find: _Finder, cure: str) -> Iterator[Trial]:
@@ -54,8 +77,8 @@ def _replaced(bench: Bench, find: _Finder, cure: str) -> Iterator[Trial]:
     def edit(job: Job) -> Draft:
         tape = job.plan.tape
         new: dict[int, _Replacement] = {}
-        for run, _ in runs_of_accesses(job):
-            for numbers, works in find(bench, job, run) if len(run) >= SHORTEST_LOOP else ():
+        for run in _loops_of(job):
+            for numbers, works in find(bench, job, run):
                 accesses.update(tape.works[number].site for number in numbers)
                 new.update((tape.work_positions[number], []) for number in numbers)
                 new[tape.work_positions[numbers[0]]] = works
@@ -117,13 +140,16 @@ def _elementwise(
 ) -> Iterator[tuple[list[int], _Replacement]]:
     """No trip may need the one before."""
     streams = _streams(job, run)
+    stored = [len(stream) for stream in streams.values() if access_at(job, stream[0]).writes]
+    if max(stored, default=0) < max(map(len, streams.values())):
+        return  # It has fewer results than elements, as a sum or a filter has.
     if _reads_its_own_results(job, run):
         return
     if any(bench.source.carries_a_variable(site, streams) for site in streams):
         return
     operands = _operands(bench, job, streams.values())
-    if operands is None or not any(part.writes for part in operands.parts):
-        return  # What only reads may be an index or a length, which the scalar pipe needs.
+    if operands is None:
+        return
     only_writes = all(part.writes for part in operands.parts)
     if only_writes and not all(_is_a_fill_or_a_range(job, x) for x in streams.values()):
         return

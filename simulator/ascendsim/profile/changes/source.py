@@ -190,7 +190,9 @@ class Source:
     def only_reduces(self, site: Site) -> bool:
         """Whether the loop around this read only adds up what it reads, or compares it."""
         read = self._call_at(site)
-        _, loops = self._around(line_of(site))
+        function, loops = self._around(line_of(site))
+        if read and function and python_flow.is_summed_by_a_builtin(function, read):
+            return True
         return bool(read and loops and python_flow.only_reduces(loops[-1], read))
 
     def gives_an_index(self, site: Site) -> bool:

@@ -1,12 +1,12 @@
-"""Tiles that are so small that their copies' latency and their syncs take most of the time."""
+"""Tiles that are so small that their copies' latency and their syncs take much of the time."""
 
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Protocol
 
-from ascendsim.profile.changes.bench import Bench, Trial, places, simplest
-from ascendsim.profile.changes.copies import small_copies
+from ascendsim.profile.changes.bench import Bench, Trial, listed, places, simplest
+from ascendsim.profile.changes.copies import SMALL_BYTES, small_copies
 from ascendsim.profile.changes.frames import Call, Content, Frame
 from ascendsim.profile.changes.joining import Joiner
 from ascendsim.profile.changes.loops import Loop, Tiles
@@ -16,11 +16,12 @@ from ascendsim.profile.changes.trips import FEWEST_TRIPS, Trips, innermost_loops
 from ascendsim.profile.result import UB, Change
 from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.instructions import Instruction, Reason, Sync, Work
+from ascendsim_isa.transfers import Copy
 
-_SIZES_TRIED_BYTES = (4096, 16384, 32768)
-_FEW = (
-    8  # Pieces of work. With more than these, or a fifth, outside it, a loop may be one of several.
-)
+_SIZES_TRIED_BYTES = (4096, 16384, 32768, 131072)
+_FACTORS = (2, 3, *(1 << power for power in range(2, 16)))
+# With more pieces of work than these, or a fifth, outside it, a loop may be one of several.
+_FEW = 8
 
 
 class _Growth(Protocol):
@@ -34,8 +35,8 @@ class _Growth(Protocol):
 
 def larger_tiles(bench: Bench) -> Iterator[Trial]:
     """Each trip of a loop does the work of several."""
-    small = small_copies(bench)
-    if not bench.could_gain(sum(small.values())) or not bench.flags_stay_in_their_block:
+    shares = _copies_worth_growing(bench)
+    if not bench.could_gain(sum(shares.values())) or not bench.flags_stay_in_their_block:
         return
     growth: _Growth = _OuterLoop(bench)
     where = ""
@@ -44,30 +45,57 @@ def larger_tiles(bench: Bench) -> Iterator[Trial]:
         where = f"in the loop of each copy at {places(x.works[0].site for x in growth.joiners)}, "
     works = [work for joiner in growth.joiners for work in joiner.works]
     sites = {work.site for work in works}
-    copies = [copy for copy, _ in small.most_common() if copy.site in sites]
+    copies = [copy for copy, _ in shares.most_common() if copy.site in sites]
     if not copies:
         return
     size_bytes = max(work.moved_bytes for work in works)
     factors = {_largest(bench, growth, wanted // size_bytes) for wanted in _SIZES_TRIED_BYTES}
-    trials = []
+    trials: list[Trial] = []
+    postscript = _what_stays(bench, growth, shares)
     for factor in sorted(factors - {1}):
-        opening = (
-            f"This copy is small, {copies[0].moved_bytes:,} bytes, and each tile pays for its "
-            f"latency and syncs; {where}with {_in_words(growth.joiners, factor)},"
-        )
+        opening = f"{_cost_of(copies[0])}; {where}with {_in_words(growth.joiners, factor)},"
         cycles = bench.cycles(growth.jobs(factor))
-        trials.append(Trial(Change.LARGER_COPIES, copies[0].site, opening, cycles))
+        site = copies[0].site
+        trials.append(Trial(Change.LARGER_COPIES, site, opening, cycles, postscript=postscript))
         if not bench.gains(trials[0].cycles):
             break
     yield from simplest(trials)
 
 
+def _copies_worth_growing(bench: Bench) -> Counter[Copy]:
+    """Large ones gain only where UB has room, and neither memory nor computing is the limit."""
+    shares = small_copies(bench)
+    memory_share = bench.result.traffic.busy_cycles / (bench.result.core_cycles or 1)
+    if bench.has_room and bench.could_gain(1 - memory_share):
+        for copy in filter(bench.is_on_a_vector_core, bench.spent):
+            if isinstance(copy, Copy) and copy.moved_bytes <= bench.free_bytes(UB):
+                shares[copy] = bench.spent[copy]
+    return shares
+
+
+def _cost_of(copy: Copy) -> str:
+    size = f"{copy.moved_bytes:,} bytes"
+    if copy.moved_bytes <= SMALL_BYTES:
+        return f"This copy is small, {size}, and each tile pays for its latency and syncs"
+    return f"This copy moves {size}, and each tile pays anew for its latency and syncs"
+
+
+def _what_stays(bench: Bench, growth: _Growth, shares: Counter[Copy]) -> str:
+    """A tiling of one's own may change more than the recording shows to be possible."""
+    grown = {work.site for joiner in growth.joiners for work in joiner.works}
+    others = Counter({copy: share for copy, share in shares.items() if copy.site not in grown})
+    parts = []
+    if not all(joiner.lengthens_calls for joiner in growth.joiners):
+        parts.append("longer calls in place of an inner loop")
+    if bench.could_gain(sum(others.values())):
+        parts.append(f"larger copies at {places(copy.site for copy in others)}")
+    return f" Not tried, and perhaps faster still: {listed(parts)}." if parts else ""
+
+
 def _largest(bench: Bench, growth: _Growth, wanted: int) -> int:
-    """A power of two, by which the buffers can grow."""
-    factor = 1
-    while 2 * factor <= min(wanted, growth.most_trips) and _fits(bench, growth, 2 * factor):
-        factor *= 2
-    return factor
+    """A factor by which the buffers can grow."""
+    factors = [factor for factor in _FACTORS if factor <= min(wanted, growth.most_trips)]
+    return max((factor for factor in factors if _fits(bench, growth, factor)), default=1)
 
 
 def _fits(bench: Bench, growth: _Growth, factor: int) -> bool:
