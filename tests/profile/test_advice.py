@@ -114,6 +114,12 @@ CASES = {
         "launch",
         *pair(lambda blocks: run(stream, blocks, 1 << 20, 2048, once), 512, 64),
     ),
+    "waves of unequal blocks": (
+        Change.ONE_WAVE,
+        "take all the tiles in turn",
+        "launch",
+        *pair(lambda blocks: multiplied((2048, 256, 2304), (256, 256), blocks), 70, 32),
+    ),
     "uneven cores": (
         Change.EVEN_SHARES,
         "uneven",
@@ -403,6 +409,7 @@ def test_a_scalar_loop_that_is_promised_no_call_is_named_in_the_limits():
     ("launch", "many", "few"),
     [
         (lambda blocks: multiplied((2048, 256, 2048), (256, 256), blocks), 64, 32),
+        (lambda blocks: multiplied((2048, 256, 2304), (256, 256), blocks), 72, 32),
         (lambda blocks: run(variants.a_tile_at_a_time, blocks, 256 * 64), 256, 64),
     ],
 )
@@ -420,6 +427,25 @@ def test_advice_on_larger_tiles_says_what_it_left_as_it_is():
 def test_a_sum_is_not_taken_for_an_operation_on_each_element():
     (item,) = [x for x in twins("a sum by Python's builtin")[0].advice if "scalar loop" in x.text]
     assert "reduce_sum" in item.text
+
+
+def test_bursts_of_a_sector_and_a_quarter_are_short():
+    scattered = run(slow.bursts, 64, 1920 * 4096, 128, 40, 480, 40)
+    dense = run(slow.bursts, 64, 1920 * 4096, 1, 5120, 5120, 5120)
+    (item,) = [x for x in scattered.advice if x.change is Change.LONGER_BURSTS]
+    assert item.duration_us == pytest.approx(dense.duration_us, rel=0.1)
+
+
+def larger_copies_for(order):
+    profile = run(stream, 1, 128 * 256, 256, once, 2, lambda block: map(order, range(128)))
+    return [item for item in profile.advice if item.change is Change.LARGER_COPIES]
+
+
+def test_tiles_that_are_no_neighbours_are_joined_only_as_far_as_one_stride_goes():
+    (item,) = larger_copies_for(lambda row: row % 8 * 16 + row // 8)
+    assert "8 times as large" in item.text and "16,384 bytes from start to start" in item.text
+    assert not larger_copies_for(lambda row: row * 37 % 128)
+    assert "from start to start" not in larger_copies_for(lambda row: row)[0].text
 
 
 def test_trips_whose_order_matters_are_not_dealt_out():

@@ -65,7 +65,8 @@ def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, 
     shapes = [((m, n), "float32"), ((m, k), "float16"), ((n, k), "float16")]
     arrays = [ascendsim.placeholder(*shape) for shape in shapes]
     with ascendsim.Simulator(ascendsim.device(**device), values=False):
-        return tiled[blocks](*arrays, k, n, order(places), rows, columns, l0c_buffers, unit_flags)
+        arguments = (*arrays, k, n, order(places), rows, columns, l0c_buffers, unit_flags)
+        return tiled[blocks](*arguments)  # launch
 
 
 def in_bands(places):

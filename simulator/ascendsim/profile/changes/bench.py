@@ -125,7 +125,7 @@ class Bench:
         self.space = recording.group.address_space(self.device)
         self.slowest_block = result.block_of(result.slowest_core)  # The one that ends last.
         self._last = timing.blocks[self.slowest_block]
-        self.slowest = self._last.job
+        self.slowest = self.jobs[self.slowest_block]
         self.timer = VectorTimer(self.device, recording.vf_fusion)
         self._given: dict[Work, Share] = {}
 

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ascendsim.profile.changes.bench import Bench, Draft, Trial, counted, places
+from ascendsim.profile.changes.bench import Bench, Draft, Trial, counted, places, simplest
 from ascendsim.profile.changes.loops import Loop, Tiles
 from ascendsim.profile.changes.ordering import (
     Extents,
@@ -55,13 +55,29 @@ def one_wave(bench: Bench) -> Iterator[Trial]:
         jobs.append(Job(joined((first.plan, *(job.plan for job in others))), operands))
     jobs, needs = ordered(bench, jobs, _extents_outside_queues)
     waves = -(-len(bench.jobs) // at_once)
-    opening = (
+    cause = (
         f"The {len(bench.jobs):,} blocks run in {waves:,} waves, and none overlaps the next on its "
-        f"core; with {at_once} blocks that each loop over the work of several"
+        "core"
     )
+    opening = f"{cause}; with {at_once} blocks that each loop over the work of several"
     if common:
         opening += f", after one load at {places(work.site for work in common)}"
     opening += f"{needs},"
+    trial = Trial(Change.ONE_WAVE, bench.recording.site, opening, bench.cycles(jobs))
+    yield from simplest([trial, *_dealt_to_one_wave(bench, cause)])
+
+
+def _dealt_to_one_wave(bench: Bench, cause: str) -> Iterator[Trial]:
+    """Where blocks have several tiles, whole blocks may not divide evenly among the cores."""
+    sizes = [len(job.operands) for job in bench.jobs]
+    most = max(sum(sizes[core :: bench.at_once]) for core in range(bench.at_once))
+    if not bench.could_gain(1 - sum(sizes) / (most * bench.at_once or 1)):
+        return
+    tiles = Tiles(bench)
+    if not tiles.all or tiles.loop.trips < 2 or any(call.reads for call in tiles.all[0]):
+        return  # One trip does not show how a loop goes on to the next.
+    jobs = tiles.dealt([*map(unchanged, tiles.in_turn), *tiles.short], bench.at_once)
+    opening = f"{cause}; with {bench.at_once} blocks that take all the tiles in turn,"
     yield Trial(Change.ONE_WAVE, bench.recording.site, opening, bench.cycles(jobs))
 
 

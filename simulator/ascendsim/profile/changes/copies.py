@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from ascendsim.profile.changes.bench import Bench, Draft, Trial, places
+from ascendsim.profile.changes.bench import Bench, Draft, Trial, places, simplest
 from ascendsim.profile.changes.frames import shape_of
 from ascendsim.profile.changes.sides import joined
 from ascendsim.profile.result import Change
@@ -121,20 +121,25 @@ def whole_sectors(bench: Bench) -> Iterator[Trial]:
     ((site, _),) = waste.most_common(1)
     side = sides[site]
     sectors = f"memory moves {touched[site] / moved[site]:.1f} times the bytes that it asks for"
-    if side.length < sector_bytes and not side.is_one_run and not side.reshapes:
-        scattered = [at for at in wasteful if not sides[at].is_one_run and not sides[at].reshapes]
-        opening = (
-            f"This copy has short bursts, of {side.length} bytes, so {sectors}; with contiguous "
-            f"tiles of the same size at {places(scattered)} (whole rows, or another layout),"
-        )
-        yield Trial(Change.LONGER_BURSTS, site, opening, bench.cycles(_dense(bench, scattered)))
-    else:
+    can_be_dense = not side.is_one_run and not side.reshapes
+    trials: list[Trial] = []
+    if side.length >= sector_bytes or not can_be_dense:
         opening = (
             f"This copy's bursts are misaligned, so {sectors}; with each burst at "
             f"{places(wasteful)} starting on a multiple of {sector_bytes} bytes (pad the rows, or "
             "cut the tiles elsewhere),"
         )
-        yield from _aligned(bench, wasteful, Trial(Change.ALIGNED_BURSTS, site, opening, 0))
+        trials += _aligned(bench, wasteful, Trial(Change.ALIGNED_BURSTS, site, opening, 0))
+    # A burst that is no whole number of sectors wastes a part of one, wherever it starts.
+    if can_be_dense and side.length % sector_bytes:
+        scattered = [at for at in wasteful if not sides[at].is_one_run and not sides[at].reshapes]
+        opening = (
+            f"This copy has short bursts, of {side.length} bytes, so {sectors}; with contiguous "
+            f"tiles of the same size at {places(scattered)} (whole rows, or another layout),"
+        )
+        cycles = bench.cycles(_dense(bench, scattered))
+        trials.append(Trial(Change.LONGER_BURSTS, site, opening, cycles))
+    yield from simplest(trials)
 
 
 def _touched_bytes(side: GmSide, offset: int, sector_bytes: int) -> int:

@@ -93,6 +93,24 @@ class Joiner:
                 return {}
         return steps
 
+    def most_joined(self, tiles: Sequence[Tile]) -> int:
+        """How many follow one another, as those of a row do; or 0, if that follows no rule."""
+        breaks = [x for x in range(1, len(tiles)) if not _follows(tiles, x, self.steps)]
+        runs = [end - start for start, end in pairwise([0, *breaks, len(tiles)])]
+        return max(runs) if len(set(runs[1:-1])) < 2 else 0
+
+    @property
+    def strided(self) -> dict[Work, int]:
+        """The copies whose tiles are no neighbours in GM, with the bytes from one to the next."""
+        found = {}
+        for slot, step_bytes in self.steps.items():
+            side = self.works[slot].gm
+            assert side is not None
+            is_below = side.number > 1 and step_bytes == side.number * side.pitch
+            if step_bytes > (side.size_bytes if side.is_one_run else side.length) and not is_below:
+                found[self.works[slot]] = step_bytes
+        return found
+
     @cached_property
     def lengthens_calls(self) -> bool:
         if self._loop.carried or any(call.reads for call in self._recorded[0]):
@@ -123,27 +141,27 @@ class Joiner:
                         used[buffer] = max(used.get(buffer, 0), part.end - buffer.address)
         return used
 
-    def joined(self, tiles: Sequence[Tile], steps: Steps, factor: int) -> list[NewTile]:
+    def joined(self, tiles: Sequence[Tile], factor: int) -> list[NewTile]:
         """So many to each new one, or fewer where a tile does not follow the one before."""
         grown = []
         first = 0
         while first < len(tiles):
             end = first + 1
-            while end < min(first + factor, len(tiles)) and _follows(tiles, end, steps):
+            while end < min(first + factor, len(tiles)) and _follows(tiles, end, self.steps):
                 end += 1
-            tile = self._as_one(tiles[first:end], steps)
+            tile = self._as_one(tiles[first:end])
             while tile is None:  # A ragged tile that does not fit on.
                 end -= 1
-                tile = self._as_one(tiles[first:end], steps)
+                tile = self._as_one(tiles[first:end])
             grown.append(tile)
             first = end
         return grown
 
-    def _as_one(self, tiles: Sequence[Tile], steps: Steps) -> NewTile | None:
+    def _as_one(self, tiles: Sequence[Tile]) -> NewTile | None:
         contents: list[Content] = list(unchanged(tiles[0]))
         if len(tiles) == 1:
             return contents
-        for slot, step_bytes in steps.items():
+        for slot, step_bytes in self.steps.items():
             copy = self._joined_copy(tuple([tile[slot].work for tile in tiles]), step_bytes)
             if copy is None:
                 return None

@@ -123,6 +123,11 @@ def _in_words(joiners: list[Joiner], factor: int) -> str:
     longer = [joiner for joiner in joiners if joiner.lengthens_calls]
     if repeating and longer:
         text += f", but longer calls after the copy at {places(x.works[0].site for x in longer)}"
+    strided = {copy: step for joiner in joiners for copy, step in joiner.strided.items()}
+    if strided:
+        steps = listed(f"{step_bytes:,}" for step_bytes in strided.values())
+        text += f" (the copy at {places(x.site for x in strided)} then has a burst for each of its "
+        text += f"old tiles, {steps} bytes from start to start in GM)"
     return text
 
 
@@ -137,12 +142,20 @@ class _OuterLoop:
             return
         self._tiles = Tiles(bench)
         loop = self._tiles.loop
-        self.most_trips = loop.trips
         works = len(loop.plan.tape.works)
         if loop.trips < FEWEST_TRIPS or len(loop.layout.others) > max(_FEW, works // 5):
             return
-        joiner = Joiner(bench, loop, loop.tiles_of(self._tiles.longest))
-        if not joiner.is_possible:
+        own_tiles = loop.tiles_of(self._tiles.longest)
+        joiner = Joiner(bench, loop, own_tiles)
+        in_turn = self._tiles.in_turn
+        steps = joiner.usual_steps(in_turn) if in_turn else {}
+        # If the tiles are dealt in turn, a tile's neighbour is another block's.
+        self._are_in_turn = 0 < sum(map(abs, steps.values())) < sum(map(abs, joiner.steps.values()))
+        if self._are_in_turn:
+            joiner.steps = steps
+        most_joined = joiner.most_joined(in_turn if self._are_in_turn else own_tiles)
+        self.most_trips = min(loop.trips, most_joined)
+        if self.most_trips < 2 or not joiner.is_possible:
             return
         self._loops = {plan: Loop(bench, plan) for plan in bench.recording.plans}
         for plan, own in self._loops.items():
@@ -153,11 +166,8 @@ class _OuterLoop:
     def jobs(self, factor: int) -> list[Job]:
         (joiner,) = self.joiners
         tiles = self._tiles
-        in_turn = tiles.in_turn
-        steps = joiner.usual_steps(in_turn) if in_turn else {}
-        # If the tiles are dealt in turn, a tile's neighbour is another block's.
-        if 0 < sum(map(abs, steps.values())) < sum(map(abs, joiner.steps.values())):
-            larger = joiner.joined(in_turn, steps, factor)
+        if self._are_in_turn:
+            larger = joiner.joined(tiles.in_turn, factor)
             return tiles.dealt([*larger, *tiles.short], len(self._bench.jobs))
         jobs = []
         tasks = list(map(task_of, joiner.works))
@@ -165,7 +175,7 @@ class _OuterLoop:
             loop = self._loops[job.plan]
             own = loop.tiles_of(job)
             if len(own) > 1 and [task_of(call.work) for call in own[0]] == tasks:
-                larger = joiner.joined(own, joiner.steps, factor)
+                larger = joiner.joined(own, factor)
                 jobs.append(loop.job([*larger, *loop.layout.short_tile_of(job)], job))
             else:
                 jobs.append(job)
@@ -179,24 +189,27 @@ class _InnerLoops:
         self._bench = bench
         self._loops: dict[Plan, list[tuple[Trips, Joiner]]] = {}
         self._frame = cache(self._frame_for)
+        self.most_trips = 0
         alike: dict[tuple[Work, ...], Joiner] = {}  # By the work of a loop's first trips.
         for plan, job in {job.plan: job for job in bench.jobs}.items():
             self._loops[plan] = []
             in_gm = gm_extents(plan, bench.jobs)
             for loop in innermost_loops(plan):
                 key = tuple(plan.tape.works[x] for tile in loop.numbers[:2] for x in tile)
-                if len({work.pipe.seat for work in key}) > 1 or not bench.is_on_a_vector_core(
-                    key[0]
-                ):
+                is_on_one_core = len({work.pipe.seat for work in key}) == 1
+                if not is_on_one_core or not bench.is_on_a_vector_core(key[0]):
                     continue
                 if key not in alike:
                     alike[key] = Joiner(bench, loop, loop.tiles_of(job))
                 is_alone = not any(_crosses_cores(x) for x in loop.instructions)
-                if alike[key].is_possible and is_alone and not loop.pass_data_through_gm(in_gm):
+                if not alike[key].is_possible or not is_alone or loop.pass_data_through_gm(in_gm):
+                    continue
+                most_joined = alike[key].most_joined(loop.tiles_of(job))
+                if most_joined > 1:
                     self._loops[plan].append((loop, alike[key]))
+                    self.most_trips = max(self.most_trips, most_joined)
         found = [pair for pairs in self._loops.values() for pair in pairs]
         self.joiners = list(dict.fromkeys(joiner for _, joiner in found))
-        self.most_trips = max((len(loop.numbers) for loop, _ in found), default=0)
 
     def jobs(self, factor: int) -> list[Job]:
         return [self._job(job, factor) for job in self._bench.jobs]
@@ -206,7 +219,7 @@ class _InnerLoops:
         contents: dict[int, Content] = {number: (call,) for number, call in enumerate(calls)}
         kept_trips = []
         for loop, joiner in self._loops[job.plan]:
-            larger = joiner.joined(loop.tiles_of(job), joiner.steps, factor)
+            larger = joiner.joined(loop.tiles_of(job), factor)
             kept_trips.append(len(larger))
             for numbers, tile in zip(loop.numbers, larger, strict=False):
                 contents.update(zip(numbers, tile, strict=True))
