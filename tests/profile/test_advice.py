@@ -13,7 +13,15 @@ from ascendsim import asc
 from ascendsim.profile.result import Change
 from cube_launches import attention, launched, product
 from slow_kernels import in_ub, once, run, stream, thrice
-from slow_products import after_the_cube, in_bands, in_turns, last_in_strips, multiplied
+from slow_products import (
+    after_the_cube,
+    in_bands,
+    in_place_after_the_cube,
+    in_turns,
+    last_in_strips,
+    multiplied,
+    multiplied_and_biased,
+)
 
 SIZE = 1 << 18
 
@@ -336,6 +344,18 @@ CASES = {
         "a vector function",
         "one row",
         *pair(lambda x: streamed(8192, x), variants.by_repeats_of_one_row, variants.plus_one_row),
+    ),
+    "tile shape in a mixed launch": (
+        Change.LARGER_CUBE_TILES,
+        "as 8 pieces of the present size, through 7 more buffers",
+        "mixed tiles",
+        *pair(lambda x: multiplied_and_biased(*x), ((64, 64), 1), ((128, 256), 8)),
+    ),
+    "buffers under a mutex in a mixed launch": (
+        Change.MORE_BUFFERS,
+        "with 2 buffers for whole",
+        "ring",
+        *pair(lambda n: run(in_place_after_the_cube, 1, 2 * SIZE, n), 1, 2),
     ),
     "ragged tile shape": (
         Change.LARGER_CUBE_TILES,

@@ -1,10 +1,12 @@
 """Cube kernels that each have one cause of slowness, and a switch that cures it."""
 
+from itertools import cycle
+
 import ascendsim
 from ascendsim import asc
 from cube_launches import POSITION, SIDE, TILE, operands_in_l0
-from slow_kernels import stream, thrice
-from slow_variants import queue_at
+from slow_kernels import hand_over, stream, thrice
+from slow_variants import in_place, mutex, queue_at
 
 F16 = asc.float16
 K_STEP = 64
@@ -112,3 +114,91 @@ def in_turns(y, x, slots):
             for _ in range(4):
                 asc.exp(results[slot], results[slot], TILE // 2)
             asc.cross_core_set_flag(2 + slot, 2, asc.PipeID.PIPE_V)
+
+
+PIECE = 64
+IN_L1 = (POSITION.A1, POSITION.B1)
+IN_L0 = (POSITION.A2, POSITION.B2)
+TO_UB = asc.FixpipeConfig(is_to_ub=True)
+
+
+def pieces_of(top, left, tile, m, n):
+    """The top, left, rows and columns of each."""
+    tops = range(top, min(top + tile[0], m), PIECE)
+    lefts = range(left, min(left + tile[1], n), PIECE)
+    return [(y, x, min(PIECE, m - y), min(PIECE, n - x)) for y in tops for x in lefts]
+
+
+@asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+def with_an_epilogue(c, a, b, bias, sizes, tile, slots):
+    """A times B transposed, plus a bias that the vector cores add row by row to pieces of tiles."""
+    m, k, n = sizes
+    ring = asc.LocalTensor(asc.float32, POSITION.VECIN, 0, slots * PIECE * PIECE // 2)
+    halves = cycle([ring[slot * PIECE * PIECE // 2 :] for slot in range(slots)])
+    corners = [(top, left) for top in range(0, m, tile[0]) for left in range(0, n, tile[1])]
+    block = asc.get_block_idx() // asc.get_sub_block_num()
+    if asc.ascend_is_aic():
+        asc.TPipe()
+        in_l1 = [queue_at(x, 2, 2 * y * K_STEP) for x, y in zip(IN_L1, tile, strict=True)]
+        in_l0 = [queue_at(x, 2, 2 * y * K_STEP) for x, y in zip(IN_L0, tile, strict=True)]
+        in_l0c = queue_at(POSITION.CO1, 2, 4 * tile[0] * tile[1])
+    else:
+        biases = asc.LocalTensor(asc.float32, POSITION.VECIN, 4 * ring.get_size(), n)
+        asc.data_copy(biases, asc.GlobalTensor(bias), n)
+        hand_over(asc.HardEvent.MTE2_V, with_barriers=False)
+        for _ in range(slots):
+            asc.cross_core_set_flag(1, 2, asc.PipeID.PIPE_MTE3)
+    for top, left in corners[block :: asc.get_block_num()]:  # mixed tiles
+        pieces = pieces_of(top, left, tile, m, n)
+        if asc.ascend_is_aiv():
+            for piece in pieces:
+                biased_and_stored(c, n, next(halves), biases, *piece)
+            continue
+        rows, columns = min(tile[0], m - top), min(tile[1], n - left)
+        sums = in_l0c.alloc_tensor(asc.float32)
+        for at in range(0, k, K_STEP):
+            x = brought_to_l0(in_l1[0], in_l0[0], asc.GlobalTensor(a)[top * k + at :], rows, k)
+            y = brought_to_l0(in_l1[1], in_l0[1], asc.GlobalTensor(b)[left * k + at :], columns, k)
+            asc.mmad(sums, x, y, asc.MmadParams(rows, columns, K_STEP, cmatrix_init_val=at == 0))
+            in_l0[0].free_tensor(x)
+            in_l0[1].free_tensor(y)
+        in_l0c.enque(sums)
+        sums = in_l0c.deque(asc.float32)
+        for y, x, height, width in pieces:
+            split = asc.FixpipeParamsArch3510(width, height, rows, PIECE, dual_dst_ctl=1)
+            asc.cross_core_wait_flag(1, 2, asc.PipeID.PIPE_FIX)
+            asc.fixpipe(next(halves), sums[(x - left) * rows + (y - top) * 16 :], split, TO_UB)
+            asc.cross_core_set_flag(0, 2, asc.PipeID.PIPE_FIX)
+        in_l0c.free_tensor(sums)
+    for _ in range(slots if asc.ascend_is_aic() else 0):
+        asc.cross_core_wait_flag(1, 2, asc.PipeID.PIPE_FIX)
+
+
+def biased_and_stored(c, n, half, biases, top, left, rows, columns):
+    own_rows = rows // 2
+    asc.cross_core_wait_flag(0, 2, asc.PipeID.PIPE_V)
+    for row in range(own_rows):
+        asc.add(half[row * PIECE :], half[row * PIECE :], biases[left:], columns)
+    hand_over(asc.HardEvent.V_MTE3, with_barriers=False)
+    target = asc.GlobalTensor(c)[(top + own_rows * asc.get_sub_block_idx()) * n + left :]
+    gaps = {"src_stride": (PIECE - columns) // 8, "dst_stride": 4 * (n - columns)}
+    asc.data_copy_pad(target, half, asc.DataCopyExtParams(own_rows, 4 * columns, **gaps))
+    asc.cross_core_set_flag(1, 2, asc.PipeID.PIPE_MTE3)
+
+
+def multiplied_and_biased(tile, slots=1, sizes=(496, 512, 512)):
+    m, k, n = sizes
+    shapes = [((m, n), "float32"), ((m, k), "float16"), ((n, k), "float16"), (n, "float32")]
+    with ascendsim.Simulator(values=False):
+        return with_an_epilogue[4](
+            *(ascendsim.placeholder(*shape) for shape in shapes), sizes, tile, slots
+        )
+
+
+@asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+def in_place_after_the_cube(y, x, buffers):
+    if asc.ascend_is_aic():
+        asc.cross_core_set_flag(0, 2, asc.PipeID.PIPE_FIX)
+    else:
+        asc.cross_core_wait_flag(0, 2, asc.PipeID.PIPE_MTE2)
+        in_place(y, x, buffers, mutex, 16384, range(asc.get_sub_block_idx(), 32, 2))

@@ -28,10 +28,11 @@ def through_a_wrapper(y, x, buffers):
         tiles.store_tile(outputs, asc.GlobalTensor(y)[start:], result, 1, 8192)
 
 
-def in_place(y, x, buffers, guard, size=8192):
+def in_place(y, x, buffers, guard, size=8192, own=None):
     """Buffers in no queue. `guard` is called before and after each pipe's work on one."""
     whole = asc.LocalTensor(F32, asc.TPosition.VECCALC, 0, buffers * size)  # ring
-    for index, start in enumerate(range(0, x.size, size)):
+    for index, number in enumerate(own or range(x.size // size)):
+        start = number * size
         slot = index % buffers
         tile = whole[slot * size :]
         with guard(slot, asc.PipeID.PIPE_MTE2):

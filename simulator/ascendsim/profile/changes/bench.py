@@ -19,7 +19,7 @@ from ascendsim.timing.plan import Job, Plan
 from ascendsim.timing.replay import Timing, replay
 from ascendsim.timing.vector.rearranging import rearrangement_shares
 from ascendsim.timing.vector.vector_time import Share, VectorTimer, VectorTiming
-from ascendsim_isa.instructions import Instruction, Operand, Rendezvous, Work
+from ascendsim_isa.instructions import Instruction, Operand, Reason, Rendezvous, Sync, Work
 from ascendsim_isa.machine import AIV
 from ascendsim_isa.source import Site
 from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Place, Tape
@@ -51,6 +51,10 @@ def places(sites: Iterable[Site | SourceLine]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def crosses_cores(instruction: Instruction) -> bool:
+    return isinstance(instruction, Sync) and instruction.reason is Reason.CROSS_CORE_FLAG
 
 
 class Draft:

@@ -74,7 +74,7 @@ def _dealt_to_one_wave(bench: Bench, cause: str) -> Iterator[Trial]:
     if not bench.could_gain(1 - sum(sizes) / (most * bench.at_once or 1)):
         return
     tiles = Tiles(bench)
-    if not tiles.all or tiles.loop.trips < 2 or any(call.reads for call in tiles.all[0]):
+    if not tiles.all or tiles.loop.trips < 2 or any(call.lead_in for call in tiles.all[0]):
         return  # One trip does not show how a loop goes on to the next.
     jobs = tiles.dealt([*map(unchanged, tiles.in_turn), *tiles.short], bench.at_once)
     opening = f"{cause}; with {bench.at_once} blocks that take all the tiles in turn,"
@@ -244,10 +244,10 @@ def _only_accumulates(loop: Loop) -> bool:
 
 def _trips(tiles: Sequence[Tile]) -> list[list[NewTile]]:
     """Where scalars steer the loop, the tiles that follow from one read stay together."""
-    is_steered = any(call.reads for call in tiles[0])
+    is_steered = any(call.lead_in for call in tiles[0])
     trips: list[list[NewTile]] = []
     for tile in tiles:
-        if not is_steered or any(call.reads for call in tile):
+        if not is_steered or any(call.lead_in for call in tile):
             trips.append([])
         trips[-1].append(unchanged(tile))
     return trips

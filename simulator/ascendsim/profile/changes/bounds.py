@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 
-from ascendsim.profile.changes.bench import Bench, Draft, Trial
+from ascendsim.profile.changes.bench import Bench, Draft, Trial, crosses_cores
 from ascendsim.profile.changes.scalar_accesses import NewCall
 from ascendsim.profile.result import Change
 from ascendsim.timing.plan import Job, Plan
 from ascendsim.timing.replay import launch_cycles, replay
 from ascendsim_isa.instructions import (
     Instruction,
-    Reason,
     ScalarAccess,
-    Sync,
     VectorCall,
     Wait,
     Work,
@@ -107,8 +105,8 @@ def of_one_function(bench: Bench) -> Iterator[Trial]:
 
 
 def _is_for_a_scalar(instruction: Instruction) -> bool:
-    is_across = isinstance(instruction, Sync) and instruction.reason is Reason.CROSS_CORE_FLAG
-    return isinstance(instruction, Wait) and instruction.pipe.is_scalar and not is_across
+    is_scalar_wait = isinstance(instruction, Wait) and instruction.pipe.is_scalar
+    return is_scalar_wait and not crosses_cores(instruction)
 
 
 def _chains_of_calls(tape: Tape) -> Iterator[list[int]]:

@@ -8,7 +8,12 @@ from functools import cache, partial
 from itertools import product
 
 from ascendsim.profile.changes.bench import Bench, Trial, counted, listed, places, simplest
-from ascendsim.profile.changes.frames import Call
+from ascendsim.profile.changes.frames import Call, Content
+from ascendsim.profile.changes.handovers import (
+    can_hand_over_in_pieces,
+    handed_over_in_pieces,
+    is_for_a_piece,
+)
 from ascendsim.profile.changes.loops import Tiles
 from ascendsim.profile.changes.sides import joined
 from ascendsim.profile.changes.trips import NewTile, Tile, unchanged
@@ -19,12 +24,14 @@ from ascendsim_isa.cube.fractals import FRACTAL_ROWS
 from ascendsim_isa.cube.mmad import Mmad
 from ascendsim_isa.instructions import GmSide, Kind, Work
 from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.machine import L0A, L0A_MX, L0B, L0C, L1, Memory
+from ascendsim_isa.machine import AIC, L0A, L0A_MX, L0C, L1, Memory
 from ascendsim_isa.sizes import round_up
 
 _FACTORS = (1, 2, 4, 8, 16)
 _BAND_ROWS = (4, 8, 16)
 _SPLITS = (2, 4, 8)
+_PIECES_TRIED = (2, 4, 8)
+_NOT_TRIED_IN_MIXED = " Not tried, and perhaps faster still: vector calls on the whole tile."
 _BUSY_CORES = 0.8  # The share of them that must have a tile, as a mean over the rounds.
 _REREAD_WORTH_TRYING = 1.3  # The bytes read from HBM, over those of the arrays.
 
@@ -65,6 +72,7 @@ class _Product:
     def __init__(self, bench: Bench, tiles: Tiles) -> None:
         self.bench = bench
         self.tiles = tiles
+        self.is_mixed = bool(bench.result.vector_cores)
         self.ordered = tiles.in_turn
         self.works = [call.work for call in tiles.loop.layout.tiles_of(tiles.longest)[0]]
         self.sides = _sides(self.works)
@@ -117,10 +125,12 @@ def other_tiles(bench: Bench) -> Iterator[Trial]:
     if len({(mmad.m, mmad.n, mmad.address) for mmad in mmads}) != 1 or tiles.short:
         return
     matrix = _Product(bench, tiles)
-    # How the vector cores would share a tile of another shape, a recording does not show.
-    has_scalars = any(call.reads or call.work.kind is Kind.SCALAR for call in tiles.all[0])
-    can_reshape = not bench.result.vector_cores and not has_scalars
-    if can_reshape:
+    calls = [x for call in tiles.all[0] for x in (*call.lead_in, call)]
+    can_reshape = all(call.work.kind is not Kind.SCALAR for call in calls)
+    if can_reshape and matrix.is_mixed:
+        is_of_fractals = matrix.mmad.m % FRACTAL_ROWS == matrix.mmad.n % FRACTAL_ROWS == 0
+        can_reshape = is_of_fractals and can_hand_over_in_pieces(bench, tiles)
+    elif can_reshape:
         yield from _split_last_round(matrix)
     if matrix.grids and bench.could_gain(1 - bench.working_share(Role.CUBE)):
         if can_reshape:
@@ -145,6 +155,9 @@ def _larger_tiles(matrix: _Product) -> Iterator[Trial]:
     # The one that loads least; and the best that leaves few cores idle, if that is another.
     spread = [growth for growth in possible if use_of_cores(growth) > _BUSY_CORES]
     tried = dict.fromkeys([*spread[:1], *possible[:1]])
+    if matrix.is_mixed:  # The cube may have to wait until the last of many pieces is taken.
+        by_pieces = {taller * wider: (taller, wider) for taller, wider in reversed(spread)}
+        tried = dict.fromkeys(by_pieces[x] for x in _PIECES_TRIED if x in by_pieces) | tried
     if not tried:  # Shorter steps along K would make room anywhere but in L0C.
         spread = [
             x
@@ -163,7 +176,8 @@ def _too_small(matrix: _Product, taller: int, wider: int) -> list[Memory]:
             in_l1[side] += work.moved_bytes
     left_share = in_l1[_Side.LEFT] / (sum(in_l1.values()) or 1)
     in_l1_factor = left_share * taller + (1 - left_share) * wider
-    factors = {L0A: taller, L0B: wider, L0C: taller * wider, L1: in_l1_factor}
+    factors: dict[Memory, float] = dict.fromkeys(AIC.memories, wider)  # Most hold columns.
+    factors |= {L0A: taller, L0A_MX: taller, L0C: taller * wider, L1: in_l1_factor}
     bench = matrix.bench
     added = {x: bench.result.used_bytes(x.name) * (factor - 1) for x, factor in factors.items()}
     return [memory for memory in added if added[memory] > bench.free_bytes(memory.name)]
@@ -204,16 +218,25 @@ def _as_one(bench: Bench, works: _Works, down: int, across: int) -> Work | None:
     return replace(first, gm=side)
 
 
-def _joined_tiles(matrix: _Product, taller: int, wider: int) -> list[NewTile]:
-    """None of them, if some copy cannot be joined."""
+def _joined_tiles(matrix: _Product, taller: int, wider: int) -> list[list[NewTile]]:
+    """The trips of each: one, or one for each piece. None of them, if a copy cannot be joined."""
     as_one = cache(partial(_as_one, matrix.bench))
-    larger: list[NewTile] = []
+    larger: list[list[NewTile]] = []
+    slots = range(len(matrix.works))
+    in_pieces = {
+        x for x in slots if matrix.is_mixed and is_for_a_piece(matrix.bench, matrix.works[x])
+    }
     for group in _groups(matrix, taller, wider):
         whole = [[matrix.ordered[index] for index in row] for row in group]
         first_column = [row[:1] for row in whole]
         parts = {_Side.LEFT: first_column, _Side.RIGHT: whole[:1], _Side.RESULT: whole}
-        tile = []
+        pieces = [small for row in whole for small in row] if in_pieces else whole[0][:1]
+        trips: list[list[Content]] = []
+        for piece in pieces:
+            trips.append([(piece[slot],) if slot in in_pieces else () for slot in slots])
         for slot, side in enumerate(matrix.sides):
+            if slot in in_pieces:
+                continue
             calls = [[small[slot] for small in row] for row in parts[side]]
             corner = calls[0][0]
             steps = _steps(calls) if corner.work.gm else (0, 0)
@@ -222,8 +245,8 @@ def _joined_tiles(matrix: _Product, taller: int, wider: int) -> list[NewTile]:
             work = as_one(tuple(tuple([call.work for call in row]) for row in calls), *steps)
             if work is None:
                 return []
-            tile.append((Call(work, corner.operand),))
-        larger.append(tile)
+            trips[0][slot] = (Call(work, corner.operand),)
+        larger.append(list(trips))
     return larger
 
 
@@ -237,11 +260,19 @@ def _grown(matrix: _Product, taller: int, wider: int) -> Iterator[Trial]:
         f"or the issue of so many loads starves the cube; with tiles of {taller * mmad.m} by "
         f"{wider * mmad.n} (the Mmad is at {places([mmad.site])}),"
     )
+    bench = matrix.bench
+    blocks = len(bench.jobs)
+    shares = [[trip for trips in larger[at::blocks] for trip in trips] for at in range(blocks)]
+    jobs = [matrix.tiles.job(share) for share in shares if share]
+    if matrix.is_mixed:
+        jobs, words = handed_over_in_pieces(bench, jobs, matrix.works, taller * wider)
+        opening += f" {words},"
     full = [memory.name for memory in _too_small(matrix, taller, wider)]
     if full:
         opening += f" for which only shorter steps along K would make room in {listed(full)},"
-    cycles = matrix.dealt(larger)
-    yield Trial(Change.LARGER_CUBE_TILES, matrix.loop_line, opening, cycles, is_limit=bool(full))
+    cycles = bench.cycles(jobs)
+    postscript = _NOT_TRIED_IN_MIXED if matrix.is_mixed else ""
+    yield Trial(Change.LARGER_CUBE_TILES, matrix.loop_line, opening, cycles, bool(full), postscript)
 
 
 def _steps(calls: list[list[Call]]) -> tuple[int, int] | None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -27,7 +27,8 @@ from ascendsim_isa.tape import NO_CAUSE, OWN_BLOCK, Place
 class Call(NamedTuple):
     work: Work
     operand: Operand
-    reads: tuple["Call", ...] = ()  # The scalar reads before it, such as that of its row's index.
+    # The work just before it whose amount varies from tile to tile, such as reads of an index.
+    lead_in: tuple["Call", ...] = ()
 
 
 class Pause(NamedTuple):
@@ -76,10 +77,12 @@ class Frame:
     """Some positions of a tape, in a new order, with a place for calls where each work was.
 
     A wait is for the signal that lies as many of its kind back as the old one did. That keeps the
-    number of buffers in a queue, or behind a flag.
+    number of buffers in a queue, or behind a flag. No wait is for those at `uncounted` positions.
     """
 
-    def __init__(self, bench: Bench, plan: Plan, positions: list[int]) -> None:
+    def __init__(
+        self, bench: Bench, plan: Plan, positions: list[int], uncounted: Container[int] = ()
+    ) -> None:
         self._bench = bench
         self._plan = plan
         self._positions = positions
@@ -89,13 +92,16 @@ class Frame:
         self._in_place_of = cache(self._moved_to)
         self._families = {instruction: _family(instruction) for instruction in set(instructions)}
         self._old = self._by_family(range(len(instructions)))
-        self._new = self._by_family(positions)
+        self._new = self._by_family(positions, uncounted)
 
-    def _by_family(self, positions: Sequence[int]) -> dict[Hashable, list[int]]:
+    def _by_family(
+        self, positions: Sequence[int], uncounted: Container[int] = ()
+    ) -> dict[Hashable, list[int]]:
         instructions = self._plan.tape.instructions
         found = defaultdict(list)
         for index, position in enumerate(positions):
-            found[self._families[instructions[position]]].append(index)
+            if position not in uncounted:
+                found[self._families[instructions[position]]].append(index)
         return found
 
     def filled(self, contents: Sequence[Content]) -> Job:
@@ -109,9 +115,9 @@ class Frame:
                 if isinstance(step, Pause):
                     own.append(step)
                     continue
-                for read in step.reads:
-                    own.append(read.work)
-                    operands.append(read.operand)
+                for call in step.lead_in:
+                    own.append(call.work)
+                    operands.append(call.operand)
                 is_alone = len(content) == 1
                 own.append(
                     self._in_place_of(instructions[position], step.work) if is_alone else step.work

@@ -113,7 +113,7 @@ class Joiner:
 
     @cached_property
     def lengthens_calls(self) -> bool:
-        if self._loop.carried or any(call.reads for call in self._recorded[0]):
+        if self._loop.carried or any(call.lead_in for call in self._recorded[0]):
             return False
         own = Intervals()  # The bytes that differ from tile to tile.
         for slot, work in enumerate(self.works):
@@ -165,8 +165,8 @@ class Joiner:
             copy = self._joined_copy(tuple([tile[slot].work for tile in tiles]), step_bytes)
             if copy is None:
                 return None
-            reads = tuple(read for tile in tiles for read in tile[slot].reads)
-            contents[slot] = (Call(copy, tiles[0][slot].operand, reads),)
+            before = tuple(call for tile in tiles for call in tile[slot].lead_in)
+            contents[slot] = (Call(copy, tiles[0][slot].operand, before),)
         for stretch in self._stretches:
             if self.lengthens_calls:
                 for slot in stretch:

@@ -7,7 +7,7 @@ interleave, as where a trip loads for the next: the k-th load still belongs with
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cache
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ascendsim.profile.changes.ordering import gm_extents
 from ascendsim.profile.changes.trips import NewTile, Tile, Trips, task_of, unchanged
 from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.cube.mmad import Mmad
-from ascendsim_isa.instructions import ScalarAccess, Work
+from ascendsim_isa.instructions import ScalarAccess, VectorCall, Work
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.source import Site
 
@@ -71,15 +71,15 @@ class Layout(NamedTuple):
 
     slots: int
     tiles: list[list[int]]  # For each, the number of the work in each slot.
-    reads: dict[int, list[int]]  # For such a number, those of the scalar reads before it.
+    lead_in: dict[int, list[int]]  # For such a number, those of its call's lead-in.
     others: list[int]
     short: dict[int, int]  # By slot, the work of a last tile whose inner loops are shorter.
 
     def tiles_of(self, job: Job) -> list[Tile]:
         works = job.plan.tape.works
         calls = list(map(Call, works, job.operands))
-        for number, reads in self.reads.items():
-            calls[number] = calls[number]._replace(reads=tuple(calls[read] for read in reads))
+        for number, before in self.lead_in.items():
+            calls[number] = calls[number]._replace(lead_in=tuple(calls[x] for x in before))
         return [[calls[number] for number in tile] for tile in self.tiles]
 
     def new_tiles_of(self, job: Job) -> list[NewTile]:
@@ -93,19 +93,22 @@ class Layout(NamedTuple):
         works = job.plan.tape.works
         tile: list[Content] = [()] * self.slots
         for slot, number in self.short.items():
-            reads = tuple(Call(works[x], job.operands[x]) for x in self.reads.get(number, ()))
-            tile[slot] = (Call(works[number], job.operands[number], reads),)
+            before = tuple(Call(works[x], job.operands[x]) for x in self.lead_in.get(number, ()))
+            tile[slot] = (Call(works[number], job.operands[number], before),)
         return [tile]
 
 
 class Loop(Trips):
-    def __init__(self, bench: Bench, plan: Plan) -> None:
+    """That of the whole block, or of the core in one `seat`."""
+
+    def __init__(self, bench: Bench, plan: Plan, seat: int | None = None) -> None:
         self._bench = bench
+        self._seat = seat
         self._task_of = cache(task_of)
         self._frame = cache(self._frame_for)
         tape = plan.tape
-        steering = self._steering_reads(plan)
-        numbers = [number for number, work in enumerate(tape.works) if work not in steering]
+        lead_ins = self._lead_ins(plan)
+        numbers = [number for number in self._own_numbers(plan) if number not in lead_ins]
         works = [tape.works[number] for number in numbers]
         first, period, trips = _repeats_of(works)
         ends = numbers[first + period - 1 :: period][:trips] if period else []
@@ -132,6 +135,27 @@ class Loop(Trips):
     def tiles_of(self, job: Job) -> list[Tile]:
         return self.layout.tiles_of(job)
 
+    def all_work_of(self, tile: list[int]) -> list[int]:
+        before = [x for number in tile for x in self.layout.lead_in.get(number, ())]
+        return sorted([*before, *tile])
+
+    def _own_numbers(self, plan: Plan) -> list[int]:
+        works = enumerate(plan.tape.works)
+        return [number for number, work in works if self._seat in (None, work.pipe.seat)]
+
+    def _lead_ins(self, plan: Plan) -> set[int]:
+        """In a mixed block, a vector core often makes calls for each row of a ragged tile."""
+        tape = plan.tape
+        steering = self._steering_reads(plan)
+        found = {number for number, work in enumerate(tape.works) if work in steering}
+        if tape.group.size > 1:
+            for number, (work, following) in enumerate(pairwise(tape.works)):
+                is_next = tape.work_positions[number + 1] == tape.work_positions[number] + 1
+                are_calls = isinstance(work, VectorCall) and isinstance(following, VectorCall)
+                if is_next and are_calls and work.pipe is following.pipe:
+                    found.add(number)
+        return found
+
     def _steering_reads(self, plan: Plan) -> set[Work]:
         """Scalar reads of what the loop does not change. They come and go with the data."""
         calls = Counter(plan.tape.works)
@@ -153,23 +177,22 @@ class Loop(Trips):
 
     def layout_of(self, plan: Plan, trips: int | None = None) -> Layout:
         """The tiles of this loop on any tape."""
-        works = plan.tape.works
-        tasks = list(map(self._task_of, works))
-        totals = Counter(tasks)
+        lead_ins = self._lead_ins(plan)
+        tasks = {x: self._task_of(plan.tape.works[x]) for x in self._own_numbers(plan)}
+        totals = Counter(task for number, task in tasks.items() if number not in lead_ins)
         totals.subtract(self._leading)
         if trips is None:
             trips = max(0, min(totals[task] // count for task, count in self._per_trip.items()))
-        steering = self._steering_reads(plan)
         slots = self._per_trip.total()
         layout = Layout(slots, [[0] * slots for _ in range(trips)], {}, [], {})
         has_short = all(
             0 < totals[x] - trips * count <= count for x, count in self._per_trip.items()
         )
         seen = Counter({task: -count for task, count in self._leading.items()})
-        reads: list[int] = []
-        for number, task in enumerate(tasks):
-            if works[number] in steering:
-                reads.append(number)
+        before: list[int] = []
+        for number, task in tasks.items():
+            if number in lead_ins:
+                before.append(number)
                 continue
             trip, slot = self._next_place(task, seen) if task in self._per_trip else (-1, 0)
             if 0 <= trip < trips:
@@ -177,12 +200,12 @@ class Loop(Trips):
             elif trip == trips and has_short:
                 layout.short[slot] = number
             else:
-                layout.others.extend([*reads, number])
-                reads = []
-            if reads:
-                layout.reads[number] = reads
-                reads = []
-        layout.others.extend(reads)
+                layout.others.extend([*before, number])
+                before = []
+            if before:
+                layout.lead_in[number] = before
+                before = []
+        layout.others.extend(before)
         return layout
 
     def _next_place(self, task: Hashable, seen: Counter[Hashable]) -> tuple[int, int]:
@@ -257,7 +280,10 @@ class Tiles:
             return False  # What a scalar reads may be another trip's result.
         for number in loop.layout.others:
             side = works[number].gm
-            is_late = number > min(first_tile) and not isinstance(works[number], ScalarAccess)
+            own = [x for x in first_tile if works[x].pipe.seat == works[number].pipe.seat]
+            is_late = number > min(own or first_tile) and not isinstance(
+                works[number], ScalarAccess
+            )
             if is_late or (side and side.writes):
                 return False
         return not loop.carried and not loop.pass_data_through_gm(gm_extents(loop.plan, self._jobs))

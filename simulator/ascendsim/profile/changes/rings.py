@@ -23,9 +23,12 @@ from ascendsim.profile.changes.syncs import BARRIER_CALL, FLAG_CALLS, written_by
 from ascendsim.profile.result import UB, Change
 from ascendsim.timing.plan import Plan
 from ascendsim_isa.instructions import Extent, Instruction, Reason, Sync
+from ascendsim_isa.intervals import Intervals
+from ascendsim_isa.source import Site
 from ascendsim_isa.transfers import Copy
 
 _FAR_BYTES = 1 << 32  # From one made-up buffer to the next.
+_NEXT_CORE_BYTES = 1 << 52
 _MOST_BUFFERS = 64
 
 
@@ -38,6 +41,8 @@ class _Stretch(NamedTuple):
 
 
 class _Ring(NamedTuple):
+    """The vector cores of a block each have their own, which grow together."""
+
     number: int  # Its place among the stretches of a trip.
     copy: Copy
     buffers: int
@@ -59,33 +64,48 @@ def _stretches(loop: Loop, tile: list[int]) -> list[_Stretch]:
     return found
 
 
-def _rings(loop: Loop) -> list[_Ring]:
+def _rings(bench: Bench, loop: Loop) -> list[_Ring]:
+    """Not the buffers that the cube core fills, since flags between the cores guard those."""
+    fixed = Intervals()
+    for work in bench.calls:
+        for start, end, _ in () if bench.is_on_a_vector_core(work) else work.extents:
+            fixed.add(start, end)
     trips = [_stretches(loop, tile) for tile in loop.layout.tiles]
     rings = []
     for number, turns in enumerate(zip(*trips, strict=False)):
         count = len({turn.start for turn in turns})
-        if count < len(turns) and not any(loop.carried.meets(x.start, x.end) for x in turns):
+        stays = any(part.meets(x.start, x.end) for x in turns for part in (fixed, loop.carried))
+        if count < len(turns) and not stays:
             size_bytes = max(turn.end - turn.start for turn in turns)
             rings.append(_Ring(number, turns[0].copy, count, size_bytes))
     return rings
 
 
-def _moved_extents(loop: Loop, counts: dict[int, int]) -> Extents:
-    """`counts` has the buffers of each ring that grows, by its number."""
-    extents = extents_by_position(loop.plan)
+def _outline(rings: list[_Ring]) -> list[tuple[int, Site, int]]:
+    return [(ring.number, ring.copy.site, ring.buffers) for ring in rings]
+
+
+def _moved_extents(loops: list[Loop], counts: dict[int, int]) -> Extents:
+    """`counts` has the buffers of each ring that grows, by its number. Each core has a loop."""
+    extents = extents_by_position(loops[0].plan)
+    for core, loop in enumerate(loops):
+        _move(extents, loop, counts, core * _NEXT_CORE_BYTES)
+    return extents
+
+
+def _move(extents: Extents, loop: Loop, counts: dict[int, int], base_address: int) -> None:
     for trip, tile in enumerate(loop.layout.tiles):
         shifts = {}
         for number, stretch in enumerate(_stretches(loop, tile)):
             if number in counts:
                 place = 1 + number * _MOST_BUFFERS + trip % counts[number]
-                shifts[stretch] = place * _FAR_BYTES - stretch.start
-        for position in map(loop.plan.tape.work_positions.__getitem__, tile):
+                shifts[stretch] = base_address + place * _FAR_BYTES - stretch.start
+        for position in map(loop.plan.tape.work_positions.__getitem__, loop.all_work_of(tile)):
             moved = []
             for start, end, writes in extents[position]:
                 own = [by for x, by in shifts.items() if start < x.end and x.start < end]
                 moved += [Extent(start + by, end + by, writes) for by in own or [0]]
             extents[position] = moved
-    return extents
 
 
 def _guards(bench: Bench, with_barriers: bool) -> set[Instruction]:
@@ -116,15 +136,19 @@ def _trials(bench: Bench, with_barriers: bool) -> Iterator[Trial]:
     guards = _guards(bench, with_barriers)
     if not bench.could_gain(sum(bench.spent[guard] for guard in guards)) or not bench.has_room:
         return
-    if bench.result.cube_cores or not can_reorder(bench):
+    if not guards or not can_reorder(bench):
         return
+    seats = sorted({guard.pipe.seat for guard in guards})
 
     @cache
-    def loop_of(plan: Plan) -> Loop:
-        return Loop(bench, plan)
+    def loops_of(plan: Plan) -> list[Loop]:
+        return [Loop(bench, plan, seat) for seat in seats]
 
     unguarded = bench.without(guards)
-    rings = _rings(loop_of(max(unguarded, key=lambda job: len(job.operands)).plan))
+    longest = max(unguarded, key=lambda job: len(job.operands))
+    rings, *others = (_rings(bench, loop) for loop in loops_of(longest.plan))
+    if any(_outline(theirs) != _outline(rings) for theirs in others):
+        return  # The vector cores run different code.
 
     def words_of(chosen: list[_Ring], added: int) -> str:
         names = [origin_of(bench, ring.copy.buffer).name for ring in chosen]
@@ -135,7 +159,7 @@ def _trials(bench: Bench, with_barriers: bool) -> Iterator[Trial]:
 
     def trial_of(chosen: list[_Ring], added: int) -> Trial:
         counts = {ring.number: ring.buffers + added for ring in chosen}
-        jobs, needs = ordered(bench, unguarded, lambda plan: _moved_extents(loop_of(plan), counts))
+        jobs, needs = ordered(bench, unguarded, lambda plan: _moved_extents(loops_of(plan), counts))
         opening = f"{overlap_in_ub(bench)}; with {words_of(chosen, added)}"
         missing_bytes = added * sum(ring.size_bytes for ring in chosen) - bench.free_bytes(UB)
         if missing_bytes > 0:

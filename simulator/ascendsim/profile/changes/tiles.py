@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Protocol
 
-from ascendsim.profile.changes.bench import Bench, Trial, listed, places, simplest
+from ascendsim.profile.changes.bench import Bench, Trial, crosses_cores, listed, places, simplest
 from ascendsim.profile.changes.copies import SMALL_BYTES, small_copies
 from ascendsim.profile.changes.frames import Call, Content, Frame
 from ascendsim.profile.changes.joining import Joiner
@@ -15,7 +15,7 @@ from ascendsim.profile.changes.queues import buffers_in_queue, queue_address
 from ascendsim.profile.changes.trips import FEWEST_TRIPS, Trips, innermost_loops, task_of
 from ascendsim.profile.result import UB, Change
 from ascendsim.timing.plan import Job, Plan
-from ascendsim_isa.instructions import Instruction, Reason, Sync, Work
+from ascendsim_isa.instructions import Work
 from ascendsim_isa.transfers import Copy
 
 _SIZES_TRIED_BYTES = (4096, 16384, 32768, 131072)
@@ -201,7 +201,7 @@ class _InnerLoops:
                     continue
                 if key not in alike:
                     alike[key] = Joiner(bench, loop, loop.tiles_of(job))
-                is_alone = not any(_crosses_cores(x) for x in loop.instructions)
+                is_alone = not any(crosses_cores(x) for x in loop.instructions)
                 if not alike[key].is_possible or not is_alone or loop.pass_data_through_gm(in_gm):
                     continue
                 most_joined = alike[key].most_joined(loop.tiles_of(job))
@@ -236,7 +236,3 @@ class _InnerLoops:
             start = loop.end_of(-1)
         positions += range(start, len(plan.tape.instructions))
         return Frame(self._bench, plan, positions)
-
-
-def _crosses_cores(instruction: Instruction) -> bool:
-    return isinstance(instruction, Sync) and instruction.reason is Reason.CROSS_CORE_FLAG

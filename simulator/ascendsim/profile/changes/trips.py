@@ -41,6 +41,10 @@ class Trips:
         works = self.plan.tape.works
         return [[Call(works[x], job.operands[x]) for x in tile] for tile in self.numbers]
 
+    def all_work_of(self, tile: list[int]) -> list[int]:
+        """The numbers in their order, with those of any lead-in."""
+        return sorted(tile)
+
     def end_of(self, trip: int) -> int:
         """The position after its last work."""
         return self.plan.tape.work_positions[max(self.numbers[trip])] + 1
@@ -76,7 +80,7 @@ class Trips:
         sizes = [sum(works[number].moved_bytes for number in tile) for tile in tiles]
         for tile, size_bytes in zip(tiles, sizes, strict=True):
             written = Intervals()
-            extents = [x for number in sorted(tile) for x in extents_of(works[number])]
+            extents = [x for number in self.all_work_of(tile) for x in extents_of(works[number])]
             for start, end, writes in extents:
                 if writes:
                     written.add(start, end)

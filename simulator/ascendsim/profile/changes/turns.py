@@ -22,7 +22,7 @@ def taking_turns(bench: Bench) -> Iterator[Trial]:
         if any(x.block != OWN_BLOCK for sets in plan.tape.remote_causes.values() for x in sets):
             return
     syncs = [x for x in bench.spent if isinstance(x, Sync) and x.reason is Reason.CROSS_CORE_FLAG]
-    senders, slot_bytes = _handovers(bench)
+    senders, slot_bytes = handovers(bench)
     waiting = [x for x in syncs if isinstance(x, Wait) and _kind_of(bench, x) in senders]
     waits = Counter({wait: bench.spent[wait] for wait in waiting})
     if not bench.could_gain(sum(waits.values())):
@@ -36,7 +36,7 @@ def taking_turns(bench: Bench) -> Iterator[Trial]:
     (sender,) = senders
     jobs = bench.substituted({})
     for plan in {job.plan for job in jobs}:
-        _wait_one_turn_less(bench, plan.tape, sender)
+        wait_one_turn_less(bench, plan.tape, sender)
     opening = (
         f"The {sender.title} waits here for {share:.0%} of the time; with one more buffer for the "
         "tile that it hands over, and flags for each"
@@ -51,7 +51,7 @@ def taking_turns(bench: Bench) -> Iterator[Trial]:
     yield Trial(Change.MORE_SLOTS, wait.site, f"{opening},", bench.cycles(jobs), is_limit)
 
 
-def _handovers(bench: Bench) -> tuple[set[CoreKind], Counter[Memory]]:
+def handovers(bench: Bench) -> tuple[set[CoreKind], Counter[Memory]]:
     """The kinds of core that send data to the other, and a tile's bytes where it arrives."""
     senders = set()
     slot_bytes: Counter[Memory] = Counter()
@@ -71,7 +71,7 @@ def _handovers(bench: Bench) -> tuple[set[CoreKind], Counter[Memory]]:
     return senders, slot_bytes
 
 
-def _wait_one_turn_less(bench: Bench, tape: Tape, sender: CoreKind) -> None:
+def wait_one_turn_less(bench: Bench, tape: Tape, sender: CoreKind) -> None:
     """Each wait is for what the previous one between the same cores was for."""
     previous: dict[tuple[int, ...], tuple[Place, ...]] = {}
     for position, sets in sorted(tape.remote_causes.items()):
