@@ -171,6 +171,12 @@ CASES = {
         "tiles",
         *pair(lambda x: multiplied((512, 512, 512), x, 2), (64, 64), (256, 256)),
     ),
+    "short steps along K": (
+        Change.LARGER_CUBE_TILES,
+        "with steps of 64",
+        "steps",
+        *pair(lambda x: multiplied((512, 512, 512), (256, 256), 2, k_step=x), 16, 64),
+    ),
     "L2 reuse": (
         Change.TILE_ORDER,
         "L2",

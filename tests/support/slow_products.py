@@ -12,14 +12,14 @@ F16 = asc.float16
 K_STEP = 64
 
 
-def brought_to_l0(in_l1, in_l0, source, rows, k):
+def brought_to_l0(in_l1, in_l0, source, rows, k, k_step=K_STEP):
     tile = in_l1.alloc_tensor(F16)
-    asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, K_STEP, 0, k, rows, 1, 0))
+    asc.data_copy(tile, source, asc.Nd2NzParams(1, rows, k_step, 0, k, rows, 1, 0))
     in_l1.enque(tile)
     tile = in_l1.deque(F16)
     operand = in_l0.alloc_tensor(F16)
     fractals = rows // 16
-    sizes = asc.LoadData2DParamsV2(0, 0, fractals, K_STEP // 16, fractals, fractals)
+    sizes = asc.LoadData2DParamsV2(0, 0, fractals, k_step // 16, fractals, fractals)
     asc.load_data(operand, tile, sizes)
     in_l1.free_tensor(tile)
     in_l0.enque(operand)
@@ -27,13 +27,13 @@ def brought_to_l0(in_l1, in_l0, source, rows, k):
 
 
 @asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
-def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
+def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags, k_step):
     """C is A times B transposed. Each of `places` is a tile's top, left and rows."""
     asc.TPipe()
-    a_l1 = queue_at(POSITION.A1, 4, 2 * most_rows * K_STEP)
-    b_l1 = queue_at(POSITION.B1, 4, 2 * columns * K_STEP)
-    a_l0 = queue_at(POSITION.A2, 2, 2 * most_rows * K_STEP)
-    b_l0 = queue_at(POSITION.B2, 2, 2 * columns * K_STEP)
+    a_l1 = queue_at(POSITION.A1, 4, 2 * most_rows * k_step)
+    b_l1 = queue_at(POSITION.B1, 4, 2 * columns * k_step)
+    a_l0 = queue_at(POSITION.A2, 2, 2 * most_rows * k_step)
+    b_l0 = queue_at(POSITION.B2, 2, 2 * columns * k_step)
     asc.set_mm_layout_transform(unit_flags)
     if unit_flags:
         sums = asc.LocalTensor(asc.float32, POSITION.CO1, 0, most_rows * columns)
@@ -42,11 +42,11 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
     for top, left, rows in places[asc.get_block_idx() :: asc.get_block_num()]:  # tiles
         if not unit_flags:
             sums = in_l0c.alloc_tensor(asc.float32)
-        for at in range(0, k, K_STEP):
-            x = brought_to_l0(a_l1, a_l0, asc.GlobalTensor(a)[top * k + at :], rows, k)
-            y = brought_to_l0(b_l1, b_l0, asc.GlobalTensor(b)[left * k + at :], columns, k)
-            flag = (3 if at + K_STEP == k else 2) if unit_flags else 0
-            sizes = asc.MmadParams(rows, columns, K_STEP, unit_flag=flag, cmatrix_init_val=at == 0)
+        for at in range(0, k, k_step):  # steps
+            x = brought_to_l0(a_l1, a_l0, asc.GlobalTensor(a)[top * k + at :], rows, k, k_step)
+            y = brought_to_l0(b_l1, b_l0, asc.GlobalTensor(b)[left * k + at :], columns, k, k_step)
+            flag = (3 if at + k_step == k else 2) if unit_flags else 0
+            sizes = asc.MmadParams(rows, columns, k_step, unit_flag=flag, cmatrix_init_val=at == 0)
             asc.mmad(sums, x, y, sizes)
             a_l0.free_tensor(x)
             b_l0.free_tensor(y)
@@ -59,7 +59,9 @@ def tiled(c, a, b, k, n, places, most_rows, columns, l0c_buffers, unit_flags):
             in_l0c.free_tensor(sums)
 
 
-def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, **device):
+def multiplied(
+    sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, k_step=K_STEP, **device
+):
     m, k, n = sizes
     rows, columns = tile
     tops = range(0, m, rows)
@@ -68,7 +70,7 @@ def multiplied(sizes, tile, blocks, order=list, l0c_buffers=1, unit_flags=True, 
     arrays = [ascendsim.placeholder(*shape) for shape in shapes]
     with ascendsim.Simulator(ascendsim.device(**device), values=False):
         arguments = (*arrays, k, n, order(places), rows, columns, l0c_buffers, unit_flags)
-        return tiled[blocks](*arguments)  # launch
+        return tiled[blocks](*arguments, k_step)  # launch
 
 
 def in_bands(places):

@@ -12,6 +12,7 @@ from ascendsim.profile.changes import (
     buffers,
     copies,
     cube,
+    k_steps,
     rings,
     scalar_loops,
     scalar_stalls,
@@ -49,6 +50,7 @@ _TRIALS = (
     vector.better_code,
     vector.other_banks,
     cube.other_tiles,
+    k_steps.longer_k_steps,
 )
 _WAYS_TO_DIVIDE = (Change.MORE_CORES, Change.EVEN_SHARES, Change.SPLIT_LAST_ROUND)
 _GAINS_LITTLE = 0.9  # Of the time before the change.

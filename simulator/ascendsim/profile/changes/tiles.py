@@ -2,19 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from typing import Protocol
 
 from ascendsim.profile.changes.bench import Bench, Trial, crosses_cores, listed, places, simplest
 from ascendsim.profile.changes.copies import SMALL_BYTES, small_copies
-from ascendsim.profile.changes.frames import Call, Content, Frame
+from ascendsim.profile.changes.inner_loops import InnerLoops
 from ascendsim.profile.changes.joining import Joiner
 from ascendsim.profile.changes.loops import Loop, Tiles
 from ascendsim.profile.changes.ordering import gm_extents
 from ascendsim.profile.changes.queues import buffers_in_queue, queue_address
 from ascendsim.profile.changes.trips import FEWEST_TRIPS, Trips, innermost_loops, task_of
 from ascendsim.profile.result import UB, Change
-from ascendsim.timing.plan import Job, Plan
+from ascendsim.timing.plan import Job
 from ascendsim_isa.instructions import Work
 from ascendsim_isa.transfers import Copy
 
@@ -41,7 +40,7 @@ def larger_tiles(bench: Bench) -> Iterator[Trial]:
     growth: _Growth = _OuterLoop(bench)
     where = ""
     if not growth.joiners:
-        growth = _InnerLoops(bench)
+        growth = _Passes(bench)
         where = f"in the loop of each copy at {places(x.works[0].site for x in growth.joiners)}, "
     works = [work for joiner in growth.joiners for work in joiner.works]
     sites = {work.site for work in works}
@@ -182,57 +181,31 @@ class _OuterLoop:
         return jobs
 
 
-class _InnerLoops:
-    """Such as the passes over a row that is too long for UB."""
+class _Passes(InnerLoops):
+    """Inner loops, such as the passes over a row that is too long for UB."""
 
     def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self._loops: dict[Plan, list[tuple[Trips, Joiner]]] = {}
-        self._frame = cache(self._frame_for)
+        super().__init__(bench)
+        self.joiners: list[Joiner] = []
         self.most_trips = 0
         alike: dict[tuple[Work, ...], Joiner] = {}  # By the work of a loop's first trips.
         for plan, job in {job.plan: job for job in bench.jobs}.items():
-            self._loops[plan] = []
             in_gm = gm_extents(plan, bench.jobs)
-            for loop in innermost_loops(plan):
+            for loop in innermost_loops(plan, lambda work: isinstance(work, Copy)):
                 key = tuple(plan.tape.works[x] for tile in loop.numbers[:2] for x in tile)
                 is_on_one_core = len({work.pipe.seat for work in key}) == 1
                 if not is_on_one_core or not bench.is_on_a_vector_core(key[0]):
                     continue
                 if key not in alike:
                     alike[key] = Joiner(bench, loop, loop.tiles_of(job))
-                is_alone = not any(crosses_cores(x) for x in loop.instructions)
-                if not alike[key].is_possible or not is_alone or loop.pass_data_through_gm(in_gm):
-                    continue
-                most_joined = alike[key].most_joined(loop.tiles_of(job))
-                if most_joined > 1:
-                    self._loops[plan].append((loop, alike[key]))
-                    self.most_trips = max(self.most_trips, most_joined)
-        found = [pair for pairs in self._loops.values() for pair in pairs]
-        self.joiners = list(dict.fromkeys(joiner for _, joiner in found))
+                is_alone = not any(map(crosses_cores, loop.instructions))
+                if alike[key].is_possible and is_alone and not loop.pass_data_through_gm(in_gm):
+                    self._add_if_regular(loop, alike[key], job)
 
-    def jobs(self, factor: int) -> list[Job]:
-        return [self._job(job, factor) for job in self._bench.jobs]
-
-    def _job(self, job: Job, factor: int) -> Job:
-        calls = map(Call, job.plan.tape.works, job.operands)
-        contents: dict[int, Content] = {number: (call,) for number, call in enumerate(calls)}
-        kept_trips = []
-        for loop, joiner in self._loops[job.plan]:
-            larger = joiner.joined(loop.tiles_of(job), factor)
-            kept_trips.append(len(larger))
-            for numbers, tile in zip(loop.numbers, larger, strict=False):
-                contents.update(zip(numbers, tile, strict=True))
-            for numbers in loop.numbers[len(larger) :]:
-                for number in numbers:
-                    del contents[number]
-        return self._frame(job.plan, tuple(kept_trips)).filled(list(contents.values()))
-
-    def _frame_for(self, plan: Plan, kept_trips: tuple[int, ...]) -> Frame:
-        positions: list[int] = []
-        start = 0
-        for (loop, _), trips in zip(self._loops[plan], kept_trips, strict=True):
-            positions += range(start, loop.end_of(trips - 1))
-            start = loop.end_of(-1)
-        positions += range(start, len(plan.tape.instructions))
-        return Frame(self._bench, plan, positions)
+    def _add_if_regular(self, loop: Trips, joiner: Joiner, job: Job) -> None:
+        most_joined = joiner.most_joined(loop.tiles_of(job))
+        if most_joined > 1:
+            self.add(loop, joiner)
+            self.most_trips = max(self.most_trips, most_joined)
+            if joiner not in self.joiners:
+                self.joiners.append(joiner)

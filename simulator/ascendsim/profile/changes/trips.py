@@ -1,7 +1,7 @@
 """The trips of a loop on a tape, and what passes from one of them to the next."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property
 
 from ascendsim.profile.changes.frames import Call, Content
@@ -9,7 +9,6 @@ from ascendsim.profile.changes.ordering import local_extents
 from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.instructions import Extent, Instruction, VectorCall, Work
 from ascendsim_isa.intervals import Intervals
-from ascendsim_isa.transfers import Copy
 
 Tile = Sequence[Call]  # The work of one trip. Each call has its *slot*, the same in all tiles.
 NewTile = Sequence[Content]  # For each slot, what stands in it.
@@ -96,13 +95,13 @@ class Trips:
         return carried
 
 
-def innermost_loops(plan: Plan) -> Iterator[Trips]:
-    """Each run of trips that begin with a copy, and do the same tasks in the same order."""
+def innermost_loops(plan: Plan, can_begin: Callable[[Work], bool]) -> Iterator[Trips]:
+    """Each run of trips that begin with such work, and do the same tasks in the same order."""
     works = plan.tape.works
     tasks = list(map(cache(task_of), works))
     first = 0
     while first < len(works):
-        period = _period_at(tasks, first) if isinstance(works[first], Copy) else 0
+        period = _period_at(tasks, first) if can_begin(works[first]) else 0
         if not period:
             first += 1
             continue
