@@ -11,6 +11,7 @@ import slow_variants as variants
 import sum_across_cores
 from ascendsim import asc
 from ascendsim.profile.result import Change
+from ascendsim_kernels import softmax
 from cube_launches import attention, launched, product
 from slow_kernels import in_ub, once, run, stream, thrice
 from slow_products import (
@@ -241,6 +242,16 @@ CASES = {
             3,
         ),
     ),
+    "one buffer that fills UB": (
+        Change.MORE_BUFFERS,
+        "of half the size, and 2 buffers for whole",
+        "ring",
+        *pair(
+            lambda x: run(variants.guarded_in_place, 1, 15 * 49152, x[0], variants.mutex, x[1]),
+            (1, 49152),
+            (2, 24576),
+        ),
+    ),
     "one buffer under barriers": (
         Change.MORE_BUFFERS,
         "no barriers",
@@ -460,6 +471,15 @@ def test_bursts_of_a_sector_and_a_quarter_are_short():
     dense = run(slow.bursts, 64, 1920 * 4096, 1, 5120, 5120, 5120)
     (item,) = [x for x in scattered.advice if x.change is Change.LONGER_BURSTS]
     assert item.duration_us == pytest.approx(dense.duration_us, rel=0.1)
+
+
+def test_single_queues_that_fill_ub_get_two_buffers_of_fewer_rows():
+    x = ascendsim.placeholder((512, 2048), "float32")
+    with ascendsim.Simulator(values=False):
+        single = softmax(x, {"cores": 8, "buffers": 1, "rows_per_tile": 9}).profile
+        double = softmax(x, {"cores": 8, "buffers": 2, "rows_per_tile": 4}).profile
+    assert "of 4/9 the size" in single.advice[0].text
+    assert single.advice[0].duration_us == pytest.approx(double.duration_us, rel=0.05)
 
 
 def larger_copies_for(order):

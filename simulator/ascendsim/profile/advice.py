@@ -12,6 +12,7 @@ from ascendsim.profile.changes import (
     buffers,
     copies,
     cube,
+    halves,
     k_steps,
     rings,
     scalar_loops,
@@ -104,6 +105,9 @@ class Adviser:
             syncs_alone = [trial.cycles for trial in trials if trial.change is Change.WEAKER_SYNC]
             if min(syncs_alone, default=cycles) > _GAINS_LITTLE * cycles:
                 trials += rings.larger_rings_without_barriers(bench)
+            buffered = [trial for trial in trials if trial.change is Change.MORE_BUFFERS]
+            if any(trial.is_limit and bench.gains(trial.cycles) for trial in buffered):
+                trials += halves.two_buffers_of_half_the_size(bench)
         return trials
 
     def _items(self, trials: Iterable[Trial]) -> list[Advice]:

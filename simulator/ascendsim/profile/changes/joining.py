@@ -38,7 +38,7 @@ class Joiner:
     def __init__(self, bench: Bench, loop: Trips, recorded: list[Tile]) -> None:
         self._bench = bench
         self._loop = loop
-        self._recorded = recorded
+        self.recorded = recorded
         self.works = [call.work for call in recorded[0]]
         slots = range(len(self.works))
         self._copies = [slot for slot in slots if isinstance(self.works[slot], Copy)]
@@ -68,7 +68,7 @@ class Joiner:
         if not loop.carried:
             return True
         # What one tile leaves for the next must stay out of the buffers that grow.
-        copies = {tile[slot].work for tile in self._recorded for slot in self._copies}
+        copies = {tile[slot].work for tile in self.recorded for slot in self._copies}
         extents = [extent for copy in copies for extent in copy.extents]
         is_copied = any(loop.carried.meets(start, end) for start, end, _ in extents)
         return len(self._stretches) == 1 and not is_copied
@@ -93,11 +93,15 @@ class Joiner:
                 return {}
         return steps
 
-    def most_joined(self, tiles: Sequence[Tile]) -> int:
-        """How many follow one another, as those of a row do; or 0, if that follows no rule."""
+    def runs(self, tiles: Sequence[Tile]) -> list[Sequence[Tile]]:
+        """The tiles of each follow one another, as those of a row do."""
         breaks = [x for x in range(1, len(tiles)) if not _follows(tiles, x, self.steps)]
-        runs = [end - start for start, end in pairwise([0, *breaks, len(tiles)])]
-        return max(runs) if len(set(runs[1:-1])) < 2 else 0
+        return [tiles[start:end] for start, end in pairwise([0, *breaks, len(tiles)])]
+
+    def most_joined(self, tiles: Sequence[Tile]) -> int:
+        """The length of the longest run; or 0, if their lengths follow no rule."""
+        lengths = list(map(len, self.runs(tiles)))
+        return max(lengths) if len(set(lengths[1:-1])) < 2 else 0
 
     @property
     def strided(self) -> dict[Work, int]:
@@ -113,14 +117,14 @@ class Joiner:
 
     @cached_property
     def lengthens_calls(self) -> bool:
-        if self._loop.carried or any(call.lead_in for call in self._recorded[0]):
+        if self._loop.carried or any(call.lead_in for call in self.recorded[0]):
             return False
         own = Intervals()  # The bytes that differ from tile to tile.
         for slot, work in enumerate(self.works):
             if slot not in self._copies:
                 if not is_lanewise(work, own):
                     return False
-                if not all(_same_scalars(a[slot], b[slot]) for a, b in pairwise(self._recorded)):
+                if not all(_same_scalars(a[slot], b[slot]) for a, b in pairwise(self.recorded)):
                     return False
             for start, end, writes in local_extents(work):
                 if writes and self.steps.get(slot) != 0:
@@ -132,7 +136,7 @@ class Joiner:
         """Of each buffer that must grow with the tiles."""
         only_copies = not self.lengthens_calls and len(self._stretches) == 1
         used: dict[Buffer, int] = {}
-        for work in {call.work for tile in self._recorded for call in tile}:
+        for work in {call.work for tile in self.recorded for call in tile}:
             if only_copies and not isinstance(work, Copy):
                 continue
             with suppress(KernelError):  # A launch without checks may overrun its buffers.

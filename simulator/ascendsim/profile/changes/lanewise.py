@@ -67,14 +67,20 @@ def _passes_a_register_on(body: Body) -> bool:
     return False
 
 
+def trips_of(call: Work) -> int:
+    return _loops_of(call)[0].trips
+
+
+def with_trips(call: Work, trips: int, growth: int = 1) -> Work:
+    """In buffers that have all grown by that factor."""
+    assert isinstance(call, RunnableCall)
+    body = [replace(x, trips=trips) if isinstance(x, Loop) else x for x in call.program.body]
+    program = replace(call.program, body=tuple(body), cache={})
+    return replace(call, program=program, spans=tuple(growth * x for x in call.spans))
+
+
 def lengthened(calls: Sequence[Work]) -> Work | None:
-    """One call with the trips of them all, in buffers that have all grown as much."""
-    first = calls[0]
-    loops = list(map(_loops_of, calls))
-    if not all(loops) or not isinstance(first, RunnableCall):
+    """One call with the trips of them all."""
+    if not all(map(_loops_of, calls)):
         return None
-    trips = sum(own[0].trips for own in loops)
-    body = [replace(x, trips=trips) if isinstance(x, Loop) else x for x in first.program.body]
-    program = replace(first.program, body=tuple(body), cache={})
-    spans = tuple(address * len(calls) for address in first.spans)
-    return replace(first, program=program, spans=spans)
+    return with_trips(calls[0], sum(map(trips_of, calls)), len(calls))

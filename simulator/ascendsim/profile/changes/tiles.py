@@ -1,7 +1,7 @@
 """Tiles that are so small that their copies' latency and their syncs take much of the time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from ascendsim.profile.changes.bench import Bench, Trial, crosses_cores, listed, places, simplest
@@ -11,7 +11,14 @@ from ascendsim.profile.changes.joining import Joiner
 from ascendsim.profile.changes.loops import Loop, Tiles
 from ascendsim.profile.changes.ordering import gm_extents
 from ascendsim.profile.changes.queues import buffers_in_queue, queue_address
-from ascendsim.profile.changes.trips import FEWEST_TRIPS, Trips, innermost_loops, task_of
+from ascendsim.profile.changes.trips import (
+    FEWEST_TRIPS,
+    NewTile,
+    Tile,
+    Trips,
+    innermost_loops,
+    task_of,
+)
 from ascendsim.profile.result import UB, Change
 from ascendsim.timing.plan import Job
 from ascendsim_isa.instructions import Work
@@ -37,7 +44,7 @@ def larger_tiles(bench: Bench) -> Iterator[Trial]:
     shares = _copies_worth_growing(bench)
     if not bench.could_gain(sum(shares.values())) or not bench.flags_stay_in_their_block:
         return
-    growth: _Growth = _OuterLoop(bench)
+    growth: _Growth = OuterLoop(bench)
     where = ""
     if not growth.joiners:
         growth = _Passes(bench)
@@ -130,7 +137,7 @@ def _in_words(joiners: list[Joiner], factor: int) -> str:
     return text
 
 
-class _OuterLoop:
+class OuterLoop:
     """One loop with nearly all of a block's work. It may load ahead, or share tiles with others."""
 
     def __init__(self, bench: Bench) -> None:
@@ -163,19 +170,21 @@ class _OuterLoop:
         self.joiners.append(joiner)
 
     def jobs(self, factor: int) -> list[Job]:
+        return self.with_tiles(lambda tiles: self.joiners[0].joined(tiles, factor))
+
+    def with_tiles(self, change: Callable[[Sequence[Tile]], list[NewTile]]) -> list[Job]:
+        """`change` is given tiles in the order in which they are neighbours."""
         (joiner,) = self.joiners
         tiles = self._tiles
         if self._are_in_turn:
-            larger = joiner.joined(tiles.in_turn, factor)
-            return tiles.dealt([*larger, *tiles.short], len(self._bench.jobs))
+            return tiles.dealt([*change(tiles.in_turn), *tiles.short], len(self._bench.jobs))
         jobs = []
         tasks = list(map(task_of, joiner.works))
         for job in self._bench.jobs:
             loop = self._loops[job.plan]
             own = loop.tiles_of(job)
             if len(own) > 1 and [task_of(call.work) for call in own[0]] == tasks:
-                larger = joiner.joined(own, factor)
-                jobs.append(loop.job([*larger, *loop.layout.short_tile_of(job)], job))
+                jobs.append(loop.job([*change(own), *loop.layout.short_tile_of(job)], job))
             else:
                 jobs.append(job)
         return jobs
