@@ -57,6 +57,7 @@ def show(tmp_path_factory):
         ("mixed.timeline(core=1)", ["<svg", "core 1 (AIV0 of block 0)"], "\nMTE3 "),
         ("ascendsim.compare(np.ones(3), np.ones(3))", ["Equal"], "all 3 elements are equal"),
         ("ascendsim.compare(np.int8([1, 2]), np.int8([1, 3]))", ["Different"], "1 of 2 elements"),
+        ("profile.inside()", ["<table", "issues at cycle"], "cycles a call"),
         ("found", ["Best tiling", "cores=16", "<table"], "tilings timed"),
     ],
 )
@@ -67,6 +68,11 @@ def test_a_result_is_rich_and_small(show, cell, drawn, plain):
     assert "<script" not in shown["text/html"]  # A notebook that is not trusted would not run it.
     for words in drawn:
         assert words in shown["text/html"]
+
+
+def test_advice_is_shown_as_its_lines_and_words(show):
+    text = show("profile.advice")["text/plain"]
+    assert "vector_add.py:" in text and "this takes" in text and "Advice(" not in text
 
 
 def test_a_timeline_is_still_a_string():

@@ -18,6 +18,7 @@ from ascendsim.report.tiling_text import restated_tiling
 from ascendsim_kernels import trans_quant_param
 from browser import chromium
 from cube_launches import attention, product
+from slow_products import multiplied
 from vector_launches import SCRIPT, add, named, rms_norm, sum_with_a_barrier
 
 add = cache(add)
@@ -172,6 +173,16 @@ def test_a_page_shows_the_tiling_as_the_command_line_takes_it():
 @pytest.mark.parametrize("note", ["six tiles for each core", "cores=two", "a={[]:1}"])
 def test_a_tiling_in_the_users_own_words_stays_as_it_is(note):
     assert restated_tiling(note) == note
+
+
+def test_waves_are_named_at_the_top_and_the_wait_for_a_core_is_drawn(visit):
+    profile = multiplied((2048, 256, 2304), (256, 256), 72)
+    page = visit(profile.html())
+    expect(page.locator(".card.duration")).to_contain_text("72 blocks run in 3 waves")
+    expect(page.locator("header")).not_to_contain_text("72 cube cores")
+    start, _ = profile.block_span(profile.block_of(profile.slowest_core))
+    text = page.locator(".timeline .earlier-waves-name").text_content()
+    assert numbers(text) == [pytest.approx(start / profile.device.clock_mhz, abs=0.01)]
 
 
 def test_runs_are_named_by_the_user_or_by_their_tilings():

@@ -72,6 +72,12 @@ class Change(StrEnum):
     REPEATED_LAUNCH = "repeated_launch"
 
 
+class Printer(Protocol):
+    """What a notebook gives to an object that words itself."""
+
+    def text(self, words: str, /) -> None: ...
+
+
 class Advice(NamedTuple):
     """A change, and the launch's duration with it. `opening` is `text` up to that time."""
 
@@ -80,6 +86,9 @@ class Advice(NamedTuple):
     change: Change
     line: Line | None = None
     opening: str = ""
+
+    def _repr_pretty_(self, printer: Printer, is_cycle: bool) -> None:
+        printer.text(f"{self.line.location}: {self.text}" if self.line else self.text)
 
 
 class PipeUse(NamedTuple):

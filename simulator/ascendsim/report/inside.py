@@ -54,6 +54,11 @@ class Inside:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str | None:
+        from ascendsim.report.page.markup import fragment, render
+
+        return fragment(render("inside.html", views=[self])) if self.slots else None
+
 
 def _row(slot: Slot, first: int, step: int) -> tuple[str, ...]:
     dispatch = (slot.dispatch - first) // step

@@ -3,15 +3,11 @@
 The templates are imported on use, since most programs never need them.
 """
 
-from typing import Protocol, Self
+from typing import Self
 
-from ascendsim.profile.result import Result
+from ascendsim.profile.result import Printer, Result
 from ascendsim.report import text
 from ascendsim.report.explain import Explanation
-
-
-class _Printer(Protocol):
-    def text(self, words: str, /) -> None: ...
 
 
 class Timeline(str):
@@ -30,7 +26,7 @@ class Timeline(str):
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, (str(self),)  # A copy should not take the whole launch with it.
 
-    def _repr_pretty_(self, printer: _Printer, is_cycle: bool) -> None:
+    def _repr_pretty_(self, printer: Printer, is_cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:

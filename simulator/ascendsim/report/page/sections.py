@@ -15,7 +15,7 @@ from ascendsim.report.page.lanes import launch_cycles
 from ascendsim.report.page.markup import percent, render, table, whole
 from ascendsim.report.page.memory_map import memory_maps
 from ascendsim.report.page.roofline import roofline
-from ascendsim.report.text import block_noun, bottleneck_text, facts
+from ascendsim.report.text import block_noun, bottleneck_text, facts, waves_text
 from ascendsim.report.tiling_text import restated_tiling
 
 _MOST_ROWS = 12
@@ -35,6 +35,7 @@ def headline(result: Result) -> Markup:
         "headline.html",
         result=result,
         launch_us=launch_cycles(result) / result.device.clock_mhz,
+        waves=waves_text(result),
         bottleneck=bottleneck,
         meaning=meaning,
         no_advice=NO_ADVICE,

@@ -118,6 +118,21 @@ function launchBand(run, range, width, bottom) {
   return shapes;
 }
 
+// A block of a later wave has no core until an earlier one ends.
+function waveBand(view, range, width, bottom) {
+  const { run } = view;
+  const [start] = run.spans[view.block];
+  const left = pixelAt(run.launchCycles / run.mhz, range, width);
+  const right = pixelAt((run.launchCycles + start) / run.mhz, range, width);
+  if (right - left < 1) return [];
+  const shapes = [svg("rect", { class: "earlier-waves", x: left, width: right - left, height: bottom - LANE_PX + BAR_PX })];
+  const text = `waits for a free core, ${(start / run.mhz).toFixed(2)} µs`;
+  const place = { class: "earlier-waves-name", x: (left + right) / 2, y: bottom / 2, "text-anchor": "middle" };
+  if (right - left > LETTER_PX * text.length) shapes.push(svg("text", place, text));
+  else if (right - left > CAPTION_PX) shapes.push(svg("text", place, "no core"));
+  return shapes;
+}
+
 function drawTimeline(chart, view, range) {
   const { run } = view;
   const width = plotWidth(chart);
@@ -135,6 +150,7 @@ function drawTimeline(chart, view, range) {
     }
     plot.append(group);
   });
+  plot.append(...waveBand(view, range, width, bottom));
   plot.append(...meetings(view, range, width), ...launchBand(run, range, width, bottom), ...timeAxis(run, range, width, bottom));
   plot.append(svg("rect", { class: "outline hovered" }), svg("rect", { class: "selection", height: bottom }));
   chart.setAttribute("height", bottom + AXIS_PX);
