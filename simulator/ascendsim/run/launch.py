@@ -21,6 +21,7 @@ from ascendsim.run.interning import Interned
 from ascendsim.run.service import EndOfService
 from ascendsim.run.simulator import Simulator, active, skipped_stores
 from ascendsim.run.turns import Turns
+from ascendsim.support.blas import ONE_BLAS_THREAD
 from ascendsim.support.progress import LazyProgress
 from ascendsim.timing.plan import Job, Planner
 from ascendsim.timing.replay import replay
@@ -71,10 +72,13 @@ def _run_and_time(
     try:
         with LazyProgress(options.name, simulator.progress) as progress:
             run = _Run(body, blocks, arrays, options, simulator, progress)
-            if simulator.values:
-                run.all_cores()
-            else:
+            if not simulator.values:
                 run.all_cores_without_values(arguments)
+            elif options.group.seats_of(AIC):
+                with ONE_BLAS_THREAD:
+                    run.all_cores()
+            else:
+                run.all_cores()
     except KernelError as error:
         if error.core is not None:
             error.core_name = options.group.core_name(error.core)
