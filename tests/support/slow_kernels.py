@@ -219,7 +219,8 @@ def summed(y, x, accumulators):
 def long_chain(y, x, unroll):
     mask = reg.create_mask(F32)
     for trip in asc.range(64, unroll=unroll):  # unroll
-        value = tiles.load_float(x[64 * trip :], mask)
+        for source in [x]:  # A loop of Python's, which the advice must not name.
+            value = tiles.load_float(source[64 * trip :], mask)
         for _ in range(48):
             reg.muls(value, value, 1.5, mask)
         reg.store_align(y[64 * trip :], value, mask)

@@ -157,7 +157,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def launched(result: Result) -> str:
-    if len(result.group) == 1 and not waves_text(result):
+    if len(result.group) == 1:
         return counted(result.cores, "cube core" if result.cube_cores else "core")
     members = Counter(kind.name for kind in result.group)
     group = " + ".join(f"{count} {name}" for name, count in members.items())

@@ -1,6 +1,7 @@
 """What a kernel's Python does with the values that it reads, as far as its text shows."""
 
 import ast
+import builtins
 from collections.abc import Callable, Iterator
 
 Loop = ast.For | ast.While
@@ -19,6 +20,16 @@ def last_name(node: ast.AST) -> str | None:
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
     names = (x for x in ast.walk(node) if isinstance(x, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, context)}
+
+
+def may_run_on_the_core(loop: Loop) -> bool:
+    """Whether it goes through asc.range or a helper, and not through a list or Python's range."""
+    if not isinstance(loop, ast.For) or not isinstance(loop.iter, ast.Call):
+        return False
+    function = loop.iter.func
+    if isinstance(function, ast.Name):
+        return not hasattr(builtins, function.id)
+    return last_name(function) not in ("items", "keys", "values")
 
 
 def carries_a_variable(loop: Loop, lines_that_ran: set[int]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ascendsim.profile.changes.source import SourceLine, inner_loop
+from ascendsim.profile.changes.source import SourceLine, hardware_loop
 from ascendsim.profile.result import Change
 from ascendsim.timing.vector.banks import banks_used
 from ascendsim.timing.vector.machine_code import (
@@ -198,13 +198,13 @@ def unrolled_loops(code: Code, call: VectorCall) -> Iterator[Rewrite]:
         changed = _innermost(code, partial(_unrolled, copies, loops))
         if loops:
             longest = max(loops, key=lambda loop: loop.trips * len(loop.body))
-            site = next((item.site for item, _ in flatten(longest.body) if item.site), None)
+            line = hardware_loop(item.site for item, _ in flatten(longest.body) if item.site)
             opening = (
                 f"Each trip of this loop in {call.program.name} is a long dependent chain; with "
                 f"each innermost loop written as asc.range(trips, unroll={copies}), which "
                 "interleaves that many,"
             )
-            yield Rewrite(Change.SHORTER_CHAINS, site and inner_loop(site), opening, changed)
+            yield Rewrite(Change.SHORTER_CHAINS, line, opening, changed)
 
 
 def _unrolled(copies: int, loops: list[Repeat], loop: Repeat, _depth: int) -> Code:

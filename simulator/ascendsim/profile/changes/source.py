@@ -48,11 +48,25 @@ def _holds(node: ast.stmt | ast.expr, line: SourceLine) -> bool:
     return node.lineno <= line.number <= (node.end_lineno or node.lineno)
 
 
+def _loops_around(line: SourceLine) -> list[Loop]:
+    return [x for x in _nodes_of(line.path) if isinstance(x, Loop) and _holds(x, line)]
+
+
 def inner_loop(site: Site) -> SourceLine:
     """The head of the innermost loop around it."""
     line = line_of(site)
-    loops = [x for x in _nodes_of(line.path) if isinstance(x, Loop) and _holds(x, line)]
+    loops = _loops_around(line)
     return line._replace(number=loops[-1].lineno) if loops else line
+
+
+def hardware_loop(sites: Iterable[Site]) -> SourceLine | None:
+    """The head of that which has these instructions. Python's own loops run only while tracing."""
+    lines = list(dict.fromkeys(map(line_of, sites)))
+    for line in lines:
+        for loop in reversed(_loops_around(line)):
+            if python_flow.may_run_on_the_core(loop):
+                return line._replace(number=loop.lineno)
+    return lines[0] if lines else None
 
 
 class Source:

@@ -7,7 +7,7 @@ from ascendsim.report.explain import NO_ADVICE, Explanation
 from ascendsim.report.page import sections
 from ascendsim.report.page.markup import fragment, render, table
 from ascendsim.report.page.sketch import sketch
-from ascendsim.report.text import Shown, launched, shown
+from ascendsim.report.text import Shown, shown
 
 _MOST_ROWS = 60
 _TITLE = Markup('<div class="title">{}</div>')
@@ -17,7 +17,7 @@ def profile_cell(result: Result) -> str:
     cell = render(
         "profile_cell.html",
         kernel=result.kernel,
-        place=f"{launched(result)} of {result.device.label}",
+        place=sections.place(result),
         headline=sections.headline(result),
         timeline=sketch(result, shown(result, None, None)),
         busy=sections.BUSY,

@@ -6,8 +6,7 @@ from ascendsim.profile.result import Result
 from ascendsim.report.page.differences import default_names, differences
 from ascendsim.report.page.lanes import timeline_data
 from ascendsim.report.page.markup import document, render
-from ascendsim.report.page.sections import SECTIONS, headline
-from ascendsim.report.text import launched
+from ascendsim.report.page.sections import SECTIONS, headline, place
 
 _SCRIPTS = ("trace.js", "timeline.js", "tables.js", "profile.js")
 
@@ -35,7 +34,7 @@ def page(results: Sequence[Result], names: Sequence[str] | None = None) -> str:
         "report.html",
         results=results,
         names=names,
-        places=[f"{launched(result)} of {result.device.label}" for result in results],
+        places=[place(result) for result in results],
         verdict=_verdict(*results) if is_pair else "",
         differences=differences(*results) if is_pair else [],
         headlines=[headline(result) for result in results],

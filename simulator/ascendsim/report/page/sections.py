@@ -15,11 +15,17 @@ from ascendsim.report.page.lanes import launch_cycles
 from ascendsim.report.page.markup import percent, render, table, whole
 from ascendsim.report.page.memory_map import memory_maps
 from ascendsim.report.page.roofline import roofline
-from ascendsim.report.text import block_noun, bottleneck_text, facts, waves_text
+from ascendsim.report.text import block_noun, bottleneck_text, facts, launched, waves_text
 from ascendsim.report.tiling_text import restated_tiling
 
 _MOST_ROWS = 12
 _SMALLEST_SHOWN_SHARE = 0.005
+
+
+def place(result: Result) -> str:
+    """Blocks in waves are not called cores, since the chip has fewer."""
+    who = f"{result.blocks:,} blocks" if waves_text(result) else launched(result)
+    return f"{who} of {result.device.label}"
 
 
 def headline(result: Result) -> Markup:
