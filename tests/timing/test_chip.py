@@ -43,7 +43,7 @@ class EventByEvent:
         queues = {pipe: simpy.Store(self.env) for pipe in seat.pipes.values() if not pipe.is_scalar}
         for pipe, queue in queues.items():
             self.env.process(self.pipe(block, pipe, queue, port))
-        operands, lines = iter(operands), set()
+        operands, cache = iter(operands), units.ScalarCache()
         places = {pipe: collections.deque() for pipe in queues}
         for position, instruction in enumerate(plan.tape.instructions):
             operand = next(operands) if isinstance(instruction, Work) else None
@@ -61,8 +61,10 @@ class EventByEvent:
             yield from self.wait(block, position)
             if instruction.kind is Kind.RENDEZVOUS:
                 yield from self.sync_all()
-            if instruction.kind is Kind.SCALAR:
-                stall = port.scalar_access(instruction.gm, operand, lines)
+            is_of_gm = instruction.kind is Kind.SCALAR and instruction.gm
+            if is_of_gm and not cache.serves(instruction.gm, operand):
+                yield from self.turn(block, instruction.pipe)
+                stall = port.scalar_access(instruction.gm, operand, self.env.now, cache)
                 yield self.env.timeout(stall)
             self.ends[block][position].succeed(self.env.now)
 
@@ -100,15 +102,18 @@ class EventByEvent:
         if not event.triggered:
             event.succeed(self.env.now)
 
+    def turn(self, block, pipe):
+        """Of several at once, the lower block goes first, and then the lower pipe."""
+        for _ in range(8 * (block * len(self.group.pipes) + pipe.index)):
+            yield self.env.timeout(0)
+
     def work(self, block, position, work, operand, port):
         """When its pipe is free again, and when it is complete."""
         plan = self.blocks[block].plan
         kind = self.group.seats[work.pipe.seat].kind
         cycles, latency = units.work_cycles(work, kind, self.device)
         if work.gm:
-            # Of several at once, the lower block goes first, and then the lower pipe.
-            for _ in range(8 * (block * len(self.group.pipes) + work.pipe.index)):
-                yield self.env.timeout(0)
+            yield from self.turn(block, work.pipe)
             return port.copy(work.gm, operand, self.env.now, cycles)
         if work.kind is Kind.VECTOR:
             cycles = plan.shares[position].cycles

@@ -1,5 +1,6 @@
 """The laws of the memory system, on seeded streams of requests and on a kernel that copies."""
 
+import dataclasses
 import random
 
 import numpy as np
@@ -41,7 +42,7 @@ def sectors_of(side, offset):
 
 def sectors_held(held):
     every = np.arange(GM_BYTES // SECTOR)
-    return set(np.concatenate([every[x.fill.first :][x.fill.sectors] for x in held]).tolist())
+    return set().union(*(every[x.fill.first :][x.fill.sectors].tolist() for x in held))
 
 
 def request(memory, side, offset, now=0.0):
@@ -122,6 +123,41 @@ def test_an_l2_that_holds_everything_fetches_each_sector_once():
         seen |= sectors
     assert memory.traffic().hbm_read_bytes == fetched_sectors * SECTOR
     assert memory.traffic().hbm_written_bytes == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_store_past_l2_leaves_none_of_its_sectors_there(seed):
+    draw = random.Random(seed)
+    device = random_device(draw)
+    memory = MemorySystem(device, GM_BYTES, held=[])
+    outdated = set()
+    for _ in range(150):
+        side, offset = random_request(draw, may_bypass=False)
+        offset %= MIB // 4
+        if side.writes and draw.random() < 0.5:
+            side = dataclasses.replace(side, bypass_l2=True)
+            outdated |= sectors_of(side, offset)
+        else:
+            outdated -= sectors_of(side, offset)
+        request(memory, side, offset)
+    held = memory.l2.held()
+    assert outdated and outdated.isdisjoint(sectors_held(held))
+    # No sector is in two fills, and all the others' room is free.
+    held_sectors = sum(len(x.states) for x in held)
+    assert held_sectors == len(sectors_held(held))
+    assert held_sectors + memory.l2.room == int(device.l2_mib * MIB) // SECTOR
+
+
+@pytest.mark.parametrize("l2_mib", [1, 128])
+def test_dirty_data_that_a_store_past_l2_outdates_is_neither_hit_nor_written_back(l2_mib):
+    memory = MemorySystem(ascendsim.device(l2_mib=l2_mib), GM_BYTES)
+    store = run_of(MIB // 2, writes=True)
+    request(memory, store, 0)
+    request(memory, dataclasses.replace(store, bypass_l2=True), 0)
+    for offset in range(0, GM_BYTES, MIB // 2):
+        request(memory, run_of(MIB // 2, writes=False), offset)
+    assert memory.traffic().l2_hit_bytes == 0
+    assert memory.traffic().hbm_written_bytes == MIB // 2
 
 
 def run_of(size_bytes, writes):

@@ -201,7 +201,33 @@ def test_a_scalar_read_of_gm_misses_once_for_each_line_of_64_bytes():
         x.get_value(15)
         x.get_value(16)
 
-    assert run(body, scalar_access_cycles=5).cycles == 3 * 5 + 2 * HBM_LATENCY
+    # The two lines share a sector, which takes HBM a cycle and L2 less than half of one.
+    profile = run(body, scalar_access_cycles=5)
+    assert profile.cycles == 3 * 5 + (1 + HBM_LATENCY) + L2_LATENCY
+    assert (profile.traffic.hbm_read_bytes, profile.traffic.l2_hit_bytes) == (128, 128)
+
+
+def test_a_scalar_read_finds_what_a_copy_brought_into_l2_and_the_reverse():
+    def copy_first(y, x):
+        load(x, 0)
+        flag(asc.HardEvent.MTE2_S)
+        x.get_value(0)
+
+    def scalar_first(y, x):
+        x.get_value(0)
+        load(x, 0)
+
+    assert run(copy_first).cycles == LOAD + FLAG + L2_LATENCY
+    assert run(scalar_first).traffic.hbm_read_bytes == TILE_BYTES
+
+
+def test_what_the_scalar_unit_writes_beyond_the_size_of_l2_reaches_hbm():
+    def body(y, x):
+        for element in range(0, 100 * 32, 8):
+            y.set_value(element, 1.0)
+
+    traffic = run(body, l2_mib=10 * 128 / 2**20).traffic
+    assert traffic.hbm_written_bytes >= 90 * 128
 
 
 def test_a_scalar_read_of_ub_waits_for_its_writer_and_holds_up_what_follows():

@@ -20,6 +20,7 @@ from ascendsim.timing import units
 from ascendsim.timing.memory import MemorySystem
 from ascendsim.timing.plan import BEGINNING, Action, Job
 from ascendsim.timing.sleep import Turn
+from ascendsim.timing.units import ScalarCache
 from ascendsim_isa.groups import Pipe
 from ascendsim_isa.tape import OWN_BLOCK
 
@@ -61,7 +62,7 @@ class _Running:
         self.end = self.start[:]
         self.busy = plan.issuing_cycles.copy()
         self.finish = plan.trailing_cycles.copy()
-        self.cached_lines: defaultdict[int, set[int]] = defaultdict(set)  # By seat.
+        self.caches: defaultdict[int, ScalarCache] = defaultdict(ScalarCache)  # By seat.
         # For an instruction that is not timed yet, the event on which others wait for that.
         self.awaited: dict[int, simpy.Event] = {}
 
@@ -148,11 +149,12 @@ class Chip:
             else:
                 start[position] = now
                 if action is Action.SCALAR_ACCESS:
-                    stall = port.scalar_access(
-                        outcome, operands[link], running.cached_lines[pipe.seat]
-                    )
-                    busy += stall
-                    now += stall
+                    cache = running.caches[pipe.seat]
+                    if outcome and not cache.serves(outcome, operands[link]):  # It is one of GM.
+                        yield Turn(env, now, priority)
+                        stall = port.scalar_access(outcome, operands[link], now, cache)
+                        busy += stall
+                        now += stall
                 else:
                     now = yield from self._hold(action, running, position, now, done)
                 end[position] = now

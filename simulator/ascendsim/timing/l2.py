@@ -89,6 +89,9 @@ class L2:
         self._stamps = np.zeros(len(self._states) if self._may_evict else 0, np.uint16)
         self._fills: list[Fill] = []  # A heap: the first is due first.
         self._serial = 0
+        # For each sector, the serial of the last fill made before a store past L2 dropped it. Most
+        # launches have no such store.
+        self._dropped_after: Array | None = None
         self._moment = 0
         self._last_hit_at = 0
         # Cores often read the same tile at about the same time. For each that has been read in
@@ -106,7 +109,8 @@ class L2:
     def use(self, side: GmSide, address: int, state: int) -> tuple[int, int]:
         """How often a copy touches a sector, and how many sectors were absent.
 
-        Those are brought in, in the given state, unless the copy bypasses L2.
+        Those are brought in, in the given state, unless the copy bypasses L2. A store that does
+        so outdates what L2 has of its sectors.
         """
         sector_bytes = self._sector_bytes
         first, start = divmod(address, sector_bytes)
@@ -130,6 +134,8 @@ class L2:
                     self._tiles_just_read.clear()
                 self._tiles_just_read[tile] = touched
         if side.bypass_l2:
+            if state == DIRTY and absent < count:
+                self._drop(first, sectors, count - absent)
             return touched, touched
         states = self._states[first:]
         if absent == count:
@@ -138,7 +144,7 @@ class L2:
                 self._add_fill(first, sectors, absent)
             return touched, absent
         if absent:
-            new = _absent_among(sectors, states)
+            new = _chosen(sectors, states[sectors] == ABSENT)
             states[new] = CLEAN
             if self._may_evict:
                 self._add_fill(first, new, absent)
@@ -147,6 +153,27 @@ class L2:
         if state == DIRTY:
             states[sectors] = DIRTY
         return touched, absent
+
+    def _drop(self, first: int, sectors: Sectors, present: int) -> None:
+        """Their fills learn of it when they are next looked at."""
+        self._states[first:][sectors] = ABSENT
+        self.room += present
+        self._tiles_just_read.clear()
+        if self._may_evict:
+            if self._dropped_after is None:
+                self._dropped_after = np.zeros(len(self._states), np.uint32)
+            self._dropped_after[first:][sectors] = self._serial
+
+    def _remainder(self, fill: Fill) -> Fill | None:
+        """Without the sectors that were dropped, which may be in a later fill by now."""
+        if self._dropped_after is None:
+            return fill
+        is_left = self._dropped_after[fill.first :][fill.sectors] < fill.serial
+        if is_left.all():
+            return fill
+        if not is_left.any():
+            return None
+        return fill._replace(sectors=_chosen(fill.sectors, is_left))
 
     def _add_fill(self, first: int, sectors: Sectors, count: int) -> None:
         self._stamps[first:][sectors] = self._moment % _STAMPS
@@ -196,7 +223,9 @@ class L2:
         """Drops fills until the rest fit. Returns the dirty bytes of each one that had any."""
         written_back = []
         while self.room < 0:
-            fill = heapq.heappop(self._fills)
+            fill = self._remainder(heapq.heappop(self._fills))
+            if fill is None:
+                continue
             renewed = self._renewed(fill)
             if renewed is not fill:
                 heapq.heappush(self._fills, renewed)
@@ -213,14 +242,14 @@ class L2:
 
     def held(self) -> list[Held]:
         found = []
-        for fill in self._fills:
+        for fill in filter(None, map(self._remainder, self._fills)):
             states = self._states[fill.first :][fill.sectors].tobytes()
             found.append(Held(self._renewed(fill), states))
         return found
 
 
-def _absent_among(sectors: Sectors, states: Array) -> Array:
-    places = np.flatnonzero(states[sectors] == ABSENT)
+def _chosen(sectors: Sectors, is_chosen: Array) -> Array:
+    places = np.flatnonzero(is_chosen)
     if isinstance(sectors, slice):
         return places
     return np.asarray(sectors[places])

@@ -137,7 +137,8 @@ class MemorySystem:
 
     def store(self, side: GmSide, offset: int, now: float) -> tuple[float, float]:
         """As `load`. A store is done once it is in L2, for which there must be room."""
-        touched, absent = self.l2.use(side, side.array.address + offset, DIRTY)
+        address = side.array.address + offset
+        touched, absent = self.l2.use(side, address, DIRTY)
         self._traffic.written_bytes += side.size_bytes
         moved_bytes = touched * self._sector_bytes
         cycles = moved_bytes / self._l2_rate
@@ -148,6 +149,7 @@ class MemorySystem:
         hbm_cycles = 0.0
         latency = self._store_latency
         if side.bypass_l2:
+            self._arrivals.pop(address, None)  # A later miss is then no sign of an eviction.
             hbm_cycles = self._write_to_hbm(moved_bytes)
             latency = self._hbm_latency
         elif self.l2.room < 0:

@@ -52,6 +52,30 @@ def work_cycles(work: Work, kind: CoreKind, device: Device) -> tuple[float, floa
     return cube.work_cycles(work, device)
 
 
+class ScalarCache:
+    """The lines of GM that a scalar unit has fetched, and whether it has written to each."""
+
+    def __init__(self) -> None:
+        self._is_written: dict[int, bool] = {}
+
+    def holds(self, side: GmSide, offset: int) -> bool:
+        return _line_of(side, offset) in self._is_written
+
+    def serves(self, side: GmSide, offset: int) -> bool:
+        """Whether the access leaves the memory system alone. An atomic one goes past the cache."""
+        is_written = self._is_written.get(_line_of(side, offset))
+        if side.atomic or is_written is None:
+            return False
+        return is_written or not side.writes
+
+    def admit(self, side: GmSide, offset: int) -> None:
+        self._is_written[_line_of(side, offset)] = side.writes
+
+
+def _line_of(side: GmSide, offset: int) -> int:
+    return (side.array.address + offset) // SCALAR_LINE_BYTES
+
+
 class GmPort:
     """A core's way to GM. It stays with the core from one block to the next."""
 
@@ -83,17 +107,19 @@ class GmPort:
             self._last_load_complete = complete
         return free, complete
 
-    def scalar_access(self, side: GmSide | float, offset: int, cached_lines: set[int]) -> float:
-        """For how long the scalar pipe stalls: the first access to a line of GM fetches it."""
-        if not isinstance(side, GmSide):
-            return 0.0
+    def scalar_access(self, side: GmSide, offset: int, now: float, cache: ScalarCache) -> float:
+        """For how long the scalar pipe stalls on an access that its cache cannot serve alone."""
         if side.atomic:
-            return self._device.hbm_latency_cycles  # It goes past the cache.
-        line = (side.array.address + offset) // SCALAR_LINE_BYTES
-        if line in cached_lines:
-            return 0.0
-        cached_lines.add(line)
-        return self._device.hbm_latency_cycles
+            served, latency = self._memory.store(side, offset, now)
+            return max(served + latency - now, self._device.hbm_latency_cycles)
+        stall = 0.0
+        if not cache.holds(side, offset):
+            served, latency = self._memory.load(side, offset, now)
+            stall = served + latency - now
+        if side.writes:  # The line goes back to L2 at some time, and nothing waits for that.
+            self._memory.store(side, offset, now)
+        cache.admit(side, offset)
+        return stall
 
 
 class CubePort(GmPort):
