@@ -51,6 +51,7 @@ SOURCES_OF_CONSTANTS = {
     "aic_mte1_us": _SERIAL_STEPS,
 }
 PIPE_NAMES = {"aic_mac_us": "M", "aic_mte1_us": "MTE1"}
+TICKS = "counter_ticks"
 BLUE = "#0072b2"
 GREY = "#b9bdc4"
 
@@ -177,12 +178,22 @@ class Accuracy:
     def kernels(self) -> Rows:
         rows = []
         for case in self.cases:
-            if case["id"] in WORKLOADS:
+            if case["id"] in WORKLOADS and TICKS not in case:
                 off = _errors_by_figure(self.points, case["id"])
                 pipes = (off["vec_us"] or off["vec_cycles"], off["mte2_us"], off["mte3_us"])
                 rows.append((*self._duration_cells(case), *pipes, notes_on(case)))
         head = ("workload", "published µs", "ours", "error", "left out", "V", "MTE2", "MTE3")
         return [(*head, "notes"), *sorted(rows)]
+
+    def ticks(self) -> Rows:
+        """Cases that were timed in an unknown unit, so that only their ratios can be compared."""
+        rows: Rows = [("workload", "published ticks", "our V cycles", "ticks a cycle")]
+        for case in self.cases:
+            if TICKS in case and case["id"] in WORKLOADS:
+                cycles = self.predicted[case["id"]]["vec_cycles"]
+                cells = (f"{case[TICKS]}", f"{cycles:.0f}", f"{case[TICKS] / cycles:.1f}")
+                rows.append((case["id"], *cells))
+        return rows
 
     def cube_kernels(self) -> Rows:
         rows = []
@@ -249,6 +260,7 @@ def main() -> None:
         sys.exit(f"error: {error}")
     tables = (
         table(found.kernels(), range(1, 8)),
+        table(found.ticks(), range(1, 4)),
         table(found.cube_kernels(), range(1, 8)),
         table(found.functions(), range(1, 5)),
         table(found.loops(), range(1, 5)),

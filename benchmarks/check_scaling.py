@@ -12,15 +12,7 @@ from ascendsim.report.text import table
 from predict import cube_figures, cube_figures_of_one, run_cube
 from workloads.cube import CUBE_WORKLOADS
 
-AFFORDABLE = (
-    "matmul_api/case1",
-    "matmul_api/case3",
-    "matmul_api/case7",
-    "matmul_basic/case1",
-    "matmul_gelu/gm",
-    "cv_datapath/ub",
-    "flash_attn_lite/v1_short",
-)
+AFFORDABLE = ("matmul_api/case1", "flash_attn_lite/v1_short")
 COMPARED = ("duration_us", "aic_mac_us", "aic_mte1_us", "aic_mte2_us")
 MOST_INSTRUCTIONS = 200_000_000
 
@@ -28,11 +20,11 @@ MOST_INSTRUCTIONS = 200_000_000
 def row_of(name: str) -> tuple[str, ...]:
     workload = CUBE_WORKLOADS[name]
     device = ascendsim.device(**workload.device)
-    scaled = cube_figures(workload.runs, run_cube(name, device))
+    scaled = cube_figures(name, workload.runs, run_cube(name, device))
     with ascendsim.Simulator(
         device, values=False, checks=False, max_instructions=MOST_INSTRUCTIONS
     ):
-        whole = cube_figures_of_one(workload.whole())
+        whole = cube_figures_of_one(name, workload.whole())
     gaps = [f"{scaled[key] / whole[key] - 1:+.2%}" for key in COMPARED]
     return (name, *gaps)
 

@@ -14,6 +14,7 @@ from ascendsim.timing.vector.listing import parse
 from ascendsim.timing.vector.scheduler import Scheduler
 from ascendsim.timing.vector.vector_time import VECTOR_CONSTANTS
 from loop_cycles import loop_cycles, vector_loop
+from pipe_times import pipe_cycles
 from workloads import WORKLOADS
 from workloads.cube import CUBE_WORKLOADS
 from workloads.cube.scaling import Run
@@ -103,10 +104,9 @@ def run(name: str, device: ascendsim.Device, checks: bool = False) -> ascendsim.
 
 
 def figures(name: str, profile: ascendsim.Profile) -> dict[str, float]:
-    """Pipe times are those of core 0, which in every workload has the most work."""
     scale = WORKLOADS[name].shortened_by
     mhz = profile.device.clock_mhz
-    scalar, load, vector, store = (scale * cycles for cycles in profile.busy_cycles[0])
+    scalar, load, vector, store = (scale * x for x in pipe_cycles(name, profile).values())
     return {
         "duration_us": profile.duration_us + (scale - 1) * profile.core_cycles / mhz,
         "vec_us": vector / mhz,
@@ -125,12 +125,11 @@ def run_cube(name: str, device: ascendsim.Device) -> list[ascendsim.Profile]:
         return [short.launch() for short in workload.runs]
 
 
-def cube_figures_of_one(profile: ascendsim.Profile) -> dict[str, float]:
-    """Pipe times are means over the cores of a kind, as the vendor's profiler gives them."""
+def cube_figures_of_one(name: str, profile: ascendsim.Profile) -> dict[str, float]:
     mhz = profile.device.clock_mhz
     found = dict.fromkeys(PIPE_FIGURES.values(), 0.0)
-    for use in profile.pipe_uses:
-        found[PIPE_FIGURES[use.kind.name, use.pipe.name]] = use.cycles / mhz
+    for pipe, cycles in pipe_cycles(name, profile).items():
+        found[PIPE_FIGURES[pipe]] = cycles / mhz
     return {
         "duration_us": profile.duration_us,
         "vec_us": found["aiv_vec_us"],
@@ -139,11 +138,13 @@ def cube_figures_of_one(profile: ascendsim.Profile) -> dict[str, float]:
     }
 
 
-def cube_figures(runs: Sequence[Run], profiles: Sequence[ascendsim.Profile]) -> dict[str, float]:
+def cube_figures(
+    name: str, runs: Sequence[Run], profiles: Sequence[ascendsim.Profile]
+) -> dict[str, float]:
     """The figures of the whole launch, from the profiles of the runs that stand in for it."""
     totals: defaultdict[str, float] = defaultdict(float)
     for short, profile in zip(runs, profiles, strict=True):
-        for key, value in cube_figures_of_one(profile).items():
+        for key, value in cube_figures_of_one(name, profile).items():
             share = 1.0 if key == "duration_us" else short.busy_share
             totals[key] += short.weight * share * value
     return dict(totals)
@@ -164,7 +165,8 @@ def predict(case: Case, device: ascendsim.Device) -> dict[str, float] | None:
     if loop := vector_loop(case["id"]):
         return {"cycles": loop_cycles(loop, device, case.get("measure"))}
     if case["id"] in CUBE_WORKLOADS:
-        return cube_figures(CUBE_WORKLOADS[case["id"]].runs, run_cube(case["id"], device))
+        runs = CUBE_WORKLOADS[case["id"]].runs
+        return cube_figures(case["id"], runs, run_cube(case["id"], device))
     if case["id"] not in WORKLOADS:
         return None
     profile = run(case["id"], device)
@@ -179,15 +181,13 @@ def points(case: Case, predicted: dict[str, float]) -> list[Point]:
         "duration_us": duration,
         "vec_cycles": pipes.get("vec_cycles"),
     }
-    for pipe in ("vec", "mte2", "mte3"):
+    for key in ("vec_us", "mte2_us", "mte3_us", *PIPE_FIGURES.values()):
         # A ratio is a share of the core's own time; the duration stands in where that is not given.
-        by_ratio = pipes.get(f"{pipe}_ratio", 0) * (case.get("core_time_us") or duration or 0)
-        published[f"{pipe}_us"] = pipes.get(f"{pipe}_us") or by_ratio
+        ratio = pipes.get(key.replace("_us", "_ratio"), 0)
+        published[key] = pipes.get(key) or ratio * (case.get("core_time_us") or duration or 0)
     if vector_loop(case["id"]):  # Written in the DSL, and so reported apart from the listings.
         published["loop_cycles"] = published.pop("cycles")
         predicted = {"loop_cycles": predicted["cycles"]}
-    for key in PIPE_FIGURES.values():
-        published[key] = pipes.get(key)
     family = family_of(case)
     scored = case.get("scored", True)
     return [

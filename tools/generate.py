@@ -387,6 +387,7 @@ def accuracy_page(found):
         "docs/accuracy.md",
         summary=summary,
         kernels=markdown_table(found.kernels()),
+        ticks=markdown_table(found.ticks()),
         cube_kernels=markdown_table(found.cube_kernels()),
         functions=markdown_table(found.functions()),
         loops=markdown_table(found.loops()),

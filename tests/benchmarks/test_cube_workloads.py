@@ -181,8 +181,9 @@ def test_the_reads_cover_the_matrix_and_race_as_published():
 
 def assert_scaling_is_true(workload):
     with ascendsim.Simulator(ascendsim.device(**PHYSICAL_UB), values=False, checks=False):
-        whole = predict.cube_figures_of_one(workload.whole())
-        scaled = predict.cube_figures(workload.runs, [run.launch() for run in workload.runs])
+        whole = predict.cube_figures_of_one("made_up", workload.whole())
+        profiles = [run.launch() for run in workload.runs]
+    scaled = predict.cube_figures("made_up", workload.runs, profiles)
     for key in ("duration_us", "aic_mac_us", "aic_mte1_us", "vec_us"):
         assert scaled[key] == pytest.approx(whole[key], rel=0.02), key
 
@@ -202,7 +203,7 @@ def test_scaling_counts_what_happens_once_only_once():
 
 
 def test_every_published_case_has_a_workload_and_a_source():
-    assert len(CUBE_WORKLOADS) == 76
+    assert len(CUBE_WORKLOADS) == 77
     for case in predict.published_cube_cases():
         assert case["id"] in CUBE_WORKLOADS
         assert re.match(r"[\w-]+/[\w-]+@[0-9a-f]+:", case["source"])

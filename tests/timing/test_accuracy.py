@@ -3,6 +3,7 @@
 import collections
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,9 @@ import fit_vector
 import generate
 import predict
 from ascendsim.device import constants
+from workloads.cube import epilogues
+from workloads.cube.orders import Blocks
+from workloads.skeleton import PHYSICAL_UB
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
@@ -53,9 +57,36 @@ def test_the_bars_hold_and_the_page_is_current():
     for point in accuracy.scored(found.points, predict.CUBE_DURATION):
         assert abs(point.error) <= (0.35 if point.id in fit.UNEXPLAINED else 0.15), point.id
     assert all(agree for _, _, agree in predict.pairs_to_order(found.points))
-    for rows in (found.kernels(), found.cube_kernels(), found.functions(), found.loops()):
+    of_kernels = (found.kernels(), found.ticks(), found.cube_kernels())
+    for rows in (*of_kernels, found.functions(), found.loops()):
         for row in rows:
             assert generate.markdown_row(row) in PAGE
+
+
+@pytest.mark.parametrize("name", ["relu/56_cores", "nd2nz/case1"])
+def test_uneven_cores_give_the_vector_time_that_their_source_reports(name):
+    """It gives the median core for one, and the busiest for the other."""
+    (case,) = [case for case in predict.published_cases() if case["id"] == name]
+    profile = predict.run(name, ascendsim.device())
+    vector_cycles = sorted(core[2] for core in profile.busy_cycles)
+    expected = vector_cycles[len(vector_cycles) // 2] if "relu" in name else vector_cycles[-1]
+    assert predict.figures(name, profile)["vec_cycles"] == pytest.approx(expected)
+    assert expected / 1650 == pytest.approx(case["pipes"]["vec_us"], rel=0.1)
+
+
+def test_a_mixed_kernel_of_cv_datapath_gives_the_times_of_a_core_with_fewer_blocks():
+    design = replace(epilogues.RELU_DESIGN, cores=3, m=512, k=256, n=512, order=Blocks(256, 256))
+    with ascendsim.Simulator(ascendsim.device(**PHYSICAL_UB), values=False, checks=False):
+        profile = epilogues.fused(design, epilogues.RELU).whole()
+    found = predict.cube_figures_of_one("cv_datapath/gm", profile)
+    # One core has two tiles, and two have one, of four Mmads of 1024 cycles.
+    assert found["aic_mac_us"] * 1650 == pytest.approx(4 * 1024, rel=0.05)
+
+
+def test_every_unscored_kernel_has_a_reason():
+    for case in accuracy.every_published_case():
+        if not case.get("scored", True) and not predict.vector_loop(case["id"]):
+            assert case["reason"]
 
 
 def test_every_constant_marked_fitted_is_as_the_last_fit_left_it():
@@ -79,17 +110,41 @@ def test_cube_families_left_out_are_near_and_in_the_right_order(left_out):
     assert all(agree for _, _, agree in predict.pairs_to_order(of_cube))
 
 
-def test_the_fit_mends_a_wrong_constant_but_not_from_a_family_left_out(monkeypatch):
-    cases = [case for case in predict.published_cases() if case["id"].startswith("softmax_rows")]
+def chip_fit(monkeypatch, cases):
     monkeypatch.setattr(fit, "every_published_case", lambda: cases)
-    chip = fit.ChipFit(ascendsim.device(cold_code_cycles=5500))
+    return fit.ChipFit({})
 
-    def mean_error(fitted):
-        points = [point for kernel in chip.kernels for point in kernel.points(fitted)]
-        return np.mean(sizes(points, predict.KERNEL_DURATION))
 
-    assert mean_error({}) > 0.12
-    chip.improve()
-    assert mean_error(chip.constants()) < 0.04
-    guesses = {name: constant.guess for name, constant in fit.FITTED.items()}
-    assert chip.constants(without="softmax_rows") == pytest.approx(guesses)
+def short_cases(softmax_factor=1):
+    cases = []
+    for case in predict.published_cases():
+        if case["id"].startswith("softmax_rows"):
+            cases.append(case | {"duration_us": softmax_factor * case["duration_us"]})
+        elif case["id"] == "gelu_one_core/vf":
+            cases.append(case)
+    return cases
+
+
+def test_the_fit_finds_the_constants_that_made_the_figures(monkeypatch):
+    made_with = ascendsim.device(cold_code_cycles=4500)
+    cases = []
+    for case in short_cases():
+        cases.append({"id": case["id"], **predict.predict(case, made_with)})
+    chip = chip_fit(monkeypatch, cases)
+    fitted = chip.constants()
+    points = [point for kernel in chip.kernels for point in kernel.points(fitted)]
+    assert max(sizes(points, predict.KERNEL_DURATION)) < 0.02
+    assert fitted["cold_code_cycles"] > 3500
+    assert max(chip.interpolation_errors(fitted)) < 0.02
+
+
+def test_a_fit_depends_neither_on_the_family_left_out_nor_on_the_shipped_constants(monkeypatch):
+    first = chip_fit(monkeypatch, short_cases())
+    slower = chip_fit(monkeypatch, short_cases(softmax_factor=1.2))
+    assert slower.constants() != first.constants()
+    assert slower.constants("softmax_rows") == first.constants("softmax_rows")
+
+    device = ascendsim.device
+    shipped = device(**{name: constant.most for name, constant in fit.FITTED.items()})
+    monkeypatch.setattr(ascendsim, "device", lambda part=shipped, **new: device(part, **new))
+    assert chip_fit(monkeypatch, short_cases()).constants() == first.constants()

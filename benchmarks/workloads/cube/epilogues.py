@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 import ascendsim
@@ -19,7 +20,7 @@ from workloads.cube.design import A, B, Design
 from workloads.cube.fractals import BOTH_SIDES, ROWS_TO_UB, SPLIT_BY_ROWS, UB, Shelf, hand_over
 from workloads.cube.main_loop import MainLoop
 from workloads.cube.orders import Blocks, Tile, by_rows
-from workloads.cube.scaling import CubeWorkload, Rounds, scaled_by_tiles
+from workloads.cube.scaling import CubeWorkload
 from workloads.gelu import gelu
 from workloads.skeleton import PHYSICAL_UB
 
@@ -148,20 +149,17 @@ def _arrays(design: Design) -> list[ascendsim.Placeholder]:
     return [c, a, b]
 
 
-def _fused(design: Design, epilogue: Epilogue, tiles: Rounds, racy: str = "") -> CubeWorkload:
-    def launch(count: int) -> ascendsim.Profile:
-        c, a, b = _arrays(design)
-        return fused_kernel[design.cores](c, a, b, matmuls.shortened(design, count), epilogue)
-
-    return replace(scaled_by_tiles(launch, tiles), racy=racy, device=PHYSICAL_UB)
+def fused(design: Design, epilogue: Epilogue, racy: str = "") -> CubeWorkload:
+    launch = partial(fused_kernel[design.cores], *_arrays(design), design, epilogue)
+    return CubeWorkload(launch, racy=racy, device=PHYSICAL_UB)
 
 
 def _gelu(route: Route, racy: str) -> CubeWorkload:
-    return _fused(GELU_DESIGN, GELU._replace(route=route), matmuls.TILES_OF_GRID, racy)
+    return fused(GELU_DESIGN, GELU._replace(route=route), racy)
 
 
 def _relu(route: Route, racy: str = "") -> CubeWorkload:
-    return _fused(RELU_DESIGN, RELU._replace(route=route), matmuls.TILES_OF_SQUARE, racy)
+    return fused(RELU_DESIGN, RELU._replace(route=route), racy)
 
 
 def _relu_after_the_product() -> ascendsim.Profile:
@@ -175,7 +173,7 @@ def _relu_after_the_product() -> ascendsim.Profile:
 
 _UNGUARDED_X = "nothing keeps the next tile out of a buffer that a vector core still reads"
 WORKLOADS = {
-    "matmul_gelu/matmul_only": matmuls.scaled(GELU_DESIGN, matmuls.TILES_OF_GRID),
+    "matmul_gelu/matmul_only": matmuls.whole(GELU_DESIGN),
     "matmul_gelu/gm": _gelu(Route.GM, _UNGUARDED_X),
     "matmul_gelu/ub": _gelu(Route.UB, _UNGUARDED_X),
     "cv_datapath/matmul_only": _relu(Route.NONE),

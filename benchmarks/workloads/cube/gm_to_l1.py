@@ -39,6 +39,11 @@ def own_rows(matrix: Tile, width: int, passes: int = 1, slices: int = 1) -> list
     return tiles
 
 
+def all_rows(matrix: Tile) -> list[Tile]:
+    """Every core reads everything, in the same order."""
+    return by_rows(cut(matrix, 256, 64))
+
+
 def all_rows_staggered(matrix: Tile) -> list[Tile]:
     """Every core reads everything. Each starts at its own row of tiles, and wraps round."""
     grid = cut(matrix, 256, 64)
@@ -58,5 +63,6 @@ WORKLOADS = {
     "gm_to_l1/case3": _workload(SIDE, SIDE - 1, partial(own_rows, width=256)),
     "gm_to_l1/case4": _workload(SIDE, SIDE, partial(own_rows, width=1024, passes=PASSES)),
     "gm_to_l1/case5": _workload(SIDE, SIDE, partial(own_rows, width=1024, passes=PASSES, slices=4)),
+    "gm_to_l1/case6": _workload(8192, 512, all_rows, bypass=True),
     "gm_to_l1/case7": _workload(8192, 512, all_rows_staggered, bypass=True),
 }

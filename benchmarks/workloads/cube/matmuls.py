@@ -218,21 +218,11 @@ DESIGNS = {
     **{f"pto_mxfp8/{side}": _pto_mxfp8(side) for side in (2048, 4096, 6144, 8192)},
 }
 
-# The longer run of each is a whole column of a block's tiles. One core runs one column and two,
-# since it is its second pass over A that shows how much of A is still in L2.
-TILES_OF_GRID = Rounds(1, 8, 32)
-TILES_OF_SQUARE = Rounds(1, 4, 16)
+# These run on one core. It does one column of tiles and two, since it is its second pass over A
+# that shows how much of A is still in L2.
 _SCALED = {
     "matmul_api/case0": Rounds(128, 256, 128 * 128),
     "matmul_api/case1": Rounds(32, 64, 32 * 32),
-    "matmul_api/case2": TILES_OF_GRID,
-    "matmul_api/case3": TILES_OF_GRID,
-    "matmul_api/case5": TILES_OF_GRID,
-    "matmul_api/case6": TILES_OF_SQUARE,
-    "matmul_api/case7": TILES_OF_SQUARE,
-    "matmul_api/case8": TILES_OF_SQUARE,
-    "matmul_basic/case1": TILES_OF_GRID,
-    "matmul_basic/case2": TILES_OF_SQUARE,
 }
 
 
@@ -240,10 +230,12 @@ def scaled(design: Design, tiles: Rounds) -> CubeWorkload:
     return scaled_by_tiles(lambda count: _launch(shortened(design, count)), tiles)
 
 
-def _workload(name: str, design: Design) -> CubeWorkload:
-    if name in _SCALED:
-        return scaled(design, _SCALED[name])
+def whole(design: Design) -> CubeWorkload:
     return CubeWorkload(partial(_launch, design))
+
+
+def _workload(name: str, design: Design) -> CubeWorkload:
+    return scaled(design, _SCALED[name]) if name in _SCALED else whole(design)
 
 
 WORKLOADS = {name: _workload(name, design) for name, design in DESIGNS.items()}
