@@ -81,3 +81,16 @@ def test_a_timeline_is_still_a_string():
     assert isinstance(timeline, str)
     assert timeline == f"{timeline}" == json.loads(json.dumps(timeline)) == text
     assert pickle.loads(pickle.dumps(timeline)) == copy.deepcopy(timeline) == text
+
+
+def test_a_slow_job_does_not_warn_that_ipywidgets_is_missing(show):
+    shown = show("""
+import warnings
+from ascendsim.support.progress import LazyProgress
+with warnings.catch_warnings(record=True) as warned, LazyProgress("job") as progress:
+    warnings.simplefilter("always")
+    progress._due = 0
+    progress(1, 2)
+[str(warning.message) for warning in warned]
+""")
+    assert shown["text/plain"] == "[]"

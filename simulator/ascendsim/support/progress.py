@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
+
+
+def _can_draw() -> bool:
+    if sys.stderr.isatty():
+        return True
+    # In a notebook rich draws through ipywidgets, and without that it only warns.
+    return "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
 
 
 class LazyProgress:
@@ -32,7 +40,7 @@ class LazyProgress:
             self._draw(done, total)
 
     def _draw(self, done: int, total: int) -> None:
-        if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        if self._bar is None and not _can_draw():
             self._due = math.inf
             return
         if self._bar is None:
