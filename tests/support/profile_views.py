@@ -38,6 +38,10 @@ def views_of(profile):
 
 def lasting(views):
     """The views, less what has been mended since they were pinned, which other tests hold."""
+    # Blocks in waves are no longer called cores, and their bottleneck is that of one block.
+    text = re.sub(r"\d+ cores \((\d+) blocks in waves\)", r"\1 cores", json.dumps(views))
+    text = re.sub(r"within a block, |; and the waves run one after another", "", text)
+    views = json.loads(re.sub(r"block (\d+)", r"core \1", text))
     kept = {name: view for name, view in views.items() if not name.startswith("page")}
     # A copy that waits for memory is busy, not idle.
     sections = kept["explanation"].split("\n\n")
@@ -47,7 +51,7 @@ def lasting(views):
     kept["text"] = [line for line in kept["text"].splitlines() if " waves, " not in line]
     kept["explanation"] = [line.split() for line in lines if "memory: latency" not in line]
     # The scalar lane now shows the issuing of instructions.
-    kept["timelines"] = [text.splitlines()[1:] for text in kept["timelines"]]
+    kept["timelines"] = [list(map(str.split, text.splitlines()[1:])) for text in kept["timelines"]]
     kept["picture.svg"] = [x for x in kept["picture.svg"].splitlines() if "#8a8f98" not in x]
     # Arrows have numbers for ids, and each end stands inside its slice.
     events = kept["msprof/simulator/trace.json"]["traceEvents"]

@@ -190,6 +190,12 @@ class Result:
         spans = [self.core_spans[core] for core in self.cores_in(block)]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
+    @cached_property
+    def blocks_at_once(self) -> int:
+        """The blocks that start with the launch. Any others run in later waves."""
+        starting = sum(self.block_span(block)[0] == 0 for block in range(self.blocks))
+        return starting or self.blocks
+
     def seat_label(self, core: int) -> str:
         # What tells a core from the others of its block: AIC, AIV0 or AIV1.
         kind = self.kind_of(core)

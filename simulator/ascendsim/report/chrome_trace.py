@@ -9,7 +9,7 @@ import numpy as np
 
 from ascendsim.profile.result import Result
 from ascendsim.profile.trace import NO_INDEX, Kind, Line
-from ascendsim.report.text import core_label
+from ascendsim.report.text import core_name
 from ascendsim.support.files import FilePath, encoded, replacing
 
 Event = dict[str, object]
@@ -163,8 +163,8 @@ class _Process:
         return tid
 
     def events(self) -> Iterator[Event]:
-        label = core_label(self._result, self._core)
-        yield metadata("process_name", self._pid, name=f"core {label}")
+        name = core_name(self._result, self._core)
+        yield metadata("process_name", self._pid, name=name)
         yield metadata("process_sort_index", self._pid, sort_index=self._core)
         if self._result.cube_cores:
             for pipe in range(len(self._pipes)):

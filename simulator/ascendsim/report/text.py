@@ -65,7 +65,14 @@ def bottleneck_text(result: Result) -> str:
     text = _BOTTLENECKS[limit.name].format(pipe=limit.pipe)
     if limit.runner_up:
         text += f"; {limit.runner_up} is close behind"
+    if is_limit_of_one_wave(result):
+        text = f"within a block, {text}; and the waves run one after another"
     return text
+
+
+def is_limit_of_one_wave(result: Result) -> bool:
+    """A pipe sets the pace of its own block, but not how many blocks a core has to run."""
+    return runs_in_waves(result) and result.bottleneck not in (LAUNCH_BOUND, MEMORY_BOUND)
 
 
 def _busier_memory(result: Result) -> str:
@@ -131,11 +138,15 @@ def facts(result: Result) -> list[tuple[str, str]]:
     return rows
 
 
+def runs_in_waves(result: Result) -> bool:
+    return result.blocks_at_once < result.blocks
+
+
 def waves_text(result: Result) -> str:
     """Nothing if all the blocks run at once."""
-    at_once = sum(result.block_span(block)[0] == 0 for block in range(result.blocks))
-    if at_once in (0, result.blocks):
+    if not runs_in_waves(result):
         return ""
+    at_once = result.blocks_at_once
     waves = -(-result.blocks // at_once)
     return f"{result.blocks:,} blocks run in {waves:,} waves, {at_once} at a time"
 
@@ -157,9 +168,14 @@ def counted(count: int, noun: str) -> str:
 
 
 def launched(result: Result) -> str:
+    """In waves, the blocks outnumber the cores that run them."""
+    at_once = result.blocks_at_once
+    turns = f" ({result.blocks:,} blocks in waves)" if runs_in_waves(result) else ""
     if len(result.group) == 1:
-        return counted(result.cores, "cube core" if result.cube_cores else "core")
+        return counted(at_once, "cube core" if result.cube_cores else "core") + turns
     members = Counter(kind.name for kind in result.group)
+    if turns:
+        return " + ".join(f"{at_once * count} {name}" for name, count in members.items()) + turns
     group = " + ".join(f"{count} {name}" for name, count in members.items())
     return f"{counted(result.blocks, 'block')} ({group})"
 
@@ -168,15 +184,16 @@ def title(result: Result) -> str:
     return f"{result.kernel} on {launched(result)} of {result.device.label}"
 
 
-def core_label(result: Result, core: int) -> str:
-    """Its number; and where a block has several cores, its kind and its block."""
+def core_name(result: Result, core: int) -> str:
+    """In waves it goes by its block alone, since its number is not that of a core of the chip."""
     if len(result.group) == 1:
-        return str(core)
-    return f"{core} ({result.seat_label(core)} of block {result.block_of(core)})"
+        return f"{block_noun(result)} {core}"
+    seat = f"{result.seat_label(core)} of block {result.block_of(core)}"
+    return seat if runs_in_waves(result) else f"core {core} ({seat})"
 
 
 def block_noun(result: Result) -> str:
-    return "core" if len(result.group) == 1 else "block"
+    return "core" if len(result.group) == 1 and not runs_in_waves(result) else "block"
 
 
 class Lane(NamedTuple):
@@ -203,8 +220,7 @@ def shown(result: Result, core: int | None, block: int | None) -> Shown:
             raise ValueError(f"there is no core {core}: the launch had {result.cores}")
         pipes = result.kind_of(core).pipes
         lanes = [Lane(pipe.name, core, index) for index, pipe in enumerate(pipes)]
-        caption = f"core {core_label(result, core)}"
-        return Shown(caption, result.cores, lanes, result.core_spans[core])
+        return Shown(core_name(result, core), result.cores, lanes, result.core_spans[core])
     if block is None:
         block = result.block_of(result.slowest_core)
     if not 0 <= block < result.blocks:

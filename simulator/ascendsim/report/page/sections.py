@@ -15,7 +15,14 @@ from ascendsim.report.page.lanes import launch_cycles
 from ascendsim.report.page.markup import percent, render, table, whole
 from ascendsim.report.page.memory_map import memory_maps
 from ascendsim.report.page.roofline import roofline
-from ascendsim.report.text import block_noun, bottleneck_text, facts, launched, waves_text
+from ascendsim.report.text import (
+    block_noun,
+    bottleneck_text,
+    facts,
+    is_limit_of_one_wave,
+    launched,
+    waves_text,
+)
 from ascendsim.report.tiling_text import restated_tiling
 
 _MOST_ROWS = 12
@@ -23,9 +30,7 @@ _SMALLEST_SHOWN_SHARE = 0.005
 
 
 def place(result: Result) -> str:
-    """Blocks in waves are not called cores, since the chip has fewer."""
-    who = f"{result.blocks:,} blocks" if waves_text(result) else launched(result)
-    return f"{who} of {result.device.label}"
+    return f"{launched(result)} of {result.device.label}"
 
 
 def headline(result: Result) -> Markup:
@@ -37,6 +42,8 @@ def headline(result: Result) -> Markup:
         meaning += f" The limit is {bottleneck_text(result)}."
     if limit.runner_up:
         meaning += f" {limit.runner_up} is close behind."
+    if is_limit_of_one_wave(result):
+        meaning += f" {words.WITHIN_A_BLOCK}"
     return render(
         "headline.html",
         result=result,
@@ -83,10 +90,11 @@ def vector_functions(result: Result) -> Markup:
     functions = sorted(result.trace.tables.functions, key=lambda x: -x.total_cycles)
     if not functions:
         return Markup()
+    vector_cores = result.vector_cores // result.blocks * result.blocks_at_once
     headings = ("cycles per call", "calls, all cores", "cycles per core", "IPC of 2")
     rows = []
     for x in functions[:_MOST_ROWS]:
-        per_core = x.total_cycles / (result.vector_cores or 1)
+        per_core = x.total_cycles / (vector_cores or 1)
         figures = (whole(x.cycles), whole(x.calls), whole(per_core), f"{x.ipc:.2f}")
         rows.append((*figures, x.name, x.limit))
     return table((*headings, "function", "limited by"), rows, figures=len(headings))

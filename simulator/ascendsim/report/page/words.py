@@ -34,6 +34,9 @@ BOTTLENECKS = {
     Role.FEED: ("Feeding the cube", "The multiplier waits for {pipe} to bring its operands."),
     Role.DRAIN: ("Draining the cube", "The multiplier waits for {pipe} to take its results."),
 }
+WITHIN_A_BLOCK = (
+    "That holds within a block. The waves run one after another, so their number counts too."
+)
 
 MEMORIES = {
     "UB": "the unified buffer, in which a vector core computes",
