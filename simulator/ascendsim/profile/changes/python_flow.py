@@ -99,6 +99,44 @@ def only_reduces(loop: Loop, read: ast.Call) -> bool:
     return len(operands) == 2 and len(others) == 1 and _is_just(read, others[0])
 
 
+def sums_products(loop: Loop) -> bool:
+    """Whether it is the one statement `total += read * read`, or that written out."""
+    match loop.body if isinstance(loop, ast.For) else []:
+        case [ast.AugAssign(ast.Name(), ast.Add(), ast.BinOp(left, ast.Mult(), right))]:
+            return _is_a_read(left) and _is_a_read(right)
+        case [ast.Assign([ast.Name(total)], ast.BinOp(ast.Name(old), ast.Add(), term))]:
+            if total == old and isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mult):
+                return _is_a_read(term.left) and _is_a_read(term.right)
+    return False
+
+
+def stores_a_sum(loop: Loop) -> bool:
+    """Whether it is the one statement `tensor.set_value(index, read + read)`."""
+    match loop.body if isinstance(loop, ast.For) else []:
+        case [ast.Expr(ast.Call(function, [_, ast.BinOp(left, ast.Add(), right)]))]:
+            return last_name(function) == "set_value" and _is_a_read(left) and _is_a_read(right)
+    return False
+
+
+def collects_values(loop: Loop) -> bool:
+    """Whether it keeps some in a list or an array of Python's, which leaves no record."""
+    for node in ast.walk(loop):
+        match node:
+            case ast.Subscript(ctx=ast.Store()) | ast.Call(ast.Attribute(attr="append")):
+                return True
+    return False
+
+
+def _is_a_read(expression: ast.expr) -> bool:
+    """Whether it is a call of get_value, or float() of one."""
+    match expression:
+        case ast.Call(ast.Name("float"), [inner]):
+            return _is_a_read(inner)
+        case ast.Call(ast.Attribute(attr="get_value")):
+            return True
+    return False
+
+
 def is_summed_by_a_builtin(function: ast.FunctionDef, read: ast.Call) -> bool:
     """As in `sum(read for i in range(n))`, or the same with max or min."""
     for node in ast.walk(function):

@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from ascendsim.execute.opaque import Opaque
+from ascendsim.profile.changes import python_flow
 from ascendsim.profile.changes.bench import NEW, Bench, Draft, Trial
 from ascendsim.profile.changes.ordering import ordered
 from ascendsim.profile.changes.scalar_accesses import (
@@ -26,7 +27,7 @@ from ascendsim.timing.vector import listing
 from ascendsim.timing.vector.machine_code import MEMORY_BARRIER, Code
 from ascendsim.timing.vector.vector_time import VectorUnit, time_code
 from ascendsim_isa import machine
-from ascendsim_isa.formats.dtypes import REGISTER_BYTES
+from ascendsim_isa.formats.dtypes import REGISTER_BYTES, float32
 from ascendsim_isa.instructions import (
     Extent,
     ScalarAccess,
@@ -43,6 +44,8 @@ def scalar_loops(bench: Bench) -> Iterator[Trial]:
     if can_rewrite_accesses(bench) and _loops_of(bench.slowest):
         yield from _replaced(bench, _elementwise, "one vector call of one operation")
         yield from _replaced(bench, _reductions, "reduce_sum, reduce_max or reduce_min")
+        yield from _replaced(bench, _dot_products, "mul into a spare buffer and then reduce_sum")
+        yield from _replaced(bench, _sums_in_ub, "reduce_sum and one addition to the total")
 
 
 def _loops_of(job: Job) -> list[list[int]]:
@@ -172,13 +175,73 @@ def _reductions(bench: Bench, job: Job, run: list[int]) -> Iterator[tuple[list[i
         first = access_at(job, numbers[0])
         if len(numbers) < SHORTEST_LOOP or first.writes or not bench.source.only_reduces(site):
             continue
+        if bench.source.may_keep_several_totals(site):
+            continue
         operands = _operands(bench, job, [numbers])
         if operands:
             (source,) = operands.parts
-            total = Extent(2 * SPARE_ADDRESS, 2 * SPARE_ADDRESS + 1, writes=True)
-            call = _call(bench, first, [source, total], _reducing_code(source))
-            read = NewRead(first.pipe, first.name, site, None, (total._replace(writes=False),))
-            yield numbers, [*operands.loads, (call, NEW), (read, NEW)]
+            yield numbers, [*operands.loads, *_reduced(bench, first, source)]
+
+
+def _reduced(bench: Bench, like: ScalarAccess, source: Extent) -> _Replacement:
+    """A reduction, and the scalar read of its result."""
+    total = Extent(2 * SPARE_ADDRESS, 2 * SPARE_ADDRESS + 1, writes=True)
+    call = _call(bench, like, [source, total], _reducing_code(source))
+    read = NewRead(like.pipe, like.name, like.site, None, (total._replace(writes=False),))
+    return [(call, NEW), (read, NEW)]
+
+
+def _loops_that(
+    is_wanted: Callable[[python_flow.Loop], bool], bench: Bench, job: Job, run: list[int]
+) -> Iterator[tuple[list[int], list[list[int]]]]:
+    """The accesses of each such loop, and its streams: all of float32, and equally long."""
+    for loop, together in groupby(run, lambda x: bench.source.loop_around(access_at(job, x).site)):
+        if loop is None or not is_wanted(loop):
+            continue
+        numbers = list(together)
+        streams = list(_streams(job, numbers).values())
+        are_floats = all(access_at(job, number).dtype == float32 for number in numbers)
+        if are_floats and len(set(map(len, streams))) == 1 and len(streams[0]) >= SHORTEST_LOOP:
+            yield numbers, streams
+
+
+def _dot_products(
+    bench: Bench, job: Job, run: list[int]
+) -> Iterator[tuple[list[int], _Replacement]]:
+    for numbers, streams in _loops_that(python_flow.sums_products, bench, job, run):
+        operands = _operands(bench, job, streams) if len(streams) == 2 else None
+        size_bytes = len(streams[0]) * _FLOAT_BYTES
+        if operands is None or (1 + len(operands.loads)) * size_bytes > bench.free_bytes(UB):
+            continue
+        first = access_at(job, numbers[0])
+        if bench.source.may_keep_several_totals(first.site):
+            continue
+        products = Extent(3 * SPARE_ADDRESS, 3 * SPARE_ADDRESS + size_bytes, writes=True)
+        parts = [*operands.parts, products]
+        multiply = _call(bench, first, parts, _elementwise_code(parts, "VMUL"))
+        add_up = _reduced(bench, first, products._replace(writes=False))
+        yield numbers, [*operands.loads, (multiply, NEW), *add_up]
+
+
+def _sums_in_ub(bench: Bench, job: Job, run: list[int]) -> Iterator[tuple[list[int], _Replacement]]:
+    """Each trip reads a total, adds the next element, and stores it in the same place."""
+    tape = job.plan.tape
+
+    def addresses(stream: list[int]) -> set[int]:
+        accesses = [access_at(job, number) for number in stream]
+        return {access.extents[0].start for access in accesses if not access.gm}
+
+    for numbers, (*reads, stores) in _loops_that(python_flow.stores_a_sum, bench, job, run):
+        total = addresses(stores)
+        terms = [stream for stream in reads if addresses(stream).isdisjoint(total)]
+        totals = [stream for stream in reads if addresses(stream) == total]
+        if len(total) != 1 or (len(reads), len(terms), len(totals)) != (2, 1, 1):
+            continue
+        operands = _operands(bench, job, terms)
+        if operands:
+            add_up = _reduced(bench, access_at(job, terms[0][0]), operands.parts[0])
+            kept = [(tape.works[x], tape.work_positions[x]) for x in (totals[0][0], stores[0])]
+            yield numbers, [*operands.loads, *add_up, *kept]
 
 
 def _call(bench: Bench, like: ScalarAccess, parts: list[Extent], lines: listing.Listing) -> Work:
@@ -209,7 +272,7 @@ def _reads_its_own_results(job: Job, numbers: list[int]) -> bool:
     return False
 
 
-def _elementwise_code(parts: list[Extent]) -> listing.Listing:
+def _elementwise_code(parts: list[Extent], mnemonic: str = "VADD") -> listing.Listing:
     loads: listing.Listing = []
     stores: listing.Listing = []
     for index, part in enumerate(parts):
@@ -220,7 +283,7 @@ def _elementwise_code(parts: list[Extent]) -> listing.Listing:
             loads.append(("VLDS", "f32", [f"v{len(loads)}"], [place]))
     operands: listing.Operands = [f"v{index}" for index in range(len(loads))]
     trips = -(-max(part.end - part.start for part in parts) // REGISTER_BYTES)
-    body: listing.Listing = [*loads, ("VADD", "f32", ["result"], operands), *stores]
+    body: listing.Listing = [*loads, (mnemonic, "f32", ["result"], operands), *stores]
     return [{"trips": trips, "body": body}]
 
 

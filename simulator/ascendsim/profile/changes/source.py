@@ -209,6 +209,16 @@ class Source:
             return True
         return bool(read and loops and python_flow.only_reduces(loops[-1], read))
 
+    def loop_around(self, site: Site) -> Loop | None:
+        """The innermost one in its own function."""
+        _, loops = self._around(line_of(site))
+        return loops[-1] if loops else None
+
+    def may_keep_several_totals(self, site: Site) -> bool:
+        """Whether reads that follow one another could belong to different sums, as of rows."""
+        _, loops = self._around(line_of(site))
+        return len(loops) > 1 and python_flow.collects_values(loops[-2])
+
     def gives_an_index(self, site: Site) -> bool:
         """Whether the value that this line reads becomes an index, or the bound of a loop."""
         line = line_of(site)

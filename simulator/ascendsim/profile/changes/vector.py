@@ -64,11 +64,12 @@ def count_form(bench: Bench) -> Iterator[Trial]:
     yield Trial(Change.COUNT_FORM, site, opening, bench.cycles(bench.substituted(substitutes)))
 
 
+def is_lanewise_in_repeats(program: Program) -> bool:
+    return program.library and not program.fusable and program.name in _LANEWISE_CALLS
+
+
 def _has_independent_repeats(call: VectorCall) -> bool:
-    program = call.program
-    if not program.library or program.fusable or program.name not in _LANEWISE_CALLS:
-        return False
-    return _has_needless_barriers(call)
+    return is_lanewise_in_repeats(call.program) and _has_needless_barriers(call)
 
 
 def _has_needless_barriers(call: VectorCall) -> bool:
