@@ -178,32 +178,41 @@ def test_broadcast_on_every_other_axis():
     assert_same(broadcast(x, shape), np.broadcast_to(x, shape))
 
 
-@pytest.mark.parametrize(
-    ("shape", "pattern", "reuses", "overwrites"),
-    [
-        ((8, 201), "AR", False, True),
-        ((8, 200), "AR", False, False),
-        ((8, 200), "AR", True, True),
-        ((8, 33), "AR", False, False),  # A row fits in a register, so nothing is stored.
-        ((9, 201), "RA", False, True),
-        ((9, 200), "RA", False, False),
-        ((40, 16), "RA", True, True),
-    ],
-)
-def test_a_source_that_was_overwritten_may_not_reach_gm(shape, pattern, reuses, overwrites):
+def source_after_a_sum(x, pattern, reuses):
+    shape = x.shape
+
     def sum_then_read_again(y, x):
         sums = make_scratch(256, "sums")
         asc.adv.reduce_sum(sums, x, shape, asc.adv.ReducePattern[pattern], is_reuse_source=reuses)
         asc.adds(y, x, 0.0, shape[0] * shape[1])
 
-    x = ascendsim.sample(shape, np.float32)
     y = ascendsim.empty(shape, np.float32)
-    if overwrites:
-        with pytest.raises(ascendsim.KernelError, match="overwritten them with its partial"):
-            on_one_tile[1](y, x, sum_then_read_again)
-    else:
-        on_one_tile[1](y, x, sum_then_read_again)
-        assert np.array_equal(y, x)
+    on_one_tile[1](y, x, sum_then_read_again)
+    return y
+
+
+@pytest.mark.parametrize(("shape", "pattern"), [((8, 201), "AR"), ((9, 201), "RA")])
+def test_a_source_that_was_overwritten_unasked_may_not_reach_gm(shape, pattern):
+    x = ascendsim.sample(shape, np.float32)
+    with pytest.raises(ascendsim.KernelError, match="overwritten them with its partial"):
+        source_after_a_sum(x, pattern, reuses=False)
+
+
+# Rows of 33 are ragged too, but they fit in a register, so nothing is stored.
+@pytest.mark.parametrize(
+    ("shape", "pattern"), [((8, 200), "AR"), ((8, 33), "AR"), ((9, 200), "RA")]
+)
+def test_other_sources_last(shape, pattern):
+    x = ascendsim.sample(shape, np.float32)
+    assert np.array_equal(source_after_a_sum(x, pattern, reuses=False), x)
+
+
+@pytest.mark.parametrize("columns", [200, 201])
+def test_a_source_whose_reuse_was_allowed_holds_the_partial_sums(columns):
+    x = ascendsim.sample((9, columns), np.float32)
+    expected = x.copy()
+    expected[0] += x[8]  # The fold leaves eight rows, which are summed in registers.
+    assert np.array_equal(source_after_a_sum(x, "RA", reuses=True), expected)
 
 
 def test_a_users_own_function_can_declare_its_scratch():

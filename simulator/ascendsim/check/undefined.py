@@ -151,7 +151,7 @@ class Shadow:
         origin = Origin(
             "a call has overwritten them with its partial results",
             "give that call a copy, if you need the data afterwards. A reduction works in its "
-            "source with is_reuse_source, and also whenever a row is not a multiple of 32 bytes.",
+            "source whenever a row is not a multiple of 32 bytes, even without is_reuse_source.",
             (("overwritten", site),),
         )
         codes = self.codes[part.start : part.end]

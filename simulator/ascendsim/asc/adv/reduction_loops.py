@@ -32,6 +32,7 @@ class Job(NamedTuple):
     reduced: int
     is_mean: bool
     is_in_place: bool  # Partial results overwrite the source.
+    may_reuse_source: bool  # The caller has said that they may.
 
     @property
     def folded(self) -> int:
@@ -67,6 +68,12 @@ def _gathered(
     """Loads `items` registers that lie `gap` elements apart, and halves them."""
     loaded = [load(first[item * gap :], is_aligned) for item in range(items)]
     return halved(job.reducer.combine, loaded, mask)
+
+
+def _guard_source(job: Job, src: asc.LocalTensor, scratch: asc.LocalTensor) -> None:
+    """A caller who has not allowed the reuse expects the source to last, and must hear of it."""
+    if job.is_in_place and not job.may_reuse_source:
+        reg.use_as_scratch(src, scratch)  # Here the two are names for one tensor.
 
 
 def _finish(job: Job, value: reg.RegTensor, mask: reg.MaskReg) -> None:
@@ -181,7 +188,7 @@ def reduce_long_rows(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of several registers: by 16s if they are whole blocks, and otherwise by halves."""
-    reg.use_as_scratch(src, scratch)
+    _guard_source(job, src, scratch)
     width = src.dtype.lanes
     work = _Walk(src, job.reduced, width)
     if job.is_in_place:
@@ -220,7 +227,7 @@ def reduce_narrow_columns(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of whole blocks, of which two or more fit in a register. They are one flat array."""
-    reg.use_as_scratch(src, scratch)
+    _guard_source(job, src, scratch)
     width = src.dtype.lanes
     source = _Walk(src, 0, width)
     work = _Walk(scratch, 0, width)
@@ -245,7 +252,7 @@ def reduce_columns(
     dst: asc.LocalTensor, src: asc.LocalTensor, scratch: asc.LocalTensor, job: Job
 ) -> None:
     """Rows of whole blocks that fit in a register go by 16s, and all others by halves."""
-    reg.use_as_scratch(src, scratch)
+    _guard_source(job, src, scratch)
     width = src.dtype.lanes
     length = job.kept
     source = _Walk(src, length, width)

@@ -66,8 +66,9 @@ def _reduce(
     call.apart("dst", "src")
 
     is_ragged = shape[1] % per_block(dtype) != 0
-    is_in_place = call.flag("is_reuse_source", is_reuse_source) or is_ragged
-    job = loops.Job(reducer, kept, reduced, is_mean, is_in_place)
+    may_reuse_source = call.flag("is_reuse_source", is_reuse_source)
+    is_in_place = may_reuse_source or is_ragged
+    job = loops.Job(reducer, kept, reduced, is_mean, is_in_place, may_reuse_source)
 
     if reduced == 1:
         loops.reduce_single_elements(dst, src, kept)
