@@ -1,19 +1,17 @@
 """Which bytes of the arrays from `ascendsim.empty` nothing has written."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ascendsim.check.gm_log import Runs
-from ascendsim.host.blank import could_match_by_chance, holds_poison, in_long_runs
+from ascendsim.host.poison import PoisonFinder
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.intervals import Intervals
 from ascendsim_isa.places import GmArray
-from ascendsim_isa.sizes import ceil_div, round_up
-
-# Data hardly ever equals the poison by chance in an element this long.
-_LONG_ELEMENT_BYTES = 4
+from ascendsim_isa.sizes import ceil_div
 
 
 class Outputs:
@@ -21,7 +19,7 @@ class Outputs:
         self._blanks = [array for array in arrays if array.blank]
         self.regions = {array.region for array in self._blanks}
         self._written = Intervals()
-        self._like_the_poison: dict[GmArray, bool] = {}
+        self._finders: dict[GmArray, PoisonFinder] = {}
         for array in self._blanks:
             self._written.add(array.address, array.address + array.size_bytes)
         for array in self._blanks:
@@ -54,29 +52,13 @@ class Outputs:
         """Of bytes that no launch has written, those that still hold the poison."""
         if array.data is None:
             return np.ones(end - start, bool)
-        size = array.dtype.sizeof()
-        first = start - start % size
-        last = round_up(end, size)
-        untouched = holds_poison(array.data, array.poison, first, last)
-        if size < _LONG_ELEMENT_BYTES and untouched.any() and self._is_like_the_poison(array):
-            untouched = in_long_runs(array.data, array.poison, first, last)
-        if (first, last) == (start, end):
-            return np.asarray(untouched.reshape(-1, size).all(axis=1)).repeat(size)
-        return untouched[start - first : end - first]
+        if array not in self._finders:
+            self._finders[array] = PoisonFinder(array, partial(self._hosts_stretches, array))
+        return self._finders[array].untouched(start, end)
 
-    def _is_like_the_poison(self, array: GmArray) -> bool:
-        """Whether the host has put data into the array that may equal the poison by chance."""
-        if array not in self._like_the_poison:
-            assert array.data is not None
-            written = []
-            for low, high in self._written.gaps(array.address, array.address + array.size_bytes):
-                start = low - array.address
-                end = high - array.address
-                intact = holds_poison(array.data, array.poison, start, end)
-                written.append(array.data[start:end][~intact])
-            host_bytes = np.concatenate(written)
-            self._like_the_poison[array] = could_match_by_chance(host_bytes, array.poison)
-        return self._like_the_poison[array]
+    def _hosts_stretches(self, array: GmArray) -> Iterator[tuple[int, int]]:
+        for low, high in self._written.gaps(array.address, array.address + array.size_bytes):
+            yield low - array.address, high - array.address
 
     def require_filled(self) -> None:
         for array in self._blanks:

@@ -16,7 +16,7 @@ import numpy as np
 from ascendsim.execute.calls import RunnableCall, Scalars
 from ascendsim.execute.opaque import BECAUSE, Opaque, Unknown
 from ascendsim.host.arrays import Placeholder
-from ascendsim.host.blank import in_long_runs
+from ascendsim.host.poison import PoisonFinder
 from ascendsim.host.skipped_stores import SkippedStores
 from ascendsim_isa.footprint import Footprint
 from ascendsim_isa.formats.dtypes import MASK
@@ -48,6 +48,7 @@ class KnownGm:
         self._written_regions = written_regions
         self._earlier = earlier
         self._whole_arrays: dict[str, Unknown | None] = {}
+        self._finders: dict[GmArray, PoisonFinder] = {}
         self._stored: defaultdict[int, Intervals] = defaultdict(Intervals)  # By region.
         self._effects_seen: dict[Track, int] = {}  # Of the tracks that may have further stores.
         self._ended: list[Track] = []
@@ -71,7 +72,7 @@ class KnownGm:
             self._see_stores(reader, effect)
             if self._stored[array.region].meets(array.address + offset, array.address + end):
                 return Unknown.STORED
-        if array.blank and _holds_poison(array, offset, end):
+        if array.blank and self._holds_poison(array, offset, end):
             return Unknown.UNWRITTEN
         return None
 
@@ -96,16 +97,16 @@ class KnownGm:
         while self._ended:
             del self._effects_seen[self._ended.pop()]
 
-
-def _holds_poison(array: GmArray, start: int, end: int) -> bool:
-    """Whether some of these bytes are still as `ascendsim.empty` made them."""
-    assert array.data is not None
-    for low, high in array.blank:
-        low = max(low, start)
-        high = min(high, end)
-        if low < high and in_long_runs(array.data, array.poison, low, high).any():
-            return True
-    return False
+    def _holds_poison(self, array: GmArray, start: int, end: int) -> bool:
+        """Whether some of these bytes are still as `ascendsim.empty` made them."""
+        if array not in self._finders:
+            self._finders[array] = PoisonFinder(array, lambda: array.blank)
+        for low, high in array.blank:
+            low = max(low, start)
+            high = min(high, end)
+            if low < high and self._finders[array].untouched(low, high).any():
+                return True
+        return False
 
 
 def _no_warning(_text: str, _site: Site) -> None:
