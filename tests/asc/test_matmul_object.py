@@ -285,6 +285,39 @@ def test_a_config_can_give_the_base_block():
     kernel[1](np.ones((64, 64), np.float32), tiling_of(64, 64, 64, (0, 0, 0)))
 
 
+@pytest.mark.parametrize(
+    ("switch", "call"),
+    [
+        ("enable_set_bias", lambda matmul, c: matmul.set_bias(c)),
+        ("enable_set_tail", lambda matmul, c: matmul.set_tail(8, 8)),
+        ("enable_set_org_shape", lambda matmul, c: matmul.set_org_shape(16, 16, 16)),
+        ("enable_quant_vector", lambda matmul, c: matmul.set_quant_scalar(1)),
+        (
+            "enable_quant_vector",
+            lambda matmul, c: matmul.set_quant_vector(c.reinterpret_cast(asc.uint64)),
+        ),
+        (
+            "enable_get_tensor_c",
+            lambda matmul, c: [matmul.get_tensor_c(c) for _ in matmul.iterate()],
+        ),
+    ],
+)
+def test_a_call_that_the_config_switches_off_is_refused(switch, call):
+    @asc.jit(matmul_cube_only=True)
+    def kernel(x, c, tiling, is_on):
+        kind = adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, x.dtype)
+        matmul = adv.Matmul(kind, kind, kind, matmul_config=adv.MatmulConfig(**{switch: is_on}))
+        adv.register_matmul(asc.TPipe(), None, matmul, tiling)
+        matmul.set_tensor_a(asc.GlobalTensor(x))
+        matmul.set_tensor_b(asc.GlobalTensor(x))
+        call(matmul, asc.GlobalTensor(c))
+
+    x, c = np.ones((2, 16, 16), np.float32)
+    tiling = tiling_of(16, 16, 16, is_bias=1)
+    kernel[1](x, c, tiling, True)
+    assert f"{switch}=False" in fault("argument", kernel[1], x, c, tiling, False)
+
+
 def test_a_bias_that_the_tiling_lacks_is_said_to_be_dropped():
     def use(matmul, c):
         matmul.set_bias(c)

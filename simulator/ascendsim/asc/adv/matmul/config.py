@@ -41,6 +41,12 @@ class MatmulConfig:
     is_enable_channel_split: bool = False
     schedule_type: asc.ScheduleType = asc.ScheduleType.INNER_PRODUCT
     batch_out_mode: int = 0
+    # With one of these off, the call that it names is refused.
+    enable_get_tensor_c: bool = True
+    enable_set_org_shape: bool = True
+    enable_set_bias: bool = True
+    enable_set_tail: bool = True
+    enable_quant_vector: bool = True
     # These have no effect.
     intrinsics_check: bool = False
     is_n_batch: bool = False
@@ -59,11 +65,6 @@ class MatmulConfig:
     enable_init: bool = True
     batch_mode: asc.BatchMode = asc.BatchMode.BATCH_LESS_THAN_L1
     enable_end: bool = True
-    enable_get_tensor_c: bool = True
-    enable_set_org_shape: bool = True
-    enable_set_bias: bool = True
-    enable_set_tail: bool = True
-    enable_quant_vector: bool = True
     enable_set_define_data: bool = True
     iterate_mode: asc.IterateMode = asc.IterateMode.ITERATE_MODE_DEFAULT
     enable_reuse: bool = True

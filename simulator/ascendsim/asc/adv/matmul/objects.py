@@ -104,6 +104,7 @@ class Matmul(MatmulSettings):
 
         `en_atomic` 1, 2 and 3 add, and keep the larger and the smaller. It waits for the result.
         """
+        self._require_switch("enable_get_tensor_c", "get_tensor_c")
         if optional_tensor is not None:
             not_modelled("optional_tensor")
         if self._pending is None and self._fetches_advance:

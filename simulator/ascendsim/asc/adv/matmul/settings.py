@@ -137,6 +137,7 @@ class MatmulSettings:
 
     def set_bias(self, tensor: asc.GlobalTensor) -> None:
         """A number for each column, from this core's first on. The tiling must have `is_bias`."""
+        self._require_switch("enable_set_bias", "set_bias")
         self._bias = _in_gm(tensor, self._bias_type, "the bias")
         self._remaining = None
 
@@ -146,6 +147,7 @@ class MatmulSettings:
 
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """Replaces the sizes of this core's share. -1 keeps one."""
+        self._require_switch("enable_set_tail", "set_tail")
         shapes = self._shapes
         if tail_m != _KEEP:
             shapes.single_m = size_of(tail_m, "this core's m", 0)
@@ -168,6 +170,7 @@ class MatmulSettings:
         org_kc: int | None = None,
     ) -> None:
         """Replaces the sizes of the whole matrices. `org_kc` is the pitch of C, by default n."""
+        self._require_switch("enable_set_org_shape", "set_org_shape")
         shapes = self._shapes
         shapes.m = size_of(org_m, "org_m")
         shapes.n = size_of(org_n, "org_n")
@@ -177,11 +180,13 @@ class MatmulSettings:
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """Scales all of C by one packed word."""
+        self._require_switch("enable_quant_vector", "set_quant_scalar")
         self._quant_word = quant_scalar
         self._quant_words = None
 
     def set_quant_vector(self, quant_vector: asc.GlobalTensor) -> None:
         """Scales each column of C by a packed word of its own, from this core's first on."""
+        self._require_switch("enable_quant_vector", "set_quant_vector")
         if not isinstance(quant_vector, asc.GlobalTensor) or quant_vector.dtype.bits != 64:
             raise KernelError("argument", "quant_vector must be a GlobalTensor of uint64")
         self._quant_words = quant_vector.reinterpret_cast(asc.uint64)
@@ -190,6 +195,16 @@ class MatmulSettings:
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         """Rounds float32 operands to 10 bits of mantissa, as set_hf32_mode does."""
         self._hf32_trans_mode = bool(trans_mode) if enable_hf32 else None
+
+    def _require_switch(self, switch: str, call: str) -> None:
+        """With the switch off, the vendor's library leaves out the code that serves the call."""
+        if not getattr(self._config, switch):
+            raise KernelError(
+                "argument",
+                f"this Matmul's config has {switch}=False, which promises that {call} is never "
+                "called",
+                fix=f"make the MatmulConfig with {switch}=True, or drop the call.",
+            )
 
     @property
     def _shapes(self) -> Shapes:
