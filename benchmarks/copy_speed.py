@@ -5,64 +5,75 @@
 prints the CPU microseconds of one call, with values, checks and timing, and the barrier after it.
 """
 
-import time
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ascendsim import asc
+from stopwatch import best_seconds
 
 CALLS = 40
 UB_BYTES = 1 << 17
-Call = Callable[[asc.LocalTensor, asc.GlobalTensor, asc.ListTensorDesc, int], object]
+RUNS = 3
 
 
-def nd_transpose(near, far, _tensors, side):
+class Operands(NamedTuple):
+    near: asc.LocalTensor
+    far: asc.GlobalTensor
+    tensors: asc.ListTensorDesc
+
+
+Call = Callable[[Operands, int], None]
+
+
+def nd_transpose(on: Operands, side: int) -> None:
     loops = asc.NdDmaLoopInfo([side**2, 1], [1, side**2], [side**2, side**2])
-    asc.data_copy(near, far, asc.NdDmaParams(loops))
+    asc.data_copy(on.near, on.far, asc.NdDmaParams(loops))
 
 
-def nd_single_bytes(near, far, _tensors, side):
+def nd_single_bytes(on: Operands, side: int) -> None:
     """No two bytes are neighbours in GM, and there is padding."""
     sources = [2, 3 * side, 4 * side**2, 5 * side**3]
     targets = [1, side + 1, (side + 1) * side, (side + 1) * side**2]
     loops = asc.NdDmaLoopInfo(sources, targets, [side] * 4, [1, 0, 0, 0])
-    asc.data_copy(near, far, asc.NdDmaParams(loops), asc.NdDmaConfig(True))
+    asc.data_copy(on.near, on.far, asc.NdDmaParams(loops), asc.NdDmaConfig(True))
 
 
-def loop_mode_load(near, far, _tensors, side):
+def loop_mode_load(on: Operands, side: int) -> None:
     loops = asc.LoopModeParams(side, side, 64 * side, 32 * side, 64 * side**2, 32 * side**2)
     asc.set_loop_mode_para(loops, asc.DataCopyMVType.OUT_TO_UB)
-    asc.data_copy_pad(near, far, asc.DataCopyExtParams(side, 20, 40))
+    asc.data_copy_pad(on.near, on.far, asc.DataCopyExtParams(side, 20, 40))
     asc.reset_loop_mode_para(asc.DataCopyMVType.OUT_TO_UB)
 
 
-def loop_mode_store(near, far, _tensors, side):
+def loop_mode_store(on: Operands, side: int) -> None:
     loops = asc.LoopModeParams(side, side, 32 * side, 64 * side, 32 * side**2, 64 * side**2)
     asc.set_loop_mode_para(loops, asc.DataCopyMVType.UB_TO_OUT)
-    asc.data_copy_pad(far, near, asc.DataCopyExtParams(side, 20, 0, 40))
+    asc.data_copy_pad(on.far, on.near, asc.DataCopyExtParams(side, 20, 0, 40))
     asc.reset_loop_mode_para(asc.DataCopyMVType.UB_TO_OUT)
 
 
-def slices(near, far, _tensors, side):
+def slices(on: Operands, side: int) -> None:
     width = 32 * side**2
     rows = [asc.SliceInfo(0, width - 1, 0, 1, width), asc.SliceInfo(0, side - 1, 0, 1, side)]
-    asc.data_copy(near, far, rows, rows, 2)
+    asc.data_copy(on.near, on.far, rows, rows, 2)
 
 
-def list_entry(_near, _far, tensors, side):
-    tensors.get_desc(asc.TensorDesc(), side**2 - 1)
+def list_entry(on: Operands, side: int) -> None:
+    on.tensors.get_desc(asc.TensorDesc(), side**2 - 1)
 
 
-def atomic(_near, far, _tensors, _side):
-    asc.atomic_add(far.reinterpret_cast(asc.int32).get_phy_addr(), 1)
+def atomic(on: Operands, _side: int) -> None:
+    asc.atomic_add(on.far.reinterpret_cast(asc.int32).get_phy_addr(), 1)
 
 
-def scalar_barrier(_near, _far, _tensors, _side):
+def scalar_barrier(_on: Operands, _side: int) -> None:
     asc.data_sync_barrier(asc.MemDsbT.UB)
 
 
-def pool_phase(_near, _far, _tensors, side):
+def pool_phase(_on: Operands, side: int) -> None:
     pipe = asc.get_tpipe_ptr()
     pool = asc.TBufPool()
     pipe.init_buf_pool(pool, side**4)
@@ -71,12 +82,14 @@ def pool_phase(_near, _far, _tensors, side):
     pipe.reset()
 
 
-def static_tensor(_near, _far, _tensors, side):
+def static_tensor(_on: Operands, side: int) -> None:
     asc.LocalMemAllocator().alloc(asc.TPosition.VECIN, asc.uint8, side**4)
 
 
 @asc.jit
-def repeat(x, tensors, call, side, times):
+def repeat(
+    x: asc.GlobalAddress, tensors: asc.GlobalAddress, call: Call, side: int, times: int
+) -> None:
     asc.TPipe()
     near = asc.LocalTensor(asc.uint8, tile_size=UB_BYTES)
     far = asc.GlobalTensor(x)
@@ -84,20 +97,14 @@ def repeat(x, tensors, call, side, times):
     opened = asc.ListTensorDesc(tensors)
     for number in range(times):
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-        call(near, far[number << 18 :], opened, side)
+        call(Operands(near, far[number << 18 :], opened), side)
 
 
 def microseconds(call: Call, side: int) -> float:
     x = np.ones((CALLS + 2) << 18, np.uint8)
     tensors = [np.ones((2, 2), np.uint8) for _ in range(side**2 if call is list_entry else 1)]
-
-    def seconds(times: int) -> float:
-        start = time.process_time()
-        repeat[1](x, tensors, call, side, times)
-        return time.process_time() - start
-
-    idle = min(seconds(0) for _ in range(3))
-    busy = min(seconds(CALLS) for _ in range(3))
+    launch = partial(repeat[1], x, tensors, call, side)
+    idle, busy = best_seconds([partial(launch, 0), partial(launch, CALLS)], RUNS)
     return (busy - idle) / CALLS * 1e6
 
 

@@ -9,7 +9,6 @@ formula. Each figure is the best of three runs, taken in turn with those of NumP
 import argparse
 import os
 import re
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,8 +21,8 @@ import numpy as np
 import ascendsim
 import ascendsim_kernels as kernels
 import formulas
+from stopwatch import Call, best_seconds
 
-Call = Callable[[], object]
 RUNS = 3
 LARGEST = 8192
 TIME_ONLY_TARGET_SECONDS = 5
@@ -80,12 +79,6 @@ def rows() -> Iterator[Row]:
     yield Row("attention, length 4096, causal", partial(attention, 1, 4096, True))
 
 
-def seconds_of(call: Call) -> float:
-    before = time.process_time()
-    call()
-    return time.process_time() - before
-
-
 def time_only() -> None:
     operand = ascendsim.placeholder((LARGEST, LARGEST), "float16")
     other = ascendsim.placeholder((LARGEST, LARGEST), "float16")
@@ -94,7 +87,7 @@ def time_only() -> None:
         with ascendsim.Simulator(values=False):
             return kernels.matmul(operand, other).profile
 
-    seconds = min(seconds_of(launch) for _ in range(RUNS))
+    (seconds,) = best_seconds([launch], RUNS)
     tracemalloc.start()
     profile = launch()
     peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
@@ -116,9 +109,7 @@ def main() -> None:
     for row in rows():
         if not re.search(pattern, row.name):
             continue
-        call, formula = row.make()
-        timings = [(seconds_of(call), seconds_of(formula)) for _ in range(RUNS)]
-        ours, theirs = np.min(timings, axis=0)
+        ours, theirs = best_seconds(row.make(), RUNS)
         missed = "  missed" if row.target and ours / theirs > row.target else ""
         figures = f"{ours / theirs:9.2f}{row.target or '':>8}{ours:10.2f}"
         print(f"{row.name:40}{figures}{missed}", flush=True)

@@ -6,7 +6,6 @@ prints the best CPU seconds of one of them; or for `memory`, the peak in bytes.
 """
 
 import sys
-import time
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 
 import ascendsim
 from ascendsim import asc
+from stopwatch import best_seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import vector_add
@@ -108,15 +108,10 @@ def peak_bytes(cores: int = 32) -> int:
     return tracemalloc.get_traced_memory()[1]
 
 
-def best_seconds(call: Callable[[], object], runs: int = 5) -> float:
-    seconds = []
-    for _ in range(runs):
-        before = time.process_time()
-        call()
-        seconds.append(time.process_time() - before)
-    return min(seconds)
-
-
 if __name__ == "__main__":
     name = sys.argv[1]
-    print(peak_bytes() if name == "memory" else best_seconds(CASES[name]()))
+    if name == "memory":
+        print(peak_bytes())
+    else:
+        (seconds,) = best_seconds([CASES[name]()], least_rounds=5)
+        print(seconds)

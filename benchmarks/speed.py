@@ -20,7 +20,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,26 +30,28 @@ import formulas
 import many_calls
 from ascendsim import sample
 from ascendsim_kernels.rms_norm_steps import rms_norm_quant_step
+from stopwatch import Call, Clock, best_seconds
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "015650f"
 SPEED_UP_TARGETS = {"vector_add in tiles of 512": 2.5, "a loop of flags on 32 cores": 2.5}
 MEMORY_TARGET_MB = 100
 LARGE = (4096, 8192)
-Call = Callable[[], Any]
+HALF = "float16"
+LEAST_ROUNDS = 5  # The first warms the caches.
+LEAST_SECONDS = 2
+Pair = tuple[Call, Call]  # The call to time, and the formula to time it against.
 
 
 class Row(NamedTuple):
-    """`make` returns the call to time, and the formula to time it against."""
-
     name: str
-    make: Callable[[], tuple[Call, Call]]
+    make: Callable[[], Pair]
     target: float | None = None
-    clock: Callable[[], float] = time.process_time
+    clock: Clock = time.process_time
 
 
 @cache
-def rms_inputs(shape: tuple[int, int], dtype: str = "float16") -> tuple[np.ndarray, ...]:
+def rms_inputs(shape: tuple[int, int], dtype: str) -> tuple[np.ndarray, ...]:
     return (
         sample(shape, dtype),
         sample(shape[1], dtype, 0.5, 1.5),
@@ -57,87 +59,100 @@ def rms_inputs(shape: tuple[int, int], dtype: str = "float16") -> tuple[np.ndarr
     )
 
 
-def under(
-    settings: dict[str, bool], function: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
-    with ascendsim.Simulator(**settings):
-        return function(*args, **kwargs)
-
-
 def rms(
     shape: tuple[int, int] = LARGE,
-    dtype: str = "float16",
-    settings: Any = None,
-    second: bool = False,
-    **options: Any,
-) -> tuple[Call, Call]:
+    dtype: str = HALF,
+    *,
+    values: bool = True,
+    checks: bool = True,
+    outputs: int = 1,
+    dst_type: str = "int8",
+    strategy: str | None = None,
+) -> Pair:
     """Whatever the types, the formula is the one from float16 to int8."""
-    inputs = rms_inputs(shape, dtype)
-    ours = partial(
-        under, settings or {}, kernels.rms_norm_quant_v3, *inputs, *inputs[2:] * second, **options
-    )
-    return ours, partial(formulas.rms_norm_quant, *rms_inputs(shape))
+    x, gamma, scale = rms_inputs(shape, dtype)
+    scales = [scale] * outputs
+    tiling = None if strategy is None else {"strategy": strategy}
+
+    def ours() -> None:
+        with ascendsim.Simulator(values=values, checks=checks):
+            kernels.rms_norm_quant_v3(x, gamma, *scales, dst_type=dst_type, tiling=tiling)
+
+    return ours, rms_formula(shape)
 
 
-def triton(shape: tuple[int, int]) -> tuple[Call, Call]:
+def rms_formula(shape: tuple[int, int] = LARGE) -> Call:
+    return partial(formulas.rms_norm_quant, *rms_inputs(shape, HALF))
+
+
+def triton(shape: tuple[int, int]) -> Pair:
     import triton_peer
 
-    return partial(triton_peer.rms_norm_quant, *rms_inputs(shape)), rms(shape)[1]
+    return partial(triton_peer.rms_norm_quant, *rms_inputs(shape, HALF)), rms_formula(shape)
 
 
-def beside(
-    ours: Callable[..., Any], formula: Callable[..., Any], *inputs: Any
-) -> tuple[Call, Call]:
-    return partial(ours, *inputs), partial(formula, *inputs)
+def pack() -> Pair:
+    scale, offset = sample((2, 10**7), "float32")
+    return partial(kernels.trans_quant_param, scale, offset), partial(formulas.pack, scale, offset)
 
 
-def step(number: int) -> tuple[Call, Call]:
-    return partial(
-        rms_norm_quant_step, number, *rms_inputs(LARGE)[:2], np.float16([30]), np.int8([0])
-    ), rms()[1]
+def on_rows(ours: Callable[[np.ndarray], object], formula: Callable[[np.ndarray], object]) -> Pair:
+    x, _, _ = rms_inputs(LARGE, HALF)
+    return partial(ours, x), partial(formula, x)
 
 
-def small_tiles() -> tuple[Call, Call]:
+def add_rms_norm() -> Pair:
+    x, gamma, _ = rms_inputs(LARGE, HALF)
+    return partial(kernels.add_rms_norm, x, x, gamma), partial(formulas.add_rms_norm, x, x, gamma)
+
+
+def step(number: int) -> Pair:
+    x, gamma, _ = rms_inputs(LARGE, HALF)
+    ours = partial(rms_norm_quant_step, number, x, gamma, np.float16([30]), np.int8([0]))
+    return ours, rms_formula()
+
+
+def small_tiles() -> Pair:
     x, y = sample((2, 1 << 22), "float32")
     return many_calls.CASES["vector_add in tiles of 512"](), lambda: x + y
 
 
-def view(write: Callable[[ascendsim.Profile, Path], Any]) -> tuple[Call, Call]:
+def view(write: Callable[[ascendsim.Profile, Path], object]) -> Pair:
     """A timing-only run, and then the view of it."""
-    run, formula = rms(settings={"values": False, "checks": False})
 
     def run_and_write() -> None:
+        with ascendsim.Simulator(values=False, checks=False):
+            profile = kernels.rms_norm_quant_v3(*rms_inputs(LARGE, HALF)).profile
         with tempfile.TemporaryDirectory() as folder:
-            write(run().profile, Path(folder) / "out")
+            write(profile, Path(folder) / "out")
 
-    return run_and_write, formula
+    return run_and_write, rms_formula()
 
 
-def command(*arguments: str) -> tuple[Call, Call]:
-    return partial(
-        subprocess.run,
-        [sys.executable, "-m", "ascendsim", *arguments],
-        check=True,
-        capture_output=True,
-    ), rms()[1]
+def search() -> Pair:
+    return partial(ascendsim.explore, "rms_norm_quant_v3", shape=LARGE), rms_formula()
+
+
+def command(*arguments: str) -> Pair:
+    line = [sys.executable, "-m", "ascendsim", *arguments]
+    return partial(subprocess.run, line, check=True, capture_output=True), rms_formula()
 
 
 def rows() -> Iterator[Row]:
-    x, gamma, _ = (partial(lambda k: rms_inputs(LARGE)[k], k) for k in range(3))
     target: float | None
     for shape, target in (((8, 4096), 18), ((256, 4096), 4), (LARGE, 0.9)):
         yield Row(f"rms_norm_quant_v3 {list(shape)}", partial(rms, shape), target)
         if importlib.util.find_spec("triton") and importlib.util.find_spec("torch"):
             yield Row("  Triton's interpreter, values only", partial(triton, shape))
-    yield Row("  without checks", partial(rms, settings={"checks": False}))
-    yield Row("  time only", partial(rms, settings={"values": False, "checks": False}), 0.5)
-    yield Row("  time and checks", partial(rms, settings={"values": False}))
+    yield Row("  without checks", partial(rms, checks=False))
+    yield Row("  time only", partial(rms, values=False, checks=False), 0.5)
+    yield Row("  time and checks", partial(rms, values=False))
     for dtype in ("bfloat16", "float32"):
         yield Row(f"  from {dtype}", partial(rms, dtype=dtype), 4 if dtype == "bfloat16" else None)
     for dst_type in ("float8_e4m3fn", "float8_e5m2", "hifloat8", "int4"):
         yield Row(f"  to {dst_type}", partial(rms, dst_type=dst_type), 4)
-    yield Row("  two outputs", partial(rms, second=True), 4)
-    yield Row("  recompute, forced", partial(rms, tiling={"strategy": "recompute"}), 4)
+    yield Row("  two outputs", partial(rms, outputs=2), 4)
+    yield Row("  recompute, forced", partial(rms, strategy="recompute"), 4)
     yield Row("  recompute [512, 65536]", partial(rms, (512, 65536)), 4)
     for name, shape in (
         ("odd rows", (4096, 8191)),
@@ -145,16 +160,10 @@ def rows() -> Iterator[Row]:
         ("long rows", (4, 8_388_608)),
     ):
         yield Row(f"  {name} {list(shape)}", partial(rms, shape))
-    yield Row(
-        "trans_quant_param, 10 million",
-        lambda: beside(kernels.trans_quant_param, formulas.pack, *sample((2, 10**7), "float32")),
-    )
-    yield Row("softmax", lambda: beside(kernels.softmax, formulas.softmax, x()))
-    yield Row(
-        "add_rms_norm",
-        lambda: beside(kernels.add_rms_norm, formulas.add_rms_norm, x(), x(), gamma()),
-    )
-    yield Row("dynamic_quant", lambda: beside(kernels.dynamic_quant, formulas.dynamic_quant, x()))
+    yield Row("trans_quant_param, 10 million", pack)
+    yield Row("softmax", partial(on_rows, kernels.softmax, formulas.softmax))
+    yield Row("add_rms_norm", add_rms_norm)
+    yield Row("dynamic_quant", partial(on_rows, kernels.dynamic_quant, formulas.dynamic_quant))
     for number, name in ((2, "tensor calls"), (4, "an accumulator"), (6, "a tree")):
         target = 4 if number == 2 else None
         yield Row(f"rms_norm_quant step {number}: {name}", partial(step, number), target)
@@ -163,27 +172,12 @@ def rows() -> Iterator[Row]:
     yield Row("view: explain", partial(view, lambda profile, _: str(profile.explain())))
     for name in ("save_html", "save_perfetto", "save_msprof", "save"):
         yield Row(f"view: {name}", partial(view, getattr(ascendsim.Profile, name)))
-    search = partial(ascendsim.explore, "rms_norm_quant_v3", shape=LARGE)
-    yield Row("explore (wall time)", lambda: (search, rms()[1]), clock=time.perf_counter)
+    yield Row("explore (wall time)", search, clock=time.perf_counter)
     yield Row(
         "ascendsim run, 8x4096, cold (wall time)",
         partial(command, "run", "rms_norm_quant_v3", "--shape", "8x4096"),
         clock=time.perf_counter,
     )
-
-
-def best_times(
-    calls: tuple[Call, ...], clock: Callable[[], float] = time.process_time
-) -> list[float]:
-    """Rounds go on for two seconds, but there are at least five; the first warms the caches."""
-    best, rounds, started = [np.inf] * len(calls), 0, time.perf_counter()
-    while rounds < 5 or time.perf_counter() - started < 2:
-        for k, call in enumerate(calls):
-            before = clock()
-            call()
-            best[k] = min(best[k], clock() - before)
-        rounds += 1
-    return best
 
 
 def measured_in(tree: Path, name: str) -> float:
@@ -221,12 +215,12 @@ def growth() -> None:
     """Memory is the peak that Python and NumPy allocate, less the output."""
     print(f"\n{'rows of 8192':>14}{'CPU s':>9}{'checks add':>12}{'MB beyond the tensors':>23}")
     for count in (4096, 40960):
-        checked, unchecked = (
-            rms((count, 8192), settings={"checks": checks})[0] for checks in (True, False)
-        )
-        seconds, without = best_times((checked, unchecked))
+        shape = (count, 8192)
+        checked, _ = rms(shape)
+        unchecked, _ = rms(shape, checks=False)
+        seconds, without = best_seconds((checked, unchecked), LEAST_ROUNDS, LEAST_SECONDS)
         tracemalloc.start()
-        output_bytes = checked().y1.nbytes
+        output_bytes = kernels.rms_norm_quant_v3(*rms_inputs(shape, HALF)).y1.nbytes
         extra = tracemalloc.get_traced_memory()[1] - output_bytes
         tracemalloc.stop()
         print(f"{count:14}{seconds:9.3f}{seconds / without - 1:12.0%}{extra / 1e6:23.1f}")
@@ -243,7 +237,8 @@ def main() -> None:
     for row in (row for row in rows() if re.search(arguments.pattern, row.name)):
         call, formula_call = row.make()
         # Twice: after a long call the formula first has to win back its memory from the system.
-        ours, *formula_times = best_times((call, formula_call, formula_call), row.clock)
+        calls = (call, formula_call, formula_call)
+        ours, *formula_times = best_seconds(calls, LEAST_ROUNDS, LEAST_SECONDS, row.clock)
         formula = min(formula_times)
         missed = "  missed" if row.target and ours / formula > row.target else ""
         print(

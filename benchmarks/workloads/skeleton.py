@@ -27,8 +27,13 @@ class Workload:
     device: dict[str, int] = field(default_factory=dict)
 
 
-def tensor_at(dtype: asc.DataType, address: int, size_bytes: int) -> asc.LocalTensor:
-    return asc.LocalTensor(dtype, asc.TPosition.VECCALC, address, size_bytes // dtype.sizeof())
+def tensor_at(
+    dtype: asc.DataType,
+    address: int,
+    size_bytes: int,
+    position: asc.TPosition = asc.TPosition.VECCALC,
+) -> asc.LocalTensor:
+    return asc.LocalTensor(dtype, position, address, size_bytes * 8 // dtype.bits)
 
 
 def loaded(tensor: asc.LocalTensor, offset: int = 0, post_update: int = 0) -> reg.RegTensor:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ascendsim import asc
 from ascendsim.asc import reg
 from workloads.skeleton import loaded
-from workloads.vector_loops import VectorLoop, registers_for
+from workloads.vector_loops import VectorLoop
 
 F32 = asc.float32
 F16 = asc.float16
@@ -30,7 +30,7 @@ def _tiles(shape: Shape, *dtypes: asc.DataType) -> list[asc.LocalTensor]:
     address = 0
     for dtype in dtypes:
         used_bytes = shape.rows * shape.pitch * dtype.bits // 8
-        size_bytes = registers_for(used_bytes, TILE_ALIGNMENT_BYTES) * TILE_ALIGNMENT_BYTES
+        size_bytes = asc.align_up(used_bytes, TILE_ALIGNMENT_BYTES)
         tiles.append(asc.LocalTensor(dtype, addr=address, tile_size=8 * size_bytes // dtype.bits))
         address += size_bytes
     return tiles
@@ -183,7 +183,7 @@ def _fp4_to_bfloat16(y: asc.LocalTensor, x: asc.LocalTensor, shape: Shape) -> No
     for row in asc.range(shape.rows):
         first_left = reg.counter(shape.columns)
         second_left = reg.counter(max(0, shape.columns - 128))
-        for trip in asc.range(registers_for(shape.columns, 256)):
+        for trip in asc.range(asc.ceildiv(shape.columns, 256)):
             at = row * shape.pitch + trip * 256
             at_bytes = row * (shape.pitch // 2) + trip * 128
             first_mask = reg.update_mask(y.dtype, first_left)
@@ -229,15 +229,17 @@ def cast(
     function(y, x, shape)
 
 
-def _in_both_types(family: str, operation: Callable[..., None], sources: int) -> "Instructions":
+# By what stands before the shape in an id. Each takes the rows and the columns.
+Instructions = dict[str, Callable[[int, int], None]]
+
+
+def _in_both_types(family: str, operation: Callable[..., None], sources: int) -> Instructions:
     return {
         f"{family}/": partial(elementwise, operation, sources, F32),
         f"{family}/half_": partial(elementwise, operation, sources, F16),
     }
 
 
-# By what stands before the shape in an id. Each takes the rows and the columns.
-Instructions = dict[str, Callable[[int, int], None]]
 INSTRUCTIONS: Instructions = {
     **_in_both_types("tile_add", reg.add, sources=2),
     **_in_both_types("tile_mins", _at_most_one, sources=1),

@@ -12,6 +12,7 @@ import numpy as np
 
 from ascendsim import asc
 from ascendsim.asc import reg
+from ascendsim_kernels.tiles import constant
 from workloads.skeleton import loaded, tensor_at
 
 F32 = asc.float32
@@ -33,18 +34,8 @@ class VectorLoop(NamedTuple):
     measure: Measure = Measure.LONE
 
 
-def registers_for(elements: int, lanes: int = LANES) -> int:
-    return -(-elements // lanes)
-
-
 def _floats(address: int, count: int) -> asc.LocalTensor:
     return tensor_at(F32, address, 4 * count)
-
-
-def _filled(value: float) -> reg.RegTensor:
-    register = reg.RegTensor(F32)
-    reg.duplicate(register, value)
-    return register
 
 
 # axpy
@@ -172,7 +163,7 @@ def _row_max(y: asc.LocalTensor, x: asc.LocalTensor, together: int, unroll: int)
     stream = reg.UnalignReg()
 
     def reduce_rows(first: int, rows: int) -> None:
-        maxima = [_filled(LOWEST) for _ in range(rows)]
+        maxima = [constant(LOWEST) for _ in range(rows)]
         left = reg.counter(TABLE_COLUMNS)
         for at in asc.range(0, TABLE_COLUMNS, LANES):
             mask = reg.update_mask(F32, left)
@@ -197,7 +188,7 @@ def _column_sum(y: asc.LocalTensor, x: asc.LocalTensor, together: int, unroll: i
     left = reg.counter(TABLE_COLUMNS)
     for at in asc.range(0, TABLE_COLUMNS, LANES):
         mask = reg.update_mask(F32, left)
-        sums = [_filled(0.0) for _ in range(together)]
+        sums = [constant(0.0) for _ in range(together)]
         for first in asc.range(0, grouped_rows, together, unroll=unroll):
             values = [loaded(x, (first + row) * TABLE_PITCH + at) for row in range(together)]
             for total, value in zip(sums, values, strict=True):

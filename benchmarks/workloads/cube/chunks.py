@@ -6,8 +6,9 @@ from ascendsim import asc
 from ascendsim_kernels.matmuls.operands import columns_to_strips, rows_to_strips
 from workloads.cube import fractals
 from workloads.cube.design import A_SCALES, ELEMENTS_PER_SCALE, A, Design, Input, L1Layout, Storage
-from workloads.cube.fractals import FRACTAL_ROWS, L1, buffer_at
+from workloads.cube.fractals import FRACTAL_ROWS, L1
 from workloads.cube.orders import Tile
+from workloads.skeleton import tensor_at
 
 ELEMENTS_PER_PAIR = 2 * ELEMENTS_PER_SCALE
 NO_DATA = asc.LoadData2DParamsV2()
@@ -27,7 +28,7 @@ class Chunks(ABC):
         self._side = design.m if self._is_left else design.n
         self._stays = self._is_left and design.l1_layout is L1Layout.RESIDENT_A
         self._slots = [
-            buffer_at(L1, dtype, address, design.slot_bytes(which))
+            tensor_at(dtype, address, design.slot_bytes(which), L1)
             for address in design.l1_addresses()[which]
         ]
         self._filled = 0

@@ -6,6 +6,7 @@ A workload makes the same few calls a million times, so each record is made once
 from functools import cache
 
 from ascendsim import asc
+from workloads.skeleton import tensor_at
 
 FRACTAL_ROWS = 16
 STRIP_BYTES = 32
@@ -22,12 +23,6 @@ SPLIT_BY_COLUMNS = 2
 BOTH_SIDES = 2  # The mode of a flag between a cube core and all its vector cores.
 
 
-def buffer_at(
-    position: asc.TPosition, dtype: asc.DataType, address: int, size_bytes: int
-) -> asc.LocalTensor:
-    return asc.LocalTensor(dtype, position, address, size_bytes * 8 // dtype.bits)
-
-
 class Shelf:
     """Hands out the buffers of one memory, one after another from address 0."""
 
@@ -38,7 +33,7 @@ class Shelf:
     def take(self, dtype: asc.DataType, size_bytes: int, slots: int = 1) -> list[asc.LocalTensor]:
         buffers = []
         for _ in range(slots):
-            buffers.append(buffer_at(self._position, dtype, self._used_bytes, size_bytes))
+            buffers.append(tensor_at(dtype, self._used_bytes, size_bytes, self._position))
             self._used_bytes += size_bytes
         return buffers
 

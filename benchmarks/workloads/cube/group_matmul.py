@@ -10,7 +10,7 @@ from typing import NamedTuple
 import ascendsim
 from ascendsim import asc, placeholder
 from ascendsim.asc import reg
-from ascendsim_kernels.tiles import IN, LANES, OUT, load_float, make_queue, make_scratch
+from ascendsim_kernels.tiles import IN, LANES, OUT, load_float, load_tile, make_queue, make_scratch
 from workloads.cube.design import SEPARATE, A, B, Design, Handover, Storage
 from workloads.cube.fractals import BOTH_SIDES
 from workloads.cube.main_loop import MainLoop
@@ -108,14 +108,6 @@ def _fast_gelu(y: asc.LocalTensor, x: asc.LocalTensor, count: int) -> None:
         reg.store_align(y[trip * LANES :], gate, mask)
 
 
-def _fetch(queue: asc.TQue, source: asc.GlobalTensor, rows: int, length: int) -> asc.LocalTensor:
-    """Rows of 32-bit elements, which follow one another in GM."""
-    local = queue.alloc_tensor(source.dtype)
-    asc.data_copy_pad(local, source, asc.DataCopyExtParams(rows, 4 * length))
-    queue.enque(local)
-    return queue.deque(source.dtype)
-
-
 class VectorSide:
     def __init__(
         self,
@@ -147,7 +139,7 @@ class VectorSide:
         for tile in tiles:
             scales_start = tile.group * self._problem.n + tile.column
             scales_in_gm = self._column_scales_gm[scales_start:]
-            scales = _fetch(self._column_scales, scales_in_gm, 1, TILE_SIDE)
+            scales = load_tile(self._column_scales, scales_in_gm, 1, TILE_SIDE)
             slot_start = self._problem.my_slot_start(self._tiles_done)
             asc.cross_core_wait_flag(SLOT_FULL, BOTH_SIDES, Pipe.PIPE_S)
             for piece in by_rows(cut(tile, PIECE_ROWS, TILE_SIDE)):
@@ -163,8 +155,8 @@ class VectorSide:
         self, piece: Tile, source: asc.GlobalTensor, column_scales: asc.LocalTensor
     ) -> None:
         size = piece.rows * TILE_SIDE
-        products = _fetch(self._products, source, piece.rows, TILE_SIDE)
-        row_scales = _fetch(self._row_scales, self._row_scales_gm[piece.row :], 1, piece.rows)
+        products = load_tile(self._products, source, piece.rows, TILE_SIDE)
+        row_scales = load_tile(self._row_scales, self._row_scales_gm[piece.row :], 1, piece.rows)
 
         _spread(self._spread, row_scales, piece.rows)
         self._row_scales.free_tensor(row_scales)
