@@ -1,12 +1,17 @@
 """The cores of one block. They share a tape, a clock and one address space."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from ascendsim_isa.machine import AIC, AIV, CORE_KINDS, CoreKind, Memory, S, Unit
 
 # Every memory starts on such a grid, so an address is aligned if its offset is.
 _MEMORY_ALIGNMENT_BYTES = 1024
+_MEMORIES = [memory for kind in CORE_KINDS for memory in kind.memories]
+_sizes_on = attrgetter(*(memory.size_field for memory in _MEMORIES))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,7 +46,7 @@ class AddressSpace(NamedTuple):
     They are those of the first core of that kind; or, if the group has none, lie past its bytes.
     """
 
-    ranges: tuple[dict[Memory, range], ...]
+    ranges: tuple[Mapping[Memory, range], ...]
     size_bytes: int
 
 
@@ -57,6 +62,9 @@ class Group:
                 pipes.append(own[unit])
             seats.append(Seat(index, kind, kinds[:index].count(kind), kinds.count(kind), own))
         self.seats = tuple(seats)
+        self._seats_by_kind = {
+            kind: tuple(seat for seat in seats if seat.kind is kind) for kind in CORE_KINDS
+        }
         self.pipes = tuple(pipes)
         self.size = len(seats)
         self.blocks_per_ai_core = min(kind.per_ai_core // kinds.count(kind) for kind in kinds)
@@ -65,8 +73,8 @@ class Group:
         """There is one of each, also in the worker of a search that is sent a kernel."""
         return self._name
 
-    def seats_of(self, kind: CoreKind) -> list[Seat]:
-        return [seat for seat in self.seats if seat.kind is kind]
+    def seats_of(self, kind: CoreKind) -> tuple[Seat, ...]:
+        return self._seats_by_kind[kind]
 
     def blocks_at_once(self, vector_cores: int) -> int:
         return vector_cores * self.blocks_per_ai_core // AIV.per_ai_core
@@ -93,29 +101,37 @@ class Group:
         return f"{pipe.name} of {self.seat_name(pipe.seat)}"
 
     def address_space(self, device: object) -> AddressSpace:
-        own_ranges = []
-        end = 0
-        for seat in self.seats:
-            ranges, end = _lay_out(seat.kind, device, end)
-            own_ranges.append(ranges)
-        size_bytes = end
-        common: dict[Memory, range] = {}
-        for kind in CORE_KINDS:
-            seats = self.seats_of(kind)
-            if seats:
-                common.update(own_ranges[seats[0].index])
-            else:
-                ranges, end = _lay_out(kind, device, end)
-                common.update(ranges)
-        return AddressSpace(tuple(common | ranges for ranges in own_ranges), size_bytes)
+        return _address_space(self, _sizes_on(device))
 
 
-def _lay_out(kind: CoreKind, device: object, start: int) -> tuple[dict[Memory, range], int]:
+@lru_cache(maxsize=16)
+def _address_space(group: Group, sizes_bytes: tuple[int, ...]) -> AddressSpace:
+    size_of = dict(zip(_MEMORIES, sizes_bytes, strict=True))
+    own_ranges = []
+    end = 0
+    for seat in group.seats:
+        ranges, end = _lay_out(seat.kind, size_of, end)
+        own_ranges.append(ranges)
+    size_bytes = end
+    common: dict[Memory, range] = {}
+    for kind in CORE_KINDS:
+        seats = group.seats_of(kind)
+        if seats:
+            common.update(own_ranges[seats[0].index])
+        else:
+            ranges, end = _lay_out(kind, size_of, end)
+            common.update(ranges)
+    return AddressSpace(tuple(common | ranges for ranges in own_ranges), size_bytes)
+
+
+def _lay_out(
+    kind: CoreKind, size_of: dict[Memory, int], start: int
+) -> tuple[dict[Memory, range], int]:
     """The memories of one core from `start` on, and where they end."""
     ranges = {}
     for memory in kind.memories:
         start += -start % _MEMORY_ALIGNMENT_BYTES
-        ranges[memory] = range(start, start + getattr(device, memory.size_field))
+        ranges[memory] = range(start, start + size_of[memory])
         start = ranges[memory].stop + memory.reserved_bytes
     return ranges, start
 

@@ -72,6 +72,7 @@ class GmArray:
     writable: bool
     blank: tuple[tuple[int, int], ...]  # The spans of an ascendsim.empty that no launch has filled.
     poison: bytes = b""  # The pattern that they were filled with, from the array's first byte.
+    host_address: int = 0
     region: int = 0
     address: int = 0
 

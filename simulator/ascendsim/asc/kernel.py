@@ -1,6 +1,5 @@
 """`asc.jit`: makes a Python function launchable."""
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, overload
 from ascendsim.asc.arguments import UINT16_MAX, of_type, whole
 from ascendsim.asc.enums import KernelType
 from ascendsim.asc.integers import warn
-from ascendsim.asc.launch_arguments import LaunchArguments
+from ascendsim.asc.launch_arguments import LaunchArguments, Parameters
 from ascendsim.asc.missing import add_right_spelling
 from ascendsim.asc.rewrite import mentions, with_run_time_numbers, with_tile_loops
 from ascendsim.asc.run_time import runs_pyasc
@@ -81,6 +80,7 @@ class Kernel:
         self.function = function
         self.options = options
         self.signature = inspect.signature(function)
+        self._parameters = Parameters(self.signature)
         parameters = self.signature.parameters.values()
         self._constants = frozenset(p.name for p in parameters if is_const_expr(p.annotation))
         self._option_names = _WITHOUT_EFFECT.union(_LAUNCH_OPTIONS) - set(self.signature.parameters)
@@ -124,10 +124,10 @@ class Kernel:
     def _launch(self, cores: int, /, *args: object, **kwargs: Any) -> Profile:
         options = self._take_options(kwargs)
         try:
-            bound = self.signature.bind(*args, **kwargs)
+            named = self._parameters.match(args, kwargs)
         except TypeError as error:
             raise KernelError("argument", f"{options.name}: {error}") from None
-        arguments = LaunchArguments(bound, cores, self._constants, options.from_pyasc)
+        arguments = LaunchArguments(named, cores, self._constants, options.from_pyasc)
         if arguments.has_int32:
             options = options._replace(has_int32_arguments=True)
 
@@ -138,9 +138,10 @@ class Kernel:
                 add_right_spelling(error)
                 raise
 
-        with contextlib.suppress(NeedsCubeCores):
+        try:
             return launch(run_on_core, cores, arguments.arrays, options)
-        mixed = _of_type(options, KernelType.MIX_AIC_1_2)
+        except NeedsCubeCores:
+            mixed = _of_type(options, KernelType.MIX_AIC_1_2)
         return launch(run_on_core, cores, arguments.arrays, mixed)
 
     def _take_options(self, kwargs: dict[str, Any]) -> KernelOptions:

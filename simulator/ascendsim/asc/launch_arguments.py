@@ -1,8 +1,8 @@
 """The arguments of a launch, as the host gives them and as each core sees them."""
 
 import inspect
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Callable, Container, Iterable
+from typing import Any, NamedTuple
 
 from ascendsim.asc.integers import INT32_LIMIT, could_be_the_larger_factor, could_overflow, watched
 from ascendsim.asc.list_arguments import TensorList, arrays_of_list
@@ -13,12 +13,43 @@ from ascendsim.host.arrays import is_array
 from ascendsim_isa.places import GmArray
 
 
+class Named(NamedTuple):
+    """The arguments of a call in the order of its parameters. The first few go by position."""
+
+    values: dict[str, Any]
+    positional_count: int
+
+
+class Parameters:
+    """Those of a kernel. `inspect` is slow, so it matches each form of call only once."""
+
+    def __init__(self, signature: inspect.Signature) -> None:
+        self._signature = signature
+        self._places: dict[tuple[int | str, ...], Named] = {}
+
+    def match(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Named:
+        """Raises TypeError for arguments that do not fit."""
+        form = (len(args), *kwargs)
+        if form not in self._places:
+            self._places[form] = self._places_of(len(args), kwargs)
+        places, positional_count = self._places[form]
+        given = (*args, *kwargs.values())
+        return Named({name: given[place] for name, place in places.items()}, positional_count)
+
+    def _places_of(self, count: int, keywords: Iterable[str]) -> Named:
+        """In place of each value, its number among those of the call."""
+        by_keyword = {name: place for place, name in enumerate(keywords, count)}
+        bound = self._signature.bind(*range(count), **by_keyword)
+        positional = _named(bound)
+        return Named(positional | bound.kwargs, len(positional))
+
+
 class LaunchArguments:
     """`constants` holds the names of the parameters that are marked as ConstExpr."""
 
     def __init__(
         self,
-        bound: inspect.BoundArguments,
+        named: Named,
         cores: int,
         constants: Container[str],
         from_pyasc: bool,
@@ -26,14 +57,14 @@ class LaunchArguments:
         self._cores = cores
         self._constants = constants
         self._from_pyasc = from_pyasc
-        positional = _named(bound)
-        self._positional_count = len(positional)
-        self._given: dict[str, Any] = positional | bound.kwargs
+        self._given, self._positional_count = named
         self.arrays: dict[str, object] = {}
         self._structs: list[str] = []
         integers: list[int] = []
         lists: dict[str, object] = {}
         for name, value in self._given.items():
+            if value is None:
+                continue
             if type(value) is list or type(value) is tuple:
                 lists |= arrays_of_list(name, value)
             elif type(value) is int and name not in constants:

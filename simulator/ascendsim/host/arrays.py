@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -18,6 +18,7 @@ from ascendsim_isa.places import GmArray
 
 GM_ALIGNMENT_BYTES = 512
 _HOST_INT4 = np.dtype(ml_dtypes.int4)
+_HOST_ADDRESS = operator.attrgetter("host_address")
 
 Shape = int | Iterable[int]
 
@@ -60,7 +61,7 @@ def _shape_and_type(
     shape: Shape, dtype: DTypeLike | DataType
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
     sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
-    if min(sizes, default=0) < 0:
+    if sizes and min(sizes) < 0:
         raise ValueError(f"the shape {sizes} has a negative size")
     return sizes, dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
 
@@ -78,16 +79,14 @@ def blank(shape: Shape, dtype: DTypeLike | DataType, *, values: bool) -> Any:
     return np.ndarray(sizes, storage, owner)
 
 
-def mark_filled(arguments: Iterable[Any], values: bool) -> None:
-    """After a launch, the outputs that it was given are ordinary arrays."""
-    for array in arguments:
-        if isinstance(array, Placeholder):
-            array.blank = False
-            continue
-        owner = blank_owner(array)
-        if values and owner is not None and array.size:
-            home = array.ctypes.data
-            owner.filled.add(home, home + array.nbytes)
+def mark_filled(argument: object, array: GmArray, values: bool) -> None:
+    """After a launch, an output that it was given is an ordinary array."""
+    if isinstance(argument, Placeholder):
+        argument.blank = False
+    elif values and array.blank and array.size_bytes:
+        owner = blank_owner(argument)
+        if owner is not None:
+            owner.filled.add(array.host_address, array.host_address + array.size_bytes)
 
 
 def is_array(value: object) -> bool:
@@ -99,6 +98,8 @@ def is_array(value: object) -> bool:
 
 def as_numpy(value: Any) -> Array:
     """An array, or a CPU torch tensor seen as one, without a copy."""
+    if type(value) is np.ndarray:
+        return value
     torch = sys.modules.get("torch")
     if not (torch and torch.is_tensor(value)):
         return np.asarray(value)
@@ -141,16 +142,20 @@ def _of_placeholder(name: str, array: Placeholder, values: bool) -> GmArray:
     if values:
         raise _refusal(name, "is a placeholder", "run under ascendsim.Simulator(values=False).")
     whole = ((0, array.nbytes),) if array.blank else ()
-    return GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
+    described = GmArray(name, dtype, array.shape, array.nbytes, None, True, whole)
+    described.host_address = host_address(array)
+    return described
 
 
-def _of_array(name: str, array: Array, home: int) -> GmArray:
+def _of_array(name: str, array: Array) -> GmArray:
     dtype = _element_type(name, array.dtype)
     flags = array.flags
     if not flags.c_contiguous:
         raise _refusal(name, "is not C-contiguous", "pass np.ascontiguousarray(array).")
     data = array.reshape(-1).view(np.uint8)
     described = GmArray(name, dtype, array.shape, array.nbytes, data, flags.writeable, ())
+    home = array.ctypes.data
+    described.host_address = home
     owner = blank_owner(array)
     if owner is not None:
         gaps = owner.filled.gaps(home, home + array.nbytes)
@@ -169,34 +174,33 @@ def host_address(array: object) -> int:
 def map_into_gm(arguments: Mapping[str, object], values: bool) -> dict[str, GmArray]:
     """Gives each array a simulated address. Arrays that share memory share addresses."""
     arrays = {}
-    homes = {name: host_address(value) for name, value in arguments.items()}
     for name, value in arguments.items():
         if isinstance(value, Placeholder):
             arrays[name] = _of_placeholder(name, value, values)
         else:
-            arrays[name] = _of_array(name, as_numpy(value), homes[name])
+            arrays[name] = _of_array(name, as_numpy(value))
     free = 0
-    for region, names in enumerate(_overlapping(arrays, homes)):
+    for region, sharers in enumerate(_overlapping(arrays.values())):
         base = free + -free % GM_ALIGNMENT_BYTES
-        for name in names:
-            placed = arrays[name]
-            placed.region = region
-            placed.address = base + homes[name] - homes[names[0]]
-            free = max(free, placed.address + placed.size_bytes)
+        for array in sharers:
+            array.region = region
+            array.address = base + array.host_address - sharers[0].host_address
+            free = max(free, array.address + array.size_bytes)
     return arrays
 
 
-def _overlapping(arrays: dict[str, GmArray], homes: dict[str, int]) -> list[list[str]]:
-    """Groups of arrays that share memory, in the order of the arguments. Each is sorted by home."""
-    first_of = {}
-    groups: dict[str, list[str]] = {}
+def _overlapping(arrays: Collection[GmArray]) -> Iterable[list[GmArray]]:
+    """Groups of arrays that share memory, in the order of the arguments.
+
+    Each group is sorted by the addresses on the host.
+    """
+    group_of = {}
     end = 0
-    for name in sorted(arrays, key=homes.__getitem__):
-        if homes[name] >= end:
-            first = name
-            groups[first] = []
-        groups[first].append(name)
-        first_of[name] = first
-        end = max(end, homes[name] + arrays[name].size_bytes)
-    in_order = dict.fromkeys(map(first_of.__getitem__, arrays))
-    return [groups[first] for first in in_order]
+    for array in sorted(arrays, key=_HOST_ADDRESS):
+        if array.host_address >= end:
+            group: list[GmArray] = []
+        group.append(array)
+        group_of[array] = group
+        end = max(end, array.host_address + array.size_bytes)
+    by_first_member = {group_of[array][0]: group_of[array] for array in arrays}
+    return by_first_member.values()

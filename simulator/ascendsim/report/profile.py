@@ -5,6 +5,7 @@ The writers of files are imported on use, since most programs never need them.
 
 from collections.abc import Sequence
 from dataclasses import fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from ascendsim.report.explain import Explanation, explain
 from ascendsim.report.inside import Inside, inside
 from ascendsim.report.notebook import DrawnExplanation, Timeline
 from ascendsim.support.files import FilePath, write_text
+
+_fields_of = attrgetter(*(field.name for field in fields(Result)))
 
 
 class Profile(Result):
@@ -27,7 +30,7 @@ class Profile(Result):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        return cls(**{field.name: getattr(result, field.name) for field in fields(result)})
+        return cls(*_fields_of(result))
 
     def explain(self) -> Explanation:
         """Idle time by cause, the critical path, hot lines, vector functions, and advice."""

@@ -1,7 +1,7 @@
 """Hands out a core's memory, and refuses what does not fit."""
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 
@@ -131,7 +131,7 @@ class Allocator:
 
     _pool_leases: tuple[Lease, ...] = ()
 
-    def __init__(self, ranges: dict[Memory, range], interned: Interned) -> None:
+    def __init__(self, ranges: Mapping[Memory, range], interned: Interned) -> None:
         self.ranges = ranges
         self._allocations: dict[tuple[Buffer, ...], None] = {}  # A set that keeps its order.
         self._interned = interned

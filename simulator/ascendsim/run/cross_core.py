@@ -1,6 +1,6 @@
 """Cross-core flags. Each core has a counter for each id, which rises when its party has set it."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 from ascendsim.check.clocks import covers
@@ -39,7 +39,7 @@ class Counters:
         self._cores = blocks * group.size
         # By party, then by core: its sets that have not yet made a rise.
         self._pending: dict[Party, dict[int, deque[_Set]]] = {}
-        self._set_counts: Counter[tuple[Party, int]] = Counter()
+        self._set_counts: defaultdict[tuple[Party, int], int] = defaultdict(int)
         self._rises: defaultdict[CounterId, list[Rise]] = defaultdict(list)
         self._waits: defaultdict[CounterId, list[int]] = defaultdict(list)  # Positions.
         self._dropped: dict[int, str] = {}

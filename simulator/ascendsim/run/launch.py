@@ -83,8 +83,8 @@ def _run_and_time(
         if error.core is not None:
             error.core_name = options.group.core_name(error.core)
         raise _seen_from_the_kernel(error)  # noqa: B904  (the same error, with fewer frames)
-    mark_filled(arguments.values(), simulator.values)
-    for array in arrays.values():
+    for name, array in arrays.items():
+        mark_filled(arguments[name], array, simulator.values)
         array.data = None  # A Profile must not keep the caller's arrays alive.
     jobs = [run.jobs[index] for index in range(blocks)]
     warnings = tuple(run.warnings.by_line.values())

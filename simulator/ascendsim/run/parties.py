@@ -1,6 +1,6 @@
 """Who must set a cross-core flag, in each mode, and whose counters rise when all of them have."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,7 +109,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._sets: dict[Party, Counter[int]] = {}
-        self._levels: Counter[CounterId] = Counter()
+        self._levels: defaultdict[CounterId, int] = defaultdict(int)
 
     def set(self, core: int, party: Party) -> None:
         if len(party.setters) > 1:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from greenlet import getcurrent, greenlet
 
+from ascendsim.run import threads
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.groups import VECTOR_ONLY, Group
 from ascendsim_isa.source import Site
@@ -99,9 +100,7 @@ class Turns:
             return True
         if self._started == self._cores:
             return False
-        thread = greenlet(self._start_cores)
-        thread.gr_context = contextvars.copy_context()
-        thread.switch()
+        threads.start(self._start_cores)
         return True
 
     def _wake(self) -> None:
