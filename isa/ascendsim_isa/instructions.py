@@ -23,7 +23,13 @@ from ascendsim_isa.vector.program import Program
 Operand = Any
 
 
-class Kind(Enum):
+class _Key(Enum):
+    """Its members are keys of hot tables. Enum's own hash is written in Python, and slow."""
+
+    __hash__ = object.__hash__
+
+
+class Kind(_Key):
     SIGNAL = auto()
     WAIT = auto()
     COPY = auto()
@@ -34,7 +40,7 @@ class Kind(Enum):
     CUBE = auto()
 
 
-class Reason(Enum):
+class Reason(_Key):
     """What a signal or a wait is for."""
 
     FREE_BUFFER = auto()

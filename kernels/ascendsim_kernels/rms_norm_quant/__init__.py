@@ -13,7 +13,7 @@ from ascendsim import Input, asc
 from ascendsim_kernels.common import HostArray, TensorLike, TilingFields, row_grid, type_name
 from ascendsim_kernels.rms_norm_quant.kernel import rms_norm_quant_kernel
 from ascendsim_kernels.rms_norm_quant.problem import Problem, describe
-from ascendsim_kernels.rms_norm_quant.tiling import RmsNormQuantTiling, make_plan
+from ascendsim_kernels.rms_norm_quant.tiling import RmsNormQuantTiling, buffer_sizes, make_plan
 
 __all__ = ["OPERATOR", "RmsNormQuantResult", "RmsNormQuantTiling", "rms_norm_quant_v3"]
 
@@ -65,16 +65,18 @@ def rms_norm_quant_v3(
     plan = make_plan(problem, tiling)
 
     shape = tensors["x"].shape or (1,)
-    y1 = _empty_output(shape, problem.output)
-    y2 = None
+    outputs = {"y1": _empty_output(shape, problem.output)}
     if problem.outputs == 2:
-        y2 = _empty_output(shape, problem.output)
-    rstd = None
+        outputs["y2"] = _empty_output(shape, problem.output)
     if problem.output_rstd:
-        rstd = _empty_rstd(shape, max(1, tensors["gamma"].ndim))
+        outputs["rstd"] = _empty_rstd(shape, max(1, tensors["gamma"].ndim))
 
-    profile = rms_norm_quant_kernel[plan.cores](problem, plan, **tensors, y1=y1, y2=y2, rstd=rstd)
+    sizes = buffer_sizes(problem, plan)
+    launch = rms_norm_quant_kernel[plan.cores]
+    profile = launch(problem, plan, sizes, **tensors, **outputs)
 
+    y1 = outputs["y1"]
+    y2 = outputs.get("y2")
     if problem.output is asc.int4:
         y1 = ascendsim.unpack_int4(y1)
         if y2 is not None:
@@ -82,7 +84,7 @@ def rms_norm_quant_v3(
     chosen = plan.tiling()
     profile.notes["call"] = _summary(tensors, shape, problem)
     profile.notes["tiling"] = str(chosen)
-    return RmsNormQuantResult(y1, y2, rstd, chosen, profile)
+    return RmsNormQuantResult(y1, y2, outputs.get("rstd"), chosen, profile)
 
 
 def _empty_output(shape: tuple[int, ...], dtype: asc.DataType) -> HostArray:

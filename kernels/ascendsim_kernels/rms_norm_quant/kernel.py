@@ -4,7 +4,7 @@ No element of y can be computed until the whole row has been summed. Full-load k
 meanwhile. Recompute is for rows that do not fit: it reads x once for the sums, and again for y.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ascendsim import asc
 from ascendsim_kernels.common import my_tiles, tiles_between
@@ -19,8 +19,8 @@ from ascendsim_kernels.rms_norm_quant.statistics import (
 from ascendsim_kernels.rms_norm_quant.tiling import (
     ROWS_PER_GROUP,
     Plan,
+    Sizes,
     folded_tiles,
-    parameter_buffers,
     partials_pitch,
     tree_levels,
 )
@@ -31,7 +31,6 @@ from ascendsim_kernels.tiles import (
     load_tile,
     make_queue,
     make_scratch,
-    row_bytes,
     store_tile,
 )
 
@@ -39,7 +38,8 @@ from ascendsim_kernels.tiles import (
 _SATURATION_BIT = 60
 
 
-class _Window(NamedTuple):
+@dataclass(slots=True)
+class _Window:
     """Where a tile lies in x, and so in y."""
 
     first_row: int
@@ -48,7 +48,8 @@ class _Window(NamedTuple):
     columns: int
 
 
-class _Outputs(NamedTuple):
+@dataclass(slots=True)
+class _Outputs:
     y1: asc.LocalTensor
     y2: asc.LocalTensor | None
 
@@ -56,29 +57,27 @@ class _Outputs(NamedTuple):
 class _Core:
     """One core's tensors and queues, and the steps that both strategies take."""
 
-    def __init__(self, problem: Problem, plan: Plan, gm: dict[str, asc.GlobalTensor]) -> None:
+    def __init__(
+        self, problem: Problem, plan: Plan, sizes: Sizes, gm: dict[str, asc.GlobalTensor]
+    ) -> None:
         self.problem = problem
         self.plan = plan
+        self.sizes = sizes
         self.gm = gm
 
-        self.x_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, gm["x"].dtype)
-        self.x_queue = make_queue(IN, plan.buffers, self.x_tile_bytes, "x")
-
-        y_tile_bytes = plan.rows_per_tile * row_bytes(plan.columns, problem.output)
-        self.y1_queue = make_queue(OUT, plan.buffers, y_tile_bytes, "y1")
+        self.x_queue = make_queue(IN, plan.buffers, sizes.x_tile_bytes, "x")
+        self.y1_queue = make_queue(OUT, plan.buffers, sizes.y_tile_bytes, "y1")
         if problem.outputs == 2:
-            self.y2_queue = make_queue(OUT, plan.buffers, y_tile_bytes, "y2")
+            self.y2_queue = make_queue(OUT, plan.buffers, sizes.y_tile_bytes, "y2")
 
         self.parameter_queues: dict[str, asc.TQue] = {}
-        buffers = parameter_buffers(problem, plan)
-        for name in problem.parameter_bytes:
-            size_bytes = problem.parameter_tile_bytes(name, plan.columns)
-            self.parameter_queues[name] = make_queue(IN, buffers, size_bytes, name)
+        for name, size_bytes in sizes.parameter_tile_bytes.items():
+            self.parameter_queues[name] = make_queue(IN, sizes.parameter_buffers, size_bytes, name)
 
         if problem.output_rstd:
-            self.rstd_queue = make_queue(OUT, plan.buffers, plan.rows_of_rstd * FLOAT_BYTES, "rstd")
+            self.rstd_queue = make_queue(OUT, plan.buffers, sizes.rstd_rows * FLOAT_BYTES, "rstd")
         else:
-            self.rstd_scratch = make_scratch(plan.rows_of_rstd, "rstd")
+            self.rstd_scratch = make_scratch(sizes.rstd_rows, "rstd")
 
     def load_parameters(self, first_column: int, columns: int) -> Parameters:
         tiles = {}
@@ -188,7 +187,7 @@ class _SquareSummer:
         plan = core.plan
         self.core = core
         self.near_tiles = folded_tiles(core.problem.length, plan.columns)
-        self.far_queue = make_queue(IN, plan.buffers, core.x_tile_bytes, "x_far")
+        self.far_queue = make_queue(IN, plan.buffers, core.sizes.x_tile_bytes, "x_far")
         partials_per_row = partials_pitch(plan.columns // 2)
         self.partials = make_scratch(plan.rows_per_tile * partials_per_row, "partial_sums")
         levels = tree_levels(core.problem.length, plan.columns)
@@ -246,30 +245,35 @@ def _recompute(core: _Core) -> None:
         core.store_rstds(rstds, group_start, group_rows)
 
 
+def _all_rows(core: _Core) -> None:
+    if core.plan.strategy == "full_load":
+        _full_load(core)
+    else:
+        _recompute(core)
+
+
 @asc.jit(name="rms_norm_quant_v3")
 def rms_norm_quant_kernel(
-    problem: Problem, plan: Plan, **addresses: asc.GlobalAddress | None
+    problem: Problem, plan: Plan, sizes: Sizes, **addresses: asc.GlobalAddress
 ) -> None:
     """`addresses` holds the inputs and outputs, by the names that the operator gives them."""
     gm = {}
     for name, address in addresses.items():
-        if address is not None:
+        if name in ("y1", "y2"):
+            # NumPy holds int4 and hifloat8 as plain bytes, so the kernel says what they are.
+            gm[name] = asc.GlobalTensor(address.reinterpret_cast(problem.output))
+        else:
             gm[name] = asc.GlobalTensor(address)
-    # NumPy holds int4 and hifloat8 as plain bytes, so the kernel says what they are.
-    gm["y1"] = gm["y1"].reinterpret_cast(problem.output)
-    if problem.outputs == 2:
-        gm["y2"] = gm["y2"].reinterpret_cast(problem.output)
 
     # Making a TPipe resets the control register, so this comes first.
     asc.TPipe()
-    saturation_before = asc.get_ctrl_spr(_SATURATION_BIT, _SATURATION_BIT)
-    if problem.output.is_float():
-        # Casts to integers saturate as it is. Those to 8-bit floats must be allowed to ask for it.
-        asc.set_ctrl_spr(0, _SATURATION_BIT, _SATURATION_BIT)
+    core = _Core(problem, plan, sizes, gm)
+    if problem.output.is_int():
+        _all_rows(core)
+        return
 
-    core = _Core(problem, plan, gm)
-    if plan.strategy == "full_load":
-        _full_load(core)
-    else:
-        _recompute(core)
+    # Casts to integers saturate as it is. Those to 8-bit floats must be allowed to ask for it.
+    saturation_before = asc.get_ctrl_spr(_SATURATION_BIT, _SATURATION_BIT)
+    asc.set_ctrl_spr(0, _SATURATION_BIT, _SATURATION_BIT)
+    _all_rows(core)
     asc.set_ctrl_spr(saturation_before, _SATURATION_BIT, _SATURATION_BIT)

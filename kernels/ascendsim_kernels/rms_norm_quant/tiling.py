@@ -5,12 +5,14 @@ defaults follow the vendor's rules (hicann/ops-nn, norm/rms_norm_quant_v2/op_hos
 """
 
 from bisect import bisect_right
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import ascendsim
 from ascendsim import asc
 from ascendsim_kernels.common import (
     MOST_ROWS_PER_COPY,
+    Refusal,
     RowTiling,
     TilingFields,
     cores_for,
@@ -52,12 +54,16 @@ class Plan(NamedTuple):
             tile_length=self.columns if self.strategy == "recompute" else None,
         )
 
-    @property
-    def rows_of_rstd(self) -> int:
-        """The number of rows whose rstd is in UB at one time."""
-        if self.strategy == "recompute":
-            return ROWS_PER_GROUP
-        return self.rows_per_tile
+
+@dataclass(slots=True)
+class Sizes:
+    """The buffers that a plan needs. They are the same on every core, so the host works them out."""
+
+    x_tile_bytes: int
+    y_tile_bytes: int
+    parameter_tile_bytes: dict[str, int]  # By name.
+    parameter_buffers: int  # In the queue of each parameter.
+    rstd_rows: int  # The rows whose rstd is in UB at one time.
 
 
 def power_below(n: int) -> int:
@@ -82,8 +88,7 @@ def partials_pitch(fold: int) -> int:
     return pitch(asc.ceildiv(fold, LANES), asc.float32)
 
 
-def parameter_buffers(problem: Problem, plan: Plan) -> int:
-    """The number of buffers in the queue of each parameter."""
+def _parameter_buffers(problem: Problem, plan: Plan) -> int:
     if plan.strategy == "full_load":
         return 1  # They are loaded once.
     if plan.rows_per_tile > 1:
@@ -100,25 +105,34 @@ def _in_blocks(size_bytes: int) -> int:
     return asc.align_up(size_bytes, BLOCK_BYTES)
 
 
+def buffer_sizes(problem: Problem, plan: Plan) -> Sizes:
+    rows = plan.rows_per_tile
+    parameter_tile_bytes = {}
+    for name, element_bytes in problem.parameter_bytes.items():
+        elements = 1 if problem.is_single(name) else plan.columns
+        parameter_tile_bytes[name] = _in_blocks(elements * element_bytes)
+    return Sizes(
+        x_tile_bytes=rows * _in_blocks(plan.columns * problem.x_bytes),
+        y_tile_bytes=rows * row_bytes(plan.columns, problem.output),
+        parameter_tile_bytes=parameter_tile_bytes,
+        parameter_buffers=_parameter_buffers(problem, plan),
+        rstd_rows=ROWS_PER_GROUP if plan.strategy == "recompute" else rows,
+    )
+
+
 def ub_needed(problem: Problem, plan: Plan) -> int:
     """The bytes that the kernel allocates."""
-    rows = plan.rows_per_tile
-    x_bytes = plan.buffers * rows * _in_blocks(plan.columns * problem.x_bytes)
-    y_bytes = plan.buffers * rows * row_bytes(plan.columns, problem.output)
-    total = x_bytes + problem.outputs * y_bytes
-
-    buffers_per_parameter = parameter_buffers(problem, plan)
-    for name in problem.parameter_bytes:
-        tile_bytes = _in_blocks(problem.parameter_tile_bytes(name, plan.columns))
-        total += buffers_per_parameter * tile_bytes
+    sizes = buffer_sizes(problem, plan)
+    total = plan.buffers * (sizes.x_tile_bytes + problem.outputs * sizes.y_tile_bytes)
+    total += sizes.parameter_buffers * sum(sizes.parameter_tile_bytes.values())
 
     rstd_buffers = plan.buffers if problem.output_rstd else 1
-    total += rstd_buffers * _in_blocks(plan.rows_of_rstd * FLOAT_BYTES)
+    total += rstd_buffers * _in_blocks(sizes.rstd_rows * FLOAT_BYTES)
 
     if plan.strategy == "recompute":
-        partial_sums = rows * partials_pitch(plan.columns // 2)
-        pending_sums = rows * tree_levels(problem.length, plan.columns)
-        total += x_bytes  # The far tile.
+        partial_sums = plan.rows_per_tile * partials_pitch(plan.columns // 2)
+        pending_sums = plan.rows_per_tile * tree_levels(problem.length, plan.columns)
+        total += plan.buffers * sizes.x_tile_bytes  # The far tile.
         total += partial_sums * FLOAT_BYTES
         total += _in_blocks(pending_sums * FLOAT_BYTES)
     return total
@@ -157,12 +171,12 @@ def _vendor_tile_length(problem: Problem, ub_bytes: int) -> int:
     return length
 
 
-def _choose_strategy(problem: Problem, asked: RmsNormQuantTiling, ub_bytes: int) -> Strategy:
+def _choose_strategy(problem: Problem, asked: RmsNormQuantTiling, vendor_rows: int) -> Strategy:
     if asked.strategy is not None:
         return asked.strategy
     if asked.tile_length is not None:
         return "recompute"
-    if problem.length <= LONGEST_TILE and _vendor_rows(problem, ub_bytes) >= 1:
+    if problem.length <= LONGEST_TILE and vendor_rows >= 1:
         return "full_load"
     return "recompute"
 
@@ -197,6 +211,8 @@ def _lowered_to_fit(problem: Problem, plan: Plan, ub_bytes: int) -> Plan:
     def bytes_for(rows: int) -> int:
         return ub_needed(problem, plan._replace(rows_per_tile=rows))
 
+    if plan.rows_per_tile == 1:
+        return plan
     larger_tiles = range(2, plan.rows_per_tile + 1)
     larger_tiles_that_fit = bisect_right(larger_tiles, ub_bytes, key=bytes_for)
     return plan._replace(rows_per_tile=1 + larger_tiles_that_fit)
@@ -209,11 +225,12 @@ def make_plan(problem: Problem, tiling: RmsNormQuantTiling | TilingFields | None
     cores = cores_for(problem.rows, asked.cores)
     rows_per_core = asc.ceildiv(problem.rows, cores)
 
-    strategy = _choose_strategy(problem, asked, ub_bytes)
+    vendor_rows = _vendor_rows(problem, ub_bytes)
+    strategy = _choose_strategy(problem, asked, vendor_rows)
     if strategy == "full_load":
         columns = _full_load_columns(problem, asked)
         most_rows = min(rows_per_core, MOST_ROWS_PER_COPY)
-        default_rows = min(most_rows, max(1, _vendor_rows(problem, ub_bytes)))
+        default_rows = min(most_rows, max(1, vendor_rows))
     else:
         columns = _recompute_columns(problem, asked, ub_bytes)
         most_rows = min(rows_per_core, ROWS_PER_GROUP)
@@ -226,10 +243,10 @@ def make_plan(problem: Problem, tiling: RmsNormQuantTiling | TilingFields | None
         plan = Plan(strategy, cores, min(asked.rows_per_tile, most_rows), columns, asked.buffers)
 
     needed_bytes = ub_needed(problem, plan)
-    require(
-        needed_bytes <= ub_bytes,
-        "tiling",
-        f"{strategy} of {plan.rows_per_tile} x {columns} elements in {plan.buffers} buffers needs "
-        f"{needed_bytes} bytes of UB, which has {ub_bytes}",
-    )
+    if needed_bytes > ub_bytes:
+        raise Refusal(
+            "tiling",
+            f"{strategy} of {plan.rows_per_tile} x {columns} elements in {plan.buffers} buffers "
+            f"needs {needed_bytes} bytes of UB, which has {ub_bytes}",
+        )
     return plan

@@ -30,9 +30,10 @@ def _sync(
     seat = core.seat
     if worker.kind is not seat.kind:
         return None
-    channel = core.channel(reason, buffer)
-    if reason is Reason.FREE_BUFFER and buffer.mutex is not None:
+    if buffer.mutex is not None and reason is Reason.FREE_BUFFER:
         channel = core.channel(MutexId(buffer.mutex))
+    else:
+        channel = core.channel(reason, buffer)
     return kind(seat.pipes[worker.unit], name, site, reason, channel, buffer)
 
 

@@ -137,13 +137,13 @@ class L2:
             if state == DIRTY and absent < count:
                 self._drop(first, sectors, count - absent)
             return touched, touched
-        states = self._states[first:]
         if absent == count:
-            states[sectors] = state
+            self._states[first:][sectors] = state
             if self._may_evict:
                 self._add_fill(first, sectors, absent)
             return touched, absent
         if absent:
+            states = self._states[first:]
             new = _chosen(sectors, states[sectors] == ABSENT)
             states[new] = CLEAN
             if self._may_evict:
@@ -151,7 +151,7 @@ class L2:
         if self._may_evict:
             self._note_hits(first, sectors)
         if state == DIRTY:
-            states[sectors] = DIRTY
+            self._states[first:][sectors] = DIRTY
         return touched, absent
 
     def _drop(self, first: int, sectors: Sectors, present: int) -> None:
