@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 
 @dataclass(slots=True)
 class Sizes:
-    """The buffers that a plan needs. They are the same on every core, so the host works them out."""
+    """The buffers that a plan needs. They are alike on all cores, so the host works them out."""
 
     x_tile_bytes: int
     y_tile_bytes: int

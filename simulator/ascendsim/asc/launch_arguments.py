@@ -25,7 +25,7 @@ class Parameters:
 
     def __init__(self, signature: inspect.Signature) -> None:
         self._signature = signature
-        self._places: dict[tuple[int | str, ...], Named] = {}
+        self._places: dict[tuple[object, ...], Named] = {}
 
     def match(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Named:
         """Raises TypeError for arguments that do not fit."""

@@ -78,11 +78,9 @@ def _outer_and_inner(params: LoopModeParams, field: str, high: int) -> tuple[int
 
 def _write_registers(name: str, stores: bool, loops: CopyLoops | None) -> None:
     core = current()
-    in_force = dict(core.copy_loops or {})
-    in_force.pop(stores, None)
+    core.copy_loops.pop(stores, None)
     if loops:
-        in_force[stores] = loops
-    core.copy_loops = in_force
+        core.copy_loops[stores] = loops
     core.issue(core.interned[ScalarStep, core.seat.pipes[S], name, here()])
 
 

@@ -81,7 +81,7 @@ class Record:
                 given = vars(twin(*values, **named))
             except TypeError:
                 self._refuse_arguments(len(values), list(named))
-            vars(self).update(given)
+            object.__setattr__(self, "__dict__", given)
             # Values of the same types as the defaults need no check and no conversion.
             if list(map(type, given.values())) != usual_types:
                 for name, value in given.items():

@@ -1,8 +1,6 @@
 """One block of a launch: the cores that share a tape, and how it comes by that tape."""
 
 import functools
-from collections.abc import Callable
-from typing import Protocol
 
 from ascendsim.execute.known import KnownScalars
 from ascendsim.execute.values import Values
@@ -11,12 +9,6 @@ from ascendsim.run.recorder import Recorder
 from ascendsim.run.service import Service
 from ascendsim_isa.instructions import Instruction
 from ascendsim_isa.tape import Track
-
-Issue = Callable[[Instruction], None]
-
-
-class Member(Protocol):
-    issue: Issue
 
 
 class Block:
@@ -34,7 +26,6 @@ class Block:
         self.ended: set[int] = set()  # The seats whose kernel has returned.
         self.service: Service | None = None
         self._launch = launch
-        self._members: list[Member] = []
         self._path = launch.root
         self._calls = launch.root.calls
         self._followed = 0
@@ -49,16 +40,22 @@ class Block:
         assert self._launch.known_gm is not None
         return KnownScalars(self.track, self._launch.known_gm, self._launch.space.size_bytes)
 
-    def join(self, member: Member) -> None:
-        self._members.append(member)
-        member.issue = self.recorder.record if self.recorder else self._follow
+    def issue(self, call: Instruction) -> None:
+        if self.recorder is not None:
+            self.recorder.record(call)
+            return
+        try:
+            if self._calls[self._followed] is call:
+                self._followed += 1
+                return
+        except IndexError:
+            pass
+        self._branch(call)
 
     def own_recorder(self) -> Recorder:
         if self.recorder is None:
             self.recorder = Recorder(self.track, self.values, self._launch, self.ended)
             self.recorder.catch_up(self._calls[: self._followed])
-            for member in self._members:
-                member.issue = self.recorder.record
         return self.recorder
 
     def go_alone(self) -> None:
@@ -67,10 +64,10 @@ class Block:
 
     def finish(self) -> None:
         """All its cores have ended."""
-        if self.recorder is None:
-            self._follow(None)
-        else:
+        if self.recorder is not None:
             self.recorder.finish()
+        elif self._calls[self._followed : self._followed + 1] != [None]:
+            self._branch(None)
         if self.recorder is None:
             self._launch.count_instructions(len(self.track.tape.instructions))
         if self._launch.gm_checker:
@@ -86,18 +83,6 @@ class Block:
             vars(self.recorder).clear()
         if self.service:
             vars(self.service).clear()
-        for member in self._members:
-            vars(member).clear()
-        vars(self).clear()
-
-    def _follow(self, call: Instruction | None) -> None:
-        try:
-            if self._calls[self._followed] is call:
-                self._followed += 1
-                return
-        except IndexError:
-            pass
-        self._branch(call)
 
     def _branch(self, call: Instruction | None) -> None:
         fork = (self._followed, call)

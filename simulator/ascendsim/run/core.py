@@ -10,7 +10,7 @@ from ascendsim.check.undefined import UndefinedScalar
 from ascendsim.execute.opaque import Opaque
 from ascendsim.execute.values import Values
 from ascendsim.run.allocator import Allocator, Lease
-from ascendsim.run.block import Block, Issue
+from ascendsim.run.block import Block
 from ascendsim.run.context import Context
 from ascendsim.run.inserted_syncs import INSERT_SYNC, GmSyncs, StartOfInsertion
 from ascendsim.run.parties import counter_of
@@ -77,11 +77,9 @@ def _new_channel(*_key: object) -> object:
 class Core:
     """`interned` is that of its seat: what a call means depends on the core that makes it."""
 
-    issue: Issue
-    copy_loops: dict[bool, CopyLoops] | None = None  # Those in force, by whether they are to GM.
-
     def __init__(self, block: Block, seat: Seat, launch: Context) -> None:
         self.block = block
+        self.issue = block.issue
         self.seat = seat
         self.launch = launch
         self.index = launch.group.core_number(block.index, seat.index)
@@ -96,6 +94,7 @@ class Core:
         self.vector_mask: int | Site = control.FULL_VECTOR_MASK
         self.atomic: Atomic | None = None
         self.padding_register: PaddingRegister | None = None
+        self.copy_loops: dict[bool, CopyLoops] = {}  # Those in force, by whether they are to GM.
         self.deq_scale: float | Opaque | None = None  # None: nothing has set it.
         self.tpipe: Any = None
         # The queue buffers that the kernel holds, with their position and the line that took them.
@@ -109,7 +108,6 @@ class Core:
         self._cached_regions: set[int] = set()
         if launch.gm_checker:
             self._cached_regions = launch.gm_checker.caches.regions
-        block.join(self)
 
     @functools.cached_property
     def cube(self) -> CubeRegisters:
@@ -293,7 +291,7 @@ class Core:
         self.launch.gm_checker.note(self.block.track, len(self._operands) - 1)
 
     def _warn_of_loop_mode(self) -> None:
-        for loops in (self.copy_loops or {}).values():
+        for loops in self.copy_loops.values():
             self.launch.warn(
                 "loop mode is still on when the kernel ends, so it has repeated every later copy "
                 "in that direction, and may repeat the next kernel's. Call reset_loop_mode_para.",

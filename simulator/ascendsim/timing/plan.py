@@ -127,7 +127,15 @@ class Plan:
             cycles, latency = units.work_cycles(instruction, kind, device)
             if instruction in disturbed:
                 cycles *= 1 + disturbed[instruction] * device.l1_conflict_share
-            parts[instruction] = (action, queue, pipe, cost, True, cycles, instruction.gm or latency)
+            parts[instruction] = (
+                action,
+                queue,
+                pipe,
+                cost,
+                True,
+                cycles,
+                instruction.gm or latency,
+            )
         return parts
 
     def _fill_queues(self, device: Device, previous_holders: Sequence[int]) -> None:

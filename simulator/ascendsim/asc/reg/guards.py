@@ -35,12 +35,11 @@ def _read_cell(cell: types.CellType) -> object:
 
 
 @functools.lru_cache(_MOST_REMEMBERED)
-def _compiled(conditions: tuple[str, ...], variables: int) -> Callable[..., Callable[[], bool]]:
-    """The text comes from this file's templates alone. All else is bound to its variables."""
-    parameters = ", ".join(f"v{number}" for number in range(variables))
+def _compiled(conditions: tuple[str, ...]) -> types.CodeType:
+    """The text comes from this file's templates alone. All else is in its global variables."""
     expression = " and ".join(conditions) or "True"
-    binder: Callable[..., Callable[[], bool]] = eval(f"lambda {parameters}: lambda: {expression}")
-    return binder
+    check: types.FunctionType = eval(f"lambda: {expression}")
+    return check.__code__
 
 
 class Guards:
@@ -69,8 +68,10 @@ class Guards:
         conditions = []
         for template, operands in self._required:
             conditions.append(template.format(*[variables[id(x)] for x in operands]))
-        binder = _compiled(tuple(dict.fromkeys(conditions)), len(variables))
-        return binder(*by_id.values())
+        code = _compiled(tuple(dict.fromkeys(conditions)))
+        bound = dict(zip(variables.values(), by_id.values(), strict=True))
+        # Python tunes code to the globals that it runs with, so each check gets its own copy.
+        return types.FunctionType(code.replace(), bound)
 
     def entry(self, mapping: Mapping[str, object], name: str) -> Any:
         found = mapping.get(name, ABSENT)
