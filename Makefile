@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Most modules of these libraries are never imported, so each is compiled on its first use.
+INSTALL := $(BIN)/pip install -q --disable-pip-version-check --no-compile
+# Many tests start a process, which would compile it all again if Python wrote no bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test generate
 
@@ -13,9 +17,8 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@# Many tests start a process, which would compile it all again where Python writes no bytecode.
-	$(BIN)/python -m compileall -q isa simulator kernels
-	$(BIN)/pytest -q -n auto
+	@# Neighbouring tests share fixtures and traces, and worksteal keeps them on one worker.
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The editor stubs, the reference pages and the pictures, which tests hold to the code.
 generate: .venv/installed-dev
@@ -23,9 +26,10 @@ generate: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --disable-pip-version-check -e .
+	$(INSTALL) -e .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
-	touch $@
+.venv/installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(INSTALL) -e '.[dev]'
+	touch .venv/installed $@
