@@ -18,7 +18,8 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@# Neighbouring tests share fixtures and traces, and worksteal keeps them on one worker.
-	$(BIN)/pytest -q -n auto --dist worksteal
+	@# Each processor has a worker, so more threads of NumPy's BLAS would only spin.
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 # The editor stubs, the reference pages and the pictures, which tests hold to the code.
 generate: .venv/installed-dev

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 _NEVER = 1 << 30
+_YOUNG_OBJECTS = 50_000  # Between two collections.
 
 
 def pytest_addoption(parser):
@@ -25,6 +26,6 @@ def one_full_collection_for_each_file():
     gc.collect()
     gc.freeze()
     young, older, oldest = gc.get_threshold()
-    gc.set_threshold(young, older, _NEVER)
+    gc.set_threshold(_YOUNG_OBJECTS, older, _NEVER)
     yield
     gc.set_threshold(young, older, oldest)
