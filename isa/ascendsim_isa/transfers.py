@@ -8,7 +8,7 @@ import numpy as np
 from ascendsim_isa.footprint import strided
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.grids import evenly_spaced
-from ascendsim_isa.instructions import Atomic, GmSide, Kind, Touch, Work
+from ascendsim_isa.instructions import Atomic, Extent, GmSide, Kind, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.records import shared_record
@@ -67,6 +67,12 @@ class Copy(Work):
         part = strided(self.address, *self.padded_rows)
         return (Touch(self.buffer, part, not self.gm.writes),)
 
+    @property
+    def extents(self) -> Sequence[Extent]:
+        number, length, pitch = self.padded_rows
+        end = self.address + (number - 1) * pitch + length
+        return (Extent(self.address, end, not self.gm.writes),)
+
     def padding_parts(self, memory: Array) -> tuple[Array, Array, Array]:
         """Views of the padding before the data, the data, and the padding after it."""
         assert self.padding is not None
@@ -89,10 +95,10 @@ class Copy(Work):
                 near[...] = far
         if self.padding:
             self._pad(memories.local, self.padding)
-        if len(near) > 1 and spacing == 0:  # Every block has used the same bytes of GM.
-            for _, part, writes in self.touches:
-                if writes and part.used is None:
-                    memories.common.add(part.start, part.end)
+        if len(near) > 1 and spacing == 0 and not gm.writes:  # Every block has loaded the same.
+            part = strided(self.address, *self.padded_rows)
+            if part.used is None:
+                memories.common.add(part.start, part.end)
 
     def _pad(self, local: Array, padding: Padding) -> None:
         element = f"u{padding.element_bytes}"

@@ -68,11 +68,15 @@ class _Running:
             self.finish[seat] += now  # All that a core does may be to issue instructions.
 
 
+class _Environment(simpy.Environment):
+    """SimPy binds its methods to each instance of its own class: slow, and a reference cycle."""
+
+
 class Chip:
     def __init__(
         self, jobs: Sequence[Job], device: Device, memory: MemorySystem, warm: bool
     ) -> None:
-        self._env = simpy.Environment()
+        self._env = _Environment()
         self._device = device
         self._blocks = [_Running(index, job) for index, job in enumerate(jobs)]
         self._arrived = 0
