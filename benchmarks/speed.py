@@ -34,6 +34,7 @@ from stopwatch import Call, Clock, best_seconds
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "015650f"
+RELEASE_TURNS = 3
 SPEED_UP_TARGETS = {"vector_add in tiles of 512": 2.5, "a loop of flags on 32 cores": 2.5}
 MEMORY_TARGET_MB = 100
 LARGE = (4096, 8192)
@@ -188,6 +189,13 @@ def measured_in(tree: Path, name: str) -> float:
     return float(subprocess.check_output(arguments, env=environment))
 
 
+def best_in_turn(trees: tuple[Path, ...], name: str) -> list[float]:
+    """The trees take turns, so that a busy spell of the machine does not slow just one."""
+    turns = 1 if name == "memory" else RELEASE_TURNS
+    figures = [[measured_in(tree, name) for tree in trees] for _ in range(turns)]
+    return [min(of_one_tree) for of_one_tree in zip(*figures, strict=True)]
+
+
 def against_the_release(pattern: str) -> None:
     names = [name for name in (*many_calls.CASES, "memory") if re.search(pattern, name)]
     if not names:
@@ -198,7 +206,7 @@ def against_the_release(pattern: str) -> None:
         subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=ROOT, check=True)
         shutil.unpack_archive(archive, folder)
         for name in names:
-            before, now = measured_in(Path(folder), name), measured_in(ROOT, name)
+            before, now = best_in_turn((Path(folder), ROOT), name)
             if name == "memory":
                 label = f"{many_calls.MEMORY_CALLS:,} calls, time and checks (MB)"
                 figures = f"{before / 1e6:9.0f}{now / 1e6:8.0f}{'':10}{MEMORY_TARGET_MB:8}"

@@ -83,6 +83,9 @@ class Copy(Work):
 
     def apply(self, memories: Memories, operands: Sequence[int]) -> None:
         gm = self.gm
+        if len(operands) == 1 and gm.number == 1 and self.padding is None:
+            self._move_one_run(memories.local, operands[0])
+            return
         start = self.address + (self.padding.left_bytes if self.padding else 0)
         bursts = _rows(memories.local, start, gm.number, gm.length, self.pitch)
         for rows, offset, spacing in evenly_spaced(operands):
@@ -99,6 +102,17 @@ class Copy(Work):
             part = strided(self.address, *self.padded_rows)
             if part.used is None:
                 memories.common.add(part.start, part.end)
+
+    def _move_one_run(self, local: Array, offset: int) -> None:
+        """For a block that is computed alone. Slices are quicker to make than strided views."""
+        gm = self.gm
+        assert gm.array.data is not None
+        near = local[0, self.address : self.address + gm.length]
+        far = gm.array.data[offset : offset + gm.length]
+        if gm.writes:
+            store(far, near, gm.atomic)
+        else:
+            near[...] = far
 
     def _pad(self, local: Array, padding: Padding) -> None:
         element = f"u{padding.element_bytes}"

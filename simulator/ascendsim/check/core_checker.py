@@ -192,7 +192,8 @@ class CoreChecker:
     def _require_no_race(self, touch: Touch, work: Work, position: int) -> None:
         clock = self._clock
         pipe = work.pipe.index
-        near = self._history.add(touch.footprint, touch.writes, pipe, (pipe, position))
+        _, footprint, writes = touch
+        near = self._history.add(footprint, writes, pipe, (pipe, position))
         for _, _, (other_pipe, other) in near:
             if clock[other_pipe] < other and other != position:
                 self._examine(touch, position, near)

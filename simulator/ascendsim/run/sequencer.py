@@ -6,6 +6,7 @@ is issued to it piles up behind the wait, until the signal comes.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascendsim.run.context import Context
@@ -17,7 +18,8 @@ from ascendsim_isa.instructions import Flag, Instruction, Reason, Signal, Sync, 
 from ascendsim_isa.tape import NO_CAUSE, Tape
 
 
-class Effects(NamedTuple):
+@dataclass(slots=True)
+class Effects:
     """Each gets an instruction as it takes effect, and its position.
 
     `after_scalar_wait` comes first, with the last wait of the scalar pipe before the instruction.
@@ -82,12 +84,13 @@ class Sequencer:
         effect: Callable[..., None]
         if type(instruction) is Signal:
             effect = self._effects.signal
+            unanswered = self._signals[instruction.channel]
             if instruction.reason in _GATED:
                 is_plain = False
-            elif self._waits or self._signals[instruction.channel]:
+            elif self._waits or unanswered:
                 self._pair_signal(instruction, position)
             else:
-                self._signals[instruction.channel].append(position)
+                unanswered.append(position)
         elif type(instruction) is Wait:
             effect = self._effects.wait
             if cause == NO_CAUSE:
