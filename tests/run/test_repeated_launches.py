@@ -1,7 +1,8 @@
-"""A launch reuses an idle greenlet, and how its form of call was matched. Neither may show."""
+"""A launch leaves nothing behind that a later one could see, and keeps nothing alive."""
 
 import contextvars
 import gc
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,6 +73,20 @@ def test_nothing_of_a_launch_stays_alive(meets):
     del x, simulator, profile, kernel
     gc.collect()
     assert [reference() for reference in references] == [None] * 4
+
+
+def test_a_launch_from_deep_in_the_stack_takes_no_room_from_the_next():
+    def after(frames, then):
+        return after(frames - 1, then) if frames else then()
+
+    @asc.jit
+    def kernel(frames):
+        after(frames, asc.get_block_idx)
+
+    most_frames = sys.getrecursionlimit() * 6 // 10
+    with ThreadPoolExecutor(1) as new_thread:
+        new_thread.submit(after, most_frames, lambda: kernel[1](0)).result()
+        assert new_thread.submit(kernel[1], most_frames).result().cores == 1
 
 
 def test_each_form_of_call_finds_its_own_parameters():

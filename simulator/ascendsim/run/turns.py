@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from greenlet import getcurrent, greenlet
 
-from ascendsim.run import threads
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.groups import VECTOR_ONLY, Group
 from ascendsim_isa.source import Site
@@ -100,7 +99,9 @@ class Turns:
             return True
         if self._started == self._cores:
             return False
-        threads.start(self._start_cores)
+        thread = greenlet(self._start_cores)
+        thread.gr_context = contextvars.copy_context()
+        thread.switch()
         return True
 
     def _wake(self) -> None:
