@@ -75,6 +75,56 @@ def test_nothing_of_a_launch_stays_alive(meets):
     assert [reference() for reference in references] == [None] * 4
 
 
+def wait_for_a_flag():
+    asc.cross_core_set_flag(0, mode_id=0, pipe=asc.PipeID.PIPE_MTE3)
+    asc.cross_core_wait_flag(0, mode_id=0, pipe=asc.PipeID.PIPE_S)
+
+
+@pytest.mark.parametrize("wait", [asc.sync_all, wait_for_a_flag])
+@pytest.mark.parametrize("fault", [KeyError, KeyboardInterrupt, None])
+@pytest.mark.parametrize("waits_before_the_fault", [0, 1])
+def test_a_failed_launch_unwinds_its_waiting_cores(wait, fault, waits_before_the_fault):
+    started = set()
+    ended = set()
+
+    @asc.jit
+    def kernel(x):
+        core = asc.get_block_idx()
+        started.add(core)
+        try:
+            for _ in range(waits_before_the_fault):
+                wait()
+            if core != 1:
+                wait()
+            elif fault:
+                raise fault
+        finally:
+            ended.add(core)
+
+    x = np.zeros(8, np.float32)
+    with pytest.raises(fault or ascendsim.KernelError):
+        kernel[3](x)
+    assert ended == started
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_core_that_fails_while_it_is_unwound_does_not_hide_the_fault():
+    @asc.jit
+    def kernel():
+        if asc.get_block_idx() == 1:
+            raise KeyError("the first fault")
+        try:
+            asc.sync_all()
+        finally:
+            asc.sync_all()
+
+    with pytest.raises(KeyError, match="the first fault"):
+        kernel[2]()
+
+
 def test_a_launch_from_deep_in_the_stack_takes_no_room_from_the_next():
     def after(frames, then):
         return after(frames - 1, then) if frames else then()

@@ -64,8 +64,15 @@ class Turns:
                 moved = self._one_turn()
 
     def close(self) -> None:
-        """Lets go of the kernel, and of any core that a fault has left paused."""
+        """Lets go of the kernel, and unwinds any core that a fault has left paused.
+
+        The collector cannot free a paused greenlet, which would keep the launch's arrays for good.
+        """
+        left_paused = sorted([*self._ready, *self._blocked, *self._at_barrier])
         vars(self).clear()
+        for paused in left_paused:
+            with suppress(Exception):  # The fault that ended the launch is the one to report.
+                paused.thread.throw()
 
     def wait_until(
         self, is_ready: Callable[[], bool], core: int, site: Site, can_go_on: bool = False
