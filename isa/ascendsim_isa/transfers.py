@@ -8,7 +8,7 @@ import numpy as np
 from ascendsim_isa.footprint import strided
 from ascendsim_isa.formats.dtypes import BLOCK_BYTES, Array
 from ascendsim_isa.grids import evenly_spaced
-from ascendsim_isa.instructions import Atomic, Extent, GmSide, Kind, Touch, Work
+from ascendsim_isa.instructions import Atomic, GmSide, Kind, Touch, Work
 from ascendsim_isa.memories import Memories
 from ascendsim_isa.places import Buffer
 from ascendsim_isa.records import shared_record
@@ -67,12 +67,6 @@ class Copy(Work):
         part = strided(self.address, *self.padded_rows)
         return (Touch(self.buffer, part, not self.gm.writes),)
 
-    @property
-    def extents(self) -> Sequence[Extent]:
-        number, length, pitch = self.padded_rows
-        end = self.address + (number - 1) * pitch + length
-        return (Extent(self.address, end, not self.gm.writes),)
-
     def padding_parts(self, memory: Array) -> tuple[Array, Array, Array]:
         """Views of the padding before the data, the data, and the padding after it."""
         assert self.padding is not None
@@ -84,7 +78,11 @@ class Copy(Work):
     def apply(self, memories: Memories, operands: Sequence[int]) -> None:
         gm = self.gm
         if len(operands) == 1 and gm.number == 1 and self.padding is None:
-            self._move_one_run(memories.local, operands[0])
+            # For a block that is computed alone, slices are quicker to make than strided views.
+            assert gm.array.data is not None
+            (offset,) = operands
+            near = memories.local[0, self.address : self.address + gm.length]
+            self._move(near, gm.array.data[offset : offset + gm.length])
             return
         start = self.address + (self.padding.left_bytes if self.padding else 0)
         bursts = _rows(memories.local, start, gm.number, gm.length, self.pitch)
@@ -92,25 +90,17 @@ class Copy(Work):
             near = bursts[rows]
             strides = (spacing, gm.pitch, 1)
             far: Array = np.ndarray(near.shape, np.uint8, gm.array.data, offset, strides)
-            if gm.writes:
-                store(far, near, gm.atomic)
-            else:
-                near[...] = far
+            self._move(near, far)
         if self.padding:
             self._pad(memories.local, self.padding)
-        if len(near) > 1 and spacing == 0 and not gm.writes:  # Every block has loaded the same.
-            part = strided(self.address, *self.padded_rows)
-            if part.used is None:
-                memories.common.add(part.start, part.end)
+        if len(near) > 1 and spacing == 0:  # Every block has used the same bytes of GM.
+            for _, part, writes in self.touches:
+                if writes and part.used is None:
+                    memories.common.add(part.start, part.end)
 
-    def _move_one_run(self, local: Array, offset: int) -> None:
-        """For a block that is computed alone. Slices are quicker to make than strided views."""
-        gm = self.gm
-        assert gm.array.data is not None
-        near = local[0, self.address : self.address + gm.length]
-        far = gm.array.data[offset : offset + gm.length]
-        if gm.writes:
-            store(far, near, gm.atomic)
+    def _move(self, near: Array, far: Array) -> None:
+        if self.gm.writes:
+            store(far, near, self.gm.atomic)
         else:
             near[...] = far
 

@@ -245,13 +245,6 @@ def _recompute(core: _Core) -> None:
         core.store_rstds(rstds, group_start, group_rows)
 
 
-def _all_rows(core: _Core) -> None:
-    if core.plan.strategy == "full_load":
-        _full_load(core)
-    else:
-        _recompute(core)
-
-
 @asc.jit(name="rms_norm_quant_v3")
 def rms_norm_quant_kernel(
     problem: Problem, plan: Plan, sizes: Sizes, **addresses: asc.GlobalAddress
@@ -267,13 +260,14 @@ def rms_norm_quant_kernel(
 
     # Making a TPipe resets the control register, so this comes first.
     asc.TPipe()
-    core = _Core(problem, plan, sizes, gm)
-    if problem.output.is_int():
-        _all_rows(core)
-        return
-
-    # Casts to integers saturate as it is. Those to 8-bit floats must be allowed to ask for it.
     saturation_before = asc.get_ctrl_spr(_SATURATION_BIT, _SATURATION_BIT)
-    asc.set_ctrl_spr(0, _SATURATION_BIT, _SATURATION_BIT)
-    _all_rows(core)
+    if problem.output.is_float():
+        # Casts to integers saturate as it is. Those to 8-bit floats must be allowed to ask for it.
+        asc.set_ctrl_spr(0, _SATURATION_BIT, _SATURATION_BIT)
+
+    core = _Core(problem, plan, sizes, gm)
+    if plan.strategy == "full_load":
+        _full_load(core)
+    else:
+        _recompute(core)
     asc.set_ctrl_spr(saturation_before, _SATURATION_BIT, _SATURATION_BIT)

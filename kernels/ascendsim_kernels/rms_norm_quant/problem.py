@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ascendsim import asc
-from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, type_name
+from ascendsim_kernels.common import HostArray, Refusal, as_epsilon, require, type_name
 
 # The inputs that every row shares, in the order in which the kernel loads them.
 PARAMETERS = ("gamma", "beta", "scales1", "zero_points1", "scales2", "zero_points2")
@@ -48,11 +48,14 @@ class Problem:
     x_bytes: int  # The size of an element of x.
     parameter_bytes: dict[str, int]  # The element size of each parameter that is present.
     per_tensor: bool  # One scale and one zero point serve all columns.
-    outputs: int  # 2 if there is a y2, and otherwise 1.
     output: asc.DataType
     div_mode: bool
     epsilon: float
     output_rstd: bool
+
+    @property
+    def outputs(self) -> int:
+        return 2 if "scales2" in self.parameter_bytes else 1
 
     def is_single(self, parameter: str) -> bool:
         """Whether one value of the parameter serves a whole row."""
@@ -61,11 +64,15 @@ class Problem:
 
 def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
     for name, shape in shapes.items():
-        if len(shape) > _HIGHEST_RANK:
-            raise Refusal("rank", f"{name} has rank {len(shape)}; the most is {_HIGHEST_RANK}")
+        require(
+            len(shape) <= _HIGHEST_RANK,
+            "rank",
+            f"{name} has rank {len(shape)}; the most is {_HIGHEST_RANK}",
+        )
     for name, like in _SHAPED_LIKE.items():
-        if name in shapes and shapes[name] != shapes[like]:
-            raise Refusal(
+        if name in shapes:
+            require(
+                shapes[name] == shapes[like],
                 "shape_mismatch",
                 f"{name} has the shape {shapes[name]}, and must have that of {like}, "
                 f"{shapes[like]}",
@@ -73,19 +80,20 @@ def _require_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
 
     x = shapes["x"]
     gamma = shapes["gamma"]
-    if x[-len(gamma) :] != gamma:
-        raise Refusal(
-            "gamma_shape", f"gamma has the shape {gamma}, which is not the last axes of x, {x}"
-        )
+    require(
+        x[-len(gamma) :] == gamma,
+        "gamma_shape",
+        f"gamma has the shape {gamma}, which is not the last axes of x, {x}",
+    )
 
     scales = shapes["scales1"]
     per_tensor = math.prod(scales) == 1
     per_channel = x[-len(scales) :] == scales and math.prod(scales) == math.prod(gamma)
-    if not (per_tensor or per_channel):
-        raise Refusal(
-            "scales_shape",
-            f"scales1 has the shape {scales}; give one scale, or one for each of gamma's {gamma}",
-        )
+    require(
+        per_tensor or per_channel,
+        "scales_shape",
+        f"scales1 has the shape {scales}; give one scale, or one for each of gamma's {gamma}",
+    )
 
 
 def _refusal_of_types(x: str, scales: str, zero_points: str | None) -> Refusal:
@@ -109,9 +117,11 @@ def _require_types(types: dict[str, str]) -> None:
         raise _refusal_of_types(x, scales, zero_points)
 
     for name, like in _TYPED_LIKE.items():
-        if name in types and like in types and types[name] != types[like]:
-            raise Refusal(
-                "dtype", f"{name} is {types[name]}, and must be {types[like]}, like {like}"
+        if name in types and like in types:
+            require(
+                types[name] == types[like],
+                "dtype",
+                f"{name} is {types[name]}, and must be {types[like]}, like {like}",
             )
 
 
@@ -126,8 +136,7 @@ def _output_type(dst_type: object) -> asc.DataType:
 
 
 def _as_flag(value: bool, name: str) -> bool:
-    if value not in (True, False):
-        raise Refusal("attribute", f"{name} is {value!r}; it must be True or False")
+    require(value in (True, False), "attribute", f"{name} is {value!r}; it must be True or False")
     return bool(value)
 
 
@@ -140,23 +149,25 @@ def describe(
 ) -> Problem:
     """`tensors` holds the inputs that are present."""
     for name in ("x", "gamma", "scales1"):
-        if name not in tensors:
-            raise Refusal("missing_input", f"{name} is required")
-    if "zero_points2" in tensors and "scales2" not in tensors:
-        raise Refusal("zp2_without_scales2", "zero_points2 needs scales2")
+        require(name in tensors, "missing_input", f"{name} is required")
+    if "zero_points2" in tensors:
+        require("scales2" in tensors, "zp2_without_scales2", "zero_points2 needs scales2")
 
     # A tensor without axes counts as one of a single element.
     shapes = {name: tuple(tensor.shape) or (1,) for name, tensor in tensors.items()}
     _require_shapes(shapes)
     _require_types({name: type_name(tensor.dtype) for name, tensor in tensors.items()})
     x = tensors["x"]
-    if x.size == 0:
-        raise Refusal("empty", f"x has the shape {shapes['x']}, and no elements")
+    require(x.size > 0, "empty", f"x has the shape {shapes['x']}, and no elements")
 
     output = _output_type(dst_type)
-    last_axis = shapes["x"][-1]
-    if output is asc.int4 and last_axis % 2 == 1:
-        raise Refusal("int4_odd", f"int4 packs in pairs, and the last axis of x is {last_axis}")
+    if output is asc.int4:
+        last_axis = shapes["x"][-1]
+        require(
+            last_axis % 2 == 0,
+            "int4_odd",
+            f"int4 packs in pairs, and the last axis of x is {last_axis}",
+        )
 
     length = tensors["gamma"].size
     parameter_bytes = {name: tensors[name].dtype.itemsize for name in PARAMETERS if name in tensors}
@@ -167,7 +178,6 @@ def describe(
         x_bytes=x.dtype.itemsize,
         parameter_bytes=parameter_bytes,
         per_tensor=tensors["scales1"].size == 1,
-        outputs=2 if "scales2" in tensors else 1,
         output=output,
         div_mode=_as_flag(div_mode, "div_mode"),
         output_rstd=_as_flag(output_rstd, "output_rstd"),

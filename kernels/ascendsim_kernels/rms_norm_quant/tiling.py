@@ -12,7 +12,6 @@ import ascendsim
 from ascendsim import asc
 from ascendsim_kernels.common import (
     MOST_ROWS_PER_COPY,
-    Refusal,
     RowTiling,
     TilingFields,
     cores_for,
@@ -211,8 +210,6 @@ def _lowered_to_fit(problem: Problem, plan: Plan, ub_bytes: int) -> Plan:
     def bytes_for(rows: int) -> int:
         return ub_needed(problem, plan._replace(rows_per_tile=rows))
 
-    if plan.rows_per_tile == 1:
-        return plan
     larger_tiles = range(2, plan.rows_per_tile + 1)
     larger_tiles_that_fit = bisect_right(larger_tiles, ub_bytes, key=bytes_for)
     return plan._replace(rows_per_tile=1 + larger_tiles_that_fit)
@@ -243,10 +240,10 @@ def make_plan(problem: Problem, tiling: RmsNormQuantTiling | TilingFields | None
         plan = Plan(strategy, cores, min(asked.rows_per_tile, most_rows), columns, asked.buffers)
 
     needed_bytes = ub_needed(problem, plan)
-    if needed_bytes > ub_bytes:
-        raise Refusal(
-            "tiling",
-            f"{strategy} of {plan.rows_per_tile} x {columns} elements in {plan.buffers} buffers "
-            f"needs {needed_bytes} bytes of UB, which has {ub_bytes}",
-        )
+    require(
+        needed_bytes <= ub_bytes,
+        "tiling",
+        f"{strategy} of {plan.rows_per_tile} x {columns} elements in {plan.buffers} buffers needs "
+        f"{needed_bytes} bytes of UB, which has {ub_bytes}",
+    )
     return plan

@@ -63,8 +63,6 @@ class LaunchArguments:
         integers: list[int] = []
         lists: dict[str, object] = {}
         for name, value in self._given.items():
-            if value is None:
-                continue
             if type(value) is list or type(value) is tuple:
                 lists |= arrays_of_list(name, value)
             elif type(value) is int and name not in constants:

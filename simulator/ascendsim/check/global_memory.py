@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascendsim.check.apart import written_apart
 from ascendsim.check.clocks import Clock, Stamp, Stamps, pooled
 from ascendsim.check.equal_writes import EqualWrites, is_plain_store
-from ascendsim.check.gm_log import GmAccess, GmLog, Table, clusters, written_by
+from ascendsim.check.gm_log import GmAccess, GmLog, Table, clusters
 from ascendsim.check.history import History
 from ascendsim.check.messages import client_race, core_race, pipe_race, two_cores
 from ascendsim.check.ordered_clusters import may_hold_a_race
@@ -171,7 +170,7 @@ class GlobalChecker:
         self._folded = len(self._log.stretches)
         table = self._log.table(new, self.outputs.regions, only_writes=True)
         if table:
-            self.outputs.note_written(written_by(table.runs))
+            self.outputs.note_written(table.runs)
 
     def end_epoch(self, crew: Crew | None, served_ids: Collection[int]) -> None:
         """All cores have met or ended: what they have done precedes all that follows.
@@ -186,13 +185,10 @@ class GlobalChecker:
         log.earlier += stretches
         log.stretches = []
         self._folded = self._published = 0
-        regions = log.written_regions(stretches)
-        written = written_apart(stretches, regions)
-        if written is not None:
-            self.outputs.note_written(written)
-        elif table := log.table(stretches, regions, only_writes=False):
+        table = log.table(stretches, log.written_regions(stretches), only_writes=False)
+        if table:
             if self.outputs.regions:
-                self.outputs.note_written(written_by(table.runs))
+                self.outputs.note_written(table.runs)
             self._require_ordered(table, crew)
         if self.caches.regions:
             self.caches.end_epoch(log.writes(stretches, self.caches.regions))

@@ -5,7 +5,7 @@ table of them on demand, once for all the cores that share a tape.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -126,19 +126,6 @@ def clusters(runs: Runs) -> Array:
     begins_one = np.zeros(len(runs.starts), bool)
     begins_one[1:] = runs.starts[1:] >= np.maximum.accumulate(runs.ends)[:-1]
     return begins_one.cumsum()
-
-
-def written_by(runs: Runs) -> Iterable[tuple[int, int]]:
-    """The start and the end of each stretch of bytes that the writes cover."""
-    writes = runs.writes != 0
-    starts = runs.starts[writes]
-    if not starts.size:
-        return ()
-    ends = np.maximum.accumulate(runs.ends[writes])
-    (breaks,) = (starts[1:] > ends[:-1]).nonzero()
-    firsts = [int(starts[0]), *starts[breaks + 1].tolist()]
-    lasts = [*ends[breaks].tolist(), int(ends[-1])]
-    return zip(firsts, lasts, strict=True)
 
 
 class Table(NamedTuple):

@@ -1,10 +1,11 @@
 """Which bytes of the arrays from `ascendsim.empty` nothing has written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from ascendsim.check.gm_log import Runs
 from ascendsim.host.poison import PoisonFinder
 from ascendsim_isa.errors import KernelError
 from ascendsim_isa.formats.dtypes import Array
@@ -25,8 +26,16 @@ class Outputs:
             for start, end in array.blank:
                 self._written.remove(array.address + start, array.address + end)
 
-    def note_written(self, spans: Iterable[tuple[int, int]]) -> None:
-        for start, end in spans:
+    def note_written(self, runs: Runs) -> None:
+        writes = runs.writes != 0
+        starts = runs.starts[writes]
+        if not starts.size:
+            return
+        ends = np.maximum.accumulate(runs.ends[writes])
+        (breaks,) = (starts[1:] > ends[:-1]).nonzero()
+        firsts = [int(starts[0]), *starts[breaks + 1].tolist()]
+        lasts = [*ends[breaks].tolist(), int(ends[-1])]
+        for start, end in zip(firsts, lasts, strict=True):
             self._written.add(start, end)
 
     def has_gap(self, array: GmArray, start: int, end: int) -> bool:

@@ -36,16 +36,15 @@ def _compute(tracks: Sequence[Track], memories: Memories, first: int, last: int)
     all_operands = [track.operands for track in tracks]
     common = memories.common
     is_shared = len(tracks) > 1
-    extents_of: dict[Work, Sequence[Extent]] = {}
+    written_by: dict[Work, list[Extent]] = {}
     with np.errstate(all="ignore"):
         for number in tape.effects[first:last]:
             work = tape.works[number]
             if is_shared and common:
-                if work not in extents_of:
-                    extents_of[work] = work.extents
-                for start, end, writes in extents_of[work]:
-                    if writes:
-                        common.remove(start, end)
+                if work not in written_by:
+                    written_by[work] = [extent for extent in work.extents if extent.writes]
+                for start, end, _ in written_by[work]:
+                    common.remove(start, end)
             work.apply(memories, [operands[number] for operands in all_operands])
 
 

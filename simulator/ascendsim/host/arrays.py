@@ -61,7 +61,7 @@ def _shape_and_type(
     shape: Shape, dtype: DTypeLike | DataType
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
     sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
-    if sizes and min(sizes) < 0:
+    if min(sizes, default=0) < 0:
         raise ValueError(f"the shape {sizes} has a negative size")
     return sizes, dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
 
@@ -98,8 +98,6 @@ def is_array(value: object) -> bool:
 
 def as_numpy(value: Any) -> Array:
     """An array, or a CPU torch tensor seen as one, without a copy."""
-    if type(value) is np.ndarray:
-        return value
     torch = sys.modules.get("torch")
     if not (torch and torch.is_tensor(value)):
         return np.asarray(value)
@@ -154,7 +152,7 @@ def _of_array(name: str, array: Array) -> GmArray:
         raise _refusal(name, "is not C-contiguous", "pass np.ascontiguousarray(array).")
     data = array.reshape(-1).view(np.uint8)
     described = GmArray(name, dtype, array.shape, array.nbytes, data, flags.writeable, ())
-    home = array.ctypes.data
+    home = host_address(array)
     described.host_address = home
     owner = blank_owner(array)
     if owner is not None:

@@ -1,6 +1,5 @@
 """The memory behind `ascendsim.empty`, which is filled with a pattern, the *poison*."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -18,22 +17,20 @@ _NAN_POISON = bytes.fromhex("e5 ff da ff c3 ff fb ff")
 class Blank(np.ndarray[Any, Any]):
     """Owns the memory behind an `ascendsim.empty` array."""
 
-    host_address: int
     filled: Intervals  # The addresses that launches have filled.
     poison: bytes
 
     def poison_at(self, address: int) -> bytes:
         """One period of the pattern, as it starts at a host address."""
-        phase = (address - self.host_address) % POISON_PERIOD_BYTES
+        phase = (address - self.ctypes.data) % POISON_PERIOD_BYTES
         return self.poison[phase:] + self.poison[:phase]
 
 
 def poisoned(size_bytes: int, dtype: DataType) -> Blank:
     owner = Blank(round_up(size_bytes, POISON_PERIOD_BYTES), np.uint8)
-    owner.host_address = owner.ctypes.data
     owner.filled = Intervals()
     owner.poison = _NAN_POISON if dtype.is_float() and dtype.bits >= 16 else _POISON
-    np.frombuffer(owner, np.uint64).fill(int.from_bytes(owner.poison, sys.byteorder))
+    owner.view(np.uint64).fill(np.frombuffer(owner.poison, np.uint64)[0])
     return owner
 
 

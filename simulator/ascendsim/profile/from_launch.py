@@ -41,18 +41,19 @@ def result_of_launch(
     traffic = Traffic(**vars(timing.traffic))
     seats = recording.group.seats
     first_launch_cycles = timing.cold_code_cycles
-    if not warm and any(vars(traffic).values()):
+    if not warm and traffic != Traffic():
         # In a mixed block, one kind of core may start to copy only after the other has.
         kinds = {seat.kind for seat in seats}
         first_launch_cycles += len(kinds) * device.cold_translation_cycles
     group = []
-    pipes_by_seat = []
     for seat in seats:
         sizes_bytes = tuple(getattr(device, memory.size_field) for memory in seat.kind.memories)
         group.append(_described(seat.kind, sizes_bytes, is_mixed=len(seats) > 1))
-        first = seat.pipes[machine.S].index
-        pipes_by_seat.append(slice(first, first + len(seat.pipes)))
-    busy_cycles = [times.busy[pipes] for times in timing.blocks for pipes in pipes_by_seat]
+    busy_cycles = [
+        [times.busy[pipe.index] for pipe in seat.pipes.values()]
+        for times in timing.blocks
+        for seat in seats
+    ]
     warnings = list(recording.warnings)
     if timing.overfills_a_queue:
         warnings.append(_OVERFILLED.format(depth=device.pipe_queue_depth))

@@ -64,9 +64,10 @@ class Block:
 
     def finish(self) -> None:
         """All its cores have ended."""
+        path_ends_here = self._followed < len(self._calls) and self._calls[self._followed] is None
         if self.recorder is not None:
             self.recorder.finish()
-        elif self._calls[self._followed : self._followed + 1] != [None]:
+        elif not path_ends_here:
             self._branch(None)
         if self.recorder is None:
             self._launch.count_instructions(len(self.track.tape.instructions))

@@ -45,6 +45,10 @@ class Times(NamedTuple):
     busy: list[float]  # By the index of a pipe.
     finish: list[float]  # By seat.
 
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        return [(self.end[BEGINNING], finish) for finish in self.finish]
+
 
 class _Running:
     """A block while it is being timed."""

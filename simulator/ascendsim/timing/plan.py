@@ -118,24 +118,15 @@ class Plan:
         for instruction in set(self.tape.instructions):
             pipe = instruction.pipe
             cost = units.issue_cycles(instruction, device)
-            action = _action(instruction)
-            queue = self.queues[pipe]
+            common = (_action(instruction), self.queues[pipe], pipe, cost)
             if not isinstance(instruction, Work):
-                parts[instruction] = (action, queue, pipe, cost, False, 0.0, 0.0)
+                parts[instruction] = (*common, False, 0.0, 0.0)
                 continue
             kind = self.tape.group.seats[pipe.seat].kind
             cycles, latency = units.work_cycles(instruction, kind, device)
             if instruction in disturbed:
                 cycles *= 1 + disturbed[instruction] * device.l1_conflict_share
-            parts[instruction] = (
-                action,
-                queue,
-                pipe,
-                cost,
-                True,
-                cycles,
-                instruction.gm or latency,
-            )
+            parts[instruction] = (*common, True, cycles, instruction.gm or latency)
         return parts
 
     def _fill_queues(self, device: Device, previous_holders: Sequence[int]) -> None:

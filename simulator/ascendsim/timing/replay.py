@@ -11,7 +11,7 @@ from ascendsim.device import Device
 from ascendsim.timing.chip import NOT_YET, Chip, Times
 from ascendsim.timing.l2 import Held
 from ascendsim.timing.memory import MemorySystem, Traffic
-from ascendsim.timing.plan import BEGINNING, Job, Plan
+from ascendsim.timing.plan import Job, Plan
 from ascendsim_isa.formats.dtypes import Array
 from ascendsim_isa.groups import Group
 
@@ -28,11 +28,11 @@ class Timing(NamedTuple):
 
     @property
     def spans(self) -> list[tuple[float, float]]:
-        return [(times.end[BEGINNING], end) for times in self.blocks for end in times.finish]
+        return [span for times in self.blocks for span in times.spans]
 
     @property
     def cycles(self) -> int:
-        finish = max([end for times in self.blocks for end in times.finish])
+        finish = max(max(times.finish) for times in self.blocks)
         return round(self.launch_cycles + self.cold_code_cycles + finish)
 
 

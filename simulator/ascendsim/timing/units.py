@@ -9,16 +9,15 @@ from ascendsim_isa.machine import AIC, CoreKind, Role
 
 _QUEUE_REASONS = (Reason.FREE_BUFFER, Reason.FILLED_BUFFER)
 _CUBE_ROLES = (Role.FEED, Role.CUBE, Role.DRAIN)
-_TIMED_ELSEWHERE = (Kind.SCALAR, Kind.VECTOR)
 
 
 def issue_cycles(instruction: Instruction, device: Device) -> float:
     """The scalar unit's time to issue an instruction, to whichever pipe."""
     if isinstance(instruction, Sync):
-        if instruction.reason in _QUEUE_REASONS:
-            return device.scalar_queue_cycles
         if instruction.reason is Reason.UNIT_FLAG:
             return 0.0  # It is a field of its Mmad or Fixpipe.
+        if instruction.reason in _QUEUE_REASONS:
+            return device.scalar_queue_cycles
     if not isinstance(instruction, Work):
         return device.scalar_flag_cycles
     if instruction.pipe.unit.role in _CUBE_ROLES:
@@ -46,7 +45,7 @@ def work_cycles(work: Work, kind: CoreKind, device: Device) -> tuple[float, floa
     The memory system gives the latency of a copy to or from GM, and the scheduler the time of a
     vector call.
     """
-    if work.kind in _TIMED_ELSEWHERE:
+    if work.kind in (Kind.SCALAR, Kind.VECTOR):
         return 0.0, 0.0
     if work.gm and kind is not AIC:
         return max(device.dma_issue_cycles, work.streamed_bytes / device.dma_bytes_per_cycle), 0.0

@@ -15,7 +15,7 @@ from ascendsim.profile.result import Change, Result
 from ascendsim.profile.retime import Recording
 from ascendsim.timing import cube
 from ascendsim.timing.chip import NOT_YET
-from ascendsim.timing.plan import BEGINNING, Job, Plan
+from ascendsim.timing.plan import Job, Plan
 from ascendsim.timing.replay import Timing, replay
 from ascendsim.timing.vector.rearranging import rearrangement_shares
 from ascendsim.timing.vector.vector_time import Share, VectorTimer, VectorTiming
@@ -140,7 +140,7 @@ class Bench:
         rows = {instruction: row for row, instruction in enumerate(dict.fromkeys(instructions))}
         row_at = np.fromiter(map(rows.__getitem__, instructions), np.intp)
         lengths = np.frombuffer(self._last.end) - np.frombuffer(self._last.start)
-        block_cycles = max(1, max(self._last.finish) - self._last.end[BEGINNING])
+        block_cycles = max(1, *(end - start for start, end in self._last.spans))
         shares = np.bincount(row_at, lengths[: len(row_at)]) / block_cycles
         return Counter(dict(zip(rows, shares.tolist(), strict=True)))
 

@@ -1,14 +1,12 @@
-"""The quick proof for short epochs and the log's table give the verdict of a count by bytes."""
+"""Races and gaps in GM get the verdict of a count by bytes, down to a single byte."""
 
 import random
 from itertools import pairwise
 
 import numpy as np
-import pytest
 
 import ascendsim
 from ascendsim import asc
-from ascendsim.check import apart
 
 SIZE_BYTES = 24
 
@@ -53,10 +51,7 @@ def verdict_by_bytes(spans):
     return None
 
 
-@pytest.mark.parametrize("has_the_shortcut", [True, False])
-def test_races_and_gaps_of_one_byte(has_the_shortcut, monkeypatch):
-    if not has_the_shortcut:
-        monkeypatch.setattr(apart, "_MOST_EFFECTS", -1)
+def test_races_and_gaps_of_one_byte():
     verdicts = set()
     for seed in range(80):
         spans = random_spans(random.Random(seed))
