@@ -10,7 +10,7 @@ import ascendsim
 from ascendsim import KernelError, asc
 from ascendsim.asc import reg
 from ascendsim.check import hazards
-from harness import assert_same, fault, in_ub
+from harness import assert_same, fault, in_ub, loaded
 
 F32 = asc.float32
 X = np.arange(1, 1025, dtype=np.float32)
@@ -20,12 +20,6 @@ LOAD, STORE, ALL = reg.MemType.VEC_LOAD, reg.MemType.VEC_STORE, reg.MemType.VEC_
 
 def in_function(body, *arrays):
     return in_ub(asc.vf(body), *arrays)
-
-
-def loaded(source):
-    value = reg.RegTensor(source.dtype)
-    reg.load_align(value, source)
-    return value
 
 
 def put(target, value):

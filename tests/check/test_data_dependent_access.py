@@ -6,7 +6,7 @@ import pytest
 import ascendsim
 from ascendsim import asc
 from ascendsim.asc import reg
-from harness import assert_same, fault, in_ub, scratch
+from harness import assert_same, fault, in_ub, loaded, scratch
 
 F32 = asc.float32
 X = np.arange(1, 257, dtype=np.float32)
@@ -115,12 +115,6 @@ def test_unwanted_lanes_may_share_a_place_that_nobody_reads():
 
     offsets = 4 * np.minimum(np.arange(64, dtype=np.uint32), 8)
     assert_same(in_ub(body, X[:8] * 0, X, offsets)[0], X[:8])
-
-
-def loaded(source):
-    value = reg.RegTensor(source.dtype)
-    reg.load_align(value, source)
-    return value
 
 
 @asc.vf

@@ -1,10 +1,11 @@
-"""Runs a few DSL calls on one core, with arrays placed in UB."""
+"""Runs a few DSL calls as a kernel, on arrays that lie in UB or in GM."""
 
 import numpy as np
 import pytest
 
 import ascendsim
 from ascendsim import asc
+from ascendsim.asc import reg
 
 
 def in_ub(body, *arrays, dtypes=None, **jit_options):
@@ -35,6 +36,13 @@ def in_ub(body, *arrays, dtypes=None, **jit_options):
     return arrays
 
 
+def on_gm(body, *arrays, cores=1, **options):
+    kernel = asc.jit(**options)(
+        lambda *addresses: (asc.TPipe(), body(*map(asc.GlobalTensor, addresses)))
+    )
+    return kernel[cores](*arrays)
+
+
 def fault(kind, run, *args, match=None, **kwargs):
     with pytest.raises(ascendsim.KernelError, match=match) as caught:
         run(*args, **kwargs)
@@ -51,3 +59,9 @@ def scratch(size_bytes, dtype=asc.float32, name=None):
     fresh = asc.TBuf()
     asc.get_tpipe_ptr().init_buffer(fresh, size_bytes, name=name)
     return fresh.get(dtype)
+
+
+def loaded(source):
+    value = reg.RegTensor(source.dtype)
+    reg.load_align(value, source)
+    return value
